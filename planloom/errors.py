@@ -1,0 +1,109 @@
+"""Everything that Planloom raises, sorted by who must act.
+
+PlanloomError
+├── UsageError            the caller: a bad argument, setting or input
+│   └── SettingsError
+├── NotFoundError         the caller: no such thing, or it is another owner's
+├── ConflictError         the caller: the state is not what the call assumed
+├── ClarificationNeeded   the person who asked
+├── ToolError             the plan: a tool, a query or an artifact call failed
+├── PrimitiveError        the plan: a primitive could not answer
+├── RunError              the plan: `Run.raise_for_status`
+├── ReplayError           the plan: it did not repeat its record
+├── LimitError            the operator: a budget or a limit is spent
+├── ModelError            the operator: the provider, its key or its reply
+├── SandboxError          the operator: the sandbox could not start
+└── StorageError          the operator: the workspace can't be read or written
+
+A message says what happened, to what, and what to do.
+"""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+
+
+class PlanloomError(Exception):
+    """The base of everything that Planloom raises."""
+
+
+class UsageError(PlanloomError, ValueError):
+    """An argument or an input is wrong."""
+
+
+class SettingsError(UsageError):
+    """A setting is unknown, invalid or missing."""
+
+
+class NotFoundError(PlanloomError, LookupError):
+    """There is no such run, thread, artifact or saved plan for this owner."""
+
+
+class ConflictError(PlanloomError):
+    """The call assumed a state that no longer holds. Nothing was changed."""
+
+
+class ClarificationNeeded(PlanloomError):
+    """The planner needs an answer to `question` before it can plan."""
+
+    @property
+    def question(self) -> str:
+        return str(self)
+
+
+class ToolError(PlanloomError):
+    """A tool, an action, a query or an artifact call failed. A plan may catch it."""
+
+
+class PrimitiveError(PlanloomError):
+    """A primitive was called wrongly or could not answer some rows. A plan may catch it."""
+
+
+class RunError(PlanloomError):
+    """A run did not succeed."""
+
+
+class ReplayError(PlanloomError):
+    """A replay differed from the run's record."""
+
+
+class LimitError(PlanloomError):
+    """A budget or a limit is spent. The message names the setting."""
+
+
+class ModelError(PlanloomError):
+    """A model could not be reached, refused the request, or gave no usable reply."""
+
+
+class SandboxError(PlanloomError):
+    """The sandbox could not start."""
+
+
+class StorageError(PlanloomError):
+    """The workspace could not be read or written."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """' Did you mean "x"?' for the nearest known name, or nothing when none is near."""
+    spellings = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(name.casefold(), spellings, n=1)
+    return f' Did you mean "{spellings[nearest[0]]}"?' if nearest else ""
+
+
+SECRET_NAME = re.compile(r"(?i)(api|access|private|secret)_?key|_key$|token|secret|passw|credential|authorization")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+(@)")
+_NAMED_PASSWORD = re.compile(r"(?i)\b((?:password|passwd|pwd|api_?key|access_token)=)[^\s&;]+()")
+
+
+def redact(text: str) -> str:
+    """`text` without connection passwords or the values of secret environment variables.
+
+    Other people's exceptions quote whatever they were given, and errors are stored and shown to models.
+    """
+    for name, value in os.environ.items():
+        if len(value) >= 8 and SECRET_NAME.search(name):
+            text = text.replace(value, "***")
+    for pattern in (_URL_PASSWORD, _NAMED_PASSWORD):
+        text = pattern.sub(r"\1***\2", text)
+    return text

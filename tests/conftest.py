@@ -1,0 +1,44 @@
+"""No test may reach a real provider or depend on the developer's own settings."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("planloom", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("planloom")
+
+for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_", "PLANLOOM_"))]:
+    del os.environ[name]
+os.environ["ANTHROPIC_CONFIG_DIR"] = str(Path(__file__).parent / "no-such-profile")
+
+
+@pytest.fixture
+def public_data():
+    """The folder of public data sets, which is not part of the project."""
+    folder = Path(os.environ.get("PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent: set PUBLIC_DATA to their folder")
+    return folder
+
+
+@pytest.fixture
+def make_engine(tmp_path):
+    """Makes Engines on one temporary workspace, and closes them afterwards."""
+    from planloom import Engine
+
+    engines = []
+
+    def make(workspace=tmp_path / "workspace", **arguments):
+        engines.append(Engine(workspace, **arguments))
+        return engines[-1]
+
+    yield make
+    for engine in engines:
+        engine.close()
+
+
+@pytest.fixture
+def engine(make_engine):
+    return make_engine()
