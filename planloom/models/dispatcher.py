@@ -1,0 +1,215 @@
+"""The one limit on model calls in flight, shared by all of an Engine's runs.
+
+There are never more threads than `concurrency`, and a request that waits for a retry holds none. Runs take turns,
+and a caller who is blocked on one reply goes before any batch. Futures are completed outside the lock, because
+their callbacks are other people's code.
+"""
+
+import heapq
+import itertools
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+
+from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
+from planloom.models.job import Job
+from planloom.models.meter import Budget, Hold, Meter
+from planloom.models.pacing import Pace
+from planloom.models.seam import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
+
+_POLL_SECONDS = 0.1
+_IDLE_SECONDS = 30.0
+_OUT_OF_TIME = "The time limit passed while waiting for a model. Raise wall_seconds, or work on fewer rows."
+_CLOSED = "This Engine is closed, so it can't call a model. Make a new one."
+
+# One run's requests to one model: (not urgent, model id, budget).
+_Line = tuple[bool, str, Budget]
+
+
+class Dispatcher:
+    """Sends requests, charges their meters, and owns every retry."""
+
+    def __init__(self, concurrency: int) -> None:
+        if concurrency < 1:
+            raise SettingsError(f"concurrency is {concurrency}. It must be at least 1.")
+        self.concurrency = concurrency
+        self._changed = threading.Condition()
+        self._lines: dict[_Line, deque[Job]] = {}
+        self._retries: list[tuple[float, int, Job, bool]] = []
+        self._order = itertools.count()
+        self._paces: dict[str, Pace] = {}
+        self._threads = 0
+        self._closed = False
+
+    def submit(self, model: Model, request: Request, meter: Meter, *, deadline: float | None = None) -> Future[Reply]:
+        """Queue a request. `deadline` is on `time.monotonic`. Cancelling a future that is waiting spends nothing."""
+        return self._enqueue(Job(model, request, meter, math.inf if deadline is None else deadline, urgent=False))
+
+    def complete(
+        self,
+        model: Model,
+        request: Request,
+        meter: Meter,
+        *,
+        deadline: float | None = None,
+        poll: Callable[[], object] | None = None,
+    ) -> Reply:
+        """Send a request ahead of any batch, and wait. An exception from `poll`, called meanwhile, abandons it."""
+        job = self._enqueue(Job(model, request, meter, math.inf if deadline is None else deadline, urgent=True))
+        try:
+            while not wait([job], _POLL_SECONDS).done:
+                if poll:
+                    poll()
+                if time.monotonic() > job.deadline:
+                    raise LimitError(_OUT_OF_TIME)
+            return job.result()
+        finally:
+            job.cancel()
+
+    def close(self) -> None:
+        """Fail what is waiting. Calls in flight are not waited for."""
+        with self._changed:
+            self._closed = True
+            dropped = self._withdraw(lambda job: True)
+            self._changed.notify_all()
+        for job in dropped:
+            job.set_exception(ModelError(_CLOSED))
+
+    def _enqueue(self, job: Job) -> Job:
+        with self._changed:
+            if self._closed:
+                raise UsageError(_CLOSED)
+            if job.model.id not in self._paces:
+                self._paces[job.model.id] = Pace(self.concurrency)
+            self._line_of(job).append(job)
+            self._changed.notify()
+            if self._threads < self.concurrency:
+                threading.Thread(target=self._work, name="planloom-model", daemon=True).start()
+                self._threads += 1
+        return job
+
+    def _line_of(self, job: Job) -> deque[Job]:
+        return self._lines.setdefault((not job.urgent, job.model.id, job.meter.budget), deque())
+
+    def _work(self) -> None:
+        while turn := self._next_turn():
+            job, permit = turn
+            if isinstance(permit, Hold):
+                self._attempt(job, permit)
+            else:
+                job.set_exception(permit)
+
+    def _next_turn(self) -> tuple[Job, Hold | PlanloomError] | None:
+        """Wait for a job and claim it. It comes with its hold on the budget, or with the reason to refuse it."""
+        with self._changed:
+            idle_until = time.monotonic() + _IDLE_SECONDS
+            while not self._closed:
+                now = time.monotonic()
+                self._requeue_due(now)
+                if turn := self._take(now):
+                    if self._lines or self._retries:
+                        self._changed.notify()
+                    return turn
+                if now >= idle_until and not (self._lines or self._retries):
+                    break
+                moments = [pace.paused_until for pace in self._paces.values()] + [due for due, *_ in self._retries[:1]]
+                self._changed.wait(min((at - now for at in moments if at > now), default=_IDLE_SECONDS))
+            self._threads -= 1
+            return None
+
+    def _requeue_due(self, now: float) -> None:
+        while self._retries and self._retries[0][0] <= now:
+            _, _, job, backing_off = heapq.heappop(self._retries)
+            self._paces[job.model.id].backing_off -= backing_off
+            self._line_of(job).appendleft(job)
+
+    def _take(self, now: float) -> tuple[Job, Hold | PlanloomError] | None:
+        for key in sorted(self._lines, key=lambda key: key[0]):
+            line = self._lines[key]
+            turn = self._take_from(line, self._paces[key[1]], now)
+            if turn or not line:
+                del self._lines[key]
+            if turn:
+                if line:
+                    self._lines[key] = line  # Going to the back is what makes runs take turns.
+                return turn
+        return None
+
+    def _take_from(self, line: deque[Job], pace: Pace, now: float) -> tuple[Job, Hold | PlanloomError] | None:
+        while line:
+            if line[0].done():
+                line.popleft()
+                continue
+            if (permit := self._permit(line[0], pace, now)) is None:
+                break
+            job = line.popleft()
+            if job.claim():
+                pace.in_flight += isinstance(permit, Hold)
+                return job, permit
+            if isinstance(permit, Hold):
+                job.meter.release(permit)
+        return None
+
+    def _permit(self, job: Job, pace: Pace, now: float) -> Hold | PlanloomError | None:
+        if max(now, pace.paused_until) >= job.deadline:
+            return LimitError(_OUT_OF_TIME)
+        if not pace.has_room(now) or (pace.is_struggling() and not (job.urgent or job.attempts.failures)):
+            return None
+        try:
+            return job.meter.hold(job.model, job.request)
+        except (LimitError, SettingsError) as refusal:
+            return refusal
+
+    def _attempt(self, job: Job, hold: Hold) -> None:
+        pace = self._paces[job.model.id]
+        try:
+            reply = job.send(hold)
+        except TransientFailure as failure:
+            self._retry(job, pace, failure)
+        except BaseException as error:
+            self._fail(job, pace, error)
+        else:
+            with self._changed:
+                pace.succeeded(time.monotonic())
+            # The slot stays taken while callbacks store the reply, so a kill loses no more than was in flight.
+            job.set_result(reply)
+            with self._changed:
+                pace.in_flight -= 1
+
+    def _retry(self, job: Job, pace: Pace, failure: TransientFailure) -> None:
+        try:
+            with self._changed:
+                if self._closed:
+                    raise ModelError(_CLOSED)
+                now = time.monotonic()
+                due = min(now + pace.retry_delay(failure, job.attempts, now, job.deadline), job.deadline)
+                backing_off = not isinstance(failure, RateLimited)
+                pace.in_flight -= 1
+                pace.backing_off += backing_off
+                job.put_back()
+                heapq.heappush(self._retries, (due, next(self._order), job, backing_off))
+        except ModelError as error:
+            self._fail(job, pace, error)
+        else:
+            if job.unwanted:
+                job.cancel()
+
+    def _fail(self, job: Job, pace: Pace, error: BaseException) -> None:
+        """End a job, and with a fatal error all that its run has waiting for the same model."""
+        failed = [job]
+        with self._changed:
+            pace.in_flight -= 1
+            if not isinstance(error, RequestRejected):
+                failed += self._withdraw(
+                    lambda other: other.model is job.model and other.meter.budget is job.meter.budget
+                )
+        for each in failed:
+            each.set_exception(error)
+
+    def _withdraw(self, matches: Callable[[Job], bool]) -> list[Job]:
+        """Claim the waiting jobs that match. Once they are ended, their places in line are skipped."""
+        waiting = itertools.chain(*self._lines.values(), (job for _, _, job, _ in self._retries))
+        return [job for job in waiting if matches(job) and job.claim()]

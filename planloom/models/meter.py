@@ -1,0 +1,180 @@
+"""The usage and the budget of one run or question.
+
+A call holds its share of the budget from before it is sent until its reply is counted, so calls in flight can't
+together pass a limit that each of them would fit.
+"""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from planloom.errors import LimitError, SettingsError
+from planloom.models.prices import PriceList
+from planloom.models.seam import Model, Reply, Request, estimate_tokens
+
+_UNSEEN_REPLY_TOKENS = 16_000
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What was spent. `cost` is in dollars, and None once a model with no known price has been called."""
+
+    model_calls: int = 0
+    cache_hits: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.model_calls + other.model_calls,
+            self.cache_hits + other.cache_hits,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+_NOTHING = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """The part of a budget that is set aside for one call in flight."""
+
+    model_id: str
+    purpose: str
+    cost: float
+
+
+class Budget:
+    """The limits that a meter and all its children share, with what counts against them. Guarded by `lock`."""
+
+    def __init__(self, max_calls: int | None, max_cost: float | None, prices: PriceList, spent: Usage) -> None:
+        self.lock = threading.Lock()
+        self.prices = prices
+        self._max_calls, self._max_cost = max_calls, max_cost
+        self._calls, self._cost = spent.model_calls, spent.cost or 0.0
+        self._held_calls, self._held_cost = 0, 0.0
+        self._longest_reply: dict[tuple[str, str], int] = {}
+
+    def require(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> None:
+        cost = self._estimate(model_id, input_tokens, output_tokens)
+        if self._max_calls is not None and self._calls + calls > self._max_calls:
+            raise LimitError(
+                f"This needs {calls:,} more model call{'s' * (calls != 1)} after the {self._calls:,} already made, "
+                f"and max_model_calls is {self._max_calls:,}. Raise max_model_calls, or work on fewer rows."
+            )
+        if self._max_cost is not None and self._cost + cost > self._max_cost:
+            raise LimitError(
+                f"This would cost about {_dollars(cost)} on top of the {_dollars(self._cost)} already spent, "
+                f"and max_cost is {_dollars(self._max_cost)}. Raise max_cost, or work on fewer rows."
+            )
+
+    def hold(self, model_id: str, request: Request) -> Hold | None:
+        tokens = 0 if self._max_cost is None else estimate_tokens(request.system + request.prompt)
+        longest = self._longest_reply.get((model_id, request.purpose))
+        self.require(model_id, 1, tokens, longest or 0)
+        # A reply's length is unknown until it is paid for, so company is allowed only with room to spare.
+        cost = self._estimate(model_id, 2 * tokens, _UNSEEN_REPLY_TOKENS if longest is None else 2 * longest)
+        if self._held_calls and (
+            (self._max_calls is not None and self._calls + self._held_calls >= self._max_calls)
+            or (self._max_cost is not None and self._cost + self._held_cost + cost > self._max_cost)
+        ):
+            return None
+        self._held_calls += 1
+        self._held_cost += cost
+        return Hold(model_id, request.purpose, cost)
+
+    def release(self, hold: Hold) -> None:
+        self._held_calls -= 1
+        self._held_cost -= hold.cost
+
+    def charge(self, hold: Hold, usage: Usage) -> None:
+        self.release(hold)
+        self._calls += 1
+        self._cost += usage.cost or 0.0
+        kind = (hold.model_id, hold.purpose)
+        self._longest_reply[kind] = max(self._longest_reply.get(kind, 0), usage.output_tokens)
+
+    def _estimate(self, model_id: str, input_tokens: int, output_tokens: int) -> float:
+        if self._max_cost is None:
+            return 0.0
+        if (price := self.prices.get(model_id)) is None:
+            raise SettingsError(
+                f'max_cost is set, but model "{model_id}" has no known price. Remove max_cost, or give dollars '
+                f'per million tokens in the prices setting: {{"{model_id}": {{"input": 2.0, "output": 10.0}}}}.'
+            )
+        return price.of_tokens(input_tokens, output_tokens)
+
+
+class Meter:
+    """Counts what a run or a question spends, and refuses what would pass its limits. Safe to share between threads."""
+
+    def __init__(
+        self,
+        max_model_calls: int | None = None,
+        max_cost: float | None = None,
+        prices: Mapping[str, Mapping[str, float]] | None = None,
+        spent: Usage = _NOTHING,
+    ) -> None:
+        self.budget = Budget(max_model_calls, max_cost, PriceList(prices or {}), spent)
+        self._usage = spent
+        self._parent: Meter | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
+
+    def child(self) -> "Meter":
+        """A meter for a part of the work. What it spends also counts here, and these limits bind it."""
+        child = Meter()
+        child.budget, child._parent = self.budget, self
+        return child
+
+    def count_cache_hits(self, n: int) -> None:
+        with self.budget.lock:
+            self._add(Usage(cache_hits=n))
+
+    def count_local(self, n: int) -> None:
+        """Count rows that the embedded model answered: they show as model calls, and use none of the budget."""
+        with self.budget.lock:
+            self._add(Usage(model_calls=n))
+
+    def require(self, model: Model, calls: int, input_tokens: int, output_tokens: int) -> None:
+        """Raise LimitError if so many more calls, with so many tokens in all, would pass a limit."""
+        if calls:
+            with self.budget.lock:
+                self.budget.require(model.id, calls, input_tokens, output_tokens)
+
+    def hold(self, model: Model, request: Request) -> Hold | None:
+        """Set budget aside for a call. None means that whether it fits depends on calls still in flight."""
+        with self.budget.lock:
+            return self.budget.hold(model.id, request)
+
+    def release(self, hold: Hold) -> None:
+        """Give back the hold of a call that cost nothing."""
+        with self.budget.lock:
+            self.budget.release(hold)
+
+    def charge(self, hold: Hold, reply: Reply) -> None:
+        """Replace a hold with what its reply cost."""
+        price = self.budget.prices.get(hold.model_id)
+        usage = Usage(
+            model_calls=1,
+            input_tokens=reply.input_tokens + reply.cache_read_tokens + reply.cache_write_tokens,
+            output_tokens=reply.output_tokens,
+            cost=None if price is None else price.of_reply(reply),
+        )
+        with self.budget.lock:
+            self.budget.charge(hold, usage)
+            self._add(usage)
+
+    def _add(self, usage: Usage) -> None:
+        self._usage += usage
+        if self._parent:
+            self._parent._add(usage)
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.6f}".rstrip("0")

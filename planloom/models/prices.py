@@ -1,0 +1,61 @@
+"""What tokens cost. A model with no known price has none: it is never taken to be free."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from planloom.errors import SettingsError
+from planloom.models.seam import Reply
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars per million tokens. The prompt cache's rates are multiples of `input`."""
+
+    input: float
+    output: float
+    cache_read: float = 0.1
+    cache_write: float = 1.25
+
+    def of_tokens(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+    def of_reply(self, reply: Reply) -> float:
+        cached = reply.cache_read_tokens * self.cache_read + reply.cache_write_tokens * self.cache_write
+        return self.of_tokens(reply.input_tokens + cached, reply.output_tokens)
+
+
+_BUILT_IN = {
+    "claude-haiku-5-5": Price(0.10, 0.50),
+    "claude-sonnet-5-6": Price(2, 10),
+    "claude-opus-5-6": Price(4, 20, cache_read=0.05),
+}
+
+
+class PriceList:
+    """The user's prices over the built-in ones. A model is found with or without its provider's prefix."""
+
+    def __init__(self, given: Mapping[str, Mapping[str, float]]) -> None:
+        self._prices = _BUILT_IN | {model_id: _checked(model_id, rates) for model_id, rates in given.items()}
+
+    def get(self, model_id: str) -> Price | None:
+        if model_id.partition(":")[0] == "local":
+            return Price(0, 0)
+        return self._prices.get(model_id) or self._prices.get(_bare(model_id))
+
+
+def _bare(model_id: str) -> str:
+    return model_id.partition(":")[2] or model_id
+
+
+def _checked(model_id: str, rates: Mapping[str, float]) -> Price:
+    if not (
+        isinstance(rates, Mapping)
+        and set(rates) == {"input", "output"}
+        and all(isinstance(rate, int | float) and 0 <= rate < math.inf for rate in rates.values())
+    ):
+        raise SettingsError(
+            f'The price of "{model_id}" is {rates!r}. '
+            'Give dollars per million tokens, as in {"input": 2.0, "output": 10.0}.'
+        )
+    return replace(_BUILT_IN.get(_bare(model_id), Price(0, 0)), input=rates["input"], output=rates["output"])
