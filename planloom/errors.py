@@ -84,11 +84,16 @@ class StorageError(PlanloomError):
     """The workspace could not be read or written."""
 
 
+def nearest(name: str, known: Iterable[str], *, cutoff: float = 0.6) -> str | None:
+    spellings = {option.casefold(): option for option in known}
+    matches = difflib.get_close_matches(name.casefold(), spellings, n=1, cutoff=cutoff)
+    return spellings[matches[0]] if matches else None
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """' Did you mean "x"?' for the nearest known name, or nothing when none is near."""
-    spellings = {option.casefold(): option for option in known}
-    nearest = difflib.get_close_matches(name.casefold(), spellings, n=1)
-    return f' Did you mean "{spellings[nearest[0]]}"?' if nearest else ""
+    meant = nearest(name, known)
+    return f' Did you mean "{meant}"?' if meant else ""
 
 
 SECRET_NAME = re.compile(r"(?i)(api|access|private|secret)_?key|_key$|token|secret|passw|credential|authorization")
