@@ -1,0 +1,15 @@
+"""Runs a plan in a fresh, confined CPython process. It knows nothing of what a call means.
+
+    host (this process)            warm parent                 worker (one for each run)
+    Sandbox.run ── pool ─────────► worker/parent ── fork ────► confinement, then worker/execution
+                └─ conversation ◄───────────── wire ─────────► worker/link
+
+The host distrusts the worker: whatever it sends, or fails to send, ends in a `Fault`.
+"""
+
+from planloom.sandbox.allowed import PLAN_BUILTINS, allowed_imports
+from planloom.sandbox.policy import check
+from planloom.sandbox.records import Call, Failure, Fault, Host, Job, Limits
+from planloom.sandbox.sandbox import Sandbox
+
+__all__ = ["PLAN_BUILTINS", "Call", "Failure", "Fault", "Host", "Job", "Limits", "Sandbox", "allowed_imports", "check"]

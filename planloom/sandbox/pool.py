@@ -1,0 +1,185 @@
+"""The host's hold on warm parents and their workers.
+
+There is one parent for each configuration in a process, and it always has a spare worker waiting. Lifetimes hang
+on sockets, never on process ids: the parent kills a worker when the worker's leash closes, and kills them all and
+exits when its control socket closes. The kernel closes both, however the host dies.
+"""
+
+import atexit
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from planloom.errors import SandboxError
+from planloom.sandbox import layout
+from planloom.sandbox.records import Isolation
+
+_BOOT = Path(__file__).absolute().parent / "worker" / "boot.py"
+_DEATH_SECONDS = 5
+
+_lock = threading.RLock()
+_parents: dict[tuple[Isolation, tuple[str, ...]], "_Parent"] = {}
+_workers: set["Worker"] = set()
+
+
+@dataclass(frozen=True)
+class Exit:
+    """How a worker ended. A negative code is a signal."""
+
+    code: int
+    cpu_seconds: float
+
+
+class Worker:
+    """A process that runs one plan. It may not have been forked yet: what is sent to it waits."""
+
+    def __init__(self, parent: "_Parent") -> None:
+        self.parent = parent
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+            self.channel, channel = socket.socketpair()
+            ours.enter_context(self.channel)
+            theirs.enter_context(channel)
+            self._leash, leash = socket.socketpair()
+            ours.enter_context(self._leash)
+            theirs.enter_context(leash)
+            # If the parent is dead, the channel reads as closed, and whoever uses it finds out then.
+            with contextlib.suppress(ConnectionError):
+                socket.send_fds(parent.control, [b"w"], [channel.fileno(), leash.fileno()])
+            ours.pop_all()
+        _workers.add(self)
+
+    def kill(self) -> None:
+        """Asks for the worker's death. Any thread may."""
+        with _lock, contextlib.suppress(OSError):
+            self._leash.shutdown(socket.SHUT_WR)
+
+    def wait(self) -> Exit | None:
+        """Kills the worker and waits until it has gone. None if its parent is not there to say how."""
+        self.kill()
+        try:
+            self._leash.settimeout(_DEATH_SECONDS)
+            report = self._leash.recv(256)
+        except OSError:
+            return None
+        return Exit(*json.loads(report)) if report else None
+
+    def close(self) -> None:
+        with _lock:
+            _workers.discard(self)
+            self.channel.close()
+            self._leash.close()
+
+
+class _Parent:
+    def __init__(self, isolation: Isolation, imports: tuple[str, ...]) -> None:
+        settings = {
+            "isolation": isolation,
+            "imports": imports,
+            "folders": layout.package_folders(),
+            "strays": layout.stray_packages(imports),
+        }
+        with contextlib.ExitStack() as ours:
+            self._log = ours.enter_context(tempfile.TemporaryFile())
+            self.control, theirs = socket.socketpair()
+            ours.enter_context(self.control)
+            self.control.setblocking(True)
+            with theirs:
+                # Its own session keeps the terminal's Ctrl-C for the host, which decides what that means.
+                self.process = subprocess.Popen(
+                    [sys.executable, "-S", "-P", str(_BOOT), json.dumps(settings)],
+                    stdin=theirs,
+                    stdout=subprocess.DEVNULL,
+                    stderr=self._log,
+                    cwd="/",
+                    env=layout.environment(),
+                    start_new_session=True,
+                )
+            ours.pop_all()
+        self.spare: Worker | None = None
+        self._last_words = ""
+
+    def last_words(self) -> str:
+        """The last line that the parent wrote to standard error."""
+        with _lock:
+            if not self._log.closed:
+                lines = os.pread(self._log.fileno(), 1 << 20, 0).decode(errors="replace").strip().splitlines()
+                self._last_words = lines[-1] if lines else ""
+            return self._last_words
+
+    def stop(self) -> None:
+        """Ends the parent and its workers, and waits for that."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            self.control.shutdown(socket.SHUT_WR)
+            # It has sent a byte if it is serving. If it is still importing it has no workers, and needn't finish.
+            if self.control.recv(1, socket.MSG_DONTWAIT):
+                self.process.wait(_DEATH_SECONDS)
+        if self.process.returncode is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+        self.last_words()
+        self.release()
+
+    def release(self) -> None:
+        if self.spare:
+            self.spare.close()
+        self.control.close()
+        self._log.close()
+
+
+def warm(isolation: Isolation, imports: tuple[str, ...]) -> "_Parent":
+    """Starts the parent and its spare if they are missing, without waiting for either."""
+    with _lock:
+        parent = _parents.get((isolation, imports))
+        try:
+            if parent is None or parent.process.poll() is not None:
+                if parent:
+                    _parents.pop((isolation, imports)).stop()
+                parent = _parents[isolation, imports] = _Parent(isolation, imports)
+            parent.spare = parent.spare or Worker(parent)
+        except OSError as error:
+            raise SandboxError(f"The sandbox could not start: {error}.") from error
+        return parent
+
+
+def take(isolation: Isolation, imports: tuple[str, ...]) -> Worker:
+    """The spare, which is now the caller's to close. The next one is forked while it works."""
+    with _lock:
+        parent = warm(isolation, imports)
+        worker, parent.spare = parent.spare, None
+        assert worker is not None
+        # Short of descriptors, this run can still go ahead, and the next one reports it.
+        with contextlib.suppress(OSError):
+            parent.spare = Worker(parent)
+        return worker
+
+
+def _stop_all() -> None:
+    with _lock:
+        while _parents:
+            _parents.popitem()[1].stop()
+
+
+def _disown_all() -> None:
+    """In a forked host, whose copies of the sockets would keep the original's workers alive."""
+    global _lock
+    _lock = threading.RLock()
+    for parent in _parents.values():
+        parent.release()
+        # It is not this process's child, so there is nothing to wait for.
+        parent.process.returncode = 0
+    _parents.clear()
+    for worker in list(_workers):
+        worker.close()
+
+
+atexit.register(_stop_all)
+os.register_at_fork(before=lambda: _lock.acquire(), after_in_parent=lambda: _lock.release(), after_in_child=_disown_all)

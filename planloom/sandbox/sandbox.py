@@ -1,0 +1,91 @@
+"""The sandbox's front: chooses the isolation, and gives each run a worker that is gone when the run is."""
+
+import threading
+from collections.abc import Iterable
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from planloom.errors import SandboxError, UsageError
+from planloom.sandbox import pool
+from planloom.sandbox.confinement import kernel_obstacle
+from planloom.sandbox.conversation import Conversation, NotStartedError
+from planloom.sandbox.policy import RefusedError, check_size
+from planloom.sandbox.records import Fault, Host, Isolation, Job
+
+# The spare may have died while it waited, and then its parent may turn out to be dying too.
+_ATTEMPTS = 3
+
+
+class Sandbox:
+    """Runs plans. It is cheap to make, and safe to share between threads."""
+
+    def __init__(self, isolation: Literal["auto", "kernel", "process"] = "auto", imports: Iterable[str] = ()) -> None:
+        self.isolation, self.reason = _choose(isolation)
+        self._imports = tuple(sorted(set(imports)))
+        self._running: set[pool.Worker] = set()
+        self._closed = threading.Event()
+
+    def warm(self) -> None:
+        """Starts loading Python and pandas in the background, so that the first run doesn't wait for them."""
+        self._require_open()
+        pool.warm(self.isolation, self._imports)
+
+    def run(self, job: Job, host: Host) -> Fault | None:
+        """Runs the plan in a fresh process. None means that it succeeded."""
+        _validate_clock(job)
+        try:
+            check_size(job.source, job.limits)
+        except RefusedError as refusal:
+            return Fault("LimitError", refusal.problems[0].message)
+        for _ in range(_ATTEMPTS):
+            worker = pool.take(self.isolation, self._imports)
+            try:
+                self._running.add(worker)
+                self._require_open()
+                return Conversation(worker, job, host).run()
+            except NotStartedError:
+                cause = worker.parent.last_words() or "its process died"
+            except BaseException:
+                worker.wait()
+                raise
+            finally:
+                self._running.discard(worker)
+                worker.close()
+        raise SandboxError(f"The sandbox could not start: {cause}")
+
+    def close(self) -> None:
+        """Ends this sandbox's runs. The warm parent is shared, and lasts as long as this process."""
+        self._closed.set()
+        for worker in self._running.copy():
+            worker.kill()
+
+    def _require_open(self) -> None:
+        if self._closed.is_set():
+            raise SandboxError("The sandbox is closed, so it runs no more plans.")
+
+
+def _choose(wanted: str) -> tuple[Isolation, str]:
+    if wanted not in ("auto", "kernel", "process"):
+        raise UsageError(f'The setting isolation is "auto", "kernel" or "process", not "{wanted}".')
+    if wanted == "process":
+        return "process", "The setting isolation asks for it; it stops mistakes, not hostile code."
+    obstacle = kernel_obstacle()
+    if obstacle is None:
+        return "kernel", "This kernel has Landlock and seccomp, so a plan reaches nothing but its calls."
+    if wanted == "kernel":
+        raise SandboxError(
+            f'Kernel isolation is unavailable because {obstacle}. Set isolation to "process" to run trusted plans here.'
+        )
+    return (
+        "process",
+        f"Kernel isolation is unavailable because {obstacle}; this level stops mistakes, not hostile code.",
+    )
+
+
+def _validate_clock(job: Job) -> None:
+    if job.now.utcoffset() is None:
+        raise UsageError("The run's `now` has no time zone. Give it one, as in datetime.now(UTC).")
+    try:
+        ZoneInfo(job.timezone)
+    except (LookupError, ValueError, OSError):
+        raise UsageError(f'No time zone "{job.timezone}". Use an IANA name, such as "Europe/Paris".') from None

@@ -1,0 +1,129 @@
+"""The warm parent: forks a worker on request, kills it when its leash closes, and reports how it ended.
+
+It never sees a plan or any data, so there is nothing of one run for the next to inherit.
+"""
+
+import contextlib
+import gc
+import json
+import os
+import selectors
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from planloom.sandbox import confinement
+from planloom.sandbox.allowed import allowed_imports
+from planloom.sandbox.confinement import linux
+from planloom.sandbox.layout import START_UP_VARIABLES
+from planloom.sandbox.records import Isolation
+from planloom.sandbox.worker.preload import preload
+
+
+def serve(isolation: Isolation, imports: list[str], stray_packages: list[str]) -> NoReturn:
+    gc.disable()
+    preload(imports)
+    from planloom.sandbox.worker import execution
+
+    for name in START_UP_VARIABLES:
+        os.environ.pop(name, None)
+    sys.dont_write_bytecode = True
+    confine, allowed = confinement.prepare(isolation, stray_packages), allowed_imports(imports)
+    execution.prepare(allowed)
+    _Parent(lambda channel: execution.work(channel, confine, allowed)).serve()
+
+
+class _Parent:
+    def __init__(self, work: Callable[[socket.socket], NoReturn]) -> None:
+        self._work = work
+        self._control = socket.socket(fileno=os.dup(0))
+        self._leashes: dict[int, socket.socket] = {}
+        self._deaths, self._alarm = socket.socketpair()
+        self._alarm.setblocking(False)
+        signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Ignored and blocked signals are inherited from whatever started the host.
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        # poll, unlike epoll and kqueue, has no kernel object that a worker would share.
+        self._selector = selectors.PollSelector()
+        self._selector.register(self._control, selectors.EVENT_READ, self._fork)
+        self._selector.register(self._deaths, selectors.EVENT_READ, self._reap)
+
+    def serve(self) -> NoReturn:
+        try:
+            self._control.send(b"s")
+            while True:
+                # One event at a time, because handling one can close the socket of another.
+                self._selector.select()[0][0].data()
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            for pid in self._leashes:
+                os.kill(pid, signal.SIGKILL)
+            for pid in self._leashes:
+                os.waitpid(pid, 0)
+        os._exit(0)
+
+    def _fork(self) -> None:
+        request, descriptors, _, _ = socket.recv_fds(self._control, 1, 2)
+        if not request:
+            raise EOFError
+        if len(descriptors) < 2:
+            print("it has too many open files; raise `ulimit -n`.", file=sys.stderr)
+            for descriptor in descriptors:
+                os.close(descriptor)
+            return
+        channel, leash = (socket.socket(fileno=descriptor) for descriptor in descriptors)
+        parent = os.getpid()
+        with channel:
+            try:
+                pid = os.fork()
+            except OSError as error:
+                print(f"it can't make another process ({error.strerror}).", file=sys.stderr)
+                leash.close()
+                return
+            if pid == 0:
+                try:
+                    leash.close()
+                    self._leave(parent)
+                    self._work(channel)
+                finally:
+                    os._exit(1)
+        self._leashes[pid] = leash
+        self._selector.register(leash, selectors.EVENT_READ, lambda: self._kill(pid))
+
+    def _leave(self, parent: int) -> None:
+        """In a new worker: lets go of everything that is the parent's or another worker's."""
+        if sys.platform == "linux":
+            linux.die_with_parent()
+        if os.getppid() != parent:
+            os._exit(1)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for held in (self._control, self._deaths, self._alarm, *self._leashes.values()):
+            held.close()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for standard in (0, 1, 2):
+            os.dup2(nowhere, standard)
+        os.close(nowhere)
+
+    def _kill(self, pid: int) -> None:
+        # The id is still this worker's: it can't be reused until `_reap` has waited for it.
+        self._selector.unregister(self._leashes[pid])
+        os.kill(pid, signal.SIGKILL)
+
+    def _reap(self) -> None:
+        self._deaths.recv(4096)
+        while self._leashes:
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if leash := self._leashes.pop(pid, None):
+                with contextlib.suppress(KeyError):
+                    self._selector.unregister(leash)
+                with leash, contextlib.suppress(OSError):
+                    leash.send(
+                        json.dumps([os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime]).encode()
+                    )
