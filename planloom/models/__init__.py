@@ -1,18 +1,27 @@
 """Models: the seam, its adapters, and the pacing and budget of calls through it."""
 
+from planloom.models.anthropic import AnthropicModel
+from planloom.models.chat import ChatModel
+from planloom.models.choice import Models, choose_models
 from planloom.models.dispatcher import Dispatcher
+from planloom.models.local import LocalModel
 from planloom.models.meter import Meter, Usage
 from planloom.models.seam import FunctionModel, Model, Reply, Request, RequestRejected, cache_id, context_window
 
 __all__ = [
+    "AnthropicModel",
+    "ChatModel",
     "Dispatcher",
     "FunctionModel",
+    "LocalModel",
     "Meter",
     "Model",
+    "Models",
     "Reply",
     "Request",
     "RequestRejected",
     "Usage",
     "cache_id",
+    "choose_models",
     "context_window",
 ]

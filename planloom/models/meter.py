@@ -59,7 +59,7 @@ class Budget:
         self._longest_reply: dict[tuple[str, str], int] = {}
 
     def require(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> None:
-        cost = self._estimate(model_id, input_tokens, output_tokens)
+        cost = self._estimate(model_id, calls, input_tokens, output_tokens)
         if self._max_calls is not None and self._calls + calls > self._max_calls:
             raise LimitError(
                 f"This needs {calls:,} more model call{'s' * (calls != 1)} after the {self._calls:,} already made, "
@@ -76,7 +76,7 @@ class Budget:
         longest = self._longest_reply.get((model_id, request.purpose))
         self.require(model_id, 1, tokens, longest or 0)
         # A reply's length is unknown until it is paid for, so company is allowed only with room to spare.
-        cost = self._estimate(model_id, 2 * tokens, _UNSEEN_REPLY_TOKENS if longest is None else 2 * longest)
+        cost = self._estimate(model_id, 1, 2 * tokens, _UNSEEN_REPLY_TOKENS if longest is None else 2 * longest)
         if self._held_calls and (
             (self._max_calls is not None and self._calls + self._held_calls >= self._max_calls)
             or (self._max_cost is not None and self._cost + self._held_cost + cost > self._max_cost)
@@ -97,7 +97,7 @@ class Budget:
         kind = (hold.model_id, hold.purpose)
         self._longest_reply[kind] = max(self._longest_reply.get(kind, 0), usage.output_tokens)
 
-    def _estimate(self, model_id: str, input_tokens: int, output_tokens: int) -> float:
+    def _estimate(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> float:
         if self._max_cost is None:
             return 0.0
         if (price := self.prices.get(model_id)) is None:
@@ -105,7 +105,7 @@ class Budget:
                 f'max_cost is set, but model "{model_id}" has no known price. Remove max_cost, or give dollars '
                 f'per million tokens in the prices setting: {{"{model_id}": {{"input": 2.0, "output": 10.0}}}}.'
             )
-        return price.of_tokens(input_tokens, output_tokens)
+        return price.of_calls(calls, input_tokens, output_tokens)
 
 
 class Meter:
@@ -162,7 +162,7 @@ class Meter:
         price = self.budget.prices.get(hold.model_id)
         usage = Usage(
             model_calls=1,
-            input_tokens=reply.input_tokens + reply.cache_read_tokens + reply.cache_write_tokens,
+            input_tokens=reply.prompt_tokens,
             output_tokens=reply.output_tokens,
             cost=None if price is None else price.of_reply(reply),
         )

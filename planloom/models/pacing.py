@@ -70,10 +70,7 @@ class Pace:
 
     def retry_delay(self, failure: TransientFailure, attempts: Attempts, now: float, deadline: float) -> float:
         """Seconds until a request that is still counted in flight may be sent again. Raises if it may not."""
-        if isinstance(failure, RateLimited):
-            delay = self._slow_down(failure)
-        else:
-            delay = self._back_off(failure, attempts, now)
+        delay = self._slow_down(failure) if isinstance(failure, RateLimited) else self._back_off(failure, attempts, now)
         if failure.retry_after and delay > min(deadline - now, _LONGEST_WAIT):
             raise ModelError(f"{failure} It asks for a wait of {delay:,.0f} s, which is too long. Try again later.")
         if isinstance(failure, RateLimited) and self.in_flight == 1:

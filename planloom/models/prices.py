@@ -10,23 +10,31 @@ from planloom.models.seam import Reply
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars per million tokens. The prompt cache's rates are multiples of `input`."""
+    """Dollars per million tokens. The prompt cache's rates are multiples of `input`.
+
+    A request whose prompt is over 100,000 tokens costs `long_prompt` times as much.
+    """
 
     input: float
     output: float
     cache_read: float = 0.1
     cache_write: float = 1.25
+    long_prompt: float = 1.0
 
-    def of_tokens(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+    def of_calls(self, calls: int, input_tokens: int, output_tokens: int) -> float:
+        return self._per_token(input_tokens / calls) * (input_tokens * self.input + output_tokens * self.output)
 
     def of_reply(self, reply: Reply) -> float:
         cached = reply.cache_read_tokens * self.cache_read + reply.cache_write_tokens * self.cache_write
-        return self.of_tokens(reply.input_tokens + cached, reply.output_tokens)
+        per_million = (reply.input_tokens + cached) * self.input + reply.output_tokens * self.output
+        return self._per_token(reply.prompt_tokens) * per_million
+
+    def _per_token(self, prompt_tokens: float) -> float:
+        return (self.long_prompt if prompt_tokens > 100_000 else 1.0) / 1e6
 
 
 _BUILT_IN = {
-    "claude-haiku-5-5": Price(0.10, 0.50),
+    "claude-haiku-5-5": Price(0.10, 0.50, long_prompt=5),
     "claude-sonnet-5-6": Price(2, 10),
     "claude-opus-5-6": Price(4, 20, cache_read=0.05),
 }

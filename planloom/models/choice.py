@@ -1,0 +1,95 @@
+"""Which models an Engine uses, from its settings and the credentials present. Nothing is imported or contacted."""
+
+import difflib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from planloom.errors import SettingsError
+from planloom.models import anthropic
+from planloom.models.anthropic import AnthropicModel
+from planloom.models.chat import ChatModel
+from planloom.models.local import HOW_TO_CONFIGURE, LocalModel
+from planloom.models.ollama import OllamaModel
+from planloom.models.seam import Model
+
+_OPENAI_PLANNER = "gpt-6.2-sol"
+_PROVIDERS: dict[str, Callable[[str], Model]] = {
+    "anthropic": AnthropicModel,
+    "openai": ChatModel,
+    "ollama": OllamaModel,
+    "local": LocalModel,
+}
+_FORMS = 'Write "anthropic:ID", "openai:ID", "ollama:ID" or "local", or pass a Model.'
+
+
+@dataclass(frozen=True)
+class Models:
+    """`fell_back` says that `fast` is the embedded model only because there is no provider."""
+
+    fast: Model
+    fell_back: bool
+    _planner: Model | None
+    _owned: tuple[AnthropicModel | ChatModel, ...]
+
+    @property
+    def configured(self) -> bool:
+        return self._planner is not None
+
+    def planner(self) -> Model:
+        if self._planner is None:
+            raise SettingsError(f"Planning needs a language model, and none is configured. {HOW_TO_CONFIGURE}")
+        return self._planner
+
+    def close(self) -> None:
+        """Close the models that were made here. Those that the caller passed in are the caller's."""
+        for model in self._owned:
+            model.close()
+
+
+def choose_models(model: str | Model | None, fast_model: str | Model | None) -> Models:
+    main = _resolve("model", model or _from_credentials())
+    fast = _resolve("fast_model", fast_model) or (main.small_sibling() if isinstance(main, AnthropicModel) else main)
+    made = [each for each in (main, fast) if each is not model and each is not fast_model]
+    return Models(
+        fast=fast or LocalModel(),
+        fell_back=fast is None,
+        _planner=None if isinstance(main, LocalModel) else main,
+        _owned=tuple(each for each in made if isinstance(each, AnthropicModel | ChatModel)),
+    )
+
+
+def _from_credentials() -> str | None:
+    if anthropic.has_credentials():
+        return f"anthropic:{anthropic.PLANNER}"
+    # What another server calls its models can't be guessed.
+    if os.environ.get("OPENAI_API_KEY") and not os.environ.get("OPENAI_BASE_URL"):
+        return f"openai:{_OPENAI_PLANNER}"
+    return None
+
+
+def _resolve(setting: str, spec: str | Model | None) -> Model | None:
+    if isinstance(spec, str):
+        return _from_text(setting, spec.strip()) if spec else None
+    if spec is None or isinstance(spec, Model):
+        return spec
+    cure = "Wrap a function as FunctionModel(fn)." if callable(spec) else _FORMS
+    raise SettingsError(f"{setting} is a {type(spec).__name__}, which lacks a Model's `id` and `complete`. {cure}")
+
+
+def _from_text(setting: str, spec: str) -> Model:
+    provider, _, name = spec.partition(":")
+    if provider in _PROVIDERS and (name.strip() or provider == "local"):
+        return _PROVIDERS[provider](name.strip())
+    raise SettingsError(f'{setting} is "{spec}", which names no provider and model.{_guess(spec)} {_FORMS}')
+
+
+def _guess(spec: str) -> str:
+    head, _, name = spec.partition(":" if ":" in spec else "/")
+    if nearest := difflib.get_close_matches(head.lower(), _PROVIDERS, n=1, cutoff=0.7):
+        meant = "local" if nearest == ["local"] and not name else f"{nearest[0]}:{name or 'ID'}"
+    elif spec.startswith(("claude-", "gpt-")):
+        meant = f"{'anthropic' if spec.startswith('claude-') else 'openai'}:{spec}"
+    else:
+        return ""
+    return f' Did you mean "{meant}"?'

@@ -1,0 +1,122 @@
+"""Turns a provider's failures into ours: one message with its cure, sorted by whether waiting or another row helps.
+
+A provider's words are quoted, but never a key or the password in a URL.
+"""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
+
+from planloom.errors import ModelError, SettingsError, redact
+from planloom.models.seam import TOO_LONG, RateLimited, Reply, RequestRejected, TransientFailure, Unreachable
+
+# Stable codes come first in each; the phrases are for the errors and the servers that have none.
+_SPEND_CAP = re.compile(r"spend[_ ](limit|cap)|insufficient_quota|billing_(error|hard)|credit balance|usage limits")
+_ACCOUNT = re.compile(r"organization_on_hold|cmek_|inference_geo_required|claude_code_")
+_UNKNOWN_MODEL = re.compile(r"model_not_found|invalid model|model identifier is invalid")
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceed_context_size|context (length|window|size|limit)|maximum model length"
+    r"|(prompt|input) is too long|request too large"
+)
+_QUOTED_CHARACTERS = 400
+
+
+@dataclass(frozen=True)
+class Provider:
+    """Where one model is served, and what its user can do when it fails."""
+
+    model_id: str
+    url: str
+    key_name: str
+    key: str | None = field(repr=False)
+    if_unknown: str
+    if_unreachable: str
+
+    def refusal(self, status: int, headers: Mapping[str, str], body: object) -> Reply:
+        """Raise the error that an HTTP failure stands for. An over-long prompt is a Reply instead."""
+        text = str(body).lower()
+        said = f'Model "{self.model_id}" answered {status}: {self._quote(_message_of(body))}'
+        if status == 401:  # Not quoted: some providers echo a part of the key.
+            problem = "was refused" if self.key else "is missing"
+            raise ModelError(f'The key for model "{self.model_id}" {problem}. Set {self.key_name} to a valid key.')
+        if status == 402 or (status in (400, 403, 429) and _SPEND_CAP.search(text)):
+            raise ModelError(f"{said} The account has reached its spend limit: raise it or add credit, then try again.")
+        if status == 413 or (status < 501 and _TOO_LONG.search(text)):
+            return Reply("", TOO_LONG)
+        if status == 404 or _UNKNOWN_MODEL.search(text):
+            raise ModelError(f"{said} {public_url(self.url)} does not have this model. {self.if_unknown}")
+        if status == 403 or (status == 400 and _ACCOUNT.search(text)):
+            raise ModelError(f"{said} Check that the account behind {self.key_name} may use this model.")
+        if status in (400, 422):
+            raise RequestRejected(said)
+        if headers.get("x-should-retry") != "false":
+            if status == 429:
+                raise RateLimited(said, _retry_after(headers))
+            if status in (408, 409) or status >= 500:
+                raise TransientFailure(said, _retry_after(headers))
+        if status >= 500:
+            raise RequestRejected(said)
+        raise ModelError(f"{said} Check the account, and that {public_url(self.url)} is the API's address.")
+
+    def broken_connection(self, error: BaseException) -> ModelError:
+        """The error that a failure of the HTTP client stands for."""
+        import httpx2
+
+        if isinstance(error, httpx2.LocalProtocolError):  # Not quoted: it shows the offending header.
+            return ModelError(f'No request could be made to model "{self.model_id}". Check {self.key_name}.')
+        cause = self._quote(str(error) or type(error).__name__)
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return Unreachable(
+                f'Model "{self.model_id}" could not be reached at {public_url(self.url)}: {cause} {self.if_unreachable}'
+            )
+        return TransientFailure(f'The connection to model "{self.model_id}" broke: {cause}')
+
+    def wrong_protocol(self) -> ModelError:
+        return ModelError(
+            f'The reply of model "{self.model_id}" is not in its API\'s format. '
+            f"Check that {public_url(self.url)} is the API's address, and not a web page or a proxy's."
+        )
+
+    def check(self) -> None:
+        """Refuse an address or a key that could not be sent."""
+        if not re.match(r"https?://[^/]", self.url):
+            raise SettingsError(
+                f'The address of model "{self.model_id}" must start with http:// or https://. {self.if_unreachable}'
+            )
+        if self.key and not re.fullmatch(r"[!-~]([ -~]*[!-~])?", self.key):
+            raise ModelError(f"{self.key_name} has a line break or another character that no key has. Set it again.")
+
+    def _quote(self, text: str) -> str:
+        if self.key and len(self.key) >= 8:  # A shorter one is a placeholder, and may be an ordinary word.
+            text = text.replace(self.key, "***")
+        return " ".join(redact(text).split())[:_QUOTED_CHARACTERS].rstrip(".") + "."
+
+
+def public_url(url: str) -> str:
+    """`url` without the parts that can hold a secret."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def _message_of(body: object) -> str:
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return str(body or "no reason given")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "")
+    try:
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif value.endswith("GMT"):
+            seconds = parsedate_to_datetime(value).timestamp() - time.time()
+        else:
+            seconds = float(value)
+    except ValueError:
+        return None
+    return seconds if 0 < seconds < math.inf else None
