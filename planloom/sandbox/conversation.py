@@ -15,6 +15,7 @@ from planloom.errors import SandboxError
 from planloom.sandbox import wire
 from planloom.sandbox.pool import Worker
 from planloom.sandbox.records import KB, MB, Call, Failure, Fault, Host, Job, passed_limit
+from planloom.sandbox.spinner import Spinner
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 
 _TICK_SECONDS = 0.04
@@ -42,6 +43,7 @@ class Conversation:
         self._channel = worker.channel
         self._channel.settimeout(_TICK_SECONDS)
         self._reader = wire.Reader(self._receive_into)
+        self._spinner = Spinner(self._channel)
         self._functions = frozenset(job.functions)
         self._last_line = job.source.count("\n") + job.source.count("\r") + 1
         self._started = self._out_of_time = False
@@ -110,9 +112,9 @@ class Conversation:
         self._host.step(step)
 
     def _read_output(self, size: int) -> None:
-        room = int(self._limits.max_output_mb * MB) - self._printed
+        room = self._limits.max_output_mb * MB - self._printed
         self._printed += size
-        self._output.append(self._reader.payload(min(size, room)))
+        self._output.append(self._reader.payload(int(min(size, room))))
         if size > room:
             raise _Ended(self._limit("max_output_mb"))
 
@@ -156,6 +158,7 @@ class Conversation:
         if time.monotonic() > self._deadline:
             raise _Ended(self._limit("wall_seconds"))
         self._send(pieces)
+        self._spinner.watch()
 
     def _read_fault(self, payload: Buffer) -> Fault:
         match self._decode(payload, []):

@@ -95,7 +95,7 @@ class _Parent:
                 # Its own session keeps the terminal's Ctrl-C for the host, which decides what that means.
                 self.process = subprocess.Popen(
                     [sys.executable, "-S", "-P", str(_BOOT), json.dumps(settings)],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=self._log,
                     cwd="/",

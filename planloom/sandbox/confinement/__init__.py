@@ -35,7 +35,7 @@ def kernel_obstacle() -> str | None:
 
 def prepare(isolation: Isolation, packages: Iterable[str]) -> Callable[[], None]:
     """The function by which a forked worker confines itself. It may go on reading Python's files and `packages`."""
-    places = (*sys.path, *packages, *zoneinfo.TZPATH, *_SHARED_LIBRARIES, Path(sys.base_prefix, "lib"))
+    places = (*sys.path, *packages, *zoneinfo.TZPATH, *_SHARED_LIBRARIES, f"{sys.base_prefix}/lib")
     readable = sorted({Path(place).resolve() for place in places if Path(place).exists()})
     if isolation == "process":
         audit.strip_arrow()

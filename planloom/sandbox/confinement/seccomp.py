@@ -21,6 +21,8 @@ _ALWAYS: dict[str, Numbers] = {
     "pread64": (17, 67),
     "sendto": (44, 206),
     "recvfrom": (45, 207),
+    "poll": (7, None),
+    "ppoll": (271, 73),
     "close": (3, 57),
     "lseek": (8, 62),
     # Importing needs these. Landlock doesn't cover them, so a known path's size and dates can be seen.
@@ -54,6 +56,7 @@ _ALWAYS: dict[str, Numbers] = {
     "nanosleep": (35, 101),
     "clock_nanosleep": (230, 115),
     "getpid": (39, 172),
+    "getppid": (110, 173),
     "gettid": (186, 178),
     "getuid": (102, 174),
     "geteuid": (107, 175),

@@ -15,6 +15,8 @@ def fix_hash_of_none() -> None:
     if slot.value == ctypes.c_void_p.from_address(id(object) + tp_hash).value:
         # Any C function that returns a constant word will do, and costs no more than the original.
         slot.value = ctypes.cast(ctypes.pythonapi.PyThread_get_stacksize, ctypes.c_void_p).value
+        # The one such dict so far is ctypes' own.
+        vars(ctypes)["_reset_cache"]()
 
 
 def main() -> None:

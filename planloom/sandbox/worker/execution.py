@@ -35,7 +35,7 @@ def work(channel: socket.socket, confine: Callable[[], None], allowed: list[str]
     provided = namespace.plan_builtins(link, allowed) | {
         instrument.STEP: link.step,
         instrument.MEMORY_ERROR: MemoryError,
-        instrument.OUT_OF_MEMORY: lambda: limiter.out_of_memory(faults.error_line(sys.exception())),
+        instrument.OUT_OF_MEMORY: limiter.out_of_memory,
     }
     _redirect(link)
     # The collector leaves the parent's objects, and so their shared pages, alone; and starts each run level.
@@ -48,8 +48,8 @@ def work(channel: socket.socket, confine: Callable[[], None], allowed: list[str]
     try:
         limiter.start(job.limits)
         link.finish(_run(job, link, provided, allowed))
-    except MemoryError as error:
-        limiter.out_of_memory(faults.error_line(error))
+    except MemoryError:
+        limiter.out_of_memory()
 
 
 def _run(job: Job, link: Link, provided: dict[str, Any], allowed: list[str]) -> list[Buffer]:

@@ -37,12 +37,14 @@ def guard_memory(tree: ast.Module) -> None:
         return [ast.copy_location(ast.Try(body, [handler(body[0].lineno)], [], []), body[0])]
 
     for node in list(ast.walk(tree)):
-        if isinstance(node, ast.With | ast.AsyncWith):
-            node.body = guarded(node.body)
-        elif isinstance(node, ast.Try) and not node.finalbody:
+        if isinstance(node, ast.Try) and not node.finalbody:
             node.handlers.insert(0, handler(node.lineno))
-        elif isinstance(node, ast.Try | ast.TryStar):
+        elif isinstance(node, ast.Try | ast.TryStar | ast.With | ast.AsyncWith):
             node.body = guarded(node.body)
+        if isinstance(node, ast.Try | ast.TryStar) and node.finalbody:
+            for clause in node.handlers:
+                clause.body = guarded(clause.body)
+            node.orelse = node.orelse and guarded(node.orelse)
 
 
 def freeze_numpy_clock(tree: ast.Module, now: datetime, timezone: str) -> None:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from planloom.errors import PrimitiveError, ToolError, UsageError
 from planloom.sandbox import wire
 from planloom.sandbox.policy import FILENAME
+from planloom.sandbox.spinner import Spinner
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 from planloom.values import Table
 
@@ -22,6 +23,7 @@ FAILED_CALL = "_failed_call"
 
 _ERRORS = {"ToolError": ToolError, "PrimitiveError": PrimitiveError}
 _MAX_HELD_PIECES = 1024
+_EXCHANGE_FRAMES = 8
 
 
 def plan_line(frame: FrameType | None) -> int:
@@ -29,6 +31,12 @@ def plan_line(frame: FrameType | None) -> int:
     while frame and frame.f_code.co_filename != FILENAME:
         frame = frame.f_back
     return (frame and frame.f_lineno) or 0
+
+
+def _require_stack(frames: int) -> None:
+    """A RecursionError between a call and its result would hand that result to the next call, so it comes now."""
+    if frames:
+        _require_stack(frames - 1)
 
 
 class Link:
@@ -39,6 +47,9 @@ class Link:
         # Plans have no threads of their own, but a package that the setting `imports` admits may.
         self._lock = threading.RLock()
         self._calls = 0
+        self._spinner = Spinner(channel)
+        # CPU seconds spent watching for results, which are not the plan's, and the most that may be.
+        self.waited = self.may_wait = 0.0
         self.mid_frame = False
         self.output = Output(self)
 
@@ -67,16 +78,18 @@ class Link:
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
-            # Encoding goes deeper into the stack than the exchange does, so a RecursionError can't split one.
             pieces = wire.pack(Kind.CALL, [name, list(args), kwargs], plan_line(sys._getframe(2)))
         except UsageError as error:
             raise UsageError(f"In the arguments of {name}: {error}") from None
+        _require_stack(_EXCHANGE_FRAMES)
         with self._lock:
             self.output.flush()
             position = self._calls
             self._calls += 1
             self.send(pieces)
             del pieces
+            if self.waited < self.may_wait:
+                self.waited += self._spinner.watch()
             kind, result = self.receive()
         if kind == Kind.RESULT:
             return result
