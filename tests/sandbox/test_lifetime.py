@@ -134,8 +134,9 @@ def test_closing_ends_the_runs_in_progress_and_refuses_more(recorder, sandbox):
 def test_no_process_outlives_a_host_that_is_stopped(ending):
     with start_host("run('import os; tell(os.getppid()); sum(range(10**12))')") as host:
         parent = int(host.stdout.readline())
-        assert len(living(parent)) >= 2
+        before = living(parent)
         host.send_signal(ending)
+    assert len(before) >= 2
     assert eventually(lambda: not living(parent))
 
 
