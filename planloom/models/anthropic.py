@@ -3,6 +3,7 @@
 A request is a single turn with no sampling or thinking options, because current models refuse them.
 """
 
+import json
 import os
 import threading
 from pathlib import Path
@@ -34,9 +35,9 @@ class AnthropicModel:
         self._lock = threading.Lock()
 
     def complete(self, request: Request) -> Reply:
+        client, provider = self._connect()  # First, so that a missing key is reported without the slow import.
         import anthropic
 
-        client, provider = self._connect()
         try:
             message = self._create(client, request)
         except anthropic.APIStatusError as error:
@@ -46,6 +47,8 @@ class AnthropicModel:
                 raise ours from None  # The SDK's exception carries the request, and with it the key.
         except anthropic.APIConnectionError as error:
             raise provider.broken_connection(error.__cause__ or error) from None
+        except json.JSONDecodeError as error:
+            raise provider.broken_connection(error) from None
         except anthropic.CredentialsError as error:
             raise self._no_credentials(error) from None
         if not isinstance(getattr(message, "content", None), list):
@@ -116,10 +119,10 @@ class AnthropicModel:
             return self._connection
 
     def _new_client(self) -> Any:
-        import anthropic
-
         if not has_credentials():
             raise self._no_credentials()
+        import anthropic
+
         try:
             client = anthropic.Anthropic()
         except anthropic.AnthropicError as error:

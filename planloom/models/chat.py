@@ -74,7 +74,9 @@ class ChatModel:
         response = self._post(request)
         try:
             body = response.json()
-        except ValueError:
+        except ValueError as error:
+            if response.is_success and "json" in response.headers.get("content-type", ""):
+                raise self._provider.broken_connection(error) from None
             body = response.text
         if not response.is_success:
             return self._provider.refusal(response.status_code, response.headers, body)

@@ -22,6 +22,7 @@ HOW_TO_CONFIGURE = (
 )
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_CODE = re.compile(r"[A-Za-z]?[\d_.-]*")
 _WORD_BREAK = re.compile(r"_+|(?<=[a-z])(?=[A-Z])")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|\n+")
 # With several labels allowed: how near to the best a further label must be, and how like a sentence its own.
@@ -68,7 +69,7 @@ class LocalModel:
             return []
         labels = list(categories)
         meanings = self._meanings(
-            tuple((_in_words(label, categories[label]), *(examples or {}).get(label, ())) for label in labels)
+            tuple(_samples(label, categories[label], (examples or {}).get(label, [])) for label in labels)
         )
         # Row by row, because a product of matrices may round differently with the size of the batch.
         scores = [meanings @ vector for vector in self._load().encode(texts)]
@@ -109,6 +110,8 @@ def _locate(source: str | Path) -> str | Path:
     return Path(source).expanduser().resolve()
 
 
-def _in_words(label: str, description: str | None) -> str:
-    name = _WORD_BREAK.sub(" ", label)
-    return f"{name}: {description}" if description else name
+def _samples(label: str, description: str | None, examples: list[str]) -> tuple[str, ...]:
+    """The texts that say what a label means. A code such as "B" or "P2" would only add noise to the others."""
+    name = "" if _CODE.fullmatch(label) else _WORD_BREAK.sub(" ", label)
+    heading = ": ".join(filter(None, (name, description)))
+    return tuple(filter(None, (heading, *examples))) or (label,)

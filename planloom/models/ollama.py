@@ -6,9 +6,13 @@ Ollama answers 200 to a prompt that doesn't fit, after dropping all but a window
 import os
 import string
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from planloom.models.chat import ChatModel
 from planloom.models.seam import TOO_LONG, Reply, Request, estimate_tokens
+
+if TYPE_CHECKING:
+    import httpx2
 
 _PORT = 11434
 _DEFAULT_WINDOW = 4096
@@ -19,9 +23,9 @@ _SLACK = 4
 class OllamaModel(ChatModel):
     """A model of the Ollama server at OLLAMA_HOST."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, client: "httpx2.Client | None" = None) -> None:
         self._root = _root_url(os.environ.get("OLLAMA_HOST", "").strip().rstrip("/"))
-        super().__init__(name, base_url=f"{self._root}/v1", api_key="")
+        super().__init__(name, base_url=f"{self._root}/v1", api_key="", client=client)
         self._provider = replace(
             self._provider,
             model_id=f"ollama:{name}",
