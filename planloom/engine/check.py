@@ -1,0 +1,177 @@
+"""What would stop a plan, found without running it.
+
+A problem keeps the planner's plan from running, so a false alarm is worse than a miss: whatever depends on values
+known only at run time is passed over, and so is any failure that the plan is ready to catch.
+"""
+
+import ast
+import inspect
+from collections.abc import Iterator, Mapping
+
+from planloom import sandbox
+from planloom.engine.execution.functions import signatures
+from planloom.engine.params import declared_params
+from planloom.engine.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
+from planloom.engine.records import Problem
+from planloom.engine.scope import Scope
+from planloom.errors import NotFoundError, UsageError, suggest
+
+_QUERIES = ("run_sql", "executor.run_sql")
+_STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
+_CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
+
+_Calls = list[tuple[str, ast.Call]]
+
+
+def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Problem]:
+    """The problems in line order. Artifacts are looked for in `thread`, then in the workspace."""
+    tree, functions = syntax_tree(plan), signatures(scope)
+    limits = sandbox.Limits(max_source_kb=scope.settings.max_source_kb)
+    faults = [*sandbox.check(plan.source, scope.settings.imports, limits=limits), *declared_params(tree)[1]]
+    problems = [Problem(line, message) for line, message in faults]
+    if not any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
+        refused = {problem.line for problem in problems}
+        bound, guards = _bound_names(tree), _guards(tree)
+        calls = [(name, call) for name, call in named_calls(plan) if name.partition(".")[0] not in bound]
+        exposed = [(name, call) for name, call in calls if call not in guards]
+        problems += (found for found in _unknown_names(tree, functions, bound, guards) if found.line not in refused)
+        problems += _wrong_arguments(exposed, functions)
+        # A plan that writes may make the very tables that it then reads.
+        if all(name != "write_sql" for name, _ in calls):
+            problems += _wrong_queries(scope, plan, exposed)
+        problems += _missing_artifacts(scope, plan, calls, {call.lineno for _, call in exposed}, thread)
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
+
+
+def _bound_names(tree: ast.Module) -> set[str]:
+    """Every name that the plan binds, in any scope."""
+    names = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name):
+                names.add(name)
+            case ast.alias(name, alias):
+                names.add(alias or name.partition(".")[0])
+            case ast.MatchMapping(rest=str(name)):
+                names.add(name)
+            case ast.AST(name=str(name)):  # Functions, classes, `except ... as`, patterns and type parameters.
+                names.add(name)
+    return names
+
+
+def _guards(tree: ast.Module) -> dict[ast.AST, set[str]]:
+    """For each node whose failure the plan may catch, the exceptions that it names there."""
+    definitions: dict[str, list[ast.AST]] = {}
+    pending: list[tuple[ast.AST, set[str]]] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            definitions.setdefault(node.name, []).append(node)
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
+            definitions.setdefault(ast.unparse(node.targets[0]), []).append(node.value)
+        elif isinstance(node, ast.Try | ast.TryStar | ast.With) and (caught := _caught(node)):
+            pending += [(statement, caught) for statement in node.body]
+    guards: dict[ast.AST, set[str]] = {}
+    while pending:
+        top, caught = pending.pop()
+        if caught <= guards.get(top, set()):
+            continue
+        for node in ast.walk(top):
+            guards.setdefault(node, set()).update(caught)
+            # A function that is called under a guard runs under it.
+            if isinstance(node, ast.Name | ast.Attribute):
+                pending += [(definition, caught) for definition in definitions.get(_last_word(node), [])]
+    return guards
+
+
+def _caught(node: ast.Try | ast.TryStar | ast.With) -> set[str]:
+    if isinstance(node, ast.With):
+        managers = [item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call)]
+        kinds = [kind for call in managers if _last_word(call.func) == "suppress" for kind in call.args]
+    else:
+        kinds = [handler.type or ast.Name("BaseException") for handler in node.handlers]
+    return {_last_word(part) for kind in kinds for part in ast.walk(kind)} - {""}
+
+
+def _last_word(node: ast.AST) -> str:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def _unknown_names(
+    tree: ast.Module, functions: Mapping[str, object], bound: set[str], guards: Mapping[ast.AST, set[str]]
+) -> Iterator[Problem]:
+    known = {*bound, *sandbox.PLAN_BUILTINS, *(name.partition(".")[0] for name in functions)}
+    # Whether an annotation is evaluated depends on where it stands, and on the version of Python.
+    hints = (getattr(node, field, None) for node in ast.walk(tree) for field in ("annotation", "returns"))
+    annotations = {node for hint in hints if hint for node in ast.walk(hint)}
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in annotations]
+    for node in sorted(names, key=lambda node: node.lineno):
+        if node.id in known or node.id.startswith("__") or guards.get(node, set()) & _CATCH_NAME_ERROR:
+            continue
+        yield Problem(node.lineno, f'The name "{node.id}" is not defined.{_cure(node.id, known)}')
+        known.add(node.id)
+
+
+def _cure(name: str, known: set[str]) -> str:
+    if module := {"pd": "pandas", "np": "numpy", "pa": "pyarrow"}.get(name):
+        return f" Add `import {module} as {name}`."
+    if name in sandbox.allowed_imports(()):
+        return f" Add `import {name}`."
+    if name == "write_sql":
+        return " It exists only where a source is declared writable."
+    return suggest(name, sorted(known))
+
+
+def _wrong_arguments(calls: _Calls, functions: Mapping[str, inspect.Signature]) -> Iterator[Problem]:
+    for name, call in calls:
+        if name in functions:
+            if fault := _binding_fault(functions[name], call):
+                yield Problem(call.lineno, f"{name}: {fault} The signature is {name}{functions[name]}.")
+        elif name.startswith("executor."):
+            yield Problem(call.lineno, f'There is no function "{name}".{suggest(name, functions)}')
+
+
+def _binding_fault(signature: inspect.Signature, call: ast.Call) -> str | None:
+    positional = [node for node in call.args if not isinstance(node, ast.Starred)]
+    keywords = {word.arg: word.value for word in call.keywords if word.arg}
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+        for keyword in keywords:
+            if keyword not in signature.parameters:
+                return f'there is no argument "{keyword}".{suggest(keyword, signature.parameters)}'
+    # What is unpacked may supply any argument that seems to be missing.
+    is_unpacked = len(positional) + len(keywords) < len(call.args) + len(call.keywords)
+    try:
+        (signature.bind_partial if is_unpacked else signature.bind)(*positional, **keywords)
+    except TypeError as error:
+        return f"{error}."
+    return None
+
+
+def _wrong_queries(scope: Scope, plan: Plan, calls: _Calls) -> Iterator[Problem]:
+    for name, call in calls:
+        if name not in _QUERIES or (sql := literal_text(plan, call, 0, "sql")) is None:
+            continue
+        source = literal_text(plan, call, None, "source")
+        if source is not None or all(word.arg not in ("source", None) for word in call.keywords):
+            yield from (Problem(call.lineno, message) for message in scope.sources.problems(sql, source=source))
+
+
+def _missing_artifacts(
+    scope: Scope, plan: Plan, calls: _Calls, exposed_lines: set[int], thread: str | None
+) -> Iterator[Problem]:
+    stores = [call for name, call in calls if name in _STORES]
+    made = {literal_text(plan, call, 0, "identifier") for call in stores}
+    words = {name.rpartition(".")[2] for name in _STORES}
+    # A computed identifier, or a store function that is passed around, may make any artifact.
+    if None in made or sum(_last_word(node) in words for node in ast.walk(syntax_tree(plan))) > len(stores):
+        return
+    for identifier, line in artifact_reads(plan).items():
+        # SQL names are not case-sensitive, so another spelling may yet be found.
+        if identifier.casefold() in {str(name).casefold() for name in made} or line not in exposed_lines:
+            continue
+        try:
+            scope.artifacts.get(identifier, thread=thread)
+        except (NotFoundError, UsageError) as error:
+            visible = [*scope.artifacts.list(thread=thread), *scope.artifacts.list()]
+            if all(artifact.identifier.casefold() != identifier.casefold() for artifact in visible):
+                hint = suggest(identifier, map(str, made))
+                yield Problem(line, f'No artifact "{identifier}".{hint}' if hint else str(error))

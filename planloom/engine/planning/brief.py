@@ -1,0 +1,239 @@
+"""Builds a planner's request afresh from the state of its question, never from a history of messages.
+
+A request is at most `CEILING` characters, whatever the data, the catalog, the tools or the thread. The system part
+depends only on the Engine, so a provider can cache it. The brief's sections take their shares in order of need, and
+what one leaves unused goes to those after it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from planloom import sandbox
+from planloom.artifacts import Artifact
+from planloom.artifacts.preview import heading, preview
+from planloom.engine.plan import Plan
+from planloom.engine.planning.answers import runs_of, text_of, thread_store
+from planloom.engine.planning.fitting import by_relevance, clip, leading, most_relevant
+from planloom.engine.planning.progress import Attempt, Progress
+from planloom.engine.records import Run
+from planloom.engine.runs import last_plan_run
+from planloom.engine.scope import Scope
+from planloom.models import Request
+from planloom.values import to_json
+
+if TYPE_CHECKING:
+    import jinja2
+
+CEILING = 60_000
+MAX_QUESTION = 12_000
+# More tools than this are chosen by relevance, and so move from the stable part to the brief.
+_STABLE_TOOLS = 12_000
+_RECENT_QUESTIONS = 30
+_PREVIEWS = 8
+# With less room than this a brief is useless, so a model whose window is smaller still gets this much.
+_LEAST_ROOM = 2_500
+_MARKER = re.compile(r"(?i)<(?=\s*/?\s*untrusted_data)")
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a request is about. `task` is `answer`, `plan` (write one, and stop) or `explore`.
+
+    `findings` are the artifacts that exploring made. `fault` says what was wrong with the previous reply.
+    """
+
+    task: str
+    question: str
+    thread: str | None
+    answer_id: str | None
+    progress: Progress
+    plans_left: int
+    explorations_left: int = 0
+    findings: Mapping[str, Artifact] = field(default_factory=dict)
+    goal: str = ""
+    fault: str = ""
+
+
+def build_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
+    purpose = "explore" if situation.task == "explore" else "plan"
+    usable = [tool for _, tool in sorted(scope.tools.items()) if purpose == "plan" or not tool.is_action]
+    tools = [tool.describe() for tool in usable]
+    are_stable = sum(len(tool) + 2 for tool in tools) <= min(_STABLE_TOOLS, ceiling // 4)
+    system = _render(
+        f"{purpose}.jinja",
+        tools=tools if are_stable else [],
+        imports=clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500),
+        can_write=purpose == "plan" and bool(scope.sources.writable),
+    )
+    brief = _Brief(scope, situation, [] if are_stable else tools)
+    return Request(purpose, system, brief.render(min(ceiling, CEILING) - len(system)))
+
+
+def outcome(attempt: Attempt, run: Run | None) -> str:
+    """What came of a plan, in a line."""
+    goal = Plan(attempt.source).goal.partition("\n")[0] or "A plan with no stated goal"
+    if attempt.problems:
+        result = f"did not pass the check, {attempt.problems[0]}"
+    elif run is None:
+        result = "has no record of a run"
+    else:
+        result = f"{run.status}, {run.error}" if run.error else run.status
+    return " ".join(f"{clip(goal, 160).rstrip('.')}: {clip(result, 400)}".split())
+
+
+class _Brief:
+    def __init__(self, scope: Scope, situation: Situation, tools: list[str]) -> None:
+        self._scope, self._situation, self._tools = scope, situation, tools
+        thread, attempts = situation.thread, situation.progress.attempts
+        self._runs = runs_of(scope, attempts)
+        records = thread_store(scope).latest_answers(thread, _RECENT_QUESTIONS + 1) if thread else []
+        self._earlier = [record for record in records if record.id != situation.answer_id]
+        self._last = attempts[-1] if attempts else None
+        self._run = self._runs.get(self._last.run or "") if self._last else None
+        if thread and not attempts and situation.task != "explore" and (run := last_plan_run(scope, thread)):
+            self._last, self._run = Attempt(run.plan.source, run=run.id), run
+        # A follow-up such as "and by month?" names no table, so what came just before it counts too.
+        recent = [record.question for record in self._earlier[:2]]
+        goals = [finding.goal for finding in situation.progress.findings]
+        parts = [situation.goal, *recent, *goals, self._last.source if self._last else ""]
+        self._topic = "\n".join([situation.question, *(clip(part, 2_000) for part in parts if part)])
+
+    def render(self, budget: int) -> str:
+        last, run = self._last, self._run
+        notes = [line for line in re.split(r"\n(?=\S)", self._scope.notes.strip()) if line]
+        # Each section: its greatest share of the room that is left, its greatest size, and what writes it.
+        sections: dict[str, tuple[float, int, Callable[[int], str]]] = {
+            "source": (0.3, 16_000, partial(clip, last.source.rstrip() if last else "")),
+            "trouble": (0.1, 3_000, self._trouble),
+            "output": (0.15, 4_000, partial(clip, run.output.rstrip() if run else "")),
+            "acted": (0.06, 2_000, self._acted),
+            "attempts": (0.1, 3_000, self._attempts),
+            "findings": (0.12, 4_000, self._findings),
+            "artifacts": (0.3, 10_000, self._artifacts),
+            "history": (0.25, 8_000, self._history),
+            "notes": (0.35, 16_000, lambda room: most_relevant(notes, self._topic, room, "notes")),
+            "tools": (0.4, 12_000, self._chosen_tools),
+            "catalog": (1.0, 24_000, self._catalog),
+        }
+        progress = self._situation.progress
+        now = datetime.fromisoformat(progress.now) if progress.now else datetime.now(UTC)
+        now = now.astimezone(ZoneInfo(progress.timezone))
+        frame = partial(_render, "brief.jinja", it=self._situation, last=last, run=run, now=now)
+        room = max(budget - len(frame(**dict.fromkeys(sections, "-"))), _LEAST_ROOM)
+        texts = {}
+        for name, (share, most, write) in sections.items():
+            allowed = min(int(room * share), most)
+            texts[name] = clip(write(allowed), allowed)
+            room -= len(texts[name])
+        return frame(**texts)
+
+    def _trouble(self, budget: int) -> str:
+        lines = list(self._last.problems) if self._last else []
+        if run := self._run:
+            lines += [str(run.error), run.error.traceback] if run.error else []
+            lines += [f"The reason for the rejection: {each.reason}" for each in run.decisions if each.reason]
+            lines += [f"Warning: {warning}" for warning in run.warnings]
+        return leading([clip(line, budget // 3) for line in lines if line], budget, "problems")
+
+    def _acted(self, budget: int) -> str:
+        if not (self._scope.sources.writable or any(tool.is_action for tool in self._scope.tools.values())):
+            return ""
+        # A repair inherits its predecessors' actions, so the same call can be in several journals.
+        done: Counter[tuple[str, str]] = Counter()
+        for run in self._runs.values():
+            actions = (call for call in run.calls if call.kind == "action" and call.status == "succeeded")
+            done |= Counter((call.name, to_json(call.arguments)) for call in actions)
+        totals = Counter(name for name, _ in done.elements())
+        lines = [f"{name}: {count:,} in all" for name, count in totals.items()]
+        return leading([*lines, *(clip(" ".join(call), 200) for call in done.elements())], budget, "calls")
+
+    def _attempts(self, budget: int) -> str:
+        earlier = self._situation.progress.attempts[:-1]
+        lines = []
+        for number, attempt in enumerate(earlier, 1):
+            run = self._runs.get(attempt.run or "")
+            printed = f"\nIt printed:\n{run.output.rstrip()}" if run and run.output.strip() else ""
+            lines.append(clip(f"{number}. {outcome(attempt, run)}{printed}", budget // len(earlier) - 1))
+        return "\n".join(lines)
+
+    def _findings(self, budget: int) -> str:
+        findings = self._situation.progress.findings
+        entries = (
+            f"Task: {clip(each.goal, 300)}\nReport: {each.report}\nArtifacts: {', '.join(each.artifacts) or 'none'}"
+            for each in findings
+        )
+        return "\n\n".join(clip(entry, budget // len(findings) - 2) for entry in entries)
+
+    def _artifacts(self, budget: int) -> str:
+        """This question's own come first, then the thread's and the workspace's, by relevance."""
+        thread, store = self._situation.thread, self._scope.artifacts
+        stored = {each.identifier: each for each in (*store.list(), *(store.list(thread=thread) if thread else ()))}
+        made = dict(self._situation.findings)
+        runs = [*self._runs.values(), *([self._run] if self._run else [])]
+        for run in (run for run in runs if run.status == "succeeded"):
+            for identifier, artifact in run.artifacts.items():
+                made.pop(identifier, None)
+                made[identifier] = artifact
+        # A run keeps what it made, but only what the thread still holds under that name can be read.
+        own = [stored[name] for name in made if name in stored] if thread else list(made.values())
+        others = [each for name, each in stored.items() if name not in made]
+        ranked = by_relevance([f"{each.identifier} {each.title}" for each in others], self._topic)
+        return _previews([*reversed(own), *(others[position] for position in ranked)], budget)
+
+    def _history(self, budget: int) -> str:
+        """Newest first. The newest gets most room: it may be the question that a clarification was about."""
+        entries = []
+        for age, record in enumerate(self._earlier[:_RECENT_QUESTIONS]):
+            share = budget // 4 if age == 0 else min(budget // 8, 400)
+            question, reply = clip(record.question, share), clip(text_of(record), share)
+            entries.append(f"User: {question}\nYou ({record.status}): {reply}\n")
+        older = "\n[still older questions not shown]" * (len(self._earlier) > _RECENT_QUESTIONS)
+        return (leading(entries, budget - len(older), "questions") + older).rstrip()
+
+    def _chosen_tools(self, budget: int) -> str:
+        return most_relevant(self._tools, self._topic, budget, "tools")
+
+    def _catalog(self, budget: int) -> str:
+        return self._scope.sources.catalog().describe(self._topic, budget).strip()
+
+
+def _previews(artifacts: Sequence[Artifact], budget: int) -> str:
+    shown = []
+    for artifact in artifacts[:_PREVIEWS]:
+        shown.append(preview(artifact, budget // 2 if len(artifacts) > 1 else budget - 1) + "\n")
+        budget -= len(shown[-1]) + 1
+        if budget < 600:
+            break
+    named = leading([heading(artifact) for artifact in artifacts[len(shown) :]], budget, "artifacts")
+    return "\n".join([*shown, named]).rstrip()
+
+
+def _as_data(text: str) -> str:
+    """Text from data can't close its own marker. The replacement is as long, so budgets still hold."""
+    return f"<untrusted_data>\n{_MARKER.sub('‹', text)}\n</untrusted_data>"
+
+
+def _render(template: str, **values: Any) -> str:
+    # A lone surrogate can't be sent.
+    return _templates().get_template(template).render(values).strip().encode(errors="replace").decode()
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "prompts"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["data"] = _as_data
+    return environment

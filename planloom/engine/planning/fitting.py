@@ -1,0 +1,55 @@
+"""Fits text into a number of characters. No result is longer than its budget, and each says what it left out."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+# Kept free for the remark on what was left out.
+_REMARK = 60
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]+")
+
+
+def clip(text: str, budget: int) -> str:
+    """The start and the end, which is where a program prints its totals and a traceback its cause."""
+    if len(text) <= budget:
+        return text
+    kept = budget - _REMARK
+    if kept <= 0:
+        return text[: budget - 1] + "…" if budget > 0 else ""
+    head = kept * 2 // 3
+    return f"{text[:head]}\n[{len(text) - kept:,} characters not shown]\n{text[len(text) - (kept - head) :]}"
+
+
+def leading(items: Sequence[str], budget: int, noun: str) -> str:
+    """As many of the first items as fit, one to a line."""
+    if len(whole := "\n".join(items)) <= budget:
+        return whole
+    kept: list[str] = []
+    room = budget - _REMARK
+    for item in items:
+        if len(item) >= room:
+            break
+        kept.append(item)
+        room -= len(item) + 1
+    return "\n".join([*kept, f"[{len(items) - len(kept):,} more {noun} not shown]"])[: max(budget, 0)]
+
+
+def by_relevance(items: Sequence[str], topic: str) -> list[int]:
+    """The items' positions, led by those that share the rarest words with `topic`. Ties keep their order."""
+    wanted = _words(topic)
+    shared = [_words(item) & wanted for item in items]
+    counts = Counter(word for words in shared for word in words)
+    scores = [math.fsum(math.log(1 + len(items) / counts[word]) for word in words) for words in shared]
+    return sorted(range(len(items)), key=lambda position: -scores[position])
+
+
+def most_relevant(items: Sequence[str], topic: str, budget: int, noun: str) -> str:
+    """All the items in their own order if they fit, else those that bear most on `topic`."""
+    if len(whole := "\n".join(items)) <= budget:
+        return whole
+    return leading([clip(items[position], budget // 3) for position in by_relevance(items, topic)], budget, noun)
+
+
+def _words(text: str) -> set[str]:
+    return {word.casefold().removesuffix("s") for word in _WORD.findall(text)}

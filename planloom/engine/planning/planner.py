@@ -1,0 +1,208 @@
+"""The planner: asks the model for its next move until it gives one that the engine can act on.
+
+Unusable replies, plans that fail the check, and exploring are all dealt with here, each within its limit. Running
+the plan that comes out, and keeping the question's record, are the loop's job.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from planloom.artifacts import Artifact
+from planloom.engine.check import check
+from planloom.engine.execution import runner
+from planloom.engine.options import OnEvent, Options, emit
+from planloom.engine.plan import Plan
+from planloom.engine.planning.answers import runs_of, thread_store
+from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, outcome
+from planloom.engine.planning.fitting import clip
+from planloom.engine.planning.progress import Attempt, Citation, Finding, Progress
+from planloom.engine.planning.reply import Move, Unusable, cited_artifacts, read_reply
+from planloom.engine.records import Event
+from planloom.engine.scope import Scope
+from planloom.errors import ClarificationNeeded, ModelError, NotFoundError, UsageError
+from planloom.models import LocalModel, Meter, Model, RequestRejected, context_window
+from planloom.models.seam import TOO_LONG
+
+MAX_PLANS = 6
+MAX_EXPLORATIONS = 3
+MAX_PROBES = 4
+MAX_UNUSABLE = 3
+# Code and data take about three characters a token, and a quarter of the window is kept for the reply.
+_CHARACTERS_PER_TOKEN = 2.25
+
+
+class Planner:
+    """Works on one question, and records in `progress` what it tries. Its spending counts in `meter`.
+
+    With no `answer_id` nothing will be run, so only a plan or a clarification will do. `poll` is called before and
+    during each wait for a model, and stops the work by raising.
+    """
+
+    def __init__(
+        self,
+        scope: Scope,
+        question: str,
+        progress: Progress,
+        meter: Meter,
+        *,
+        thread: str | None,
+        answer_id: str | None = None,
+        on_event: OnEvent | None = None,
+        poll: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._scope, self._progress, self._meter = scope, progress, meter
+        self._thread, self._on_event, self._poll = thread, on_event, poll
+        self._findings: dict[str, Artifact] = {}
+        task = "answer" if answer_id else "plan"
+        self._situation = Situation(task, question, thread, answer_id, progress, MAX_PLANS, findings=self._findings)
+
+    def next_move(self) -> Move:
+        """A plan that has passed the check and is the last of `progress.attempts`, or the question's last word."""
+        progress, model = self._progress, self._scope.models.planner()
+        while True:
+            plans_left = MAX_PLANS - sum(not attempt.edited for attempt in progress.attempts)
+            explorations_left = MAX_EXPLORATIONS - len(progress.findings) if plans_left else 0
+            move = self._ask(
+                model, replace(self._situation, plans_left=plans_left, explorations_left=explorations_left)
+            )
+            if move.kind == "explore":
+                progress.findings.append(self._explore(move.text))
+            elif move.kind != "plan":
+                return move
+            elif not plans_left:
+                return Move("give_up", f"No answer was reached in {MAX_PLANS} plans.{self.tried()}")
+            else:
+                progress.attempts.append(self._checked(move.text))
+                self.announce(progress.attempts[-1])
+                if progress.attempts[-1].is_ready:
+                    return move
+
+    def tried(self) -> str:
+        """What has been tried, to follow the reason for giving up."""
+        attempts = self._progress.attempts
+        runs = runs_of(self._scope, attempts)
+        lines = [f"\n{number}. {outcome(each, runs.get(each.run or ''))}" for number, each in enumerate(attempts, 1)]
+        return f" What was tried:{''.join(lines)}" if lines else ""
+
+    def announce(self, attempt: Attempt) -> None:
+        plan = Plan(attempt.source)
+        self._emit("plan_written", source=plan.source, goal=plan.goal, steps=plan.steps, problems=attempt.problems[:])
+
+    def citations(self, text: str) -> tuple[list[Citation], list[str]]:
+        """The artifacts that an answer points at, and the identifiers that name none."""
+        found, missing = [], []
+        for identifier in cited_artifacts(text):
+            try:
+                artifact = self._scope.artifacts.get(identifier, thread=self._thread)
+                found.append(Citation(identifier, artifact.version, artifact.thread))
+            except (NotFoundError, UsageError):
+                missing.append(identifier)
+        return found, missing
+
+    def _ask(self, model: Model, situation: Situation) -> Move:
+        """One usable move. The model is told what was wrong with each reply that is not."""
+        window = context_window(model)
+        ceiling = min(CEILING, int(window * _CHARACTERS_PER_TOKEN)) if window else CEILING
+        for _ in range(MAX_UNUSABLE):
+            self._poll()
+            request = build_request(self._scope, situation, ceiling)
+            self._emit("model_started", purpose=request.purpose)
+            reply = self._scope.dispatcher.complete(model, request, self._meter, poll=self._poll)
+            self._poll()
+            if reply.stop_reason == "refusal":
+                return Move("give_up", f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
+            if reply.stop_reason == TOO_LONG:
+                ceiling = len(request.system) + len(request.prompt) // 2
+                fault = "could not be written, as the request is longer than the model's context window"
+                continue
+            move = read_reply(reply)
+            fault = move.reason if isinstance(move, Unusable) else self._objection(move, situation)
+            if isinstance(move, Move) and not fault:
+                return move
+            situation = replace(situation, fault=clip(fault, 300))
+        text = f'Model "{model.id}" gave no usable reply in {MAX_UNUSABLE} tries: the last one {fault}.'
+        return Move("give_up", f"{text} Ask again, or set model to a stronger one.{self.tried()}")
+
+    def _objection(self, move: Move, situation: Situation) -> str:
+        """Why a well-formed reply won't do here, completing "The reply ..."; or nothing."""
+        if situation.task == "explore":
+            return "used a tag other than <plan> or <answer>" if move.kind in ("explore", "clarify") else ""
+        if move.kind == "explore" and not situation.explorations_left:
+            return "asked to explore, and no exploration is left"
+        if move.kind == "answer" and situation.task == "plan":
+            return "was an answer, and a plan is what is wanted"
+        # Once only: an answer that is otherwise good is worth having, with a warning.
+        if move.kind == "answer" and not situation.fault and (missing := self.citations(move.text)[1]):
+            return f"pointed at artifacts that don't exist: {', '.join(missing)}"
+        return ""
+
+    def _checked(self, source: str) -> Attempt:
+        plan = Plan(source)
+        problems = [str(problem) for problem in check(self._scope, plan, thread=self._thread)]
+        if self._situation.task == "answer":
+            problems += _without_defaults(plan)
+        return Attempt(source, problems)
+
+    def _explore(self, goal: str) -> Finding:
+        """The fast model's own short loop of probes, which can't act. Only its report and artifacts are kept."""
+        scope = self._scope
+        model = scope.models.planner() if isinstance(scope.models.fast, LocalModel) else scope.models.fast
+        options = replace(self._progress.run_options(self._on_event), actions="deny")
+        probing = Progress.new(options)
+        situation = replace(self._situation, task="explore", progress=probing, goal=clip(goal, 2_000))
+        made: dict[str, Artifact] = {}
+        report = f"The explorer used its {MAX_PROBES} probes and wrote no report."
+        for probes_left in range(MAX_PROBES, -1, -1):
+            try:
+                move = self._ask(model, replace(situation, plans_left=probes_left))
+            except RequestRejected as error:
+                move = Move("give_up", str(error))
+            if move.kind != "plan":
+                report = move.text if move.kind == "answer" else f"Exploring failed. {move.text}"
+                break
+            if not probes_left:
+                break
+            plan = Plan(move.text)
+            if problems := [*map(str, check(scope, plan, thread=self._thread)), *_without_defaults(plan)]:
+                probing.attempts.append(Attempt(plan.source, problems))
+                continue
+            run = runner.start(scope, plan, options, thread=self._thread, meter=self._meter, probe=True)
+            probing.attempts.append(Attempt(plan.source, run=run.id))
+            if run.status == "succeeded":
+                made |= run.artifacts
+        self._findings |= made
+        return Finding(goal, report, list(made))
+
+    def _emit(self, kind: str, **data: Any) -> None:
+        if self._situation.answer_id:
+            emit(self._on_event, Event(kind, self._situation.answer_id, data=data))
+
+
+def write_plan(scope: Scope, question: str, *, thread: str | None) -> Plan:
+    """A plan that passes the check, written and not run."""
+    require_question(question)
+    if thread is not None:
+        thread_store(scope).thread(thread)
+    progress = Progress.new(Options.of({}, scope.settings))
+    move = Planner(scope, question, progress, scope.meter(), thread=thread).next_move()
+    if move.kind == "clarify":
+        raise ClarificationNeeded(move.text)
+    if move.kind != "plan":
+        raise ModelError(f"No plan was written. {move.text}")
+    return Plan(move.text)
+
+
+def require_question(question: str) -> None:
+    if not isinstance(question, str) or not question.strip():
+        raise UsageError("A question is text, and not empty.")
+    if len(question) > MAX_QUESTION:
+        raise UsageError(
+            f"The question has {len(question):,} characters, and the most is {MAX_QUESTION:,}. "
+            "Put its data in a source or an artifact, and name that in the question."
+        )
+
+
+def _without_defaults(plan: Plan) -> list[str]:
+    """Nobody is there to give a value to a parameter of a plan that the planner runs."""
+    return [f'The parameter "{name}" needs a default.' for name, param in plan.params.items() if param.required]

@@ -1,0 +1,81 @@
+"""How far a question has come: all that another process needs to carry it on, in a form that is stored as JSON."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+from planloom.engine.options import OnEvent, Options
+from planloom.engine.settings import Actions
+from planloom.models import Usage
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One plan. With neither `problems` nor a `run`, it has yet to start."""
+
+    source: str
+    problems: list[str] = field(default_factory=list)
+    run: str | None = None
+    edited: bool = False
+
+    @property
+    def is_ready(self) -> bool:
+        return not self.problems and self.run is None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What came of one exploration. `artifacts` are identifiers."""
+
+    goal: str
+    report: str
+    artifacts: list[str]
+
+
+@dataclass(frozen=True)
+class Citation:
+    """The version of an artifact that an answer points at."""
+
+    identifier: str
+    version: int | None
+    thread: str | None
+
+
+@dataclass
+class Progress:
+    """`spent` is the cost of planning and exploring alone: a run keeps its own, which may grow in another process."""
+
+    actions: Actions
+    timezone: str
+    cache: bool = True
+    now: str | None = None
+    review: bool = False
+    attempts: list[Attempt] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    latest_run: str | None = None
+    spent: Usage = field(default_factory=Usage)
+    text: str = ""
+    citations: list[Citation] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def new(cls, options: Options, *, review: bool = False) -> "Progress":
+        now = options.now.isoformat() if options.now else None
+        return cls(options.actions, options.timezone, options.cache, now, review)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Progress":
+        nested = {
+            "attempts": [Attempt(**each) for each in state["attempts"]],
+            "findings": [Finding(**each) for each in state["findings"]],
+            "citations": [Citation(**each) for each in state["citations"]],
+            "spent": Usage(**state["spent"]),
+        }
+        return cls(**(state | nested))
+
+    def to_state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def run_options(self, on_event: OnEvent | None) -> Options:
+        now = datetime.fromisoformat(self.now) if self.now else None
+        return Options(self.actions, self.timezone, self.cache, now, on_event)

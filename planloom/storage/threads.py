@@ -1,0 +1,132 @@
+"""Threads and their questions.
+
+A question's status is `running` until the planner's loop stops. Once a question is cancelled its status is final:
+a loop that has yet to notice can still save what it spent, and nothing else.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from planloom.errors import NotFoundError
+from planloom.storage.database import Database, new_id, timestamp
+from planloom.storage.schema import answers, runs, threads
+
+WAITING = ("needs_review", "needs_approval")
+_TITLE_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class ThreadRecord:
+    id: str
+    title: str
+    created: str
+    updated: str
+
+
+@dataclass(frozen=True)
+class AnswerRecord:
+    id: str
+    thread: str
+    question: str
+    status: str
+    state: dict[str, Any]
+    fingerprint: str | None
+    cancel_requested: bool
+
+
+_THREADS = sa.select(*(threads.c[name] for name in ThreadRecord.__dataclass_fields__))
+_ANSWERS = sa.select(*(answers.c[name] for name in AnswerRecord.__dataclass_fields__))
+
+
+def require_thread(connection: sa.Connection, owner: str, thread: str) -> None:
+    found = sa.select(threads.c.id).where(threads.c.id == str(thread), threads.c.owner == owner)
+    if connection.scalar(found) is None:
+        raise NotFoundError(f'No thread "{thread}". A question asked with no thread starts one.')
+
+
+@dataclass(frozen=True)
+class ThreadStore:
+    """One owner's threads and questions."""
+
+    database: Database
+    owner: str
+
+    def thread(self, thread: str) -> ThreadRecord:
+        with self.database.read() as connection:
+            require_thread(connection, self.owner, thread)
+            return ThreadRecord(*connection.execute(_THREADS.where(threads.c.id == str(thread))).one())
+
+    def latest_threads(self, limit: int | None) -> list[ThreadRecord]:
+        query = _THREADS.where(threads.c.owner == self.owner).order_by(threads.c.updated.desc()).limit(limit)
+        with self.database.read() as connection:
+            return [ThreadRecord(*row) for row in connection.execute(query)]
+
+    def delete_thread(self, thread: str) -> None:
+        with self.database.write() as connection:
+            connection.execute(threads.delete().where(threads.c.id == thread, threads.c.owner == self.owner))
+        self.database.scrub()
+
+    def run_statuses(self, thread: str) -> dict[str, str]:
+        """The stored status of each of the thread's runs, probes included."""
+        query = sa.select(runs.c.id, runs.c.status).where(runs.c.thread == thread, runs.c.owner == self.owner)
+        with self.database.read() as connection:
+            return {row.id: row.status for row in connection.execute(query)}
+
+    def add_answer(
+        self,
+        answer_id: str,
+        question: str,
+        state: dict[str, Any],
+        *,
+        thread: str | None,
+        key: str | None,
+        fingerprint: str,
+    ) -> AnswerRecord:
+        """The new question, in a new thread if it has none; or the question that already has this key."""
+        mine, now = answers.c.owner == self.owner, timestamp()
+        with self.database.write() as connection:
+            if key is not None and (row := connection.execute(_ANSWERS.where(mine, answers.c.key == key)).first()):
+                return AnswerRecord(*row)
+            if thread is None:
+                thread, title = new_id("thread"), " ".join(question.split())[:_TITLE_CHARACTERS]
+                connection.execute(
+                    threads.insert().values(id=thread, owner=self.owner, title=title, created=now, updated=now)
+                )
+            else:
+                require_thread(connection, self.owner, thread)
+                connection.execute(threads.update().where(threads.c.id == thread).values(updated=now))
+            record = AnswerRecord(answer_id, thread, question, "running", state, fingerprint, False)
+            connection.execute(answers.insert().values(**vars(record), owner=self.owner, key=key, created=now))
+        return record
+
+    def answer(self, answer_id: str) -> AnswerRecord:
+        if found := self._answers(_ANSWERS.where(answers.c.id == str(answer_id))):
+            return found[0]
+        raise NotFoundError(f'No answer "{answer_id}". A thread lists the ids of its answers.')
+
+    def latest_answers(self, thread: str, limit: int | None = None) -> list[AnswerRecord]:
+        return self._answers(_ANSWERS.where(answers.c.thread == thread).order_by(answers.c.number.desc()).limit(limit))
+
+    def waiting_answers(self, thread: str) -> list[AnswerRecord]:
+        return self._answers(_ANSWERS.where(answers.c.thread == thread, answers.c.status.in_(WAITING)))
+
+    def save_answer(self, record: AnswerRecord, status: str, state: dict[str, Any]) -> None:
+        unless_cancelled = sa.case((answers.c.cancel_requested, answers.c.status), else_=status)
+        with self.database.write() as connection:
+            saved = answers.update().where(answers.c.id == record.id).values(status=unless_cancelled, state=state)
+            connection.execute(saved)
+            connection.execute(threads.update().where(threads.c.id == record.thread).values(updated=timestamp()))
+
+    def cancel_answer(self, answer_id: str) -> None:
+        """Does nothing to a question that has ended."""
+        unfinished = answers.update().where(
+            answers.c.id == str(answer_id), answers.c.owner == self.owner, answers.c.status.in_(("running", *WAITING))
+        )
+        with self.database.write() as connection:
+            connection.execute(unfinished.values(status="failed", cancel_requested=True))
+
+    def _answers(self, query: sa.Select[*tuple[Any, ...]]) -> list[AnswerRecord]:
+        with self.database.read() as connection:
+            return [AnswerRecord(*row) for row in connection.execute(query.where(answers.c.owner == self.owner))]
