@@ -1,0 +1,65 @@
+"""Chooses the back end for a source. A new kind of source is a module here and a line in `_choose`."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from planloom.errors import UsageError, redact, suggest
+from planloom.tools.sources.backends import sqlite
+from planloom.tools.sources.backends.base import Backend, Database
+from planloom.tools.sources.backends.files import FileBackend, FolderBackend
+from planloom.tools.sources.backends.formats import FORMATS
+from planloom.tools.sources.backends.frame import FrameBackend
+from planloom.tools.sources.records import Source
+
+_SUPPORTED = f"A source is a SQLite database, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
+
+
+def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
+    """Checks what can be checked without reading any data."""
+    backend = _choose(name, source, cache_dir)
+    if source.writable and not isinstance(backend, Database):
+        raise UsageError(f'Source "{name}" is not a database, so it can\'t be writable. Leave out `writable`.')
+    if source.tables is not None and backend.is_table:
+        raise UsageError(f'Source "{name}" is one table, so there are none to choose. Leave out `tables`.')
+    return backend
+
+
+def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
+    if _is_frame(source.url):
+        return FrameBackend(name, source)
+    if not isinstance(source.url, str | os.PathLike) or source.url == "":
+        raise UsageError(f'Source "{name}" is {source.url!r:.60}, which is no path, URL or frame. {_SUPPORTED}')
+    location = os.fspath(source.url)
+    if url := re.fullmatch(r"sqlite(?:\+pysqlite)?:///(.+)", location):
+        return sqlite.SQLiteBackend(name, source, _existing(name, url[1]))
+    if url := re.match(r"[\w+.-]+://", location):
+        raise UsageError(f'Source "{name}" is a {url[0]} URL, which is not supported. {_SUPPORTED}')
+    path = _existing(name, location)
+    if path.is_dir():
+        return FolderBackend(name, source, path, cache_dir)
+    if path.suffix.lower() in FORMATS:
+        return FileBackend(name, source, path, cache_dir)
+    if sqlite.is_database(path):
+        return sqlite.SQLiteBackend(name, source, path)
+    raise UsageError(f'Source "{name}" is {path}, which is of no known format. {_SUPPORTED}')
+
+
+def _is_frame(value: object) -> bool:
+    # A library that was never imported has no instances.
+    classes = [
+        getattr(sys.modules.get(module), name, ()) for module, name in (("pandas", "DataFrame"), ("pyarrow", "Table"))
+    ]
+    return isinstance(value, tuple(classes))
+
+
+def _existing(name: str, location: str) -> Path:
+    try:
+        path = Path(location).expanduser().absolute()
+        if path.is_file() or path.is_dir():
+            return path
+        hint = suggest(path.name, [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else [])
+    except (OSError, RuntimeError) as error:
+        raise UsageError(redact(f'Source "{name}" can\'t be read: {error}. Check the path.')) from None
+    raise UsageError(redact(f'Source "{name}" is {path}, but there is no such file.{hint or " Check the path."}'))

@@ -1,0 +1,76 @@
+"""SQLite tables and foreign keys, for the catalog. A slow or endless view can't hold it up."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from itertools import count, groupby
+from typing import Any
+
+from planloom.tools.catalog import Relationship, TableInfo
+from planloom.tools.catalog.names import in_quotes
+from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profile
+from planloom.tools.sources.backends.sqlite.connection import STEPS
+from planloom.tools.sources.backends.sqlite.rows import batches
+from planloom.tools.sources.backends.sqlite.snapshot import Snapshot
+from planloom.tools.sources.naming import find
+
+# Counted in SQLite's instructions and not in seconds, so that the catalog is the same on every machine.
+_MAX_STEPS = 10_000_000
+
+
+def describe(snapshot: Snapshot, table: str, sql_name: str) -> TableInfo:
+    columns, name = snapshot.columns(table), in_quotes(table)
+    shortened = ", ".join(
+        f"CASE WHEN typeof({c}) IN ('text', 'blob') THEN substr({c}, 1, {MAX_TEXT + 1}) ELSE {c} END"
+        for c in (in_quotes(column.name) for column in columns)
+    )
+    sample = _if_cheap(snapshot, f"SELECT {shortened} FROM {name} LIMIT {SAMPLED_ROWS}")
+    rows: int | None = None
+    if sample is not None and len(sample) < SAMPLED_ROWS:
+        rows = len(sample)
+    elif counted := _if_cheap(snapshot, f"SELECT count(*) FROM {name}"):
+        rows = counted[0][0]
+    return TableInfo(
+        table,
+        sql_name,
+        tuple(profile(c.name, c.type, [row[i] for row in sample or ()]) for i, c in enumerate(columns)),
+        _primary_key(snapshot, table),
+        rows,
+        len(sample or ()),
+        table in snapshot.views,
+    )
+
+
+def foreign_keys(snapshot: Snapshot, sql_name: Callable[[str], str]) -> Iterator[Relationship]:
+    """Those whose two ends exist and are permitted: SQLite checks neither."""
+    for table in snapshot.tables:
+        if table in snapshot.views:
+            continue
+        with snapshot.reader() as connection:
+            rows = connection.execute(f"PRAGMA foreign_key_list({in_quotes(table)})").fetchall()
+        for _, group in groupby(rows, key=lambda row: row[0]):
+            _, _, targets, ours, theirs, *_ = zip(*group, strict=True)
+            if target := snapshot.spellings.get(targets[0].lower()):
+                known = [column.name for column in snapshot.columns(target)]
+                named = _primary_key(snapshot, target) if theirs[0] is None else theirs
+                keys = tuple(key for name in named if (key := find(name, known)))
+                if len(keys) == len(ours):
+                    yield Relationship(sql_name(table), ours, sql_name(target), keys, "declared")
+
+
+def _primary_key(snapshot: Snapshot, table: str) -> tuple[str, ...]:
+    keys = [column for column in snapshot.columns(table) if column.key_position]
+    return tuple(column.name for column in sorted(keys, key=lambda column: column.key_position))
+
+
+def _if_cheap(snapshot: Snapshot, sql: str) -> list[Any] | None:
+    steps = count(STEPS, STEPS)
+    with snapshot.reader() as connection:
+        connection.set_progress_handler(lambda: next(steps) > _MAX_STEPS, STEPS)
+        try:
+            return [row for rows, _ in batches(connection.execute(sql), []) for row in rows]
+        except sqlite3.OperationalError as error:
+            if str(error) != "interrupted":
+                raise
+            return None
+        finally:
+            connection.set_progress_handler(None, 0)

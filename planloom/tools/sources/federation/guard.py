@@ -1,0 +1,61 @@
+"""Refuses a DuckDB query that could do more than read. DuckDB's own parser and tokenizer are the judges."""
+
+import re
+import threading
+from functools import cache, lru_cache
+from itertools import pairwise
+
+import duckdb
+
+from planloom.errors import ToolError
+from planloom.tools.sources.statement import READ_ONLY
+
+# The others read files, run SQL given as text, show the session's settings or change them.
+_PURE_TABLE_FUNCTIONS = {
+    *("generate_series", "range", "repeat", "repeat_row", "unnest", "json_each", "json_tree"),
+    *("histogram", "histogram_values", "summary", "icu_calendar_names", "pg_timezone_names"),
+}
+_PIVOTS = {"select", "with", "from", "pivot", "pivot_wider", "("}
+_parsing = threading.Lock()
+
+
+@lru_cache(maxsize=256)
+def require_read_only(sql: str) -> None:
+    try:
+        with _parsing:
+            statements = _parser().extract_statements(sql)
+            impure = _impure_table_functions()
+    except duckdb.Error as error:
+        raise ToolError(f"The query is not valid in DuckDB. {str(error)[:1500]}") from None
+    if len(statements) != 1:
+        raise ToolError("Only one statement can run at a time. Make a call for each.")
+    words, kind = _words(sql), statements[0].type
+    # A PIVOT that finds its own columns is one statement made of several.
+    if kind != duckdb.StatementType.SELECT and not (kind.name == "MULTI" and words[0] in _PIVOTS):
+        raise ToolError(READ_ONLY)
+    # `WITH w AS (COPY ... TO ...) SELECT` counts as a SELECT, and writes its file even in a read-only transaction.
+    if "copy" in words and "to" in words[words.index("copy") :]:
+        raise ToolError(f'{READ_ONLY} If "copy" is a name here, put it in double quotes.')
+    for word, following in pairwise(words):
+        if following == "(" and word.strip('"') in impure:
+            raise ToolError(f"{word}() is not available: a query reads only declared sources and artifacts, by name.")
+
+
+def _words(sql: str) -> list[str]:
+    """How each token starts, in lower case. DuckDB gives positions in bytes."""
+    data, start = sql.encode(), re.compile(rb'"[^"]*"|[\w\x80-\xff]+|.', re.DOTALL)
+    starts = [start.match(data, at) for at, kind in duckdb.tokenize(sql) if kind != duckdb.token_type.comment]
+    return [match[0].decode(errors="replace").lower() for match in starts if match]
+
+
+@cache
+def _impure_table_functions() -> frozenset[str]:
+    rows = _parser().execute("SELECT function_name FROM duckdb_functions() WHERE function_type LIKE 'table%'")
+    return frozenset(name for (name,) in rows.fetchall()) - _PURE_TABLE_FUNCTIONS
+
+
+@cache
+def _parser() -> duckdb.DuckDBPyConnection:
+    # Merely parsing IMPORT DATABASE reads files, so this connection is locked too.
+    closed = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
+    return duckdb.connect(config={"threads": 1, **dict.fromkeys(closed, False)})

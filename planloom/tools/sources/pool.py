@@ -1,0 +1,48 @@
+"""Connections that are costly to open, each lent to one thread at a time."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Generic, Protocol, TypeVar
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+T = TypeVar("T", bound=Closable)
+
+
+class Pool(Generic[T]):
+    """Keeps the `size` most recently used. Once closed, it closes each one as it comes back."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._idle: list[tuple[Hashable, T]] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lend(self, key: Hashable, make: Callable[[], T]) -> Iterator[T]:
+        with self._lock:
+            matching = [position for position, (idle_key, _) in enumerate(self._idle) if idle_key == key]
+            item = self._idle.pop(matching[-1])[1] if matching else None
+        if item is None:
+            item = make()
+        try:
+            yield item
+        except BaseException:
+            item.close()  # It may be in the middle of anything.
+            raise
+        with self._lock:
+            self._idle.append((key, item))
+        self._trim()
+
+    def close(self) -> None:
+        self._size = 0
+        self._trim()
+
+    def _trim(self) -> None:
+        with self._lock:
+            surplus = [self._idle.pop(0) for _ in range(len(self._idle) - self._size)]
+        for _, item in surplus:
+            item.close()

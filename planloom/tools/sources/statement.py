@@ -1,0 +1,92 @@
+"""SQL as text: its tokens, and its `:name` marks. A value is never written into the text."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from planloom.errors import ToolError, suggest
+
+READ_ONLY = "run_sql only reads, with one SELECT statement. To change a writable source, use write_sql."
+
+_TOKEN = r"""
+    (?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
+  | (?P<string>'[^']*(?:''[^']*)*'{strings})
+  | (?P<quoted>"[^"]*(?:""[^"]*)*"{quoted})
+  | (?P<mark>(?<![\w:'"\])]):[^\W\d]\w*)
+  | (?P<word>\w[\w$]*)
+  | (?P<symbol>.)
+"""
+_STANDARD = _TOKEN.format(strings=r"|[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$", quoted="")
+_PATTERNS = {"sqlite": _TOKEN.format(strings="", quoted=r"|`[^`]*(?:``[^`]*)*`|\[[^\]]*\]")}
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+    @property
+    def name(self) -> str:
+        """The text with no quotes, in lower case."""
+        if self.kind not in ("quoted", "string"):
+            return self.text.lower()
+        return self.text[1:-1].replace(self.text[0] * 2, self.text[0]).lower()
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One statement, whose marks are `$name`, and exactly the values that they need."""
+
+    sql: str
+    params: Mapping[str, Any]
+
+
+@lru_cache(maxsize=256)
+def tokens(sql: str, dialect: str) -> tuple[Token, ...]:
+    """The tokens of `sql`, without spaces and comments."""
+    matches = re.finditer(_PATTERNS.get(dialect, _STANDARD), sql, re.VERBOSE | re.DOTALL)
+    return tuple(Token(str(m.lastgroup), m.group(), m.start()) for m in matches if m.lastgroup != "space")
+
+
+def replaced(sql: str, replacements: Mapping[Token, str]) -> str:
+    parts, position = [], 0
+    for token in sorted(replacements, key=lambda token: token.start):
+        parts += [sql[position : token.start], replacements[token]]
+        position = token.start + len(token.text)
+    return "".join(parts) + sql[position:]
+
+
+def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
+    """Pairs each mark with its value. A list after IN becomes a mark for each item."""
+    if not isinstance(sql, str) or not (found := tokens(sql, dialect)):
+        raise ToolError('The query must be SQL text, such as "SELECT * FROM orders", but it is empty or isn\'t text.')
+    if re.search("[\0\ud800-\udfff]", sql):
+        raise ToolError("The query holds a NUL or a broken character. Pass such text in `params`.")
+    params = {} if params is None else params
+    if not isinstance(params, Mapping):
+        raise ToolError('`params` is a dict, for marks such as :id. Write "... WHERE id = :id", {"id": 7}.')
+    texts = ["", "", *(token.text.upper() for token in found), ""]
+    replacements: dict[Token, str] = {}
+    values: dict[str, Any] = {}
+    for position, token in enumerate(found):
+        if token.text == "?":
+            raise ToolError('Marks have names here: write "... WHERE id = :id" with params={"id": 7}, not "?".')
+        if token.kind != "mark":
+            continue
+        name = token.text[1:]
+        if name not in params:
+            hint = suggest(name, map(str, params)) or f' Pass params={{"{name}": ...}}.'
+            raise ToolError(f"The query has the mark :{name}, but no value for it.{hint}")
+        value, (earlier, previous, _, following) = params[name], texts[position : position + 4]
+        enclosed = (earlier, previous, following) == ("IN", "(", ")")
+        if isinstance(value, list | tuple) and (enclosed or previous == "IN"):
+            items = {f"{name}__{number}": item for number, item in enumerate(value)}
+            marks = ", ".join(f"${key}" for key in items) or "SELECT NULL WHERE 1 = 0"
+            replacements[token] = marks if enclosed else f"({marks})"
+            values |= items
+        else:
+            replacements[token] = f"${name}"
+            values[name] = value
+    return Statement(replaced(sql, replacements), values)
