@@ -40,7 +40,10 @@ def test_texts_get_the_nearest_label_as_the_caller_spelt_it(model):
 def test_descriptions_or_examples_give_meaning_to_bare_codes(model):
     texts = ["The parcel is late", "My invoice is wrong"]
     assert classify(model, texts, {"A": "invoices and charges", "B": "parcel delivery"}) == ["B", "A"]
-    examples = {"A": ["The bill has a mistake"], "B": ["My package never came"]}
+    examples = {
+        "A": ["The bill has a mistake", "I was overcharged"],
+        "B": ["My package never came", "Delivery is slow"],
+    }
     assert classify(model, texts, {"A": None, "B": None}, examples) == ["B", "A"]
 
 
