@@ -1,4 +1,4 @@
-"""Gathers an Engine's tools, from a list or a file. Whatever is wrong with one is reported here, before any plan runs."""
+"""Gathers an Engine's tools, from a list or a file. What is wrong with one is reported before any plan runs."""
 
 import hashlib
 import keyword

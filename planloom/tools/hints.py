@@ -100,7 +100,8 @@ def validator(hint: Any, names: Names) -> pydantic.TypeAdapter[tuple[Any]]:
         if sys.version_info < (3, 12) and typing.is_typeddict(record):
             _admit(record, names)
     config = pydantic.ConfigDict(arbitrary_types_allowed=True)
-    adapter = pydantic.TypeAdapter[tuple[Any]](types.GenericAlias(tuple, (hint,)), config=config)
+    one_item: Any = types.GenericAlias(tuple, (hint,))
+    adapter = pydantic.TypeAdapter[tuple[Any]](one_item, config=config)
     adapter.rebuild(_types_namespace=names)
     return adapter
 

@@ -1,0 +1,51 @@
+"""The task of extraction. An answer always fits the caller's own schema, whatever the provider could enforce."""
+
+import functools
+import json
+from typing import Any
+
+from planloom.errors import PrimitiveError
+from planloom.primitives.relax import Relaxed, relax
+from planloom.primitives.replies import read_json
+from planloom.primitives.schema import Schema, explain
+from planloom.primitives.task import BadReply, Failure, Task, render
+from planloom.values import to_json
+
+
+def extraction(json_schema: Any, instructions: str) -> Task:
+    try:
+        return _task(to_json(json_schema), instructions)
+    except RecursionError:
+        raise PrimitiveError("json_schema is not valid: it is nested too deeply.") from None
+
+
+# A plan that extracts row by row sends the same schema every time, and checking one takes milliseconds.
+@functools.lru_cache(maxsize=64)
+def _task(schema_text: str, instructions: str) -> Task:
+    written = json.loads(schema_text)
+    schema = Schema(written)
+    relaxed = relax(schema)
+    system = render("extract", instructions=instructions, schema=written, wrapper=relaxed.wrapper, packs=relaxed.packs)
+    return Task("extract", system, relaxed.schema, functools.partial(_parse, schema, relaxed), reply_tokens=50)
+
+
+def _parse(schema: Schema, relaxed: Relaxed, text: str) -> Any:
+    try:
+        value = relaxed.restore(read_json(text))
+        errors = schema.errors(value)
+    except RecursionError:
+        return Failure("the value can't be validated: it, or the schema's references, go too deep")
+    if not errors:
+        return value
+    # Asking again for what the model says is absent would press it to make something up.
+    if lacking := dict.fromkeys(error.json_path for error in errors if _is_absence(error, relaxed)):
+        names = ", ".join(path.removeprefix("$.") if path != "$" else "the value" for path in list(lacking)[:5])
+        return Failure(f"the input lacks {names}, which the schema requires")
+    missing = any(error.validator == "required" for error in errors)
+    raise BadReply(explain(errors) + (" (null stands for what the input lacks)" if missing else ""))
+
+
+def _is_absence(error: Any, relaxed: Relaxed) -> bool:
+    if error.instance is not None:
+        return False
+    return isinstance(error.path[-1], str) if error.path else relaxed.wrapper is not None

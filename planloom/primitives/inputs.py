@@ -1,0 +1,34 @@
+"""A plan's values as the text that a model reads."""
+
+import contextlib
+from typing import Any
+
+from planloom.errors import PrimitiveError
+from planloom.values import jsonable, to_json
+
+
+def text_of(value: Any) -> str:
+    """Text as it is, and anything else as JSON. It is empty for a value with nothing in it."""
+    if isinstance(value, bytes):
+        with contextlib.suppress(UnicodeDecodeError):
+            value = value.decode()
+    try:
+        value = jsonable(value)
+        if isinstance(value, str):
+            return value if value.strip() else ""
+        if value is None or value in ([], {}):
+            return ""
+        if isinstance(value, list):
+            # An item a line, so that a long list is split between items.
+            return "[" + ",\n".join(map(to_json, value)) + "]"
+        return to_json(value)
+    except (ValueError, RecursionError) as error:
+        raise PrimitiveError(f"An input can't be written as text for the model: {error}") from error
+
+
+def quoted(value: Any, limit: int = 80) -> str:
+    """The start of a value, for a message."""
+    if isinstance(value, str):
+        return to_json(value if len(value) <= limit else f"{value[:limit]}...")
+    text = to_json(value)
+    return text if len(text) <= limit else f"{text[:limit]}..."

@@ -1,0 +1,96 @@
+"""What a primitive asks of a model, the same for every row: a prompt prefix, a schema, and a reading of replies."""
+
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from planloom.models import Reply, Request
+from planloom.models.seam import TOO_LONG, estimate_tokens
+from planloom.values import to_json
+
+if TYPE_CHECKING:
+    import jinja2
+
+# Raise this when a change to the reading of replies makes kept answers wrong. A changed prompt needs no raise.
+_VERSION = 1
+_TAG = re.compile(r"<[\s/]*input", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a row has no answer."""
+
+    reason: str
+
+
+OVERLONG = Failure("it is too long for the model's window (shorten it, split it or summarize it first)")
+
+
+class BadReply(Exception):
+    """What is wrong with a reply that asking again may put right."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """`parse` gives an answer or a Failure, or raises BadReply. `reply_tokens` is a guess, for estimates of cost."""
+
+    purpose: str
+    system: str
+    schema: dict[str, Any] | None
+    parse: Callable[[str], Any]
+    reply_tokens: int
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Covers every argument, because each of them is in the prefix."""
+        return _sha256(json.dumps([_VERSION, self.purpose, self.system, self.schema, self.request("").prompt]))
+
+    @functools.cached_property
+    def prefix_tokens(self) -> int:
+        return estimate_tokens(self.system)
+
+    def key(self, model_id: str, text: str) -> str:
+        return _sha256(f"{self.digest}{len(model_id)}:{model_id}{text}")
+
+    def request(self, text: str, fault: str | None = None) -> Request:
+        # Escaping would alter the text. It can't close a tag that is named after its own digest.
+        tag = f"input-{_sha256(text)[:16]}" if _TAG.search(text) else "input"
+        fault = fault and fault.replace("<", "&lt;")
+        return Request(self.purpose, self.system, render("row", tag=tag, text=text, fault=fault), self.schema)
+
+    def read(self, reply: Reply) -> Any:
+        if reply.stop_reason == TOO_LONG:
+            return OVERLONG
+        if reply.stop_reason == "refusal":
+            return Failure("the model refused to answer")
+        if reply.stop_reason != "end_turn":
+            raise BadReply(f"the reply was cut off ({reply.stop_reason})")
+        if not reply.text.strip():
+            raise BadReply("the reply was empty")
+        return self.parse(reply.text.strip())
+
+
+def render(template: str, **variables: Any) -> str:
+    text = _templates().get_template(f"{template}.jinja").render(variables).strip()
+    # A lone surrogate can't be sent, but its escape can.
+    return text.encode(errors="backslashreplace").decode()
+
+
+@functools.cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    loader = jinja2.PackageLoader("planloom.primitives", "prompts")
+    environment = jinja2.Environment(
+        loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, auto_reload=False
+    )
+    environment.filters["json"] = to_json
+    return environment
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
