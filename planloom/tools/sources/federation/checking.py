@@ -48,6 +48,8 @@ def _unknown_columns(query: Query, tables: Mapping[str, Sequence[str]]) -> Itera
     ):
         return
     columns = {column.lower() for names in tables.values() for column in names}
+    columns |= {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
+    columns |= {name.name.lower() for alias in tree.find_all(exp.TableAlias) for name in alias.columns}
     defined = {name.name.lower() for name in tree.find_all(exp.Identifier) if not isinstance(name.parent, exp.Column)}
     for column in tree.find_all(exp.Column):
         parts = [part.name.lower() for part in column.parts]
