@@ -5,6 +5,7 @@ bytes from a worker or a bundle can't run code, and bad ones are a `UsageError`.
 """
 
 import dataclasses
+import hashlib
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
@@ -89,13 +90,23 @@ def decode(data: bytes | memoryview, get: Callable[[bytes], Any] = from_inline) 
 
 def plain(value: Any) -> Any:
     """`value` as it would arrive on the other side of the wall."""
+    return snapshot(value, Table.open)
+
+
+def snapshot(value: Any, each_table: Callable[[Table], Any]) -> Any:
+    """A copy of `value` in the value types, with what `each_table` gives in place of each table."""
     tables: list[Table] = []
 
     def put(table: Table) -> bytes:
         tables.append(table)
         return b"%d" % (len(tables) - 1)
 
-    return decode(encode(value, put), lambda index: tables[int(index)].open())
+    return decode(encode(value, put), lambda index: each_table(tables[int(index)]))
+
+
+def fingerprint(value: Any) -> str:
+    """A short digest of `value`, in which a table counts by its own digest."""
+    return hashlib.sha256(encode(value, lambda table: f"{table.shape} {table.digest}".encode())).hexdigest()[:32]
 
 
 def simplify(item: Any) -> Any:

@@ -277,3 +277,30 @@ def _valid_text(text: str) -> str:
 
 def _no_table(_: object) -> Any:
     raise UsageError("A table's cell can't hold another table.")
+
+
+def column_types(table: pa.Table) -> dict[str, str]:
+    """Each column's type in the words of Python, which is how plans meet it."""
+    types = {}
+    for field, data in zip(table.schema, table.columns, strict=True):
+        first = cells_of(field, data.drop_null().slice(0, 1)) if is_boxed(field) else None
+        types[field.name] = type(first[0]).__name__ if first else _python_type(field.type)
+    return types
+
+
+def _python_type(kind: pa.DataType) -> str:
+    test = pa.types
+    if test.is_timestamp(kind):
+        return f"datetime[{kind.tz}]" if kind.tz else "datetime"
+    if test.is_list(kind):
+        return f"list[{_python_type(kind.value_type)}]"
+    names = [
+        (test.is_large_string, "str"),
+        (test.is_large_binary, "bytes"),
+        (test.is_decimal, "Decimal"),
+        (test.is_time, "time"),
+        (test.is_duration, "timedelta"),
+        (test.is_struct, "dict"),
+    ]
+    simple = next((python.__name__ for python, arrow in _SIMPLE.items() if arrow == kind), "None")
+    return next((name for matches, name in names if matches(kind)), simple)

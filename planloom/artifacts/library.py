@@ -1,0 +1,90 @@
+"""One owner's published artifacts. A name resolves to the thread's, then the workspace's, never another thread's."""
+
+from __future__ import annotations
+
+import builtins
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from planloom.artifacts.artifact import Artifact, draft_of, stored
+from planloom.artifacts.draft import Draft, checked_identifier
+from planloom.errors import NotFoundError, UsageError, suggest
+from planloom.storage import Store, artifacts
+from planloom.storage.artifacts import WORKSPACE, ArtifactRow
+from planloom.storage.threads import require_thread
+
+
+class Artifacts:
+    def __init__(self, store: Store, owner: str) -> None:
+        self._store = store
+        self._owner = owner
+
+    def put(self, identifier: str, data: Any, *, title: str | None = None, thread: str | None = None) -> Artifact:
+        """Stores a new version: rows, a DataFrame, an Arrow table, text, or another `Artifact` to keep."""
+        run_id = None
+        if isinstance(data, Artifact):
+            draft = draft_of(data)
+            draft = replace(draft, identifier=identifier, details={**draft.details, "copy_of": data._id})
+            run_id = data.run_id
+        else:
+            draft = (Draft.text if isinstance(data, str) else Draft.table)(identifier, identifier, data)
+        draft = draft if title is None else replace(draft, title=title)
+        with self._store.writing() as holder:
+            row = draft.write(self._store.blobs, holder, self._owner, thread or WORKSPACE, run_id)
+            with self._store.database.write() as connection:
+                self._check(connection, thread)
+                return stored(artifacts.publish(self._store, connection, row), self._store.blobs)
+
+    def get(self, identifier: str, *, version: int | None = None, thread: str | None = None) -> Artifact:
+        """The latest version, or the one asked for."""
+        with self._store.database.read() as connection:
+            self._check(connection, thread)
+            return stored(resolve(connection, self._owner, identifier, version, thread), self._store.blobs)
+
+    def list(self, *, thread: str | None = None) -> builtins.list[Artifact]:
+        """The latest version of each of the workspace's artifacts, or of a thread's. The newest comes first."""
+        with self._store.database.read() as connection:
+            self._check(connection, thread)
+            rows = artifacts.current(connection, self._owner, thread or WORKSPACE)
+        return [stored(row, self._store.blobs) for row in rows]
+
+    def delete(self, identifier: str, *, version: int | None = None, thread: str | None = None) -> None:
+        """Deletes every version, or one. The data is erased unless another artifact or a run's journal needs it."""
+        with self._store.database.write() as connection:
+            self._check(connection, thread)
+            found = resolve(connection, self._owner, identifier, version, thread)
+            if found.thread != (thread or WORKSPACE):
+                raise NotFoundError(f'The artifact "{identifier}" is the workspace\'s. Delete it with no thread.')
+            rows = artifacts.find(connection, self._owner, thread=found.thread, identifier=identifier, version=version)
+            blobs = artifacts.remove(self._store, connection, rows)
+        self._store.blobs.erase(blobs)
+        self._store.database.scrub()
+
+    def _check(self, connection: sa.Connection, thread: str | None) -> None:
+        if thread is not None:
+            require_thread(connection, self._owner, thread)
+
+
+def resolve(
+    connection: sa.Connection, owner: str, identifier: str, version: int | None, thread: str | None
+) -> ArtifactRow:
+    checked_identifier(identifier)
+    if version is not None and (type(version) is not int or not 0 <= version < 2**31):
+        raise UsageError(f"A version is a whole number from 1 up, not {version!r}.")
+    places = [thread, WORKSPACE] if thread else [WORKSPACE]
+    for place in places:
+        for latest in artifacts.find(connection, owner, thread=place, identifier=identifier, limit=1):
+            for row in artifacts.find(connection, owner, thread=place, identifier=identifier, version=version, limit=1):
+                return row
+            raise NotFoundError(
+                f'The artifact "{identifier}" has no version {version}. The latest is {latest.version}.'
+            )
+    for elsewhere in artifacts.find(connection, owner, identifier=identifier, limit=1):
+        raise NotFoundError(
+            f'No artifact "{identifier}" here: it belongs to the thread {elsewhere.thread}. To use it anywhere, '
+            f"keep it for the workspace: planloom artifacts keep {identifier} --thread {elsewhere.thread}"
+        )
+    names = [row.identifier for place in places for row in artifacts.current(connection, owner, place)]
+    raise NotFoundError(f'No artifact "{identifier}".{suggest(identifier, names)}')

@@ -1,0 +1,1 @@
+"""The Engine, and the two halves of its work: planning and execution."""

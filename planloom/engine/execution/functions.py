@@ -1,0 +1,201 @@
+"""The functions that every plan has. Each takes its `Use` first, and then what the plan passed."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from types import UnionType
+from typing import Any, TypeVar
+
+from planloom.artifacts import Draft
+from planloom.engine.execution.use import Use
+from planloom.engine.scope import Scope
+from planloom.errors import UsageError
+from planloom.values import Table, jsonable, snapshot
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    kind: str
+    body: Callable[..., Any]
+    # A store changes nothing outside its run, so it is made again on every pass rather than recalled.
+    is_store: bool
+    is_offered: Callable[[Scope], object]
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.Signature(list(inspect.signature(self.body).parameters.values())[1:])
+
+    def bind(self, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments by name, with defaults applied. One whose default is `...` may be absent."""
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise UsageError(self._complaint(str(error))) from None
+        bound.apply_defaults()
+        arguments = {name: value for name, value in bound.arguments.items() if value is not ...}
+        for name, value in arguments.items():
+            wanted = self.signature.parameters[name].annotation
+            if wanted is not Any and isinstance(wanted, type | UnionType) and not isinstance(value, wanted):
+                fault = f'"{name}" must be {getattr(wanted, "__name__", wanted)}, not {type(value).__name__}'
+                raise UsageError(self._complaint(fault))
+        return arguments
+
+    def _complaint(self, fault: str) -> str:
+        bare = [each.replace(annotation=each.empty) for each in self.signature.parameters.values()]
+        signature = str(inspect.Signature(bare)).replace("Ellipsis", "...")
+        return f"Bad call of {self.name}: {fault}. The signature is {self.name}{signature}."
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def signatures(scope: Scope) -> dict[str, inspect.Signature]:
+    """Of everything that a plan may call in the host."""
+    offered = {name: function.signature for name, function in FUNCTIONS.items() if function.is_offered(scope)}
+    return offered | {name: tool.signature for name, tool in scope.tools.items()}
+
+
+def _provide(
+    kind: str, *, prefix: str = "", is_store: bool = False, when: Callable[[Scope], object] = lambda scope: True
+) -> Callable[[Body], Body]:
+    def register(body: Body) -> Body:
+        name = prefix + body.__name__.removeprefix("_")
+        FUNCTIONS[name] = Function(name, kind, body, is_store, when)
+        return body
+
+    return register
+
+
+@_provide("sql")
+def run_sql(use: Use, sql: str, params: Any = None, *, source: str | None = None, frame: bool = False) -> Table:
+    result = use.scope.sources.query(sql, params, source=source, context=use.query_context())
+    use.warnings += result.warnings
+    use.reads += [{"table": table} for table in result.tables]
+    return use.delivered(Table(result.table, "frame" if frame else "rows"))
+
+
+@_provide("action", when=lambda scope: scope.sources.writable)
+def write_sql(use: Use, sql: str, params: Any = None, *, source: str) -> int:
+    return use.scope.sources.write(sql, params, source=source, context=use.query_context())
+
+
+@_provide("artifact", is_store=True)
+def store_table_artifact(use: Use, identifier: str, title: str, artifact_type: Any = ..., data: Any = ...) -> None:
+    if data is ...:
+        artifact_type, data = ..., artifact_type
+    if data is ... or artifact_type not in (..., "table"):
+        raise UsageError("Bad call of store_table_artifact. Write store_table_artifact(identifier, title, data).")
+    use.store(Draft.table(identifier, title, data))
+
+
+@_provide("artifact", is_store=True)
+def store_text_artifact(use: Use, identifier: str, title: str, text: str) -> None:
+    use.store(Draft.text(identifier, title, text))
+
+
+@_provide("artifact")
+def get_table_artifact(use: Use, identifier: str, *, version: int | None = None, frame: bool = False) -> Table:
+    return use.table(identifier, version).shaped("frame" if frame else "rows")
+
+
+@_provide("artifact")
+def get_text_artifact(use: Use, identifier: str, *, version: int | None = None) -> str:
+    text = use.load(identifier, version)
+    if isinstance(text, Table):
+        raise UsageError(f'The artifact "{identifier}" is a table, not text. Read it with get_table_artifact.')
+    return text
+
+
+@_provide("primitive")
+def primitives_classify(
+    use: Use,
+    instructions: str,
+    inputs_to_classify: Any,
+    categories: Any,
+    allow_multiple: bool = False,
+    *,
+    examples: Any = None,
+    on_error: str = "raise",
+) -> Any:
+    inputs, context = _as_rows(inputs_to_classify), use.primitive_context()
+    labels = use.primitives.classify(
+        context, instructions, inputs, categories, allow_multiple, examples=examples, on_error=on_error
+    )
+    if use.scope.models.fell_back:
+        use.warnings.append(
+            "No language model is configured, so the embedded local model classified. It matches an input to the "
+            "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."
+        )
+    return labels
+
+
+@_provide("primitive")
+def primitives_extract(
+    use: Use, json_schema: Any, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
+) -> Any:
+    return use.primitives.extract(
+        use.primitive_context(), json_schema, instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
+    )
+
+
+@_provide("primitive")
+def primitives_summarize(
+    use: Use, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
+) -> Any:
+    return use.primitives.summarize(
+        use.primitive_context(), instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
+    )
+
+
+def _as_rows(value: Any) -> Any:
+    return value if value is ... else snapshot(value, lambda table: table.shaped("rows").open())
+
+
+# PromptQL's spelling of the same. Its programs expect JSON values.
+
+
+@_provide("sql", prefix="executor.")
+def _run_sql(use: Use, sql: str) -> Any:
+    return jsonable(run_sql(use, sql))
+
+
+@_provide("artifact", prefix="executor.")
+def _get_artifact(use: Use, identifier: str) -> Any:
+    return jsonable(use.load(identifier, None))
+
+
+@_provide("artifact", prefix="executor.", is_store=True)
+def _store_artifact(use: Use, identifier: str, title: str, artifact_type: str, data: Any) -> None:
+    if artifact_type not in ("table", "text"):
+        raise UsageError(f'artifact_type is "table" or "text", not "{artifact_type}".')
+    use.store((Draft.table if artifact_type == "table" else Draft.text)(identifier, title, data))
+
+
+@_provide("primitive", prefix="executor.")
+def _classify(
+    use: Use,
+    instructions: str,
+    inputs_to_classify: Any = ...,
+    categories: Any = None,
+    allow_multiple: bool = False,
+    *,
+    inputs: Any = ...,
+) -> Any:
+    if (inputs is ...) == (inputs_to_classify is ...):
+        raise UsageError("executor.classify takes either inputs or inputs_to_classify.")
+    given = inputs_to_classify if inputs is ... else inputs
+    return primitives_classify(use, instructions, given, categories, allow_multiple)
+
+
+@_provide("primitive", prefix="executor.")
+def _summarize(use: Use, instructions: str, inputs: Any) -> Any:
+    return primitives_summarize(use, instructions, inputs=inputs)
+
+
+@_provide("primitive", prefix="executor.")
+def _extract(use: Use, json_schema: Any, instructions: str, inputs: Any) -> Any:
+    return primitives_extract(use, json_schema, instructions, inputs=inputs)

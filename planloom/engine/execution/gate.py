@@ -1,0 +1,98 @@
+"""The one gate. Whatever a plan does to the world arrives here as a call.
+
+The gate says which call it is, and answers from the journal when it can. What happens to any other call is its
+policy's decision: a live run makes it, a rehearsal stands in for it, and a replay reports it as a difference.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.world import World
+from planloom.sandbox import Call, Failure
+from planloom.storage.runs import Entry, Slot
+from planloom.tools import Bound
+from planloom.values import fingerprint
+
+
+class Stop(Exception):
+    """Ends the worker's pass. It never enters the sandbox, so a plan can't catch it."""
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A call, identified. `bound` is filled in when it is first validated."""
+
+    call: Call
+    kind: str
+    position: int
+    spelling: str
+    slot: Slot
+    bound: Bound | Failure | None = None
+
+    def validated(self, world: World) -> Bound | Failure:
+        if self.bound is None:
+            self.bound = world.bind(self.call)
+        return self.bound
+
+    def entry(self, status: str, arguments: bytes, **outcome: Any) -> Entry:
+        call, place = self.call, (*self.slot, self.position, self.spelling)
+        return Entry(*place, call.name, self.kind, status, call.step, call.line, arguments, **outcome)
+
+
+class Policy(Protocol):
+    def recall(self, attempt: Attempt, entry: Entry) -> None:
+        """The journal is about to answer with this entry."""
+
+    def answer(self, attempt: Attempt) -> Any:
+        """The value, or the `Failure`, of a call that the journal can't answer."""
+
+    def step(self, index: int) -> None:
+        """The plan has reached this step."""
+
+    def output(self, text: str) -> None:
+        """The plan has printed this."""
+
+    def poll(self) -> None:
+        """Called several times a second. It may raise to end the pass."""
+
+
+class Gate:
+    """The sandbox's `Host` for one pass of a worker through a plan."""
+
+    def __init__(self, journal: Journal, world: World, policy: Policy) -> None:
+        self._journal, self._world, self._policy = journal, world, policy
+        self._occurrences: Counter[str] = Counter()
+        self._position = 0
+        self.step, self.output, self.poll = policy.step, policy.output, policy.poll
+
+    def call(self, call: Call) -> Any:
+        attempt = self._identify(call)
+        entry = self._journal.get(attempt.slot)
+        if entry is None or not entry.is_settled:
+            return self._policy.answer(attempt)
+        self._policy.recall(attempt, entry)
+        self._world.restore(call, entry)
+        return self._journal.result(entry)
+
+    def _identify(self, call: Call) -> Attempt:
+        kind = self._world.kinds[call.name]
+        key = spelling = fingerprint([call.name, call.args, call.kwargs])
+        bound = None
+        if kind == "action":
+            # However it is written, an action is known by its name and its arguments with defaults applied.
+            if known := self._journal.action_key(spelling):
+                key = known
+            elif isinstance(bound := self._world.bind(call), Bound):
+                key = fingerprint([call.name, _in_key_order(bound.arguments)])
+        attempt = Attempt(call, kind, self._position, spelling, (key, self._occurrences[key]), bound)
+        self._occurrences[key] += 1
+        self._position += 1
+        return attempt
+
+
+def _in_key_order(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _in_key_order(value[key]) for key in sorted(value, key=repr)}
+    return [_in_key_order(item) for item in value] if type(value) is list else value

@@ -1,0 +1,47 @@
+"""A run's calls with their results, keyed by content and occurrence rather than by position."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from planloom.sandbox import Failure
+from planloom.storage.packing import BlobReader, unpack
+from planloom.storage.runs import Entry, Slot
+
+
+class Journal:
+    """The entries in memory. It knows which of them have changed since they were last saved."""
+
+    def __init__(self, entries: Iterable[Entry], blobs: BlobReader) -> None:
+        self._blobs = blobs
+        self._entries = {entry.slot: entry for entry in entries}
+        self._action_keys = {entry.spelling: entry.key for entry in self if entry.kind == "action"}
+        # None marks a deletion.
+        self.unsaved: dict[Slot, Entry | None] = {}
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(list(self._entries.values()))
+
+    def get(self, slot: Slot) -> Entry | None:
+        return self._entries.get(slot)
+
+    def action_key(self, spelling: str) -> str | None:
+        """The key of an action that was written this way before, whatever its tool's defaults are now."""
+        return self._action_keys.get(spelling)
+
+    def put(self, entry: Entry) -> None:
+        self._entries[entry.slot] = self.unsaved[entry.slot] = entry
+
+    def drop(self, entry: Entry) -> None:
+        del self._entries[entry.slot]
+        self.unsaved[entry.slot] = None
+
+    def result(self, entry: Entry) -> Any:
+        """What the plan was given: a value or a `Failure`."""
+        if entry.status == "failed":
+            return Failure("PrimitiveError" if entry.kind == "primitive" else "ToolError", entry.note("error", ""))
+        return None if entry.result is None else unpack(entry.result, self._blobs)
+
+
+def call_id(run_id: str, slot: Slot) -> str:
+    """It names its run, so an id is enough to find a call."""
+    return f"call_{run_id.removeprefix('run_')}_{slot[0][:12]}_{slot[1]}"

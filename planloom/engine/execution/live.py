@@ -1,0 +1,117 @@
+"""The gate's policy for a real run: make each new call once, and record it."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from planloom.engine.execution.consent import Consent
+from planloom.engine.execution.gate import Attempt, Stop
+from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.recorder import Recorder
+from planloom.engine.execution.reporter import Reporter
+from planloom.engine.execution.use import Use
+from planloom.engine.execution.world import World, is_store
+from planloom.errors import LimitError
+from planloom.sandbox import Failure
+from planloom.storage.runs import Entry, Slot
+from planloom.tools import Bound
+from planloom.values import fingerprint
+
+
+class Paused(Stop):
+    """The plan has reached an action that needs approval."""
+
+
+class Denied(Stop):
+    """The plan has reached an action, and may make none."""
+
+
+class Live:
+    def __init__(
+        self, world: World, journal: Journal, recorder: Recorder, consent: Consent, reporter: Reporter, intent: str
+    ) -> None:
+        """`intent` is the id of the question or the run: what it does once has one idempotency key."""
+        self._world, self._journal, self._recorder = world, journal, recorder
+        self._consent, self._reporter, self._intent = consent, reporter, intent
+        self.step, self.output = reporter.step, reporter.output
+        # The calls answered in this pass, in order, and the one being answered.
+        self.reached: list[Slot] = []
+        self.current: Attempt | None = None
+
+    def poll(self) -> None:
+        self._recorder.tend()
+        self._keep_time()
+
+    def recall(self, attempt: Attempt, entry: Entry) -> None:
+        if entry.position != attempt.position:
+            self._journal.put(entry._replace(position=attempt.position))
+        self.reached.append(attempt.slot)
+
+    def answer(self, attempt: Attempt) -> Any:
+        self.current = attempt
+        self.poll()
+        bound = attempt.validated(self._world)
+        if isinstance(bound, Failure):
+            given = self._recorder.pack({"args": attempt.call.args, "kwargs": attempt.call.kwargs})
+            self._settle(attempt.entry("failed", given, notes={"error": bound.message, "refused": True}))
+            return bound
+        shown = bound.arguments
+        if is_store(attempt.call.name):
+            # A store's data is not journaled: the plan makes it again on any later pass.
+            shown = {name: shown[name] for name in ("identifier", "title")}
+        arguments = self._recorder.pack(shown)
+        if attempt.kind == "action":
+            return self._act(attempt, bound, arguments)
+        return self._make(attempt, bound, arguments, self.poll)
+
+    def _act(self, attempt: Attempt, bound: Bound, arguments: bytes) -> Any:
+        if earlier := self._consent.inherited(attempt):
+            value = self._journal.result(earlier)
+            self._settle(attempt.entry("succeeded", arguments, result=self._recorder.pack(value), cached=True))
+            return value
+        if self._consent.is_denied:
+            self._journal.put(attempt.entry("stopped", arguments))
+            raise Denied
+        if self._consent.is_wanted(attempt):
+            self._journal.put(attempt.entry("pending", arguments))
+            raise Paused
+        self._recorder.intend(attempt.entry("started", arguments))
+        # A cancellation waits for the action, because abandoning it would leave the run in doubt.
+        value = self._make(attempt, bound, arguments, self._keep_time)
+        self._recorder.save()
+        return value
+
+    def _make(self, attempt: Attempt, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
+        use = Use(self._world.means, self._world.staging, poll, self._reporter.call_started(attempt))
+        if attempt.kind in ("action", "tool"):
+            use.idempotency_key = fingerprint([self._intent, *attempt.slot])
+        started = time.monotonic()
+        try:
+            value = self._world.perform(attempt.call.name, bound, use)
+        except BaseException:
+            if attempt.kind != "action":
+                seconds = time.monotonic() - started
+                self._journal.put(attempt.entry("stopped", arguments, seconds=seconds, notes=use.notes() or None))
+            raise
+        seconds, notes = time.monotonic() - started, use.notes()
+        if isinstance(value, Failure):
+            entry = attempt.entry("failed", arguments, seconds=seconds, notes={**notes, "error": value.message})
+        else:
+            outcome = {"result": self._recorder.pack(value), "cached": use.was_cached, "seconds": seconds}
+            entry = attempt.entry("succeeded", arguments, **outcome, notes=notes or None)
+        self._settle(entry)
+        return value
+
+    def _settle(self, entry: Entry) -> None:
+        self._journal.put(entry)
+        self.reached.append(entry.slot)
+        self.current = None
+        self._reporter.call_finished(entry)
+
+    def _keep_time(self) -> None:
+        means = self._world.means
+        if time.monotonic() > means.deadline:
+            raise LimitError(
+                f"The run lasted more than {means.scope.settings.wall_seconds:,g} seconds. "
+                "If that is expected, raise the setting wall_seconds."
+            )

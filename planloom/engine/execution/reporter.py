@@ -1,0 +1,49 @@
+"""What a run tells its watcher while it goes, and the output that it has printed."""
+
+from collections.abc import Callable
+from typing import Any
+
+from planloom.engine.execution.gate import Attempt
+from planloom.engine.options import OnEvent, emit
+from planloom.engine.plan import Plan, step_title
+from planloom.engine.records import Event
+from planloom.storage.runs import Entry
+
+
+class Reporter:
+    def __init__(self, run_id: str, plan: Plan, on_event: OnEvent | None, already_printed: int) -> None:
+        """A run that is carried on prints its start again, and its watcher has seen that."""
+        self._run_id, self._plan, self._on_event = run_id, plan, on_event
+        self._unreported = -already_printed
+        self._printed: list[str] = []
+        self.current_step: int | None = None
+
+    @property
+    def printed(self) -> str:
+        return "".join(self._printed)
+
+    def tell(self, event_type: str, /, **data: Any) -> None:
+        if self._on_event is not None:
+            emit(self._on_event, Event(event_type, self._run_id, step_title(self._plan, self.current_step), data))
+
+    def step(self, index: int) -> None:
+        self.current_step = index
+        self.tell("step_started", number=index + 1)
+
+    def output(self, text: str) -> None:
+        self._printed.append(text)
+        self._unreported += len(text)
+        if self._unreported > 0:
+            self.tell("output", text=text[-self._unreported :])
+            self._unreported = 0
+
+    def call_started(self, attempt: Attempt) -> Callable[[int, int], None]:
+        """Gives the function through which the call reports its progress."""
+        name = attempt.call.name
+        self.tell("call_started", name=name, kind=attempt.kind, line=attempt.call.line)
+        return lambda done, total: self.tell("progress", name=name, done=done, total=total)
+
+    def call_finished(self, entry: Entry) -> None:
+        if self._on_event is not None:
+            described = {name: getattr(entry, name) for name in ("name", "kind", "status", "cached", "seconds")}
+            self.tell("call_finished", **described)

@@ -1,0 +1,206 @@
+"""Starts runs, and takes a held run as far as it will go."""
+
+import contextvars
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from planloom.engine.access import access_of
+from planloom.engine.execution import ending as endings
+from planloom.engine.execution.consent import Consent
+from planloom.engine.execution.ending import Ending
+from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.execution.gate import Gate, Stop
+from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.live import Live, Paused
+from planloom.engine.execution.preview import actions_ahead
+from planloom.engine.execution.recorder import Recorder, cancelled_here
+from planloom.engine.execution.reporter import Reporter
+from planloom.engine.execution.terms import Terms, job_for, library_versions
+from planloom.engine.execution.use import Means
+from planloom.engine.execution.world import World
+from planloom.engine.options import OnEvent, Options
+from planloom.engine.params import declared_params, resolve_params
+from planloom.engine.plan import Plan, syntax_tree
+from planloom.engine.records import Run
+from planloom.engine.runs import Runs
+from planloom.engine.scope import Scope
+from planloom.errors import ConflictError, PlanloomError, StorageError, UsageError
+from planloom.models import Meter, Usage
+from planloom.primitives import Primitives
+from planloom.sandbox import Job
+from planloom.storage import runs
+from planloom.storage.cache import Cache
+from planloom.storage.database import new_id
+from planloom.storage.runs import RunRow
+from planloom.storage.threads import require_thread
+from planloom.tools import Bound
+from planloom.values import decode, encode, fingerprint
+
+# The runs inside which this code is running, as a tool or a callback. It can't wait for them to end.
+_enclosing_runs: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("enclosing_runs", default=())
+
+
+def start(
+    scope: Scope,
+    plan: Plan,
+    options: Options,
+    *,
+    params: Mapping[str, Any] | None = None,
+    thread: str | None = None,
+    seed: int | None = None,
+    answer_id: str | None = None,
+    meter: Meter | None = None,
+    probe: bool = False,
+) -> Run:
+    """Records a new run and executes it. The runs of one `answer_id` inherit each other's completed actions."""
+    if seed is not None and (type(seed) is not int or not 0 <= seed < 2**63):
+        raise UsageError(f"seed is a whole number from 0 up to 2**63, not {seed!r}.")
+    values = checked_params(plan, params)
+    scope.sandbox.warm()
+    terms = _terms(scope, plan, options, seed, probe)
+    row = RunRow(new_id("run"), scope.owner, plan.source, encode(values), asdict(terms), scope.sandbox.isolation)
+    row = replace(row, thread=thread, answer_id=answer_id)
+    if options.key is not None and answer_id is None:
+        asked = [plan.source, values, thread, seed, options.actions, options.cache, options.now, options.timezone]
+        row = replace(row, key=options.key, fingerprint=fingerprint(asked))
+    with scope.store.locks.hold(row.id):
+        with scope.store.database.write() as connection:
+            if thread is not None:
+                require_thread(connection, scope.owner, thread)
+            same_key = runs.find_runs(connection, scope.owner, key=row.key) if row.key else []
+            if not same_key:
+                runs.insert_run(connection, row)
+        if not same_key:
+            return execute(scope, row, plan, options.on_event, meter.child() if meter else None)
+    first = same_key[0]
+    if first.fingerprint != row.fingerprint:
+        raise ConflictError(f'The key "{row.key}" already started {first.id}, with other arguments. Use a new key.')
+    return wait_for(scope, first.id, scope.settings.wall_seconds)
+
+
+def checked_params(plan: Plan, params: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A plan that doesn't parse, or doesn't declare its parameters properly, fails as a run whatever is passed."""
+    declared, faults = declared_params(syntax_tree(plan))
+    return {} if faults or not syntax_tree(plan).body else resolve_params(declared, params)
+
+
+def wait_for(scope: Scope, run_id: str, seconds: float) -> Run:
+    """The run once nobody holds it, or as it stands after so long."""
+    deadline = time.monotonic() + (0 if run_id in _enclosing_runs.get() else seconds)
+    while scope.store.locks.is_held(run_id) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return Runs(scope).get(run_id)
+
+
+def execute(scope: Scope, row: RunRow, plan: Plan, on_event: OnEvent | None, meter: Meter | None = None) -> Run:
+    """Runs the plan from its first line, with the journal answering what it can. The caller holds the run."""
+    token = _enclosing_runs.set((*_enclosing_runs.get(), row.id))
+    try:
+        return _Execution(scope, row, plan, on_event, meter).run()
+    finally:
+        _enclosing_runs.reset(token)
+        cancelled_here.discard(row.id)
+
+
+def means_of(scope: Scope, row: RunRow, meter: Meter) -> Means:
+    terms = Terms(**row.terms)
+    cache = Cache(scope.store.database, scope.owner) if terms.cache else None
+    primitives = Primitives(scope.models.fast, scope.dispatcher, cache)
+    return Means(scope, row.id, row.thread, terms, meter, primitives, time.monotonic() + scope.settings.wall_seconds)
+
+
+def _terms(scope: Scope, plan: Plan, options: Options, seed: int | None, probe: bool) -> Terms:
+    words = set(re.findall(r"\w+", plan.source))
+    functions = {name: function.kind for name, function in FUNCTIONS.items() if function.is_offered(scope)}
+    functions |= {name: "action" if tool.is_action else "tool" for name, tool in scope.tools.items() if name in words}
+    return Terms(
+        seed=secrets.randbits(32) if seed is None else seed,
+        now=(options.now or datetime.now(UTC)).isoformat(),
+        timezone=options.timezone,
+        actions="deny" if probe else options.actions,
+        cache=options.cache,
+        functions=functions,
+        access=access_of(scope),
+        model=scope.models.fast.id,
+        versions=library_versions(),
+        probe=probe,
+        plan_name=plan.name,
+        plan_version=plan.version,
+    )
+
+
+class _Execution:
+    def __init__(self, scope: Scope, row: RunRow, plan: Plan, on_event: OnEvent | None, meter: Meter | None) -> None:
+        self._scope, self._row, self._plan = scope, row, plan
+        self._started = time.monotonic()
+        self._means = means_of(scope, row, meter or scope.meter(Usage(**row.usage)))
+        earlier = []
+        with scope.store.database.read() as connection:
+            self._journal = Journal(runs.get_entries(connection, row.id), scope.store.blobs)
+            for other in runs.find_runs(connection, row.owner, answer_id=row.answer_id) if row.answer_id else ():
+                if other.id != row.id:
+                    earlier += runs.get_entries(connection, other.id, kind="action")
+        self._consent = Consent(self._means.terms.actions, self._journal, earlier)
+        self._recorder = Recorder(scope.store, row, self._journal, self._means.meter)
+        self._reporter = Reporter(row.id, plan, on_event, len(row.output))
+        self._world = World(self._means)
+        intent = row.answer_id or row.id
+        self._live = Live(self._world, self._journal, self._recorder, self._consent, self._reporter, intent)
+
+    def run(self) -> Run:
+        try:
+            self._reporter.tell("run_started", goal=self._plan.goal, steps=self._plan.steps)
+            with closing(self._world):
+                ending = self._pass()
+        except (Stop, PlanloomError) as cause:
+            ending = self._stopped(cause)
+        except BaseException as cause:
+            self._finish(self._stopped(cause))
+            raise
+        self._finish(ending)
+        run = Runs(self._scope).get(self._row.id)
+        self._reporter.current_step = None
+        for warning in run.warnings:
+            self._reporter.tell("warning", message=warning)
+        self._reporter.tell("run_finished", status=run.status)
+        return run
+
+    def _pass(self) -> Ending:
+        for line, message in declared_params(syntax_tree(self._plan))[1]:
+            return Ending("failed", {"type": "UsageError", "message": message, "line": line})
+        job = job_for(self._plan, decode(self._row.params), self._means.terms, self._scope.settings)
+        try:
+            fault = self._scope.sandbox.run(job, Gate(self._journal, self._world, self._live))
+        except Paused:
+            self._list_actions(job)
+            raise
+        return endings.returned(fault, self._live)
+
+    def _list_actions(self, job: Job) -> None:
+        for attempt in actions_ahead(self._means, job, self._journal, self._consent, self._live.poll):
+            self._journal.put(attempt.entry("pending", self._recorder.pack(cast(Bound, attempt.bound).arguments)))
+
+    def _stopped(self, cause: BaseException) -> Ending:
+        return endings.stopped(cause, self._live, self._journal, self._reporter.current_step)
+
+    def _finish(self, ending: Ending) -> None:
+        scope, reached, terms = self._scope, self._live.reached, self._means.terms
+        warnings = endings.call_warnings(self._journal, reached, ending.failed_call)
+        if ending.is_whole:
+            warnings += endings.tidy(self._journal, reached)
+        if scope.settings.isolation == "auto" and scope.sandbox.isolation != "kernel":
+            warnings.append(f"This run had only process isolation. {scope.sandbox.reason}")
+        seconds = self._row.seconds + time.monotonic() - self._started
+        record = {"output": self._reporter.printed, "warnings": endings.condensed(warnings), "seconds": seconds}
+        try:
+            # An exploration with no thread has nowhere of its own to publish.
+            publish = not terms.probe or self._row.thread is not None
+            self._recorder.finish({**vars(ending), **record}, self._world.staging.drafts.values(), publish=publish)
+        except StorageError as error:
+            self._recorder.abandon({"error": {"type": "StorageError", "message": str(error)}, "seconds": seconds})

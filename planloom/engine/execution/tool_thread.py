@@ -1,0 +1,98 @@
+"""Calls users' tools off the run's own thread, so that one that hangs can't outlast a limit or a cancellation.
+
+A tool sees the caller's context variables. An async one runs on the caller's loop where there is one, and
+otherwise on one loop that lasts as long as the process, because clients stay bound to the loop that first used them.
+"""
+
+import asyncio
+import contextvars
+import functools
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
+
+from planloom.tools import Bound, Tool, ToolContext
+
+_POLL_SECONDS = 0.05
+
+
+class TimedOut(Exception):
+    """The tool's own timeout has passed. It may still be running."""
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: BaseException | None = None
+
+
+class ToolThread:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._loop = loop
+        self._work: SimpleQueue[Callable[[], None] | None] | None = None
+
+    def call(self, tool: Tool, bound: Bound, context: ToolContext, poll: Callable[[], None]) -> Outcome:
+        done: SimpleQueue[Outcome] = SimpleQueue()
+        start = self._start_async if tool.is_async else self._start
+        abandon = start(functools.partial(tool.invoke, bound, context), done)
+        deadline = time.monotonic() + (tool.timeout or math.inf)
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                try:
+                    return done.get(timeout=min(left, _POLL_SECONDS))
+                except Empty:
+                    poll()
+            raise TimedOut
+        except BaseException:
+            abandon()
+            raise
+
+    def close(self) -> None:
+        """The thread ends when its tool returns. Another call gets another thread."""
+        if self._work is not None:
+            self._work.put(None)
+            self._work = None
+
+    def _start(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:
+        def work() -> None:
+            try:
+                done.put(Outcome(invoke()))
+            except BaseException as error:
+                done.put(Outcome(error=error))
+
+        if self._work is None:
+            self._work = SimpleQueue()
+            variables = contextvars.copy_context()
+            threading.Thread(target=variables.run, args=(_serve, self._work), name="planloom-tool", daemon=True).start()
+        self._work.put(work)
+        return self.close
+
+    def _start_async(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:
+        async def work() -> None:
+            try:
+                done.put(Outcome(await invoke()))
+            except BaseException as error:
+                done.put(Outcome(error=error))
+
+        return asyncio.run_coroutine_threadsafe(work(), self._loop or _shared_loop()).cancel
+
+
+def _serve(queue: SimpleQueue[Callable[[], None] | None]) -> None:
+    while work := queue.get():
+        work()
+
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    # By process, because a forked child has the loop but not its thread.
+    with _starting:
+        if os.getpid() not in _loops:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="planloom-async-tools", daemon=True).start()
+        return _loops[os.getpid()]

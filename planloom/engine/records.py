@@ -1,0 +1,166 @@
+"""What the Engine's calls give back. Records are snapshots, and stay usable after the Engine closes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal
+
+from planloom.artifacts import Artifact
+from planloom.engine.plan import Plan
+from planloom.errors import RunError
+from planloom.models import Usage
+from planloom.values import jsonable
+
+RunStatus = Literal[
+    "running", "succeeded", "failed", "needs_approval", "rejected", "cancelled", "interrupted", "in_doubt"
+]
+AnswerStatus = Literal["answered", "needs_clarification", "needs_review", "needs_approval", "failed"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that would stop a plan, found without running it."""
+
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
+
+@dataclass(frozen=True)
+class PlanError:
+    """Why a run failed. `step` is the step's prose, and `traceback` holds only the plan's own frames."""
+
+    type: str
+    message: str
+    line: int | None = None
+    step: str | None = None
+    traceback: str = field(default="", repr=False)
+
+    def __str__(self) -> str:
+        line = f" at line {self.line}" if self.line else ""
+        step = f' in step "{self.step}"' if self.step else ""
+        return f"{self.type}{line}{step}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call that a plan made, or waits to make.
+
+    `kind` is `tool`, `action`, `sql`, `primitive` or `artifact`. `status` is `succeeded` or `failed`; `pending`,
+    `approved` or `rejected` for an action not made; `started` for one with no known outcome; or `stopped` for the
+    call at which a limit, a denial or a cancellation ended the run.
+    """
+
+    id: str
+    name: str
+    kind: str
+    arguments: dict[str, Any]
+    status: str
+    step: str | None
+    line: int | None
+    cached: bool
+    seconds: float
+    usage: Usage
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A person's verdict on some of a run's actions: `approved`, `rejected`, `happened` or `did_not_happen`."""
+
+    verdict: str
+    calls: list[str]
+    by: str | None
+    reason: str | None
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Run:
+    """One execution of a plan."""
+
+    id: str
+    status: RunStatus
+    plan: Plan = field(repr=False)
+    params: dict[str, Any]
+    output: str = field(repr=False)
+    error: PlanError | None
+    artifacts: dict[str, Artifact] = field(repr=False)
+    warnings: list[str]
+    usage: Usage
+    seed: int
+    now: datetime
+    thread: str | None
+    isolation: str
+    created: datetime = field(repr=False)
+    seconds: float = field(repr=False)
+    decisions: list[Decision] = field(repr=False)
+    _load_calls: Callable[[], list[Call]] = field(repr=False, compare=False)
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """In the order made. There may be very many, so they are decoded when first asked for."""
+        return self._load_calls()
+
+    @property
+    def pending(self) -> list[Call]:
+        """The actions that wait for approval."""
+        return [call for call in self.calls if call.status == "pending"] if self.status == "needs_approval" else []
+
+    def raise_for_status(self) -> "Run":
+        """This run if it succeeded; otherwise raises `RunError`."""
+        if self.status == "succeeded":
+            return self
+        raise RunError(f"Run {self.id} has status {self.status}" + (f". {self.error}" if self.error else "."))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON values. Artifacts are described, without their rows."""
+        return _described(self, calls=self.calls, pending=self.pending)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What came of one question. `text` is the answer, the question asked back, or why there is none."""
+
+    id: str
+    status: AnswerStatus
+    question: str
+    text: str
+    artifacts: dict[str, Artifact] = field(repr=False)
+    plan: Plan | None = field(repr=False)
+    runs: list[Run] = field(repr=False)
+    pending: list[Call]
+    warnings: list[str]
+    usage: Usage
+    thread: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON values. Artifacts are described, without their rows."""
+        return _described(self)
+
+
+@dataclass(frozen=True)
+class Event:
+    """A moment in a run or a question, as given to `on_event`. The first one's `run_id` is what `cancel` takes."""
+
+    type: str
+    run_id: str
+    step: str | None = None
+    data: Mapping[str, Any] = field(default_factory=dict)
+
+
+def _described(record: Run | Answer, **more: Any) -> dict[str, Any]:
+    def describe(value: Any) -> Any:
+        if isinstance(value, Run | Plan | Artifact):
+            return value.to_dict()
+        if isinstance(value, list):
+            return [describe(item) for item in value]
+        if isinstance(value, dict) and any(isinstance(item, Artifact) for item in value.values()):
+            return {name: describe(item) for name, item in value.items()}
+        return jsonable(value)
+
+    fields = {name: getattr(record, name) for name in record.__dataclass_fields__ if not name.startswith("_")}
+    return {name: describe(value) for name, value in (fields | more).items()}

@@ -1,0 +1,60 @@
+"""Who is calling, and everything that their work may reach. `Engine` builds one; the rest of the engine takes it."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from planloom.artifacts import Artifacts
+from planloom.engine.settings import Settings
+from planloom.models import Dispatcher, Meter, Models, Usage
+from planloom.sandbox import Sandbox
+from planloom.storage import Store
+from planloom.tools import Tool
+from planloom.tools.sources import Sources
+
+# The owner of whatever an Engine does outside `as_user`.
+DEFAULT_OWNER = "default"
+
+
+@dataclass(frozen=True)
+class Scope:
+    settings: Settings
+    store: Store
+    sandbox: Sandbox
+    dispatcher: Dispatcher
+    models: Models
+    sources: Sources
+    tools: Mapping[str, Tool]
+    notes: str
+    owner: str = DEFAULT_OWNER
+    context: Mapping[str, Any] = field(default_factory=dict)
+    # The names that `as_user` allowed. None where it allowed all.
+    only_tools: frozenset[str] | None = None
+    only_sources: frozenset[str] | None = None
+    # Where async tools run. Set by the `_async` calls.
+    loop: asyncio.AbstractEventLoop | None = None
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(self.store, self.owner)
+
+    def meter(self, spent: Usage | None = None) -> Meter:
+        """The budget of one run or question."""
+        settings = self.settings
+        return Meter(settings.max_model_calls, settings.max_cost, settings.prices, spent or Usage())
+
+    def narrowed(self, tools: Collection[str] | None, sources: Collection[str] | None) -> "Scope":
+        """This scope, less the tools and sources that aren't named. None leaves them all."""
+        scope = self
+        if tools is not None:
+            kept = {name: tool for name, tool in self.tools.items() if name in tools}
+            scope = replace(scope, tools=kept, only_tools=_within(self.only_tools, tools))
+        if sources is not None:
+            visible = self.sources.only([name for name in self.sources.names if name in sources])
+            scope = replace(scope, sources=visible, only_sources=_within(self.only_sources, sources))
+        return scope
+
+
+def _within(allowed: frozenset[str] | None, names: Collection[str]) -> frozenset[str]:
+    return frozenset(names) if allowed is None else allowed.intersection(names)

@@ -1,0 +1,136 @@
+"""Settings. Each has one name: a keyword, `PLANLOOM_<NAME>` in the environment, a key in `planloom.toml`."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from planloom.errors import SettingsError, nearest, suggest
+
+FILE_NAME = "planloom.toml"
+# What `planloom.toml` may declare besides settings.
+DECLARATIONS = ("sources", "tools", "notes", "relationships")
+
+Actions = Literal["ask", "allow", "deny"]
+
+
+def known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, TypeError, OSError):
+        hint = suggest(str(name), available_timezones()) or ' Use an IANA name, such as "Europe/Paris".'
+        raise SettingsError(f'There is no time zone "{name}".{hint}') from None
+    return name
+
+
+def _from_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _from_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+Prices = dict[str, dict[str, Annotated[float, Field(ge=0)]]]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    model: Any = Field(
+        None,
+        description="Plans and answers: `anthropic:ID`, `openai:ID`, `ollama:ID` or a `Model`. "
+        "By default it follows the credentials present.",
+    )
+    fast_model: Any = Field(
+        None,
+        description="Primitives, routing and exploring. By default Anthropic's small model beside an Anthropic "
+        "`model`, else `model` itself; with no provider at all, `local`.",
+    )
+    actions: Actions = Field("ask", description="Whether actions wait for approval: `ask`, `allow` or `deny`.")
+    concurrency: int = Field(32, ge=1, description="Model calls in flight, over all of an Engine's runs.")
+    prefetch: bool = Field(True, description="Run a plan's per-row primitive calls ahead of it.")
+    router: bool = Field(True, description="Let the fast model route a question first.")
+    isolation: Literal["auto", "kernel", "process"] = Field(
+        "auto", description="The sandbox's level: `kernel`, `process`, or the best available."
+    )
+    imports: Annotated[tuple[str, ...], BeforeValidator(_from_commas)] = Field(
+        (), description="More installed packages that plans may import, such as `scipy`."
+    )
+    timezone: Annotated[str, AfterValidator(known_zone)] = Field("UTC", description="The zone of the plan's clock.")
+    cpu_seconds: float = Field(120, gt=0, description="Processor time of one run. Waiting on a call is free.")
+    wall_seconds: float = Field(3600, gt=0, description="Elapsed time of one run. Waiting for a person is free.")
+    memory_mb: int = Field(4096, ge=1, description="Memory of one run, and of each of its queries.")
+    max_output_mb: float = Field(16, gt=0, description="Text that one run may print.")
+    max_value_mb: float = Field(1024, gt=0, description="Size of one call's arguments or result.")
+    max_calls: int = Field(1_000_000, ge=0, description="Calls of any kind in one run.")
+    max_source_kb: float = Field(1024, gt=0, description="Size of a plan's source.")
+    max_model_calls: int | None = Field(
+        10_000, ge=0, description="Model calls of one run or question. Cache hits are free."
+    )
+    max_cost: float | None = Field(None, ge=0, description="Dollars that one run or question may spend.")
+    prices: Annotated[Prices, BeforeValidator(_from_json)] = Field(
+        {}, description='Dollars for a million tokens, by model: `{"openai:ID": {"input": 1, "output": 4}}`.'
+    )
+
+
+def read_file(workspace: Path) -> dict[str, Any]:
+    """The workspace's `planloom.toml`, which is optional."""
+    path = workspace / FILE_NAME
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{path} can't be read: {error}. Mend it, and save it as UTF-8.") from None
+
+
+def resolve(keywords: Mapping[str, Any], file: Mapping[str, Any]) -> Settings:
+    known = list(Settings.model_fields)
+    layers = [
+        (f"in {FILE_NAME}", {name: value for name, value in file.items() if name not in DECLARATIONS}),
+        ("in the environment", _from_environment(known)),
+        (
+            "among the keywords",
+            {k: v for k, v in keywords.items() if v is not None or k not in ("model", "fast_model")},
+        ),
+    ]
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for origin, layer in layers:
+        for name, value in layer.items():
+            if name not in known:
+                hint = suggest(name, [*known, *DECLARATIONS]) or f" The settings are {', '.join(known)}."
+                raise SettingsError(f'There is no setting "{name}" (found {origin}).{hint}')
+            values[name], origins[name] = value, origin
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        end = "" if reason.endswith("?") else "."
+        raise SettingsError(
+            f"The setting {name} can't be {values[name]!r} (found {origins[name]}). {reason}{end}"
+        ) from None
+
+
+def _from_environment(known: list[str]) -> dict[str, str]:
+    """Other programs use the prefix too (a Kubernetes service does), so only a near miss counts as a typo."""
+    found = {}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix("PLANLOOM_").lower()
+        if not variable.startswith("PLANLOOM_") or not value:
+            continue
+        if name in known:
+            found[name] = value
+        elif meant := nearest(name.upper(), map(str.upper, known), cutoff=0.8):
+            raise SettingsError(
+                f"There is no setting {variable} (found in the environment). Did you mean PLANLOOM_{meant}?"
+            )
+    return found

@@ -1,0 +1,78 @@
+"""Opens a workspace: its settings and declarations, and the parts that they configure."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.scope import Scope
+from planloom.engine.settings import FILE_NAME, read_file, resolve
+from planloom.errors import SettingsError, UsageError, suggest
+from planloom.models import Dispatcher, choose_models
+from planloom.sandbox import PLAN_BUILTINS, Sandbox
+from planloom.storage import Store
+from planloom.tools import Tool, collect_tools, load_tools
+from planloom.tools.sources import Source, Sources
+
+_RESERVED = {*FUNCTIONS, *PLAN_BUILTINS, "executor"}
+
+
+def open_scope(
+    workspace: Path,
+    sources: Mapping[str, Any] | None,
+    tools: Iterable[Tool | str | os.PathLike[str]] | None,
+    notes: str | None,
+    relationships: Sequence[str] | None,
+    keywords: Mapping[str, Any],
+) -> Scope:
+    """The arguments add to what `planloom.toml` declares. Nothing is created until all of it has been checked."""
+    if not isinstance(sources, Mapping | None):
+        raise UsageError('sources is a dict from names to paths, URLs or frames, such as {"shop": "shop.sqlite"}.')
+    if not isinstance(notes, str | None):
+        raise UsageError(f"notes is text, not {type(notes).__name__}.")
+    file = read_file(workspace)
+    settings = resolve(keywords, file)
+    declared = {name: _source(workspace, name, each) for name, each in _part(file, "sources", dict).items()}
+    links = _part(file, "relationships", list)
+    links += [relationships] if isinstance(relationships, str) else relationships or ()
+    cache = workspace / ".planloom" / "cache"
+    return Scope(
+        settings=settings,
+        models=choose_models(settings.model, settings.fast_model),
+        sandbox=Sandbox(settings.isolation, settings.imports),
+        dispatcher=Dispatcher(settings.concurrency),
+        tools=_tools([workspace / str(path) for path in _part(file, "tools", list)], tools),
+        sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links),
+        notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
+        store=Store(workspace),
+    )
+
+
+def _part(file: Mapping[str, Any], name: str, kind: type) -> Any:
+    part = file.get(name, kind())
+    if not isinstance(part, kind):
+        wanted = {"dict": f"a table, written [{name}]", "list": "a list of strings", "str": "a string"}[kind.__name__]
+        raise SettingsError(f"In {FILE_NAME}, {name} must be {wanted}.")
+    return part
+
+
+def _source(workspace: Path, name: str, declared: Any) -> Source:
+    fields = dict(declared) if isinstance(declared, dict) else {"url": declared}
+    known = list(Source.__dataclass_fields__)
+    for key in fields.keys() - known:
+        raise SettingsError(f'In {FILE_NAME}, the source {name} has no option "{key}".{suggest(key, known)}')
+    if not isinstance(url := fields.pop("url", None), str):
+        raise SettingsError(f'In {FILE_NAME}, the source {name} needs a path or a URL: {name} = "data.csv".')
+    return Source(url if "://" in url else workspace / Path(url).expanduser(), **fields)
+
+
+def _tools(files: list[Path], given: Any) -> dict[str, Tool]:
+    items: list[object] = []
+    for item in [given] if isinstance(given, str | os.PathLike) or callable(given) else given or ():
+        if isinstance(item, str | os.PathLike):
+            files.append(Path(item))
+        else:
+            items.append(item)
+    distinct = dict.fromkeys(path.expanduser().resolve() for path in files)
+    return collect_tools([*(tool for path in distinct for tool in load_tools(path)), *items], _RESERVED)

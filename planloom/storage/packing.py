@@ -1,0 +1,40 @@
+"""A journal's values as bytes: small ones whole, large ones as the names of blobs."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, get_args
+
+from planloom.storage.blobs import Blobs
+from planloom.values import Shape, Table, decode, encode
+from planloom.values.codec import from_inline, inline
+
+_INLINE_BYTES = 64 * 1024
+# A byte that starts neither MessagePack nor an inline table.
+_ELSEWHERE = b"\xc1"
+_SHAPES = get_args(Shape)
+
+
+class BlobReader(Protocol):
+    """A workspace's blobs, or a bundle's."""
+
+    def table(self, name: str) -> Table: ...
+
+    def content(self, name: str) -> bytes: ...
+
+
+def pack(value: object, blobs: Blobs, holder: str) -> bytes:
+    def put(table: Table) -> bytes:
+        if table.arrow.nbytes < _INLINE_BYTES:
+            return inline(table)
+        return _ELSEWHERE + bytes([_SHAPES.index(table.shape)]) + blobs.put_table(table, holder).encode()
+
+    data = encode(value, put)
+    return data if len(data) < 2 * _INLINE_BYTES else _ELSEWHERE + blobs.put_bytes(data, ".value", holder).encode()
+
+
+def unpack(data: bytes, blobs: BlobReader, each_table: Callable[[Table], Any] = lambda table: table) -> Any:
+    def get(reference: bytes) -> Any:
+        if reference.startswith(_ELSEWHERE):
+            return each_table(blobs.table(reference[2:].decode()).shaped(_SHAPES[reference[1]]))
+        return each_table(from_inline(reference))
+
+    return decode(blobs.content(data[1:].decode()) if data.startswith(_ELSEWHERE) else data, get)

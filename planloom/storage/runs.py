@@ -1,0 +1,126 @@
+"""Rows of the runs and of their journals. What the rows mean is the engine's business."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from planloom.errors import NotFoundError
+from planloom.storage.database import Database, timestamp
+from planloom.storage.schema import calls, runs
+
+# A call's place in the journal: its content, and how many calls with that content came before it.
+Slot = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class RunRow:
+    id: str
+    owner: str
+    source: str
+    params: bytes
+    terms: dict[str, Any]
+    isolation: str
+    thread: str | None = None
+    answer_id: str | None = None
+    key: str | None = None
+    fingerprint: str | None = None
+    status: str = "running"
+    output: str = ""
+    error: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
+    usage: dict[str, Any] = field(default_factory=dict)
+    decisions: list[dict[str, Any]] = field(default_factory=list)
+    cancel_requested: bool = False
+    created: str = field(default_factory=timestamp)
+    seconds: float = 0.0
+
+
+class Entry(NamedTuple):
+    """One call in a journal.
+
+    `spelling` is the digest of the call as the plan wrote it. So is `key`, except for an action, whose key is of
+    its arguments with defaults applied. `position` is -1 for an action that the run made and later passed by.
+    """
+
+    key: str
+    occurrence: int
+    position: int
+    spelling: str
+    name: str
+    kind: str
+    status: str
+    step: int | None
+    line: int | None
+    arguments: bytes
+    result: bytes | None = None
+    cached: bool = False
+    seconds: float = 0.0
+    notes: dict[str, Any] | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return self.key, self.occurrence
+
+    @property
+    def is_settled(self) -> bool:
+        return self.status in ("succeeded", "failed")
+
+    def note(self, name: str, default: Any = None) -> Any:
+        return self.notes.get(name, default) if self.notes else default
+
+
+_RUNS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
+_RUN = _RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
+_ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(calls.c.run_id == sa.bindparam("run_id"))
+_AT_SLOT = [calls.c[name] == sa.bindparam(name) for name in ("run_id", "key", "occurrence")]
+
+
+def insert_run(connection: sa.Connection, row: RunRow) -> None:
+    connection.execute(runs.insert(), vars(row))
+
+
+def update_run(connection: sa.Connection, run_id: str, **values: Any) -> None:
+    connection.execute(runs.update().where(runs.c.id == run_id), values)
+
+
+def delete_run(connection: sa.Connection, run_id: str) -> None:
+    connection.execute(runs.delete().where(runs.c.id == run_id))
+
+
+def get_run(connection: sa.Connection, owner: str, run_id: str) -> RunRow:
+    row = connection.execute(_RUN, {"id": ascii(str(run_id))[1:-1], "owner": owner}).first()
+    if row is None:
+        raise NotFoundError(f'No run "{run_id}". `planloom runs list` shows the runs of this workspace.')
+    return RunRow(*row)
+
+
+def find_runs(connection: sa.Connection, owner: str, *, limit: int | None = None, **equal: str | None) -> list[RunRow]:
+    """The newest first, among those whose columns have the values given. None matches anything."""
+    conditions = [runs.c[name] == value for name, value in equal.items() if value is not None]
+    query = _RUNS.where(runs.c.owner == owner, *conditions).order_by(runs.c.number.desc()).limit(limit)
+    return [RunRow(*row) for row in connection.execute(query)]
+
+
+def is_cancel_requested(connection: sa.Connection, run_id: str) -> bool:
+    return bool(connection.scalar(sa.select(runs.c.cancel_requested).where(runs.c.id == run_id)))
+
+
+def get_entries(connection: sa.Connection, run_id: str, **equal: str) -> list[Entry]:
+    query = _ENTRIES.where(*(calls.c[name] == value for name, value in equal.items()))
+    entries = list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
+    return sorted(entries, key=lambda entry: entry.position)
+
+
+def put_entries(database: Database, connection: sa.Connection, run_id: str, entries: Iterable[Entry]) -> None:
+    if rows := [dict(zip(Entry._fields, entry, strict=True), run_id=run_id) for entry in entries]:
+        insert = database.insert(calls)
+        changed = {name: insert.excluded[name] for name in Entry._fields[2:]}
+        connection.execute(insert.on_conflict_do_update(list(calls.primary_key), set_=changed), rows)
+
+
+def delete_entries(connection: sa.Connection, run_id: str, slots: Sequence[Slot]) -> None:
+    if slots:
+        rows = [{"run_id": run_id, "key": key, "occurrence": occurrence} for key, occurrence in slots]
+        connection.execute(calls.delete().where(*_AT_SLOT), rows)

@@ -1,0 +1,189 @@
+"""The workspace's tables. Every record has an owner, or belongs to a run that has one.
+
+A change here needs a migration in `migrations/versions`, and a new `REVISION`. Text that comes from users, data
+or models is stored as JSON, which can hold the NULs and lone surrogates that a text column can't. Times are ISO
+text in UTC. `number` gives the order in which records were made.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+_Json = JSON(none_as_null=True)
+
+
+def _number() -> Column[int]:
+    return Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _run_id() -> Column[str]:
+    return Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+
+
+threads = Table(
+    "threads",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("title", _Json, nullable=False),
+    Column("created", Text, nullable=False),
+    Column("updated", Text, nullable=False),
+    Index("threads_by_owner", "owner", "updated"),
+)
+
+# One question of a thread. `state` is what the planner's loop needs to carry on in another process.
+answers = Table(
+    "answers",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("thread", Text, ForeignKey("threads.id", ondelete="CASCADE"), nullable=False),
+    Column("question", _Json, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("state", _Json, nullable=False),
+    Column("key", Text),
+    Column("fingerprint", Text),
+    Column("cancel_requested", Boolean, nullable=False, default=False),
+    Column("created", Text, nullable=False),
+    UniqueConstraint("owner", "key"),
+    Index("answers_by_thread", "thread", "number"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("thread", Text),
+    Column("answer_id", Text),
+    Column("status", Text, nullable=False),
+    Column("source", _Json, nullable=False),
+    Column("params", LargeBinary, nullable=False),
+    Column("terms", _Json, nullable=False),
+    Column("isolation", Text, nullable=False),
+    Column("output", _Json, nullable=False),
+    Column("error", _Json),
+    Column("warnings", _Json, nullable=False),
+    Column("usage", _Json, nullable=False),
+    Column("decisions", _Json, nullable=False),
+    Column("key", Text),
+    Column("fingerprint", Text),
+    Column("cancel_requested", Boolean, nullable=False, default=False),
+    Column("created", Text, nullable=False),
+    Column("seconds", Float, nullable=False),
+    UniqueConstraint("owner", "key"),
+    Index("runs_by_owner", "owner", "number"),
+    Index("runs_by_status", "owner", "status", "number"),
+    Index("runs_by_thread", "thread", "number"),
+    Index("runs_by_answer", "answer_id"),
+)
+
+# The journal. `arguments` and `result` are encoded values; `notes` holds what most calls lack.
+calls = Table(
+    "calls",
+    metadata,
+    _run_id(),
+    Column("key", Text, primary_key=True),
+    Column("occurrence", Integer, primary_key=True),
+    Column("position", Integer, nullable=False),
+    Column("spelling", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("step", Integer),
+    Column("line", Integer),
+    Column("arguments", LargeBinary, nullable=False),
+    Column("result", LargeBinary),
+    Column("cached", Boolean, nullable=False),
+    Column("seconds", Float, nullable=False),
+    Column("notes", _Json),
+    sqlite_with_rowid=False,
+)
+
+# `thread` is empty for the workspace's. `version` is null for one that its run has made and not published.
+artifacts = Table(
+    "artifacts",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("thread", Text, nullable=False),
+    Column("identifier", Text, nullable=False),
+    Column("version", Integer),
+    Column("title", _Json, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("blob", Text, nullable=False),
+    Column("details", _Json, nullable=False),
+    Column("run_id", Text),
+    Column("created", Text, nullable=False),
+    UniqueConstraint("owner", "thread", "identifier", "version"),
+    Index("artifacts_by_run", "run_id"),
+)
+
+# The last version given to each name. It outlives deletion, so that a version never means two things.
+counters = Table(
+    "counters",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("scope", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("last", Integer, nullable=False),
+)
+
+plans = Table(
+    "plans",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("source", _Json, nullable=False),
+    Column("needs", _Json, nullable=False),
+    Column("created", Text, nullable=False),
+)
+
+# The primitives' answers, row by row.
+cache = Table(
+    "cache",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+    Column("created", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# Which run or artifact needs which blob. A claim is committed before its blob is written.
+claims = Table(
+    "claims",
+    metadata,
+    Column("blob", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    Column("created", Text, nullable=False),
+    Index("claims_by_holder", "holder"),
+)
