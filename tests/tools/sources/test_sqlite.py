@@ -107,3 +107,15 @@ def test_an_upsert_works_on_a_restricted_source(declare, shop_path):
 def test_only_a_writable_source_can_be_written(shop):
     with pytest.raises(ToolError, match="not declared writable"):
         shop.write("DELETE FROM orders")
+
+
+@pytest.mark.parametrize("source", ["db", None])
+def test_a_query_stopped_half_way_leaves_no_lock(declare, database, source):
+    path = database(
+        "CREATE TABLE t (x); INSERT INTO t VALUES (zeroblob(600000))" + "; INSERT INTO t SELECT x FROM t" * 4
+    )
+    client = declare(db=Source(path, writable=True))
+    with pytest.raises(ToolError) as caught:
+        client.rows("SELECT x FROM t", source=source, memory_mb=1)
+    assert client.write("DELETE FROM t", source="db") == 16
+    assert "memory_mb" in str(caught.value)

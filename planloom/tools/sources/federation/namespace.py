@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import PurePath
 
-from planloom.errors import ToolError, suggest
+from planloom.errors import ToolError
 from planloom.tools.sources.backends.base import Backend
 from planloom.tools.sources.backends.formats import FORMATS
 from planloom.tools.sources.federation.analysis import Query, Reference
@@ -77,9 +78,10 @@ def _hint(reference: Reference, backends: Sequence[Backend], tables: list[Target
     if whole := [backend for backend in backends if backend.name.lower() == str(reference).lower()]:
         return f" It is a source, and its tables are written {whole[0].name}.TABLE. {available(whole)}"
     named = [target for target in tables if target.backend and target.backend.name.lower() == reference.schema.lower()]
-    spellings = {target.table: target.label for target in named or tables}
-    nearest = suggest(reference.name, spellings).removeprefix(' Did you mean "').removesuffix('"?')
-    return (f' Did you mean "{spellings[nearest]}"? ' if nearest else " ") + available(backends)
+    # Bare names are compared, since a shared prefix would make every table of the source look near.
+    labels = {target.table.lower(): target.label for target in named or tables}
+    nearest = get_close_matches(reference.name.lower(), labels, n=1)
+    return (f' Did you mean "{labels[nearest[0]]}"? ' if nearest else " ") + available(backends)
 
 
 def _spelt(tables: list[Target]) -> Iterator[str]:

@@ -81,8 +81,11 @@ class SQLiteBackend(Database):
             warnings = compiled.warnings
             # A value may ask for the clock too, as in date(:day) with "now".
             words = " ".join(f"'{value}'" for value in params.values() if value in ("now", "localtime", "utc"))
-            with snapshot.reading(f"{compiled.sql} {words}", context) as connection:
-                cursor = connection.execute(compiled.sql, params)
+            with (
+                snapshot.reading(f"{compiled.sql} {words}", context) as connection,
+                # Left half read, it would keep writers out for as long as a traceback held it.
+                closing(connection.execute(compiled.sql, params)) as cursor,
+            ):
                 names, renamed = unique([column[0] for column in cursor.description or ()])
                 for batch, batch_size in batches(cursor, warnings):
                     rows += batch

@@ -108,9 +108,11 @@ def adapted(params: Mapping[str, Any]) -> dict[str, Any]:
 
 def _adapted(name: str, value: Any) -> Any:
     if isinstance(value, Decimal):
+        if value.is_nan():
+            return None
         # As text it would compare greater than every number, so it is text only where a float would lose digits.
-        if not value.is_finite() or value != value.to_integral_value():
-            return float(value) if value.is_infinite() or Decimal(str(float(value))) == value else str(value)
+        if value.is_infinite() or value != value.to_integral_value():
+            return float(value) if Decimal(str(float(value))) == value else str(value)
         value = int(value)
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise ToolError(f"The value of :{name} is too large for SQLite's 64-bit integers. Pass it as text.")

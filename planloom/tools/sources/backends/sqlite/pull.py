@@ -8,6 +8,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
+from contextlib import closing
 from datetime import date, datetime
 from typing import Any
 
@@ -85,8 +86,8 @@ class Puller:
         schema, pieces = pa.schema(types), []
         warnings: list[str] = []
         count = size = 0
-        with self.snapshot.reading(sql, context) as connection:
-            for rows, _ in batches(connection.execute(sql, values), warnings):
+        with self.snapshot.reading(sql, context) as connection, closing(connection.execute(sql, values)) as cursor:
+            for rows, _ in batches(cursor, warnings):
                 arrays = map(_array, zip(*rows, strict=True), types.values())
                 try:
                     pieces.append(pa.record_batch(list(arrays), schema=schema))
