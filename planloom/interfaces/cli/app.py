@@ -1,0 +1,83 @@
+"""The commands by name, and the entry point."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+from typer import Exit, Option, Typer, TyperException
+from typer.main import get_command
+
+from planloom.interfaces.cli.commands import artifacts, asking, data, demo, doctor, running, runs, threads
+from planloom.interfaces.cli.invocation import Status, fail
+from planloom.interfaces.cli.terminal import Terminal
+
+
+def _group(about: str, commands: dict[str, Callable[..., Status]]) -> Typer:
+    group = Typer(help=about, add_completion=False, rich_markup_mode=None)
+    for name, function in commands.items():
+        group.command(name)(function)
+    return group
+
+
+app = _group(
+    "A model writes a Python plan, a sandbox runs it, and every run replays. Start with `planloom demo`.",
+    {
+        "demo": demo.demo,
+        "doctor": doctor.doctor,
+        "ask": asking.ask,
+        "plan": asking.plan,
+        "check": running.check,
+        "run": running.run,
+        "replay": running.replay,
+        "approve": running.approve,
+        "reject": running.reject,
+        "resume": running.resume,
+        "cancel": running.cancel,
+        "sql": data.sql,
+        "catalog": data.catalog,
+    },
+)
+app.add_typer(
+    _group("Look at past runs.", {"list": runs.list_runs, "show": runs.show, "delete": runs.delete}), name="runs"
+)
+app.add_typer(
+    _group(
+        "Look at the tables and texts that runs have stored.",
+        {"list": artifacts.list_artifacts, "show": artifacts.show, "keep": artifacts.keep, "delete": artifacts.delete},
+    ),
+    name="artifacts",
+)
+app.add_typer(
+    _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),
+    name="threads",
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        Terminal(as_json=False).out.line(f"planloom {version('planloom')}")
+        raise Exit
+
+
+@app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100})
+def _planloom(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Holds the flags that come before any command."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Carry out one command line, and give its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(get_command(app).main(words or ["--help"], prog_name="planloom", standalone_mode=False))
+    except TyperException as error:
+        context = getattr(error, "ctx", None)
+        cure = f"See `{context.command_path if context else 'planloom'} --help`."
+        message = error.format_message()
+        fail(Terminal(as_json="--json" in words), "UsageError", f"{message}\n{cure}")
+        return Status.BAD_INPUT

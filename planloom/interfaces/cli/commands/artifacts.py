@@ -1,0 +1,105 @@
+"""Stored artifacts. A question's belong to its thread, so with no thread named the latest threads are looked in too."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from planloom.errors import NotFoundError
+from planloom.interfaces.cli import views
+from planloom.interfaces.cli.flags import THREAD
+from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.tables import SCREEN_ROWS, draw_rows, local_time
+
+if TYPE_CHECKING:
+    from planloom import Artifact
+
+Identifier = Annotated[str, Argument(metavar="IDENTIFIER", help="The artifact's identifier.")]
+Version = Annotated[int | None, Option("--version", metavar="N", help="Only this version.")]
+
+
+@command(*THREAD)
+def list_artifacts(cli: Invocation) -> None:
+    """List artifacts, newest first.
+
+    With no thread named, those of the workspace and of the latest thread.
+    """
+    places = [cli.thread] if cli.thread else [None, *(thread.id for thread in cli.engine.threads.list(limit=1))]
+    found = [artifact for place in places for artifact in cli.engine.artifacts.list(thread=place)]
+    found.sort(key=lambda artifact: artifact.created, reverse=True)
+    cli.terminal.emit([artifact.to_dict() for artifact in found])
+    if not found:
+        return cli.terminal.note("No artifacts.")
+    rows = [
+        {
+            "identifier": artifact.identifier,
+            "version": artifact.version,
+            "kind": artifact.kind,
+            "rows": artifact.row_count,
+            "in": artifact.thread or "workspace",
+            "title": artifact.title,
+            "stored": local_time(artifact.created),
+        }
+        for artifact in found
+    ]
+    draw_rows(cli.terminal.out, rows)
+
+
+@command(*THREAD)
+def show(cli: Invocation, identifier: Identifier, version: Version = None) -> None:
+    """Show an artifact.
+
+    With no thread named, it is the workspace's or that of the latest thread that has one, whichever is newer.
+    """
+    artifact = cli.engine.artifacts.get(
+        identifier, version=version, thread=cli.thread or _newest_place(cli, identifier)
+    )
+    if artifact.thread and not cli.thread:
+        keep = cli.flags.command("artifacts", "keep", identifier)
+        cli.terminal.note(f"From thread {artifact.thread}. To keep it for the workspace: {keep}")
+    if cli.terminal.as_json:
+        return cli.terminal.emit({**artifact.to_dict(), "rows": None if artifact.kind == "text" else artifact.rows()})
+    out = cli.terminal.out
+    views.draw_artifact(out, artifact, SCREEN_ROWS if out.is_terminal else artifact.row_count or 0)
+
+
+@command(*THREAD)
+def keep(cli: Invocation, identifier: Identifier, version: Version = None) -> None:
+    """Copy a thread's artifact to the workspace.
+
+    Every plan can then read it. With no thread named, it comes from the latest thread that has one.
+    """
+    thread = cli.thread or ((latest := _in_latest_thread(cli, identifier)) and latest.thread)
+    artifact = cli.engine.artifacts.get(identifier, version=version, thread=thread)
+    if artifact.thread:
+        kept = cli.engine.artifacts.put(identifier, artifact)
+        cli.terminal.out.line(f"Kept {identifier} from thread {thread} as the workspace's version {kept.version}.")
+    else:
+        kept = artifact
+        cli.terminal.out.line(f"{identifier} is already the workspace's.")
+    cli.terminal.emit(kept.to_dict())
+
+
+@command(*THREAD)
+def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> None:
+    """Delete every version of an artifact, or one."""
+    cli.engine.artifacts.delete(identifier, version=version, thread=cli.thread)
+    cli.terminal.emit({"deleted": identifier, "version": version})
+    cli.terminal.out.line(f"Deleted {f'version {version} of ' if version else ''}{identifier}.")
+
+
+def _newest_place(cli: Invocation, identifier: str) -> str | None:
+    """The thread to look in, or None for the workspace."""
+    if (in_thread := _in_latest_thread(cli, identifier)) is None:
+        return None
+    with suppress(NotFoundError):
+        if cli.engine.artifacts.get(identifier).created >= in_thread.created:
+            return None
+    return in_thread.thread
+
+
+def _in_latest_thread(cli: Invocation, identifier: str) -> "Artifact | None":
+    held = (
+        artifact for thread in cli.engine.threads.list() for artifact in cli.engine.artifacts.list(thread=thread.id)
+    )
+    return next((artifact for artifact in held if artifact.identifier == identifier), None)

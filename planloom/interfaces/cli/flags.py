@@ -1,0 +1,80 @@
+"""The flags that commands share, each defined once."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from planloom.errors import UsageError, redact
+
+# Every command takes these, so that one set of flags serves a whole script. Help lists them where they matter.
+EVERYWHERE = ("workspace", "source", "tools", "model", "fast_model", "actions", "json")
+REACH = ("source", "tools")
+MODELS = ("model", "fast_model")
+THREAD = ("thread", "latest")
+
+
+@dataclass(frozen=True)
+class Flags:
+    source: Annotated[
+        list[str] | None,
+        Option("--source", metavar="NAME=PATH_OR_URL", help="A database, file or folder to query. Repeatable."),
+    ] = None
+    tools: Annotated[
+        list[Path] | None,
+        Option("--tools", metavar="FILE.py", help="A file of @tool and @action functions. Repeatable."),
+    ] = None
+    model: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="The planner: anthropic:ID, openai:ID or ollama:ID.")
+    ] = None
+    fast_model: Annotated[
+        str | None, Option("--fast-model", metavar="MODEL", help="The model for primitives; may also be local.")
+    ] = None
+    actions: Annotated[
+        str | None, Option("--actions", metavar="ask|allow|deny", help="Whether actions wait for approval.")
+    ] = None
+    thread: Annotated[str | None, Option("--thread", metavar="ID", help="Work in this thread.")] = None
+    latest: Annotated[bool, Option("--continue", help="Work in the latest thread.")] = False
+    workspace: Annotated[
+        Path | None, Option("--workspace", metavar="DIR", help="The workspace, if not the current folder.")
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")] = False
+
+    def engine_arguments(self) -> dict[str, Any]:
+        """Only what was given, so that the environment and `planloom.toml` supply the rest."""
+        given = {
+            "sources": pairs("--source", "NAME=PATH_OR_URL", self.source),
+            "tools": self.tools,
+            "model": self.model,
+            "fast_model": self.fast_model,
+            "actions": self.actions,
+        }
+        return {name: value for name, value in given.items() if value}
+
+    def command(self, *words: str) -> str:
+        """A command line that reaches the same workspace, sources, tools and models. Passwords are masked."""
+        repeated = [
+            ("--workspace", self.workspace),
+            *(("--source", source) for source in self.source or ()),
+            *(("--tools", path) for path in self.tools or ()),
+            ("--model", self.model),
+            ("--fast-model", self.fast_model),
+        ]
+        flags = [word for flag, value in repeated if value for word in (flag, redact(str(value)))]
+        return shlex.join(["planloom", *words, *flags])
+
+
+def pairs(flag: str, form: str, given: list[str] | None) -> dict[str, str]:
+    """The values of a repeatable NAME=VALUE flag."""
+    found: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        # A bare URL may hold an equals sign of its own.
+        if not equals or not name or "://" in name:
+            raise UsageError(f'{flag} takes {form}, and "{redact(pair)}" has no name. Put a name and "=" first.')
+        if name in found:
+            raise UsageError(f'{flag} names "{name}" twice. Give each name once.')
+        found[name] = value
+    return found

@@ -1,0 +1,130 @@
+"""Seeing a run or a question to its end.
+
+Where it waits for a person, a terminal asks. Otherwise the command ends with status 3 and says how to go on.
+"""
+
+import getpass
+from typing import TYPE_CHECKING
+
+from planloom.interfaces.cli import views
+from planloom.interfaces.cli.invocation import Invocation, Status
+from planloom.interfaces.cli.terminal import counted
+from planloom.interfaces.cli.watcher import RunWatcher, Watcher
+
+if TYPE_CHECKING:
+    from planloom import Answer, Run
+
+
+def person() -> str | None:
+    """Who decides, for the record."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an id that has no name.
+        return None
+
+
+def approve(cli: Invocation, watcher: Watcher, run: "Run") -> "Run":
+    """Approve exactly the actions that `run` shows as pending."""
+    with watcher.watching():
+        return cli.engine.approve(run.id, calls=[call.id for call in run.pending], by=person(), on_event=watcher)
+
+
+def follow_run(cli: Invocation, watcher: RunWatcher, run: "Run") -> "Run":
+    watcher.finish(run)
+    while run.status == "needs_approval" and cli.terminal.can_ask and (decided := _decide(cli, watcher, run)):
+        run = decided
+        watcher.finish(run)
+    return run
+
+
+def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
+    terminal = cli.terminal
+    if run.status == "succeeded":
+        for artifact in run.artifacts.values():
+            terminal.out.line()
+            views.draw_artifact(terminal.out, artifact)
+    terminal.err.line()
+    for warning in run.warnings:
+        watcher.warn(warning)
+    views.draw_failure(terminal.err, run)
+    if run.status == "needs_approval":
+        _say_how_to_decide(cli, run)
+    elif run.status == "in_doubt":
+        terminal.err.line("The run stopped inside an action, which may or may not have happened:")
+        views.draw_actions(terminal.err, [call for call in run.calls if call.status == "started"])
+        terminal.err.line(f'Find out, then settle it in Python: engine.resolve("{run.id}", happened=True or False)')
+    terminal.note(f"Run {run.id}: {in_words(run.status)}, {run.seconds:.1f} s, {views.spending(run.usage)}")
+    if run.status in ("needs_approval", "in_doubt"):
+        return Status.WAITING
+    return Status.DONE if run.status == "succeeded" else Status.FAILED
+
+
+def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review: bool = False) -> "Answer":
+    """`review` is passed on with the reply to a clarification, which is a new question."""
+    terminal = cli.terminal
+    while terminal.can_ask:
+        if answer.status == "needs_clarification":
+            if not (reply := terminal.prompt(f"{answer.text}\n>")):
+                break
+            with watcher.watching():
+                answer = cli.engine.ask(reply, thread=answer.thread, review=review, on_event=watcher)
+            continue
+        if answer.status == "needs_review" and answer.plan:
+            views.draw_plan(terminal.err, answer.plan)
+            if terminal.choose("Run this plan?", ["yes", "not now"]) != "yes":
+                break
+        elif answer.status != "needs_approval" or not _decide(cli, watcher, answer.runs[-1]):
+            break
+        with watcher.watching():
+            answer = cli.engine.continue_answer(answer.id, on_event=watcher)
+    return answer
+
+
+def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status:
+    terminal, flags = cli.terminal, cli.flags
+    terminal.err.line()
+    if answer.status == "failed":
+        terminal.error(answer.text)
+    elif answer.status == "needs_approval":
+        _say_how_to_decide(cli, answer.runs[-1])
+    elif answer.status == "needs_review" and answer.plan:
+        if not terminal.can_ask:
+            views.draw_plan(terminal.out, answer.plan)
+        views.draw_commands(terminal.err, "The plan has not run. To run it:", [flags.command("resume", answer.id)])
+    else:
+        views.draw_answer(terminal.out, answer)
+        terminal.err.line()
+    if answer.status == "needs_clarification":
+        views.draw_commands(terminal.err, "To reply:", [flags.command("ask", "YOUR REPLY", "--thread", answer.thread)])
+    for warning in answer.warnings:
+        watcher.warn(warning)
+    last_run = f", run {answer.runs[-1].id}" if answer.runs else ""
+    terminal.note(f"Thread {answer.thread}{last_run}: {views.spending(answer.usage)}")
+    return {"answered": Status.DONE, "failed": Status.FAILED}.get(answer.status, Status.WAITING)
+
+
+def in_words(status: str) -> str:
+    return status.replace("_", " ")
+
+
+def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
+    """The run after the person's decision, or None if they put it off."""
+    cli.terminal.err.line()
+    _list_pending(cli, run)
+    choice = cli.terminal.choose("Go ahead?", ["approve", "reject", "later"])
+    if choice == "reject":
+        return cli.engine.reject(run.id, by=person())
+    return approve(cli, watcher, run) if choice == "approve" else None
+
+
+def _list_pending(cli: Invocation, run: "Run") -> None:
+    cli.terminal.err.line(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
+    views.draw_actions(cli.terminal.err, run.pending)
+
+
+def _say_how_to_decide(cli: Invocation, run: "Run") -> None:
+    if not cli.terminal.can_ask:
+        _list_pending(cli, run)
+    commands = [cli.flags.command(verdict, run.id) for verdict in ("approve", "reject")]
+    masked = " (put the password in place of ***)" if "***" in commands[0] else ""
+    views.draw_commands(cli.terminal.err, f"To go on, one of these{masked}:", commands)

@@ -1,0 +1,119 @@
+"""Standard output for results, standard error for the rest.
+
+Text from data or a model passes through `literal`, so it is never taken as markup or as terminal escapes.
+A reader that goes away only silences its stream: the work goes on, and the exit status is the work's.
+"""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+# Control characters, the marks that reorder text on screen, and the surrogates that UTF-8 can't write.
+_BEYOND_ASCII = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE = re.compile(rf"[\x00-\x08\x0b-\x1f{_BEYOND_ASCII}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
+
+
+def visible(text: str) -> str:
+    """`text` with whatever a terminal would obey written out, as `\\x1b` is."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def literal(text: str, style: str = "") -> Text:
+    return Text(visible(text), style)
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class Stream(Console):
+    """A console that guesses nothing from the text that it is given."""
+
+    def __init__(self, file: TextIO) -> None:
+        if isinstance(file, io.TextIOWrapper):
+            file.reconfigure(errors="backslashreplace")
+        super().__init__(file=file, markup=False, emoji=False, highlight=False)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        """Lines are left for the terminal to wrap, so that a command or an id can be copied whole."""
+        self.print(literal(text, style), soft_wrap=True)
+
+    def draw(self, drawing: RenderableType) -> None:
+        self.print(drawing, soft_wrap=isinstance(drawing, Text))
+
+    def write(self, text: str) -> None:
+        """Unstyled text of any size, with no line end added."""
+        try:
+            self.file.write(visible(text))
+            self.file.flush()
+        except BrokenPipeError:
+            self.on_broken_pipe()
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        # Python flushes the stream again as it exits.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, self.file.fileno())
+        os.close(nowhere)
+
+
+class Terminal:
+    """With `as_json`, `out` is silent and `emit` gives the one value; without it, the reverse."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        self.as_json = as_json
+        self._stdout = Stream(sys.stdout)
+        self.out = Stream(io.StringIO()) if as_json else self._stdout
+        self.out.quiet = as_json
+        self.err = Stream(sys.stderr)
+
+    @property
+    def can_ask(self) -> bool:
+        return not self.as_json and sys.stdin is not None and sys.stdin.isatty() and self.err.file.isatty()
+
+    def emit(self, value: Any) -> None:
+        if not self.as_json:
+            return
+        from planloom.values import to_json
+
+        if isinstance(file := self._stdout.file, io.TextIOWrapper):
+            file.reconfigure(encoding="utf-8")
+        text = to_json(value, indent=2 if self._stdout.is_terminal else None)
+        self._stdout.write(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
+
+    def note(self, message: str) -> None:
+        self.err.line(message, "dim")
+
+    def warn(self, message: str) -> None:
+        self.err.draw(Text.assemble(("Warning: ", "bold yellow"), literal(message)))
+
+    def error(self, message: str) -> None:
+        self.err.draw(Text.assemble(("Error: ", "bold red"), literal(message)))
+
+    def prompt(self, question: str) -> str | None:
+        """A line from the person, or None at the end of their input."""
+        self.err.print(literal(question, "bold"), end=" ", soft_wrap=True)
+        if reply := sys.stdin.readline():
+            return reply.strip()
+        self.err.line()
+        return None
+
+    def choose(self, question: str, choices: Sequence[str]) -> str:
+        """One of `choices`, by its first letters. The last changes nothing, and is what an empty reply means."""
+        menu = ", ".join(f"[{choice[0]}]{choice[1:]}" for choice in choices)
+        while reply := self.prompt(f"{question} {menu}:"):
+            for choice in choices:
+                if choice.startswith(reply.lower()):
+                    return choice
+        return choices[-1]

@@ -1,0 +1,98 @@
+"""The Engine's records, drawn."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from planloom.interfaces.cli.tables import draw_rows
+from planloom.interfaces.cli.terminal import Stream, counted, literal, visible
+
+if TYPE_CHECKING:
+    from planloom import Answer, Artifact, Call, Plan, Run, Usage
+
+_PREVIEW_ROWS = 20
+_ARTIFACT_TAG = re.compile(r"""(?i)<artifact\s[^<>]*?identifier\s*=\s*["']?([^"'<>\s/]+)[^<>]*>(?:\s*</artifact>)?""")
+
+
+def draw_plan(out: Stream, plan: "Plan") -> None:
+    source = plan.source.rstrip("\n")
+    if not out.is_terminal:
+        return out.write(source + "\n")
+    from rich.syntax import Syntax
+
+    code = Syntax(visible(source), "python", theme="ansi_dark", line_numbers=True, word_wrap=True)
+    out.draw(code)
+
+
+def draw_artifact(out: Stream, artifact: "Artifact", rows: int = _PREVIEW_ROWS) -> None:
+    version = f", version {artifact.version}" if artifact.version else ""
+    out.draw(literal(artifact.title, "bold") + literal(f" ({artifact.identifier}{version})", "not bold dim"))
+    if artifact.text is not None:
+        out.write(artifact.text.rstrip("\n") + "\n")
+    elif not out.quiet:
+        draw_rows(out, artifact.head(rows), columns=list(artifact.columns), total=artifact.row_count)
+
+
+def draw_answer(out: Stream, answer: "Answer") -> None:
+    """The text, with each artifact that it points at drawn in place."""
+    written, start = False, 0
+    pieces: list[str | Artifact] = []
+    for tag in _ARTIFACT_TAG.finditer(answer.text):
+        if tag[1] in answer.artifacts:
+            pieces += [answer.text[start : tag.start()].strip(), answer.artifacts[tag[1]]]
+            start = tag.end()
+    for piece in filter(None, [*pieces, answer.text[start:].strip()]):
+        if written:
+            out.line()
+        if isinstance(piece, str):
+            draw_prose(out, piece)
+        else:
+            draw_artifact(out, piece)
+        written = True
+
+
+def draw_prose(out: Stream, text: str) -> None:
+    out.print(literal(text), soft_wrap=not out.is_terminal)
+
+
+def draw_actions(out: Stream, calls: Sequence["Call"]) -> None:
+    """Every action with all its arguments: a person must not approve what they were not shown."""
+    for call in calls:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in call.arguments.items())
+        out.draw(Text.assemble("  ", literal(call.name, "bold"), literal(f"({arguments})")))
+
+
+def draw_failure(out: Stream, run: "Run") -> None:
+    if run.error is None:
+        return
+    if run.error.traceback:
+        out.line(run.error.traceback.rstrip("\n"), "dim")
+    out.draw(Text.assemble(("Error: ", "bold red"), literal(str(run.error))))
+
+
+def draw_commands(out: Stream, heading: str, commands: Sequence[str]) -> None:
+    out.line(heading)
+    for command in commands:
+        out.line(f"  {command}", "cyan")
+
+
+def spending(usage: "Usage") -> str:
+    parts = [counted(usage.model_calls, "model call")]
+    if usage.cache_hits:
+        parts.append(counted(usage.cache_hits, "cache hit"))
+    if usage.input_tokens or usage.output_tokens:
+        parts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+    if usage.cost is None:
+        parts.append("cost unknown")
+    elif usage.cost:
+        parts.append(f"${usage.cost:,.2f}" if usage.cost >= 1 else f"${max(usage.cost, 0.0001):.4f}")
+    return ", ".join(parts)
+
+
+def verified(replayed: "Run") -> str:
+    return (
+        f"Replay of run {replayed.id} verified: the same output and {counted(len(replayed.artifacts), 'artifact')}, "
+        f"from {counted(len(replayed.calls), 'recorded call')}."
+    )

@@ -1,0 +1,83 @@
+"""What only a real process shows: its imports, its signals, its pipes and its terminal."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+PLANLOOM = [sys.executable, "-m", "planloom"]
+HEAVY = {"anthropic", "openai", "pandas", "numpy", "duckdb", "pyarrow", "sqlalchemy", "onnxruntime"}
+
+
+def on_a_terminal(words, typed):
+    """The exit status and all that was shown, with `typed` waiting at the keyboard."""
+    ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
+    environment = {**os.environ, "TERM": "xterm"}
+    process = subprocess.Popen([*PLANLOOM, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):  # Linux reports the other end's closing as an error.
+        while chunk := os.read(ours, 4096):
+            shown += chunk
+    os.close(ours)
+    return process.wait(), shown.decode()
+
+
+@pytest.mark.parametrize(
+    "words", [["-c", "import planloom"], ["-m", "planloom", "--help"], ["-m", "planloom", "--version"]]
+)
+def test_starting_up_loads_no_heavy_library(words):
+    done = subprocess.run([sys.executable, "-X", "importtime", *words], capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "planloom" in loaded and not loaded & HEAVY
+
+
+def test_a_closed_pipe_is_quiet_and_the_run_still_ends():
+    Path("loud.py").write_text("for n in range(50_000):\n    print(n)\nstore_table_artifact('t', 'T', [{'n': n}])")
+    with subprocess.Popen([*PLANLOOM, "run", "loud.py"], stdout=PIPE, stderr=PIPE, text=True) as process:
+        assert process.stdout.readline() == "0\n"
+        process.stdout.close()
+        said = process.stderr.read()
+    assert process.returncode == 0 and "succeeded" in said and "Broken" not in said
+
+
+def test_ctrl_c_is_quiet_and_says_how_to_go_on(planloom):
+    Path("endless.py").write_text("# %% Spin\nwhile True:\n    pass\n")
+    with subprocess.Popen(
+        [*PLANLOOM, "run", "endless.py"],
+        stderr=PIPE,
+        text=True,
+        # A shell makes its background jobs ignore the signal, and children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "Spin" in line)
+        process.send_signal(signal.SIGINT)
+        said = process.stderr.read()
+    (run,) = planloom("runs", "list", "--json").json
+    assert (process.returncode, run["status"]) == (130, "interrupted")
+    assert said == f"Interrupted. To go on: planloom resume {run['id']}\n"
+
+
+def test_a_terminal_asks_until_it_understands_and_shows_the_output_once():
+    status, shown = on_a_terminal(["run", "remind.py", "--tools", "tools.py"], "what\na\n")
+    assert status == 0 and Path("sent.txt").read_text() == "ada\nbo\n"
+    assert (shown.count("Go ahead?"), shown.count("starting"), shown.count("finished")) == (2, 1, 1)
+
+
+def test_at_a_terminal_an_empty_reply_approves_nothing():
+    status, shown = on_a_terminal(["run", "remind.py", "--tools", "tools.py"], "\n")
+    assert status == 3 and "planloom approve" in shown and not Path("sent.txt").exists()
+
+
+def test_a_terminal_carries_a_question_through_clarification_review_and_rejection(replies):
+    replies += ["<clarify>Whom?</clarify>", f"<plan>\n{Path('remind.py').read_text()}</plan>", "<answer>No.</answer>"]
+    status, shown = on_a_terminal(["ask", "Remind", "--review", "--tools", "tools.py"], "everyone\ny\nr\n")
+    assert all(question in shown for question in ("Whom?", "Run this plan?", "Go ahead?"))
+    assert status == 0 and not Path("sent.txt").exists()
