@@ -1,7 +1,7 @@
 """SQL as text: its tokens, and its `:name` marks. A value is never written into the text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,6 +20,9 @@ _TOKEN = r"""
 """
 _STANDARD = _TOKEN.format(strings=r"|[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$", quoted="")
 _PATTERNS = {"sqlite": _TOKEN.format(strings="", quoted=r"|`[^`]*(?:``[^`]*)*`|\[[^\]]*\]")}
+# Thousands of marks take seconds to compile, so a long list of keys is bound whole.
+_MAX_MARKS = 1000
+_UNNEST = {"sqlite": "SELECT +value FROM json_each(${})", "duckdb": "SELECT unnest(${})"}
 
 
 class Token(NamedTuple):
@@ -82,11 +85,18 @@ def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
         value, (earlier, previous, _, following) = params[name], texts[position : position + 4]
         enclosed = (earlier, previous, following) == ("IN", "(", ")")
         if isinstance(value, list | tuple) and (enclosed or previous == "IN"):
-            items = {f"{name}__{number}": item for number, item in enumerate(value)}
-            marks = ", ".join(f"${key}" for key in items) or "SELECT NULL WHERE 1 = 0"
+            marks, items = _listed(name, value, dialect)
             replacements[token] = marks if enclosed else f"({marks})"
             values |= items
         else:
             replacements[token] = f"${name}"
             values[name] = value
     return Statement(replaced(sql, replacements), values)
+
+
+def _listed(name: str, items: Sequence[Any], dialect: str) -> tuple[str, dict[str, Any]]:
+    """What goes between the brackets of IN, and its values."""
+    if len(items) > _MAX_MARKS and dialect in _UNNEST and set(map(type, items)) in ({int}, {str}):
+        return _UNNEST[dialect].format(name), {name: list(items)}
+    values = {f"{name}__{number}": item for number, item in enumerate(items)}
+    return ", ".join(f"${key}" for key in values) or "SELECT NULL WHERE 1 = 0", values

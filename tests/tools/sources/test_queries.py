@@ -42,6 +42,12 @@ def test_a_list_can_follow_in(shop, source, marks, ids):
     assert shop.column(f"SELECT id FROM orders WHERE id IN {marks} ORDER BY id", {"ids": ids}, source) == ids
 
 
+@pytest.mark.parametrize(("column", "kind"), [("id", int), ("postcode", str)])
+def test_a_list_after_in_can_be_very_long(shop, source, column, kind):
+    keys = [kind(number) for number in range(2, 100_000)]
+    assert shop.column(f"SELECT name FROM customers WHERE {column} IN :keys", {"keys": keys}, source) == ["Bo"]
+
+
 def test_decimals_and_dates_compare_as_such(shop, source):
     sql = "SELECT id FROM orders WHERE total * 2 > :least AND placed >= :day"
     assert shop.column(sql, {"least": Decimal("4.9"), "day": date(2024, 1, 1)}, source) == [2]
