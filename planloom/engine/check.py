@@ -54,8 +54,9 @@ def _bound_names(tree: ast.Module) -> set[str]:
                 names.add(alias or name.partition(".")[0])
             case ast.MatchMapping(rest=str(name)):
                 names.add(name)
-            case ast.AST(name=str(name)):  # Functions, classes, `except ... as`, patterns and type parameters.
-                names.add(name)
+            case _ if isinstance(defined := getattr(node, "name", None), str):
+                # Functions, classes, `except ... as`, patterns and type parameters.
+                names.add(defined)
     return names
 
 
@@ -125,9 +126,15 @@ def _wrong_arguments(calls: _Calls, functions: Mapping[str, inspect.Signature]) 
     for name, call in calls:
         if name in functions:
             if fault := _binding_fault(functions[name], call):
-                yield Problem(call.lineno, f"{name}: {fault} The signature is {name}{functions[name]}.")
-        elif name.startswith("executor."):
+                yield Problem(call.lineno, f"{name}: {fault} The signature is {name}{_bare(functions[name])}.")
+        # `executor.print` stays inside the sandbox, so the host has no signature for it.
+        elif name.startswith("executor.") and name != "executor.print":
             yield Problem(call.lineno, f'There is no function "{name}".{suggest(name, functions)}')
+
+
+def _bare(signature: inspect.Signature) -> str:
+    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
 
 
 def _binding_fault(signature: inspect.Signature, call: ast.Call) -> str | None:

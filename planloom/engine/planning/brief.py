@@ -92,7 +92,8 @@ class _Brief:
         self._scope, self._situation, self._tools = scope, situation, tools
         thread, attempts = situation.thread, situation.progress.attempts
         self._runs = runs_of(scope, attempts)
-        records = thread_store(scope).latest_answers(thread, _RECENT_QUESTIONS + 1) if thread else []
+        # One more may be this question, and another shows that there are older ones.
+        records = thread_store(scope).latest_answers(thread, _RECENT_QUESTIONS + 2) if thread else []
         self._earlier = [record for record in records if record.id != situation.answer_id]
         self._last = attempts[-1] if attempts else None
         self._run = self._runs.get(self._last.run or "") if self._last else None
@@ -107,10 +108,12 @@ class _Brief:
     def render(self, budget: int) -> str:
         last, run = self._last, self._run
         notes = [line for line in re.split(r"\n(?=\S)", self._scope.notes.strip()) if line]
+        reasons = [decision.reason for decision in run.decisions if decision.reason] if run else []
         # Each section: its greatest share of the room that is left, its greatest size, and what writes it.
         sections: dict[str, tuple[float, int, Callable[[int], str]]] = {
             "source": (0.3, 16_000, partial(clip, last.source.rstrip() if last else "")),
             "trouble": (0.1, 3_000, self._trouble),
+            "reason": (0.05, 2_000, partial(clip, reasons[-1] if reasons else "")),
             "output": (0.15, 4_000, partial(clip, run.output.rstrip() if run else "")),
             "acted": (0.06, 2_000, self._acted),
             "attempts": (0.1, 3_000, self._attempts),
@@ -137,7 +140,6 @@ class _Brief:
         lines = list(self._last.problems) if self._last else []
         if run := self._run:
             lines += [str(run.error), run.error.traceback] if run.error else []
-            lines += [f"The reason for the rejection: {each.reason}" for each in run.decisions if each.reason]
             lines += [f"Warning: {warning}" for warning in run.warnings]
         return leading([clip(line, budget // 3) for line in lines if line], budget, "problems")
 
@@ -191,7 +193,8 @@ class _Brief:
         entries = []
         for age, record in enumerate(self._earlier[:_RECENT_QUESTIONS]):
             share = budget // 4 if age == 0 else min(budget // 8, 400)
-            question, reply = clip(record.question, share), clip(text_of(record), share)
+            # Quoted, so that nothing in a reply can pass for a line of the user's.
+            question, reply = (clip(to_json(text), share) for text in (record.question, text_of(record)))
             entries.append(f"User: {question}\nYou ({record.status}): {reply}\n")
         older = "\n[still older questions not shown]" * (len(self._earlier) > _RECENT_QUESTIONS)
         return (leading(entries, budget - len(older), "questions") + older).rstrip()

@@ -65,7 +65,7 @@ class Progress:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Progress":
-        nested = {
+        nested: dict[str, Any] = {
             "attempts": [Attempt(**each) for each in state["attempts"]],
             "findings": [Finding(**each) for each in state["findings"]],
             "citations": [Citation(**each) for each in state["citations"]],
