@@ -74,8 +74,9 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
-def test_the_command_reference_is_what_help_prints():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.current_page(), "run `make docs`"
+def test_the_generated_references_are_current():
+    for page, text in reference.current_pages().items():
+        assert page.read_text(encoding="utf-8") == text, "run `make docs`"
 
 
 def test_every_dependency_is_pinned_by_name_and_version_alone():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -68,8 +69,14 @@ class Artifacts:
 
 
 def resolve(
-    connection: sa.Connection, owner: str, identifier: str, version: int | None, thread: str | None
+    connection: sa.Connection,
+    owner: str,
+    identifier: str,
+    version: int | None,
+    thread: str | None,
+    unsaved: Iterable[str] = (),
 ) -> ArtifactRow:
+    """`unsaved` is the names of a run's own artifacts, which a mistyped name may have meant."""
     checked_identifier(identifier)
     if version is not None and (type(version) is not int or not 0 <= version < 2**31):
         raise UsageError(f"A version is a whole number from 1 up, not {version!r}.")
@@ -87,4 +94,4 @@ def resolve(
             f"keep it for the workspace: planloom artifacts keep {identifier} --thread {elsewhere.thread}"
         )
     names = [row.identifier for place in places for row in artifacts.current(connection, owner, place)]
-    raise NotFoundError(f'No artifact "{identifier}".{suggest(identifier, names)}')
+    raise NotFoundError(f'No artifact "{identifier}".{suggest(identifier, [*names, *unsaved])}')

@@ -5,7 +5,7 @@ from typing import Any
 from planloom.artifacts.artifact import draft_of, stored
 from planloom.artifacts.draft import Draft
 from planloom.artifacts.library import resolve
-from planloom.errors import NotFoundError, suggest
+from planloom.errors import NotFoundError
 from planloom.storage import Store, artifacts
 
 # How the journal notes a read: `artifact` (its identifier) and `digest`; then, unless it was the run's own, its
@@ -46,9 +46,4 @@ class Staging:
                 for row in artifacts.find(connection, self._owner, id=self._pins[identifier]):
                     return row
                 raise NotFoundError(f'The version of "{identifier}" that this run first read has been deleted.')
-            try:
-                return resolve(connection, self._owner, identifier, version, self._thread)
-            except NotFoundError as error:
-                if str(error) != f'No artifact "{identifier}".':
-                    raise
-                raise NotFoundError(f"{error}{suggest(identifier, self.drafts)}") from None
+            return resolve(connection, self._owner, identifier, version, self._thread, self.drafts)

@@ -1,12 +1,14 @@
-"""The reference in docs/cli.md, which is every command's --help. `make docs` runs this to rewrite it."""
+"""The generated references: every command's --help, and every setting. `make docs` runs this to rewrite them."""
 
+import json
 from pathlib import Path
 
 from typer.main import get_command
 
+from planloom.engine.settings import Settings
 from planloom.interfaces.cli.app import app
 
-PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
+DOCS = Path(__file__).parents[2] / "docs"
 HEADING = "## Reference\n"
 
 
@@ -19,10 +21,26 @@ def contexts(command=None, name="planloom", parent=None):
         yield from contexts(child, child_name, context)
 
 
-def current_page():
-    sections = [f"\n### {each.command_path}\n\n```text\n{each.get_help()}\n```\n" for each in contexts()]
-    return PAGE.read_text(encoding="utf-8").partition(HEADING)[0] + HEADING + "".join(sections)
+def commands():
+    return "".join(f"\n### {each.command_path}\n\n```text\n{each.get_help()}\n```\n" for each in contexts())
+
+
+def settings():
+    def shown(default):
+        return "" if default in (None, (), {}) else f"`{json.dumps(default)}`"
+
+    fields = Settings.model_fields.items()
+    rows = [f"| `{name}` | {shown(field.default)} | {field.description} |\n" for name, field in fields]
+    return "\n| setting | default | meaning |\n|---|---|---|\n" + "".join(rows)
+
+
+def current_pages():
+    return {
+        page: page.read_text(encoding="utf-8").partition(HEADING)[0] + HEADING + reference()
+        for page, reference in [(DOCS / "cli.md", commands), (DOCS / "settings.md", settings)]
+    }
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current_page(), encoding="utf-8")
+    for page, text in current_pages().items():
+        page.write_text(text, encoding="utf-8")

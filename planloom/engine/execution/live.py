@@ -83,6 +83,7 @@ class Live:
 
     def _make(self, attempt: Attempt, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
         use = Use(self._world.means, self._world.staging, poll, self._reporter.call_started(attempt))
+        use.position = attempt.position
         if attempt.kind in ("action", "tool"):
             use.idempotency_key = fingerprint([self._intent, *attempt.slot])
         started = time.monotonic()

@@ -123,7 +123,7 @@ class _Preview:
             raise _Enough
 
     def _read(self, attempt: Attempt, bound: Bound) -> Any:
-        use = Use(self.world.means, self.world.staging, self.poll)
+        use = Use(self.world.means, self.world.staging, self.poll, position=attempt.position)
         use.idempotency_key = fingerprint([self.world.means.run_id, "rehearsal", *attempt.slot])
         return self.world.perform(attempt.call.name, bound, use)
 

@@ -40,6 +40,7 @@ class Use:
     poll: Callable[[], None]
     progress: Callable[[int, int], None] = lambda done, total: None
     idempotency_key: str = ""
+    position: int = 0
     warnings: list[str] = field(default_factory=list)
     reads: list[dict[str, Any]] = field(default_factory=list)
     stored: Draft | None = None
@@ -80,7 +81,8 @@ class Use:
             artifact=artifact,
             now=datetime.fromisoformat(terms.now),
             timezone=terms.timezone,
-            seed=terms.seed,
+            # Or a query's random() would repeat in a loop.
+            seed=terms.seed + self.position,
             poll=self.poll,
             memory_mb=self.scope.settings.memory_mb,
         )

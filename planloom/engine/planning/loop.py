@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+from planloom.engine.access import access_of, restored
 from planloom.engine.execution import runner
 from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.params import resolve_params
@@ -32,6 +33,7 @@ def ask(scope: Scope, question: str, options: Options, *, thread: str | None, re
     require_question(question)
     scope.models.planner()  # With no model, fail before a thread is made.
     progress = Progress.new(options, review=bool(review))
+    progress.access = access_of(scope)
     terms = [question, thread, progress.review, progress.actions, progress.timezone, progress.cache, progress.now]
     fingerprint = hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()
     answer_id = new_id("answer")
@@ -84,9 +86,10 @@ class _Loop:
     """One stretch of work on a question. Its maker holds the question's lock."""
 
     def __init__(self, scope: Scope, record: AnswerRecord, on_event: OnEvent | None) -> None:
+        self._progress = progress = Progress.from_state(record.state)
+        scope = restored(scope, progress.access) if progress.access else scope
         self._scope, self._record, self._on_event = scope, record, on_event
         self._store = thread_store(scope)
-        self._progress = progress = Progress.from_state(record.state)
         self._spent_before = progress.spent
         self._meter = scope.meter(
             sum((run.usage for run in runs_of(scope, progress.attempts).values()), progress.spent)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
+from planloom.engine.access import Access
 from planloom.engine.options import OnEvent, Options
 from planloom.engine.settings import Actions
 from planloom.models import Usage
@@ -50,6 +51,7 @@ class Progress:
     cache: bool = True
     now: str | None = None
     review: bool = False
+    access: Access | None = None
     attempts: list[Attempt] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     latest_run: str | None = None

@@ -1,0 +1,149 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "artifacts",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("identifier", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("title", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("details", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_artifacts"),
+        sa.UniqueConstraint("id", name="uq_artifacts_id"),
+        sa.UniqueConstraint(
+            "owner", "thread", "identifier", "version", name="uq_artifacts_owner_thread_identifier_version"
+        ),
+    )
+    op.create_index("artifacts_by_run", "artifacts", ["run_id"], unique=False)
+    op.create_table(
+        "cache",
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "key", name="pk_cache"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "claims",
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("blob", "holder", name="pk_claims"),
+    )
+    op.create_index("claims_by_holder", "claims", ["holder"], unique=False)
+    op.create_table(
+        "counters",
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("last", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "scope", "name", name="pk_counters"),
+    )
+    op.create_table(
+        "plans",
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("source", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("needs", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "name", "version", name="pk_plans"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=True),
+        sa.Column("answer_id", sa.Text(), nullable=True),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("source", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("params", sa.LargeBinary(), nullable=False),
+        sa.Column("terms", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("isolation", sa.Text(), nullable=False),
+        sa.Column("output", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("warnings", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("usage", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("decisions", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("cancel_requested", sa.Boolean(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_runs"),
+        sa.UniqueConstraint("id", name="uq_runs_id"),
+        sa.UniqueConstraint("owner", "key", name="uq_runs_owner_key"),
+    )
+    op.create_index("runs_by_answer", "runs", ["answer_id"], unique=False)
+    op.create_index("runs_by_owner", "runs", ["owner", "number"], unique=False)
+    op.create_index("runs_by_status", "runs", ["owner", "status", "number"], unique=False)
+    op.create_index("runs_by_thread", "runs", ["thread", "number"], unique=False)
+    op.create_table(
+        "threads",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("title", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.Column("updated", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_threads"),
+        sa.UniqueConstraint("id", name="uq_threads_id"),
+    )
+    op.create_index("threads_by_owner", "threads", ["owner", "updated"], unique=False)
+    op.create_table(
+        "answers",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("question", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("state", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("cancel_requested", sa.Boolean(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["thread"], ["threads.id"], name="fk_answers_thread", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name="pk_answers"),
+        sa.UniqueConstraint("id", name="uq_answers_id"),
+        sa.UniqueConstraint("owner", "key", name="uq_answers_owner_key"),
+    )
+    op.create_index("answers_by_thread", "answers", ["thread", "number"], unique=False)
+    op.create_table(
+        "calls",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("occurrence", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("spelling", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=True),
+        sa.Column("line", sa.Integer(), nullable=True),
+        sa.Column("arguments", sa.LargeBinary(), nullable=False),
+        sa.Column("result", sa.LargeBinary(), nullable=True),
+        sa.Column("cached", sa.Boolean(), nullable=False),
+        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.Column("notes", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_calls_run_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "key", "occurrence", name="pk_calls"),
+        sqlite_with_rowid=False,
+    )
