@@ -3,7 +3,7 @@
 import functools
 import re
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import Parameter
 from typing import Any, Literal, get_origin
@@ -12,13 +12,14 @@ import pydantic
 
 from planloom.errors import ToolError, UsageError, redact, suggest
 from planloom.tools import hints
-from planloom.tools.conversion import SCALARS, Lossy, Path, is_recordable, record
+from planloom.tools.conversion import SCALARS, Lossy, Path, is_public, record
 from planloom.tools.parameters import Interface
 from planloom.tools.stubs import signature_text, type_text
 from planloom.values import Shape, Table
 from planloom.values.table import is_tabular
 
 _MOST_PROBLEMS = 5
+_WRONG_KIND = re.compile(r"_type$|^(int|float|bool)_(parsing|from)|^is_instance")
 _SHAPES: dict[tuple[str, str], Shape] = {("pandas", "DataFrame"): "frame", ("pyarrow", "Table"): "arrow"}
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
@@ -46,9 +47,9 @@ class _Slot:
         self._names = names
         self._validate = hints.validator(self._hint, names).validator.validate_python
         self._shapes = [shape for member in hints.alternatives(self._hint) if (shape := _shape_of(member))]
-        # Empty for a default that can't be recorded. No plan could pass its like, so its absence says enough.
+        # Empty for a default that may not be recorded. No plan could pass its like, so its absence says enough.
         self.recorded_default: tuple[Any, ...] = ()
-        if self.default is not Parameter.empty and is_recordable(self.default):
+        if self.default is not Parameter.empty and is_public(self.default):
             try:
                 self.recorded_default = (self.check(self.default, self.name)[1],)
             except _Refusal:
@@ -61,8 +62,13 @@ class _Slot:
         try:
             if self._shapes:
                 given = self._reshaped(given)
-            (value,) = self._validate((given,), extra=self._extra)
-            return value, value if type(value) is type(given) and type(value) in SCALARS else record(given, value)
+            (value,) = self._validate((given,), extra=self._extra, by_name=True)
+            if type(value) is type(given) and type(value) in SCALARS:
+                return value, value
+            # pydantic checks an Iterable's items only as they are read, which would be inside the tool.
+            if isinstance(value, Iterator) and get_origin(self._hint) is Iterable:
+                value = list(value)
+            return value, record(given, value)
         except pydantic.ValidationError as error:
             raise _Refusal(self._explain(error, given, label)) from None
         except Lossy as loss:
@@ -99,9 +105,10 @@ class _Slot:
             else:
                 choices = re.findall(r"'([^']*)'", str(problem.get("ctx", {}).get("expected", "")))
                 meant = suggest(found, choices) if isinstance(found, str) else ""
-                expected = "" if path else f" must be {type_text(self._hint)}, but"
-                reason = "" if choices and not path else f" ({problem['msg']})"
-                sentence = f"{place}{expected} is {_show(found)}{reason}.{meant}"
+                if not path and (choices or _WRONG_KIND.search(problem["type"])):
+                    sentence = f"{place} must be {type_text(self._hint)}, not {_show(found)}.{meant}"
+                else:
+                    sentence = f"{place} is {_show(found)}: {problem['msg'].rstrip('.')}.{meant}"
             # Each member of a union reports the same value.
             sentences.setdefault(sentence if "missing" in problem["type"] else place, sentence)
         more = len(sentences) - _MOST_PROBLEMS

@@ -7,6 +7,7 @@ change.
 import dataclasses
 import re
 from collections import deque
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -15,7 +16,7 @@ from uuid import UUID
 
 import pydantic
 
-from planloom.errors import UsageError
+from planloom.errors import UsageError, redact
 from planloom.values import Table, encode, plain
 from planloom.values.table import is_tabular
 
@@ -51,8 +52,8 @@ def record(given: Any, got: Any, path: Path = ()) -> Any:
         return [record(*pair, (*path, index)) for index, pair in enumerate(zip(sources, got, strict=True))]
     if isinstance(got, dict):
         return _record_dict(given if isinstance(given, dict) else got, got, path)
-    if isinstance(given, dict) and (fields := _stable_fields(given, got)) is not None:
-        return {name: record(given.get(name, value), value, (*path, name)) for name, value in fields.items()}
+    if isinstance(given, dict) and (fields := _stable_fields(named := _by_name(given, got), got)) is not None:
+        return {name: record(named.get(name, value), value, (*path, name)) for name, value in fields.items()}
     # A URL, a secret, a lazy iterator and their like are known by what they were made from.
     return plain(given)
 
@@ -66,6 +67,13 @@ def _record_dict(given: dict[Any, Any], got: dict[Any, Any], path: Path) -> dict
         new if isinstance(new, tuple) else record(old, new, path): record(given.get(old, value), value, (*path, old))
         for old, (new, value) in zip(keys, got.items(), strict=True)
     }
+
+
+def _by_name(given: dict[str, Any], got: Any) -> dict[str, Any]:
+    if not isinstance(got, pydantic.BaseModel):
+        return given
+    names = {field.alias: name for name, field in type(got).model_fields.items()}
+    return {names.get(key, key): value for key, value in given.items()}
 
 
 def _stable_fields(given: dict[str, Any], got: Any) -> dict[str, Any] | None:
@@ -82,13 +90,21 @@ def _stable_fields(given: dict[str, Any], got: Any) -> dict[str, Any] | None:
         }
     else:
         return None
-    # With aliases the fields can't be matched to the keys, which then identify the call by themselves.
+    # Keys that can't be matched to fields identify the call by themselves.
     if not given.keys() <= values.keys():
         return None
-    return {name: value for name, value in values.items() if name in given or is_recordable(value)}
+    return {name: value for name, value in values.items() if name in given or _is_encodable(value)}
 
 
-def is_recordable(value: Any) -> bool:
+def is_public(default: Any) -> bool:
+    """Whether a default may be shown and journaled: it is a plain value, and holds no secret of the environment's."""
+    return _is_encodable(default) and redact(text := repr(default)) == text
+
+
+def _is_encodable(value: Any) -> bool:
+    # Encoding an iterator, such as an open file, would use it up.
+    if isinstance(value, Iterator):
+        return False
     try:
         encode(value)
     except UsageError:

@@ -29,8 +29,7 @@ class Tool:
         self.is_async = any(
             inspect.iscoroutinefunction(layer) or inspect.isasyncgenfunction(layer) for layer in layers(function)
         )
-        self._docstring = inspect.getdoc(named) or ""
-        self._names = names
+        self._named, self._names = named, names
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
@@ -59,7 +58,7 @@ class Tool:
 
     def describe(self) -> str:
         """A Python stub that tells the planner how to call it."""
-        return stub(self.name, self._interface, self._docstring)
+        return stub(self.name, self._interface, inspect.getdoc(self._named) or "")
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
         """Validates a plan's call, or raises ToolError."""
@@ -78,7 +77,7 @@ class Tool:
                 args += value
             elif parameter.kind is Parameter.VAR_KEYWORD:
                 kwargs.update(value)
-            elif parameter.kind is Parameter.KEYWORD_ONLY:
+            elif parameter.kind is Parameter.KEYWORD_ONLY or self._interface.keywords_only:
                 kwargs[name] = value
             else:
                 args.append(value)

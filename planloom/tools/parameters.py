@@ -21,6 +21,7 @@ class Interface:
     visible: Signature
     hidden: frozenset[str]
     names: Names
+    keywords_only: bool
 
 
 def layers(function: Any) -> Iterator[Any]:
@@ -48,7 +49,11 @@ def interface_of(function: Callable[..., Any], local_types: Names) -> Interface:
     full = [_resolved(parameter, names) for name, parameter in written.parameters.items() if name not in fixed]
     contexts = {parameter.name for parameter in full if ToolContext in alternatives(parameter.annotation)}
     visible = [parameter for parameter in full if parameter.name not in contexts]
-    return Interface(_signature(full, returns), _signature(visible, returns), frozenset(fixed | contexts), names)
+    # A decorator's wrapper shows the signature of what it wraps, and may itself take nothing but `**kwargs`.
+    outer = inspect.signature(function, follow_wrapped=not inspect.isfunction(function)).parameters.values()
+    keywords_only = [parameter.kind for parameter in outer] == [Parameter.VAR_KEYWORD]
+    hidden = frozenset(fixed | contexts)
+    return Interface(_signature(full, returns), _signature(visible, returns), hidden, names, keywords_only)
 
 
 def _signature(parameters: list[Parameter], returns: Any) -> Signature:

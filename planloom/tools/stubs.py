@@ -13,7 +13,7 @@ import typing_extensions
 from pydantic.fields import FieldInfo
 
 from planloom.tools import hints
-from planloom.tools.conversion import is_recordable, record
+from planloom.tools.conversion import is_public, record
 from planloom.tools.parameters import Interface
 
 _LISTS = {"set", "frozenset", "deque", "Set", "Sequence", "Collection", "Iterable", "Iterator", "AsyncIterator"}
@@ -82,7 +82,7 @@ def type_text(hint: Any) -> str:
 def _default_text(default: Any) -> Any:
     if default is Parameter.empty:
         return default
-    text = repr(record(default, default)).replace("datetime.", "") if is_recordable(default) else "..."
+    text = repr(record(default, default)).replace("datetime.", "") if is_public(default) else "..."
     return _Text(text if len(text) <= _LONGEST_DEFAULT and "\n" not in text else "...")
 
 
