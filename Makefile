@@ -16,7 +16,7 @@ lint: .venv-test/ready
 	.venv-test/bin/lint-imports
 	.venv-test/bin/mypy
 
-# Rewrites the reference in docs/cli.md from --help.
+# Rewrites the generated references in docs/cli.md and docs/settings.md.
 docs: .venv-test/ready
 	.venv-test/bin/python -m tests.interfaces.reference
 

@@ -80,3 +80,15 @@ def test_a_model_that_never_gives_a_usable_reply_is_status_1(planloom, replies):
     result = planloom("ask", "Why?")
     assert (result.status, result.out) == (1, "")
     assert "Error: " in result.err and "Traceback" not in result.err
+
+
+def test_a_plan_that_needs_a_clarification_is_status_3(planloom, replies):
+    replies += ["<clarify>Which year?</clarify>"]
+    result = planloom("plan", "How were sales?", "--json")
+    assert (result.status, result.json["error"]) == (3, {"type": "ClarificationNeeded", "message": "Which year?"})
+
+
+def test_rejecting_a_questions_run_says_how_to_hear_the_answer(planloom, replies):
+    replies += [plan("remind.py"), "<answer>Nobody was reminded.</answer>"]
+    (run,) = planloom("ask", "Remind everyone", "--tools", "tools.py", "--json").json["runs"]
+    assert planloom(*next_command(planloom("reject", run["id"]))).out == "Nobody was reminded.\n"

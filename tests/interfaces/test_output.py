@@ -81,5 +81,5 @@ def test_on_screen_prose_wraps_and_an_id_stays_whole():
 @given(st.lists(st.text(), min_size=1, max_size=4), st.integers(40, 120))
 def test_any_text_fits_the_screen_with_no_control_character(cells, width):
     drawn = on_screen([{str(number): cell for number, cell in enumerate(cells)}], width)
-    assert all(cell_len(line) <= width for line in drawn.split("\n") if not line.startswith("No room"))
+    assert all(cell_len(line) <= width for line in drawn.split("\n"))
     assert not any(ord(character) < 32 or 127 <= ord(character) < 160 for character in drawn.replace("\n", ""))

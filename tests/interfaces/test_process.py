@@ -62,13 +62,13 @@ def test_ctrl_c_is_quiet_and_says_how_to_go_on(planloom):
         said = process.stderr.read()
     (run,) = planloom("runs", "list", "--json").json
     assert (process.returncode, run["status"]) == (130, "interrupted")
-    assert said == f"Interrupted. To go on: planloom resume {run['id']}\n"
+    assert said.endswith(f"Interrupted. To go on: planloom resume {run['id']}\n") and "Traceback" not in said
 
 
 def test_a_terminal_asks_until_it_understands_and_shows_the_output_once():
     status, shown = on_a_terminal(["run", "remind.py", "--tools", "tools.py"], "what\na\n")
     assert status == 0 and Path("sent.txt").read_text() == "ada\nbo\n"
-    assert (shown.count("Go ahead?"), shown.count("starting"), shown.count("finished")) == (2, 1, 1)
+    assert [shown.count(part) for part in ("Go ahead?", "Send the reminders", "starting", "finished")] == [2, 1, 1, 1]
 
 
 def test_at_a_terminal_an_empty_reply_approves_nothing():

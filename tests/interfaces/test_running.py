@@ -116,3 +116,8 @@ def test_bad_input_is_one_message_and_status_2(planloom, words, kind, said):
     assert (plain.status, plain.out, as_json.status) == (2, "", 2)
     assert plain.err == f"Error: {as_json.json['error']['message']}\n"
     assert as_json.json["error"]["type"] == kind and said in plain.err
+
+
+def test_a_workspace_that_did_not_exist_is_pointed_out_once(planloom):
+    assert "new workspace" in planloom("runs", "list", "--workspace", "wrok").err
+    assert "new workspace" not in planloom("runs", "list", "--workspace", "wrok").err

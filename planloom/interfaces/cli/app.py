@@ -57,7 +57,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        Terminal(as_json=False).out.line(f"planloom {version('planloom')}")
+        Terminal(as_json=False).out.say(f"planloom {version('planloom')}")
         raise Exit
 
 

@@ -15,6 +15,8 @@ REACH = ("source", "tools")
 MODELS = ("model", "fast_model")
 THREAD = ("thread", "latest")
 
+Limit = Annotated[int, Option("--limit", metavar="N", min=1, help="How many to list.")]
+
 
 @dataclass(frozen=True)
 class Flags:

@@ -6,6 +6,7 @@ To add a command, write a function under `@command(...)` whose first parameter i
 
 import inspect
 import logging
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
@@ -46,7 +47,11 @@ class Invocation:
         from planloom import Engine
 
         workspace = self.flags.workspace or Path()
-        return self._cleanup.enter_context(Engine(workspace, **self.flags.engine_arguments()))
+        is_new = not os.path.exists(workspace)  # noqa: PTH110 (Path.exists can raise)
+        engine = self._cleanup.enter_context(Engine(workspace, **self.flags.engine_arguments()))
+        if is_new:  # It may be a typo, which would otherwise look like lost runs.
+            self.terminal.note(f"There was no folder {workspace}, so this is a new workspace.")
+        return engine
 
     @cached_property
     def thread(self) -> str | None:
@@ -112,6 +117,9 @@ def _carry_out(flags: Flags, work: Callable[[Invocation], Status | None]) -> Sta
         except errors.PlanloomError as error:
             fail(terminal, type(error).__name__, errors.redact(str(error)))
             if isinstance(error, errors.ClarificationNeeded):
+                terminal.note(
+                    "The planner needs to know this. Give the command again, with the answer in the question."
+                )
                 return Status.WAITING
             return Status.FAILED if isinstance(error, _FAILURES) else Status.BAD_INPUT
 

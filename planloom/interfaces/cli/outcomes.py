@@ -41,18 +41,18 @@ def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     terminal = cli.terminal
     if run.status == "succeeded":
         for artifact in run.artifacts.values():
-            terminal.out.line()
+            terminal.out.say()
             views.draw_artifact(terminal.out, artifact)
-    terminal.err.line()
+    terminal.err.say()
     for warning in run.warnings:
         watcher.warn(warning)
     views.draw_failure(terminal.err, run)
     if run.status == "needs_approval":
         _say_how_to_decide(cli, run)
     elif run.status == "in_doubt":
-        terminal.err.line("The run stopped inside an action, which may or may not have happened:")
+        terminal.err.say("The run stopped inside an action, which may or may not have happened:")
         views.draw_actions(terminal.err, [call for call in run.calls if call.status == "started"])
-        terminal.err.line(f'Find out, then settle it in Python: engine.resolve("{run.id}", happened=True or False)')
+        terminal.err.say(f'Find out, then settle it in Python: engine.resolve("{run.id}", happened=True or False)')
     terminal.note(f"Run {run.id}: {in_words(run.status)}, {run.seconds:.1f} s, {views.spending(run.usage)}")
     if run.status in ("needs_approval", "in_doubt"):
         return Status.WAITING
@@ -82,7 +82,7 @@ def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review
 
 def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status:
     terminal, flags = cli.terminal, cli.flags
-    terminal.err.line()
+    terminal.err.say()
     if answer.status == "failed":
         terminal.error(answer.text)
     elif answer.status == "needs_approval":
@@ -93,7 +93,7 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
         views.draw_commands(terminal.err, "The plan has not run. To run it:", [flags.command("resume", answer.id)])
     else:
         views.draw_answer(terminal.out, answer)
-        terminal.err.line()
+        terminal.err.say()
     if answer.status == "needs_clarification":
         views.draw_commands(terminal.err, "To reply:", [flags.command("ask", "YOUR REPLY", "--thread", answer.thread)])
     for warning in answer.warnings:
@@ -109,7 +109,7 @@ def in_words(status: str) -> str:
 
 def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
     """The run after the person's decision, or None if they put it off."""
-    cli.terminal.err.line()
+    cli.terminal.err.say()
     _list_pending(cli, run)
     choice = cli.terminal.choose("Go ahead?", ["approve", "reject", "later"])
     if choice == "reject":
@@ -118,7 +118,7 @@ def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
 
 
 def _list_pending(cli: Invocation, run: "Run") -> None:
-    cli.terminal.err.line(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
+    cli.terminal.err.say(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
     views.draw_actions(cli.terminal.err, run.pending)
 
 

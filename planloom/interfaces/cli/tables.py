@@ -3,6 +3,7 @@
 Whatever a drawing leaves out, it says so.
 """
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -38,17 +39,20 @@ def draw_rows(out: Stream, rows: Rows, *, columns: Sequence[str] = (), total: in
         numeric = [_is_numeric([row.get(name) for row in rows]) for name in names]
         (_draw_fitted if out.is_terminal else _write_aligned)(out, cells, numeric)
     if len(rows) < total:
-        out.line(f"The first {len(rows):,} of {counted(total, 'row')}.", "dim")
+        out.say(f"The first {len(rows):,} of {counted(total, 'row')}.", "dim")
     elif not rows:
-        out.line("No rows.", "dim")
+        out.say("No rows.", "dim")
 
 
 def draw_fields(out: Stream, fields: Mapping[str, str | None]) -> None:
     """Names beside their values. Those with no value are left out."""
     width = max(map(len, fields)) + _GAP
     for name, value in fields.items():
-        if value:
-            out.draw(Text.assemble((name.ljust(width), "dim"), visible(value).replace("\n", "\n" + " " * width)))
+        lines = visible(value or "").splitlines()
+        if out.is_terminal:
+            lines = [part for line in lines for part in textwrap.wrap(line, max(out.width - width, _NARROWEST_PROSE))]
+        if lines:
+            out.draw(Text.assemble((name.ljust(width), "dim"), ("\n" + " " * width).join(lines)))
 
 
 def local_time(moment: datetime) -> str:
@@ -97,7 +101,7 @@ def _draw_fitted(out: Stream, columns: list[list[str]], numeric: list[bool]) -> 
         table.add_row(*map(Text, row))
     out.draw(table)
     if hidden := [cells[0] for cells in columns[len(widths) :]]:
-        out.line(f"No room for {counted(len(hidden), 'column')}: {shortened(', '.join(hidden), 200)}.", "dim")
+        out.prose(Text(f"No room for {counted(len(hidden), 'column')}: {shortened(', '.join(hidden), 200)}.", "dim"))
 
 
 def _widths(columns: list[list[str]], room: int) -> list[int]:

@@ -45,12 +45,16 @@ class Stream(Console):
             file.reconfigure(errors="backslashreplace")
         super().__init__(file=file, markup=False, emoji=False, highlight=False)
 
-    def line(self, text: str = "", style: str = "") -> None:
+    def say(self, text: str = "", style: str = "") -> None:
         """Lines are left for the terminal to wrap, so that a command or an id can be copied whole."""
         self.print(literal(text, style), soft_wrap=True)
 
     def draw(self, drawing: RenderableType) -> None:
         self.print(drawing, soft_wrap=isinstance(drawing, Text))
+
+    def prose(self, text: Text) -> None:
+        """Wrapped between words on a terminal, and left as it is in a pipe."""
+        self.print(text, soft_wrap=not self.is_terminal)
 
     def write(self, text: str) -> None:
         """Unstyled text of any size, with no line end added."""
@@ -93,10 +97,10 @@ class Terminal:
         self._stdout.write(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
     def note(self, message: str) -> None:
-        self.err.line(message, "dim")
+        self.err.say(message, "dim")
 
     def warn(self, message: str) -> None:
-        self.err.draw(Text.assemble(("Warning: ", "bold yellow"), literal(message)))
+        self.err.prose(Text.assemble(("Warning: ", "bold yellow"), literal(message)))
 
     def error(self, message: str) -> None:
         self.err.draw(Text.assemble(("Error: ", "bold red"), literal(message)))
@@ -106,7 +110,7 @@ class Terminal:
         self.err.print(literal(question, "bold"), end=" ", soft_wrap=True)
         if reply := sys.stdin.readline():
             return reply.strip()
-        self.err.line()
+        self.err.say()
         return None
 
     def choose(self, question: str, choices: Sequence[str]) -> str:

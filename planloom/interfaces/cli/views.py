@@ -45,16 +45,12 @@ def draw_answer(out: Stream, answer: "Answer") -> None:
             start = tag.end()
     for piece in filter(None, [*pieces, answer.text[start:].strip()]):
         if written:
-            out.line()
+            out.say()
         if isinstance(piece, str):
-            draw_prose(out, piece)
+            out.prose(literal(piece))
         else:
             draw_artifact(out, piece)
         written = True
-
-
-def draw_prose(out: Stream, text: str) -> None:
-    out.print(literal(text), soft_wrap=not out.is_terminal)
 
 
 def draw_actions(out: Stream, calls: Sequence["Call"]) -> None:
@@ -68,14 +64,14 @@ def draw_failure(out: Stream, run: "Run") -> None:
     if run.error is None:
         return
     if run.error.traceback:
-        out.line(run.error.traceback.rstrip("\n"), "dim")
+        out.say(run.error.traceback.rstrip("\n"), "dim")
     out.draw(Text.assemble(("Error: ", "bold red"), literal(str(run.error))))
 
 
 def draw_commands(out: Stream, heading: str, commands: Sequence[str]) -> None:
-    out.line(heading)
+    out.prose(literal(heading))
     for command in commands:
-        out.line(f"  {command}", "cyan")
+        out.say(f"  {command}", "cyan")
 
 
 def spending(usage: "Usage") -> str:
@@ -92,7 +88,5 @@ def spending(usage: "Usage") -> str:
 
 
 def verified(replayed: "Run") -> str:
-    return (
-        f"Replay of run {replayed.id} verified: the same output and {counted(len(replayed.artifacts), 'artifact')}, "
-        f"from {counted(len(replayed.calls), 'recorded call')}."
-    )
+    calls = counted(len(replayed.calls), "recorded call")
+    return f"Replay verified: the same output and {counted(len(replayed.artifacts), 'artifact')}, from {calls}."

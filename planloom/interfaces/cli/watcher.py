@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from rich.console import RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
@@ -31,7 +32,8 @@ class Watcher:
         self._spinner = Spinner("dots", style="cyan")
         self._warned: set[str] = set()
         self._resumable: str | None = None
-        self._steps = 0
+        self._run_id: str | None = None
+        self._steps = self._reached = 0
         self._doing, self._count, self._since = "", (0, 0), 0.0
         self._logged = 0.0
 
@@ -70,12 +72,14 @@ class Watcher:
                 self._now(_DOING.get(data["purpose"], "Thinking"))
             case "plan_written" if data["problems"]:
                 self._terminal.note(f"The plan has {counted(len(data['problems']), 'problem')}, so it is not run.")
-            case "run_started":
-                self._steps = len(data["steps"])
+            # A run that is carried on goes through its first steps again, from the journal.
+            case "run_started" if event.run_id != self._run_id:
+                self._run_id, self._steps, self._reached = event.run_id, len(data["steps"]), 0
                 if data["goal"]:
-                    self._err.line(data["goal"].partition("\n")[0], "bold")
+                    self._err.say(data["goal"].partition("\n")[0], "bold")
                 self._now("Running")
-            case "step_started":
+            case "step_started" if data["number"] > self._reached:
+                self._reached = data["number"]
                 self._err.draw(Text.assemble((f"  {data['number']}/{self._steps} ", "cyan"), literal(event.step or "")))
                 self._now("Running")
             case "call_started":
@@ -87,7 +91,7 @@ class Watcher:
             case "warning":
                 self.warn(data["message"])
             case "run_finished" if data["status"] == "failed":
-                self._err.line("  The plan failed.", "red")
+                self._err.say("  The plan failed.", "red")
 
     def _now(self, doing: str) -> None:
         self._doing, self._count = doing, (0, 0)
@@ -102,7 +106,9 @@ class Watcher:
     def _live_line(self) -> Table:
         done, total = self._count
         seconds = int(time.monotonic() - self._since)
-        bar = [ProgressBar(total, done, width=24), Text(f"{done:,} of {total:,}")] if total else []
+        bar: list[RenderableType] = (
+            [ProgressBar(total, done, width=24), Text(f"{done:,} of {total:,}")] if total else []
+        )
         line = Table.grid(padding=(0, 1))
         clock = Text(f"{seconds} s" if seconds else "", "dim")
         line.add_row(" ", self._spinner, literal(shortened(self._doing, 40), "dim"), *bar, clock)

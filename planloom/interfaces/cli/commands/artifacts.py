@@ -69,14 +69,16 @@ def keep(cli: Invocation, identifier: Identifier, version: Version = None) -> No
 
     Every plan can then read it. With no thread named, it comes from the latest thread that has one.
     """
-    thread = cli.thread or ((latest := _in_latest_thread(cli, identifier)) and latest.thread)
+    thread = cli.thread
+    if not thread and (latest := _in_latest_thread(cli, identifier)):
+        thread = latest.thread
     artifact = cli.engine.artifacts.get(identifier, version=version, thread=thread)
     if artifact.thread:
         kept = cli.engine.artifacts.put(identifier, artifact)
-        cli.terminal.out.line(f"Kept {identifier} from thread {thread} as the workspace's version {kept.version}.")
+        cli.terminal.out.say(f"Kept {identifier} from thread {thread} as the workspace's version {kept.version}.")
     else:
         kept = artifact
-        cli.terminal.out.line(f"{identifier} is already the workspace's.")
+        cli.terminal.out.say(f"{identifier} is already the workspace's.")
     cli.terminal.emit(kept.to_dict())
 
 
@@ -85,7 +87,7 @@ def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> 
     """Delete every version of an artifact, or one."""
     cli.engine.artifacts.delete(identifier, version=version, thread=cli.thread)
     cli.terminal.emit({"deleted": identifier, "version": version})
-    cli.terminal.out.line(f"Deleted {f'version {version} of ' if version else ''}{identifier}.")
+    cli.terminal.out.say(f"Deleted {f'version {version} of ' if version else ''}{identifier}.")
 
 
 def _newest_place(cli: Invocation, identifier: str) -> str | None:

@@ -49,18 +49,18 @@ def catalog(
             _draw_table(out, table)
             if table.problem:
                 terminal.warn(f"{table.sql_name}: {table.problem}")
-        out.line()
+        out.say()
     if known.relationships:
-        out.line("Relationships", "bold cyan")
+        out.say("Relationships", "bold cyan")
     for relationship in known.relationships:
-        out.line(f"  {relationship.condition}")
+        out.say(f"  {relationship.condition}")
     for warning in known.warnings:
         terminal.warn(warning)
 
 
 def _draw_table(out: Stream, table: "TableInfo") -> None:
     size = "" if table.rows is None else f" ({counted(table.rows, 'row')})"
-    out.line()
+    out.say()
     out.draw(literal(table.sql_name, "bold") + literal(size, "not bold dim"))
     rows = [
         {

@@ -11,6 +11,7 @@ from planloom.interfaces.cli import outcomes, views
 from planloom.interfaces.cli.commands.doctor import HOW_TO_GET_A_PLANNER
 from planloom.interfaces.cli.flags import MODELS
 from planloom.interfaces.cli.invocation import Invocation, Status, command
+from planloom.interfaces.cli.terminal import literal
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
 from planloom.interfaces.demo import PLAN_FILE, write_workspace
 
@@ -33,22 +34,23 @@ def demo(
     folder = folder or cli.flags.workspace or Path("planloom-demo")
     helpdesk, out = write_workspace(folder), cli.terminal.out
     cli.flags = replace(cli.flags, workspace=folder)
-    out.line(QUESTION, "bold")
-    views.draw_prose(
-        out, f"{folder} holds {len(helpdesk.tickets)} synthetic tickets in one database and billing in another."
+    out.say(QUESTION, "bold")
+    out.prose(
+        literal(f"{folder} holds {len(helpdesk.tickets)} synthetic tickets in one database and billing in another.")
     )
     models = cli.engine.diagnose()
     answer = None
     if models["model"]:
-        views.draw_prose(out, f"{models['model']} writes the plan from the question.\n")
+        out.prose(literal(f"{models['model']} writes the plan from the question.\n"))
         answer, status = _plan_from_the_question(cli)
         run = answer.runs[-1] if answer.runs else None
     else:
         classifier = "the embedded model" if models["fast_model"].startswith("local") else models["fast_model"]
-        views.draw_prose(
-            out,
-            "No language model is configured, so no plan is being written: this one ships with Planloom, "
-            f"and {classifier} classifies the tickets.\n",
+        out.prose(
+            literal(
+                "No language model is configured, so no plan is being written: this one ships with Planloom, "
+                f"and {classifier} classifies the tickets.\n"
+            )
         )
         run, status = _run_the_shipped_plan(cli, folder / PLAN_FILE)
     replayed = _verify(cli, run, helpdesk) if run and status is Status.DONE else None
@@ -72,7 +74,7 @@ def _plan_from_the_question(cli: Invocation) -> tuple["Answer", Status]:
         answer = cli.engine.ask(QUESTION, on_event=watcher)
     answer = outcomes.follow_answer(cli, watcher, answer)
     if answer.plan:
-        cli.terminal.out.line()
+        cli.terminal.out.say()
         views.draw_plan(cli.terminal.out, answer.plan)
     return answer, outcomes.report_answer(cli, watcher, answer)
 
@@ -82,7 +84,7 @@ def _run_the_shipped_plan(cli: Invocation, path: Path) -> tuple["Run", Status]:
 
     plan = Plan(path.read_text(encoding="utf-8-sig", errors="replace"))
     views.draw_plan(cli.terminal.out, plan)
-    cli.terminal.out.line()
+    cli.terminal.out.say()
     watcher = RunWatcher(cli.terminal, cli.flags)
     with watcher.watching():
         run = cli.engine.run(plan, on_event=watcher)
@@ -94,8 +96,8 @@ def _verify(cli: Invocation, run: "Run", helpdesk: Helpdesk) -> "Run":
     with Watcher(cli.terminal, cli.flags).watching("Replaying"):
         replayed = cli.engine.replay(run.id)
     truth = ", ".join(str(ticket.id) for ticket in helpdesk.ranking()[:5])
-    cli.terminal.out.line(views.verified(replayed), "green")
-    cli.terminal.out.line(f"For comparison, the generator's own top five: {truth}.")
+    cli.terminal.out.say(views.verified(replayed), "green")
+    cli.terminal.out.say(f"For comparison, the generator's own top five: {truth}.")
     return replayed
 
 
@@ -108,7 +110,7 @@ def _suggest(cli: Invocation, run: "Run", plan: Path, answer: "Answer | None") -
         line("sql", "SELECT * FROM billing.projects LIMIT 5"),
     ]
     follow_up = ["Which of them have paid us the most?", "--continue"]
-    out.line()
+    out.say()
     if answer:
         return views.draw_commands(out, "Try next:", [*commands, line("ask", *follow_up)])
     views.draw_commands(out, "Try next:", commands)

@@ -25,7 +25,7 @@ def check(cli: Invocation, file: PlanFile) -> Status:
     problems = cli.engine.check(file)
     cli.terminal.emit(problems)
     for problem in problems:
-        cli.terminal.out.line(f"{file}:{problem.line}: {problem.message}")
+        cli.terminal.out.say(f"{file}:{problem.line}: {problem.message}")
     cli.terminal.note(f"{counted(len(problems), 'problem')} in {file}.")
     return Status.FAILED if problems else Status.DONE
 
@@ -56,7 +56,7 @@ def replay(cli: Invocation, run_id: RunId) -> None:
         replayed = cli.engine.replay(run_id)
     watcher.finish(replayed)
     cli.terminal.emit(replayed.to_dict())
-    cli.terminal.out.line(views.verified(replayed), "green")
+    cli.terminal.out.say(views.verified(replayed), "green")
 
 
 @command(*REACH, *MODELS)
@@ -68,7 +68,7 @@ def approve(cli: Invocation, run_id: RunId) -> Status:
     waiting = cli.engine.runs.get(run_id)
     answer = _waiting_answer(cli, waiting)
     if waiting.pending:
-        cli.terminal.err.line(f"Approving {counted(len(waiting.pending), 'action')}:")
+        cli.terminal.err.say(f"Approving {counted(len(waiting.pending), 'action')}:")
         views.draw_actions(cli.terminal.err, waiting.pending)
     if answer is None:
         watcher = RunWatcher(cli.terminal, cli.flags, waiting.output)
@@ -86,7 +86,7 @@ def reject(
     answer = _waiting_answer(cli, cli.engine.runs.get(run_id))
     rejected = cli.engine.reject(run_id, reason=reason, by=outcomes.person())
     cli.terminal.emit(rejected.to_dict())
-    cli.terminal.out.line(f"Run {rejected.id} is rejected. The actions that waited were not made.")
+    cli.terminal.out.say(f"Run {rejected.id} is rejected. The actions that waited were not made.")
     if answer:
         views.draw_commands(cli.terminal.err, "To go on with its question:", [cli.flags.command("resume", answer.id)])
 
@@ -112,7 +112,7 @@ def cancel(cli: Invocation, run_id: RunOrAnswerId) -> None:
     cancelled = cli.engine.cancel(run_id)
     cli.terminal.emit(cancelled.to_dict())
     state = "asked to stop" if cancelled.status == "running" else outcomes.in_words(cancelled.status)
-    cli.terminal.out.line(f"{cancelled.id}: {state}.")
+    cli.terminal.out.say(f"{cancelled.id}: {state}.")
 
 
 def _conclude(cli: Invocation, watcher: RunWatcher, started: "Run") -> Status:

@@ -6,7 +6,7 @@ from typer import Option
 
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.commands.running import RunId
-from planloom.interfaces.cli.flags import THREAD
+from planloom.interfaces.cli.flags import THREAD, Limit
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_fields, draw_rows, local_time
 from planloom.interfaces.cli.terminal import Stream, shortened
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def list_runs(
     cli: Invocation,
     status: Annotated[str | None, Option("--status", metavar="STATUS", help="Only these, e.g. needs_approval.")] = None,
-    limit: Annotated[int, Option("--limit", metavar="N", min=1, help="How many.")] = 50,
+    limit: Limit = 50,
 ) -> None:
     """List runs, newest first."""
     runs = cli.engine.runs.list(thread=cli.thread, status=status, limit=limit)
@@ -75,12 +75,12 @@ def delete(cli: Invocation, run_id: RunId) -> None:
     """Delete a run and its journal."""
     cli.engine.runs.delete(run_id)
     cli.terminal.emit({"deleted": run_id})
-    cli.terminal.out.line(f"Deleted run {run_id}.")
+    cli.terminal.out.say(f"Deleted run {run_id}.")
 
 
 def _heading(out: Stream, text: str) -> None:
-    out.line()
-    out.line(text, "bold")
+    out.say()
+    out.say(text, "bold")
 
 
 def _draw_calls(out: Stream, run: "Run") -> None:

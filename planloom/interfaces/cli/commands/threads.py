@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from planloom.interfaces.cli import views
+from planloom.interfaces.cli.flags import Limit
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.outcomes import in_words
 from planloom.interfaces.cli.tables import draw_rows, local_time
@@ -13,15 +14,17 @@ ThreadId = Annotated[str, Argument(metavar="THREAD", help="The thread's id.")]
 
 
 @command()
-def list_threads(cli: Invocation) -> None:
+def list_threads(cli: Invocation, limit: Limit = 50) -> None:
     """List threads, latest first."""
-    threads = cli.engine.threads.list()
+    threads = cli.engine.threads.list(limit=limit)
     if cli.terminal.as_json:
         return cli.terminal.emit([thread.to_dict() for thread in threads])
     if not threads:
         return cli.terminal.note("No threads.")
     rows = [{"thread": thread.id, "updated": local_time(thread.updated), "title": thread.title} for thread in threads]
     draw_rows(cli.terminal.out, rows)
+    if len(threads) == limit:
+        cli.terminal.note(f"These are the latest {limit:,}. --limit shows more.")
 
 
 @command()
@@ -31,11 +34,11 @@ def show(cli: Invocation, thread_id: ThreadId) -> None:
     if cli.terminal.as_json:
         return cli.terminal.emit(thread.to_dict())
     for answer in thread.answers:
-        out.line(f"> {answer.question}", "bold")
+        out.say(f"> {answer.question}", "bold")
         views.draw_answer(out, answer)
         runs = "".join(f", run {run.id}" for run in answer.runs)
-        out.line(f"Answer {answer.id}: {in_words(answer.status)}{runs}, {views.spending(answer.usage)}", "dim")
-        out.line()
+        out.say(f"Answer {answer.id}: {in_words(answer.status)}{runs}, {views.spending(answer.usage)}", "dim")
+        out.say()
 
 
 @command()
@@ -43,4 +46,4 @@ def delete(cli: Invocation, thread_id: ThreadId) -> None:
     """Delete a thread, with its answers and artifacts."""
     cli.engine.threads.delete(thread_id)
     cli.terminal.emit({"deleted": thread_id})
-    cli.terminal.out.line(f"Deleted thread {thread_id}.")
+    cli.terminal.out.say(f"Deleted thread {thread_id}.")
