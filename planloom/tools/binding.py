@@ -42,8 +42,7 @@ class _Slot:
 
     def __init__(self, parameter: Parameter, names: hints.Names) -> None:
         self.name, self.kind, self.default = parameter.name, parameter.kind, parameter.default
-        unchecked = parameter.annotation is Parameter.empty or isinstance(parameter.annotation, hints.Unresolved)
-        self._hint = Any if unchecked else parameter.annotation
+        self._hint = parameter.annotation if hints.is_checkable(parameter.annotation) else Any
         self._names = names
         self._validate = hints.validator(self._hint, names).validator.validate_python
         self._shapes = [shape for member in hints.alternatives(self._hint) if (shape := _shape_of(member))]
@@ -122,8 +121,8 @@ class Binder:
         self._name, self._interface = name, interface
         try:
             self._slots = [_Slot(parameter, interface.names) for parameter in interface.visible.parameters.values()]
-        except (pydantic.PydanticUserError, NameError, TypeError) as error:
-            reason = str(error).splitlines()[0]
+        except Exception as error:
+            reason = " ".join(str(error).split())
             raise UsageError(f'The annotations of tool "{name}" can\'t be used to check calls: {reason}') from error
         by_position = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
         by_keyword = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)

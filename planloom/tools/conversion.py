@@ -40,6 +40,8 @@ def record(given: Any, got: Any, path: Path = ()) -> Any:
         return got
     if isinstance(got, Enum):
         return record(given, got.value, path)
+    if isinstance(got, pydantic.RootModel):
+        return record(given, got.root, path)
     if is_tabular(got):
         return Table.of(got).open() if isinstance(got, Table) else got[:]
     if is_tabular(given):

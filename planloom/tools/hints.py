@@ -1,6 +1,7 @@
 """Annotations: resolving those written as text, finding the records in them, and validating against them."""
 
 import dataclasses
+import inspect
 import sys
 import types
 import typing
@@ -56,6 +57,25 @@ def alternatives(hint: Any) -> list[Any]:
     return [each for member in get_args(hint) for each in alternatives(member)] if is_union(hint) else [hint]
 
 
+def is_checkable(hint: Any) -> bool:
+    if hint is inspect.Parameter.empty or isinstance(hint, Unresolved):
+        return False
+    return not any(map(typing_extensions.is_protocol, alternatives(hint)))
+
+
+def contents(hint: Any) -> Any:
+    """What a plan sees in place of a NewType, a root model or a named tuple. Any other hint stays as it is."""
+    if hasattr(hint, "__supertype__"):
+        return contents(hint.__supertype__)
+    if isinstance(hint, type) and issubclass(hint, pydantic.RootModel):
+        return hint.model_fields["root"].annotation
+    if isinstance(hint, type) and hasattr(hint, "_fields"):
+        scope = getattr(sys.modules.get(hint.__module__), "__dict__", {})
+        written = inspect.get_annotations(hint)
+        return types.GenericAlias(tuple, tuple(resolve(written.get(name, Any), scope) for name in hint._fields))
+    return hint
+
+
 def is_record(hint: Any) -> bool:
     """Whether a plan sees values of this type as dicts with known keys."""
     return (
@@ -83,9 +103,14 @@ def records_in(hints: list[Any], names: Names) -> Iterator[Any]:
     waiting, seen = list(hints), set()
     while waiting:
         hint = waiting.pop(0)
-        origin = get_origin(hint)
-        if is_record(hint) and hint not in seen:
+        if isinstance(hint, type):
+            if hint in seen:
+                continue
             seen.add(hint)
+        origin = get_origin(hint)
+        if (inner := contents(hint)) is not hint:
+            waiting.append(inner)
+        elif is_record(hint):
             yield hint
             waiting += field_hints(hint, names).values()
         elif origin is Annotated:

@@ -1,6 +1,7 @@
 """A tool as a Python stub for the planner, with its types as a plan sees them: records are dicts, enums are values."""
 
 import dataclasses
+import functools
 import textwrap
 import typing
 from enum import Enum
@@ -55,26 +56,27 @@ def signature_text(name: str, signature: Signature) -> str:
     return f"{name}{Signature(parameters, return_annotation=returns, __validate_parameters__=False)}"
 
 
-def type_text(hint: Any) -> str:
+def type_text(hint: Any, within: tuple[Any, ...] = ()) -> str:
+    if hint not in within and (inner := hints.contents(hint)) is not hint:
+        return type_text(inner, (*within, hint))
+    text = functools.partial(type_text, within=within)
     origin, arguments = get_origin(hint), get_args(hint)
     if isinstance(hint, hints.Unresolved):
         return hint.text
     if hint is None or hint is type(None):
         return "None"
     if origin in (Annotated, typing.Required, typing.NotRequired):
-        return type_text(arguments[0])
+        return text(arguments[0])
     if hints.is_union(hint):
-        return " | ".join(dict.fromkeys(map(type_text, arguments)))
+        return " | ".join(dict.fromkeys(map(text, arguments)))
     if origin is Literal or (isinstance(hint, type) and issubclass(hint, Enum)):
         return f"Literal[{', '.join(repr(getattr(item, 'value', item)) for item in arguments or hint)}]"
-    if hasattr(hint, "__supertype__"):
-        return type_text(hint.__supertype__)
     name = str(getattr(origin or hint, "__name__", "Any"))
     if name in _LISTS | _GENERATORS or (origin is tuple and arguments[-1:] == (...,)):
-        return f"list[{type_text(arguments[0])}]" if arguments else "list"
-    if origin and arguments and not hints.is_record(origin):
-        return f"{name}[{', '.join(map(type_text, arguments))}]"
-    if isinstance(hint, type) and issubclass(hint, PurePath):
+        return f"list[{text(arguments[0])}]" if arguments else "list"
+    if origin and arguments:
+        return f"{name}[{', '.join(map(text, arguments))}]"
+    if isinstance(hint, type) and issubclass(hint, PurePath | pydantic.AnyUrl | pydantic.SecretStr):
         return "str"
     return name
 
@@ -93,6 +95,9 @@ def _class_text(kind: Any, names: hints.Names) -> str:
         text = f"NotRequired[{type_text(hint)}]" if name in optional else type_text(hint)
         note = _field_note(kind, name, hint)
         lines.append(f"    {name}: {text}" + (f"  # {note}" if note else ""))
+    for name, computed in getattr(kind, "model_computed_fields", {}).items():
+        returns = getattr(getattr(computed.wrapped_property, "fget", None), "__annotations__", {}).get("return", Any)
+        lines.append(f"    {name}: {type_text(hints.resolve(returns, names))}  # in results only")
     return "\n".join(lines if len(lines) > 1 else [*lines, "    ..."])
 
 

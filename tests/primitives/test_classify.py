@@ -121,7 +121,8 @@ def test_a_row_cannot_close_its_own_delimiter(evaluate, text):
 def test_blank_inputs_cost_nothing_and_are_reported(evaluate):
     trial = evaluate(
         "[primitives_classify('?', [None, ' ', {}, float('nan'), 0], ['a']), primitives_classify('?', [], ['a']),"
-        " primitives_classify('?', [''], ['a'], True), primitives_summarize('?', []), primitives_extract({}, '?', None)]",
+        " primitives_classify('?', [''], ['a'], True), primitives_summarize('?', []),"
+        " primitives_extract({}, '?', None)]",
         "a",
     )
     assert trial.value == [[None, None, None, None, "a"], [], [[]], "", None]

@@ -102,7 +102,8 @@ def _record_of(fields):
     return schema, {name: value for name, ((_, value), role) in fields.items() if role != "absent"}
 
 
-LEAVES = st.sampled_from([*CASES.values()][:14] + [(TEXT, "null"), (WHOLE, 0), ({"const": False}, False)])
+EMBEDDABLE = [case for case in CASES.values() if not case[0].keys() & {"$defs", "$schema"}]
+LEAVES = st.sampled_from([*EMBEDDABLE, (TEXT, "null"), (WHOLE, 0), ({"const": False}, False)])
 PAIRS = st.recursive(
     LEAVES,
     lambda inner: (

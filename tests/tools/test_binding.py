@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Protocol, TypedDict
 
 import pandas as pd
 import pyarrow as pa
@@ -107,6 +107,7 @@ def test_an_argument_becomes_the_declared_type_where_nothing_is_lost(hint, sent,
         (list[int], [1, True]),
         (Iterable[int], [1, True]),
         (set[int], [True]),
+        (pydantic.RootModel[list[int]], [True]),
         (dict[str, int], {"a": True}),
         (Address, {"city": "Oslo", "floor": True}),
         (Order, {"quantity": True}),
@@ -255,6 +256,23 @@ def test_a_model_with_aliases_is_described_by_the_keys_that_it_takes_and_keeps_i
     assert send.bind([{"sender": "ada"}], {}) == send.bind([{"from": "ada"}], {})
     with pytest.raises(ToolError, match="copies"):
         call(send, {"from": "ada", "copies": True})
+
+
+def test_a_protocol_checks_nothing():
+    class Client(Protocol):
+        def get(self): ...
+
+    assert call(taking(Client | None), 1) == 1
+
+
+def test_wrappers_are_described_by_what_is_in_them():
+    class Pair(NamedTuple):
+        order: Order
+        count: int
+
+    stub = taking(pydantic.RootModel[list[Pair]]).describe()
+    assert "value: list[tuple[Order, int]]" in stub
+    assert stub.count("class Order") == 1
 
 
 def test_a_model_that_allows_other_keys_gets_them():
