@@ -13,7 +13,7 @@ test: lint
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
-	.venv-test/bin/lint-imports
+	.venv-test/bin/lint-imports --no-logo
 	.venv-test/bin/mypy
 
 # Rewrites the generated references in docs/cli.md and docs/settings.md.
