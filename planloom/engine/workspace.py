@@ -40,13 +40,21 @@ def open_scope(
     return Scope(
         settings=settings,
         models=choose_models(settings.model, settings.fast_model),
-        sandbox=Sandbox(settings.isolation, settings.imports),
+        sandbox=Sandbox(settings.isolation, settings.imports, _private(workspace, {**declared, **(sources or {})})),
         dispatcher=Dispatcher(settings.concurrency),
         tools=_tools([workspace / str(path) for path in _part(file, "tools", list)], tools),
         sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links),
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
         store=Store(workspace),
     )
+
+
+def _private(workspace: Path, sources: Mapping[str, Any]) -> list[Path]:
+    """What a plan may reach only through its calls."""
+    places = [source.url if isinstance(source, Source) else source for source in sources.values()]
+    files = [str(place).rpartition(":///")[2] for place in places if isinstance(place, str | os.PathLike)]
+    own = [workspace, workspace / ".planloom", workspace / FILE_NAME]
+    return [path.absolute() for path in (*own, *(Path(file).expanduser() for file in files))]
 
 
 def _part(file: Mapping[str, Any], name: str, kind: type) -> Any:

@@ -11,10 +11,11 @@ import socket
 import time
 from typing import Any
 
-from planloom.errors import SandboxError
+from planloom.errors import LimitError, SandboxError
 from planloom.sandbox import wire
+from planloom.sandbox.allowance import Allowance
 from planloom.sandbox.pool import Worker
-from planloom.sandbox.records import KB, MB, Call, Failure, Fault, Host, Job, passed_limit
+from planloom.sandbox.records import KB, MAX_THREADS, MB, Call, Failure, Fault, Host, Job, passed_limit
 from planloom.sandbox.spinner import Spinner
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 
@@ -128,7 +129,10 @@ class Conversation:
         self._incoming += size
         if self._incoming > self._limits.max_value_mb * MB:
             raise _Ended(self._limit("max_value_mb"))
-        return self._reader.payload(size)
+        try:
+            return self._reader.payload(size)
+        except MemoryError:
+            raise _Ended(self._misbehaviour("a value larger than this machine can hold")) from None
 
     def _read_call(self, payload: Buffer) -> Call:
         tables, self._tables, self._incoming = self._tables, [], 0
@@ -180,8 +184,14 @@ class Conversation:
         return self._limit(bytes(payload).decode())
 
     def _decode(self, payload: Buffer, tables: list[Buffer]) -> Any:
+        allowance = Allowance(self._limits.memory_mb * MB)
         try:
-            return wire.unpack(payload, tables, lambda table: table)
+            allowance.admit_packed(payload)
+            for table in tables:
+                allowance.admit_stream(table)
+            return wire.unpack(payload, tables, allowance.admit_boxed)
+        except LimitError:
+            raise _Ended(self._limit("memory_mb")) from None
         except Exception as error:
             # No Host code runs in here, so whatever went wrong is the doing of the worker's bytes.
             raise _Ended(self._misbehaviour(f"a value that can't be read ({error})")) from None
@@ -233,6 +243,8 @@ class Conversation:
         ending = self._worker.wait()
         if ending is None:
             return self._fault("SandboxError", "The sandbox was stopped while the plan ran. Run the plan again.")
+        if ending.too_many_threads:
+            return self._fault("LimitError", f"The plan started more than {MAX_THREADS} threads. Use fewer.")
         if ending.cpu_seconds >= self._limits.cpu_seconds:
             return self._limit("cpu_seconds")
         how = f"signal {-ending.code}, {signal.strsignal(-ending.code)}" if ending.code < 0 else f"status {ending.code}"

@@ -10,6 +10,8 @@ import importlib.util
 import os
 import site
 import sys
+import sysconfig
+import zoneinfo
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -63,6 +65,18 @@ def stray_packages(imports: Iterable[str]) -> dict[str, str]:
     missing = [name for name in _NEEDED if importlib.machinery.PathFinder.find_spec(name, [*folders]) is None]
     locations = {name: _location(name) for name in (*missing, *admitted)}
     return {name: str(path) for name, path in locations.items() if path and str(path.parent) not in folders}
+
+
+def system_places() -> list[str]:
+    """Time zones, and the shared libraries that extension modules link against when they are imported late."""
+    return [*zoneinfo.TZPATH, "/etc/ld.so.cache", "/lib", "/lib64", "/usr/lib", "/usr/lib64", f"{sys.base_prefix}/lib"]
+
+
+def exposed(private: Iterable[Path], imports: Iterable[str]) -> tuple[str, ...]:
+    """Those of these paths that lie where a worker reads. Usually none do, and so engines share a warm parent."""
+    places = (sysconfig.get_path("stdlib"), *package_folders(), *stray_packages(imports).values(), *system_places())
+    roots = [os.path.realpath(place) + os.sep for place in places]
+    return tuple(sorted({path for path in map(os.path.realpath, private) if path.startswith(tuple(roots))}))
 
 
 def _location(name: str) -> Path | None:

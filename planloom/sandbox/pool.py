@@ -26,7 +26,7 @@ _BOOT = Path(__file__).absolute().parent / "worker" / "boot.py"
 _DEATH_SECONDS = 5
 
 _lock = threading.RLock()
-_parents: dict[tuple[Isolation, tuple[str, ...]], "_Parent"] = {}
+_parents: dict[tuple[Isolation, tuple[str, ...], tuple[str, ...]], "_Parent"] = {}
 _workers: set["Worker"] = set()
 
 
@@ -36,6 +36,7 @@ class Exit:
 
     code: int
     cpu_seconds: float
+    too_many_threads: bool
 
 
 class Worker:
@@ -79,10 +80,11 @@ class Worker:
 
 
 class _Parent:
-    def __init__(self, isolation: Isolation, imports: tuple[str, ...]) -> None:
+    def __init__(self, isolation: Isolation, imports: tuple[str, ...], private: tuple[str, ...]) -> None:
         settings = {
             "isolation": isolation,
             "imports": imports,
+            "private": private,
             "folders": layout.package_folders(),
             "strays": layout.stray_packages(imports),
         }
@@ -135,25 +137,25 @@ class _Parent:
         self._log.close()
 
 
-def warm(isolation: Isolation, imports: tuple[str, ...]) -> "_Parent":
+def warm(isolation: Isolation, imports: tuple[str, ...], private: tuple[str, ...]) -> "_Parent":
     """Starts the parent and its spare if they are missing, without waiting for either."""
     with _lock:
-        parent = _parents.get((isolation, imports))
+        parent = _parents.get((isolation, imports, private))
         try:
             if parent is None or parent.process.poll() is not None:
                 if parent:
-                    _parents.pop((isolation, imports)).stop()
-                parent = _parents[isolation, imports] = _Parent(isolation, imports)
+                    _parents.pop((isolation, imports, private)).stop()
+                parent = _parents[isolation, imports, private] = _Parent(isolation, imports, private)
             parent.spare = parent.spare or Worker(parent)
         except OSError as error:
             raise SandboxError(f"The sandbox could not start: {error}.") from error
         return parent
 
 
-def take(isolation: Isolation, imports: tuple[str, ...]) -> Worker:
+def take(isolation: Isolation, imports: tuple[str, ...], private: tuple[str, ...]) -> Worker:
     """The spare, which is now the caller's to close. The next one is forked while it works."""
     with _lock:
-        parent = warm(isolation, imports)
+        parent = warm(isolation, imports, private)
         worker, parent.spare = parent.spare, None
         assert worker is not None
         # Short of descriptors, this run can still go ahead, and the next one reports it.

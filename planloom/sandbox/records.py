@@ -9,6 +9,7 @@ Isolation = Literal["kernel", "process"]
 
 KB = 1024
 MB = 1024 * KB
+MAX_THREADS = 256
 
 _PASSED = {
     "cpu_seconds": "The plan computed for more than {} seconds",

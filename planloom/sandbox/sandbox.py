@@ -1,12 +1,14 @@
 """The sandbox's front: chooses the isolation, and gives each run a worker that is gone when the run is."""
 
+import functools
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from planloom.errors import SandboxError, UsageError
-from planloom.sandbox import pool
+from planloom.sandbox import layout, pool
 from planloom.sandbox.confinement import kernel_obstacle
 from planloom.sandbox.conversation import Conversation, NotStartedError
 from planloom.sandbox.policy import RefusedError, check_size
@@ -19,7 +21,14 @@ _ATTEMPTS = 3
 class Sandbox:
     """Runs plans. It is cheap to make, and safe to share between threads."""
 
-    def __init__(self, isolation: Literal["auto", "kernel", "process"] = "auto", imports: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        isolation: Literal["auto", "kernel", "process"] = "auto",
+        imports: Iterable[str] = (),
+        private: Iterable[Path] = (),
+    ) -> None:
+        """`private` stays unreadable even where it lies among Python's own files."""
+        self._private = tuple(private)
         self.isolation, self.reason = _choose(isolation)
         self._imports = tuple(sorted(set(imports)))
         self._running: set[pool.Worker] = set()
@@ -28,7 +37,7 @@ class Sandbox:
     def warm(self) -> None:
         """Starts loading Python and pandas in the background, so that the first run doesn't wait for them."""
         self._require_open()
-        pool.warm(self.isolation, self._imports)
+        pool.warm(self.isolation, self._imports, self._exposed)
 
     def run(self, job: Job, host: Host) -> Fault | None:
         """Runs the plan in a fresh process. None means that it succeeded."""
@@ -38,7 +47,7 @@ class Sandbox:
         except RefusedError as refusal:
             return Fault("LimitError", refusal.problems[0].message)
         for _ in range(_ATTEMPTS):
-            worker = pool.take(self.isolation, self._imports)
+            worker = pool.take(self.isolation, self._imports, self._exposed)
             try:
                 self._running.add(worker)
                 self._require_open()
@@ -58,6 +67,10 @@ class Sandbox:
         self._closed.set()
         for worker in self._running.copy():
             worker.kill()
+
+    @functools.cached_property
+    def _exposed(self) -> tuple[str, ...]:
+        return layout.exposed(self._private, self._imports)
 
     def _require_open(self) -> None:
         if self._closed.is_set():

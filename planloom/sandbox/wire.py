@@ -64,14 +64,12 @@ def pack(kind: Kind, value: Any, line: int = 0) -> list[Buffer]:
 
 def unpack(payload: Buffer, tables: list[Buffer], arrive: Callable[[Table], Any]) -> Any:
     """The value that `pack` sent, with `arrive(table)` in place of each table."""
-    # Each table is read once, however often a hostile payload refers to it.
-    arrived: dict[int, Any] = {}
+    # `pack` refers to each table once. More references would multiply it for free.
+    unread = dict(enumerate(tables))
 
     def get(reference: bytes) -> Any:
         position, shape = map(int, reference.split())
-        if position not in arrived:
-            arrived[position] = arrive(Table.from_ipc(tables[position], _SHAPES[shape]))
-        return arrived[position]
+        return arrive(Table.from_ipc(unread.pop(position), _SHAPES[shape]))
 
     return decode(payload, get)
 
@@ -102,7 +100,7 @@ class Reader:
         # A private mapping is aligned for Arrow, and takes memory only as the bytes really arrive.
         try:
             whole = memoryview(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE))
-        except OSError as error:
+        except (OSError, OverflowError) as error:
             raise MemoryError from error
         filled = self._end - self._start
         whole[:filled] = self._buffer[self._start : self._end]

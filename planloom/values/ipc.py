@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from planloom.errors import UsageError
-from planloom.values.tables import canonical
+from planloom.values.tables import _MAX_DEPTH, _SIMPLE, canonical
 
 # A column of nulls has no buffers, so a few bytes can claim any number of rows.
 _MAX_ROWS_PER_BYTE = 8
@@ -38,3 +38,22 @@ def read(data: Any) -> pa.Table:
         raise
     except (pa.ArrowException, OSError, ValueError, TypeError, MemoryError, OverflowError) as error:
         raise UsageError(f"The bytes are not an Arrow table: {error}") from error
+
+
+def require_canonical(data: Any) -> None:
+    """Refuses a stream with a column that `read` would have to convert, since that could expand it."""
+    for kind in pa.ipc.open_stream(pa.py_buffer(data)).schema.types:
+        if not (_is_plain(kind) or kind == pa.duration("ns") or (pa.types.is_timestamp(kind) and kind.unit == "ns")):
+            raise UsageError("A column is of a type that no worker sends.")
+
+
+def _is_plain(kind: pa.DataType, depth: int = 0) -> bool:
+    if kind in (*_SIMPLE.values(), pa.null(), pa.large_string(), pa.large_binary()):
+        return True
+    if depth > _MAX_DEPTH:
+        return False
+    if pa.types.is_list(kind) or pa.types.is_struct(kind):
+        return kind.num_fields > 0 and all(_is_plain(kind.field(n).type, depth + 1) for n in range(kind.num_fields))
+    if pa.types.is_decimal128(kind):
+        return bool(0 <= kind.scale <= kind.precision)
+    return bool(kind == pa.time64("us") or (pa.types.is_timestamp(kind) and kind.unit == "us"))

@@ -86,7 +86,10 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
 def cells_of(field: pa.Field, data: pa.Array | pa.ChunkedArray) -> list[Any]:
     if data.null_count == 0 and data.type in (pa.int64(), pa.float64(), pa.bool_()):
         return list(data.to_numpy(zero_copy_only=False).tolist())
-    cells: list[Any] = data.to_pylist()
+    try:
+        cells: list[Any] = data.to_pylist()
+    except (pa.ArrowException, OverflowError, ValueError, LookupError) as error:
+        raise UsageError(f'The column "{field.name}" holds a value that Python has no form for: {error}') from error
     return [None if cell is None else decode(cell, _no_table) for cell in cells] if is_boxed(field) else cells
 
 

@@ -140,6 +140,24 @@ def test_no_process_outlives_a_host_that_is_stopped(ending):
     assert eventually(lambda: not living(parent))
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "SIGKILL"])
+def test_no_process_outlives_an_engine_that_is_stopped(ending, tmp_path):
+    with start_host(f"""
+        from planloom import Engine, tool
+        @tool
+        def tell(pid: int) -> None:
+            "Prints."
+            print(pid, flush=True)
+        with Engine({str(tmp_path)!r}, tools=[tell], imports=["os"]) as engine:
+            engine.run("import os; tell(os.getppid()); sum(range(10**12))")
+    """) as host:
+        parent = int(host.stdout.readline())
+        before = living(parent)
+        host.send_signal(ending)
+    assert len(before) >= 2
+    assert eventually(lambda: not living(parent))
+
+
 def test_a_forked_host_gets_its_own_parent_and_both_exit_cleanly():
     with start_host("""
         where = "import os; tell(os.getppid())"

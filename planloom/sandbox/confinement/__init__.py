@@ -8,15 +8,12 @@ while it has one thread and before it has seen its plan.
 import functools
 import os
 import sys
-import zoneinfo
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from planloom.sandbox.confinement import audit, landlock, linux, seccomp
+from planloom.sandbox.confinement import audit, landlock, linux, places, seccomp
+from planloom.sandbox.layout import system_places
 from planloom.sandbox.records import Isolation
-
-# Extension modules that are imported late link against these.
-_SHARED_LIBRARIES = ("/etc/ld.so.cache", "/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
 @functools.cache
@@ -33,15 +30,19 @@ def kernel_obstacle() -> str | None:
     return None
 
 
-def prepare(isolation: Isolation, packages: Iterable[str]) -> Callable[[], None]:
-    """The function by which a forked worker confines itself. It may go on reading Python's files and `packages`."""
-    places = (*sys.path, *packages, *zoneinfo.TZPATH, *_SHARED_LIBRARIES, f"{sys.base_prefix}/lib")
-    readable = sorted({Path(place).resolve() for place in places if Path(place).exists()})
+def prepare(isolation: Isolation, packages: Sequence[str], private: Iterable[str]) -> Callable[[], None]:
+    """The function by which a worker confines itself. It may read Python's files and `packages`, less `private`."""
+    wanted = (*sys.path, *packages, *system_places())
+    listable = sorted({Path(place).resolve() for place in wanted if Path(place).exists()})
+    hidden = [*map(Path, private), *places.variable_files(listable, [Path(package).resolve() for package in packages])]
+    readable = [part for place in listable for part in places.without(place, hidden)]
     if isolation == "process":
         audit.strip_arrow()
-        return lambda: sys.addaudithook(audit.guard(readable))
+        return lambda: sys.addaudithook(audit.guard(listable, readable))
 
-    ruleset, program = landlock.ruleset(readable), seccomp.program()
+    architecture = linux.architecture()
+    assert architecture is not None
+    ruleset, program = landlock.ruleset(listable, readable, landlock.version()), seccomp.program(architecture)
 
     def enter() -> None:
         linux.give_up_privileges()

@@ -21,18 +21,19 @@ _ARROW_FILE_OPENERS = ("OSFile", "MemoryMappedFile", "memory_map", "create_memor
 _ARROW_FILE_MODULES = ("fs", "_fs", "_dataset", "_flight", "_s3fs", "_gcsfs", "_azurefs", "_hdfs", "_substrait")
 
 
-def guard(readable: list[Path]) -> Callable[[str, tuple[Any, ...]], None]:
-    """An audit hook that lets a worker read only these places."""
+def guard(listable: list[Path], readable: list[Path]) -> Callable[[str, tuple[Any, ...]], None]:
+    """An audit hook that lets a worker list and read only these places."""
 
-    def may_read(path: Any) -> bool:
+    def is_within(path: Any, places: list[Path]) -> bool:
         if isinstance(path, int):
             return True
         resolved = Path(os.fsdecode(path or ".")).resolve()
-        return any(resolved.is_relative_to(place) for place in readable)
+        return any(resolved.is_relative_to(place) for place in places)
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _READING_EVENTS:
-            if (event == "open" and arguments[2] & _WRITING) or not may_read(arguments[0]):
+            places = readable if event == "open" else listable
+            if (event == "open" and arguments[2] & _WRITING) or not is_within(arguments[0], places):
                 _refuse_file(arguments[0])
         elif event in _REFUSED_EVENTS or (event.startswith(_REFUSED_FAMILIES) and event not in _HARMLESS_EVENTS):
             raise PermissionError(f"A plan can't use files, the network or other processes ({event}). Use a tool.")

@@ -28,19 +28,19 @@ def version() -> int:
         return 0
 
 
-def ruleset(readable: Iterable[Path]) -> int:
-    """A descriptor for `enter`."""
-    abi = version()
+def ruleset(listable: Iterable[Path], readable: Iterable[Path], abi: int) -> int:
+    """A descriptor for `enter`, made with only what this version of Landlock knows."""
     files = (1 << max(count for since, count in _FILE_RIGHTS.items() if since <= abi)) - 1
     tcp = 0b11 if abi >= 4 else 0
     abstract_sockets_and_signals = 0b11 if abi >= 6 else 0
     # An older kernel accepts the longer structure, as long as the fields that it doesn't know are zero.
     handled = struct.pack("QQQ", files, tcp, abstract_sockets_and_signals)
     descriptor = linux.call("syscall", _CREATE_RULESET, handled, len(handled), 0)
-    for path in readable:
+    grants = [(path, _READ_DIR) for path in listable if path.is_dir()] + [(path, _READ_FILE) for path in readable]
+    for path, right in grants:
         place = os.open(path, os.O_PATH)
         try:
-            rule = struct.pack("=Qi", _READ_FILE | _READ_DIR if path.is_dir() else _READ_FILE, place)
+            rule = struct.pack("=Qi", right, place)
             linux.call("syscall", _ADD_RULE, descriptor, _PATH_BENEATH, rule, 0)
         finally:
             os.close(place)

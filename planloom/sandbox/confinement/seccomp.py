@@ -107,10 +107,8 @@ def available() -> bool:
     return False
 
 
-def program() -> bytes:
-    """The filter for this machine, as classic BPF."""
-    architecture = linux.architecture()
-    assert architecture is not None
+def program(architecture: linux.Architecture) -> bytes:
+    """The filter for this architecture, as classic BPF."""
     column = 0 if architecture == "x86_64" else 1
 
     def do(operation: int, operand: int) -> bytes:

@@ -41,7 +41,7 @@ def main() -> None:
 
     from planloom.sandbox.worker import parent
 
-    parent.serve(settings["isolation"], settings["imports"], list(strays.values()))
+    parent.serve(settings["isolation"], settings["imports"], list(strays.values()), settings["private"])
 
 
 if __name__ == "__main__":

@@ -12,17 +12,20 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from planloom.sandbox import confinement
 from planloom.sandbox.allowed import allowed_imports
 from planloom.sandbox.confinement import linux
 from planloom.sandbox.layout import START_UP_VARIABLES
-from planloom.sandbox.records import Isolation
+from planloom.sandbox.records import MAX_THREADS, Isolation
 from planloom.sandbox.worker.preload import preload
 
+_WATCH_SECONDS = 0.05
 
-def serve(isolation: Isolation, imports: list[str], stray_packages: list[str]) -> NoReturn:
+
+def serve(isolation: Isolation, imports: list[str], stray_packages: list[str], private: list[str]) -> NoReturn:
     gc.disable()
     preload(imports)
     from planloom.sandbox.worker import execution
@@ -30,7 +33,7 @@ def serve(isolation: Isolation, imports: list[str], stray_packages: list[str]) -
     for name in START_UP_VARIABLES:
         os.environ.pop(name, None)
     sys.dont_write_bytecode = True
-    confine, allowed = confinement.prepare(isolation, stray_packages), allowed_imports(imports)
+    confine, allowed = confinement.prepare(isolation, stray_packages, private), allowed_imports(imports)
     execution.prepare(allowed)
     _Parent(lambda channel: execution.work(channel, confine, allowed)).serve()
 
@@ -40,6 +43,7 @@ class _Parent:
         self._work = work
         self._control = socket.socket(fileno=os.dup(0))
         self._leashes: dict[int, socket.socket] = {}
+        self._crowded: set[int] = set()
         self._deaths, self._alarm = socket.socketpair()
         self._alarm.setblocking(False)
         signal.set_wakeup_fd(self._alarm.fileno(), warn_on_full_buffer=False)
@@ -56,7 +60,10 @@ class _Parent:
             self._control.send(b"s")
             while True:
                 # One event at a time, because handling one can close the socket of another.
-                self._selector.select()[0][0].data()
+                # A lone worker is the spare, which needs no watching.
+                if events := self._selector.select(_WATCH_SECONDS if len(self._leashes) > 1 else None):
+                    events[0][0].data()
+                self._count_threads()
         except (EOFError, ConnectionError):
             pass
         finally:
@@ -109,6 +116,15 @@ class _Parent:
             os.dup2(nowhere, standard)
         os.close(nowhere)
 
+    def _count_threads(self) -> None:
+        """RLIMIT_NPROC can't do this: it counts all of a user's processes, and doesn't bind root."""
+        for pid in self._leashes:
+            with contextlib.suppress(OSError):
+                # A folder has two links, and one more for each folder in it.
+                if Path(f"/proc/{pid}/task").stat().st_nlink - 2 > MAX_THREADS:
+                    self._crowded.add(pid)
+                    os.kill(pid, signal.SIGKILL)
+
     def _kill(self, pid: int) -> None:
         # The id is still this worker's: it can't be reused until `_reap` has waited for it.
         self._selector.unregister(self._leashes[pid])
@@ -120,10 +136,14 @@ class _Parent:
             pid, status, usage = os.wait4(-1, os.WNOHANG)
             if pid == 0:
                 return
+            crowded = pid in self._crowded
+            self._crowded.discard(pid)
             if leash := self._leashes.pop(pid, None):
                 with contextlib.suppress(KeyError):
                     self._selector.unregister(leash)
                 with leash, contextlib.suppress(OSError):
                     leash.send(
-                        json.dumps([os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime]).encode()
+                        json.dumps(
+                            [os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, crowded]
+                        ).encode()
                     )
