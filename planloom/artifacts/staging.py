@@ -18,8 +18,9 @@ class Staging:
         self.drafts: dict[str, Draft] = {}
         self._store, self._owner, self._thread = store, owner, thread
         self._pins: dict[str, str] = {}
-        # The last one read, because a per-row loop asks for it again and again.
-        self._last: tuple[str, Draft] | None = None
+        # One that is read a second time stays in memory, because a per-row loop will ask for it again.
+        self._read_before: set[str] = set()
+        self._kept: dict[str, Draft] = {}
 
     def put(self, draft: Draft) -> None:
         self.drafts[draft.identifier] = draft
@@ -28,12 +29,14 @@ class Staging:
         if version is None and identifier in self.drafts:
             return self.drafts[identifier], {"artifact": identifier, "digest": self.drafts[identifier].digest}
         row = self._find(identifier, version)
-        if self._last is None or self._last[0] != row.id:
-            self._last = row.id, draft_of(stored(row, self._store.blobs))
+        draft = self._kept.get(row.id) or draft_of(stored(row, self._store.blobs))
+        if row.id in self._read_before:
+            self._kept[row.id] = draft
+        self._read_before.add(row.id)
         read: Read = {"artifact": identifier, "digest": row.digest, "id": row.id, "version": row.version}
         read |= {"thread": row.thread or None, "pinned": version is None}
         self.remember(read)
-        return self._last[1], read
+        return draft, read
 
     def remember(self, read: Read) -> None:
         """Takes note of a read, which an earlier start of the same run may have made."""

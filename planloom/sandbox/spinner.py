@@ -10,7 +10,7 @@ import socket
 # Bound now, because a worker's `time` module is given a deterministic clock.
 from time import monotonic
 
-_WATCH_SECONDS = 0.0003
+_WATCH_SECONDS = 0.001
 _MOST_SKIPPED = 128
 
 

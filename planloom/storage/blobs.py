@@ -5,6 +5,7 @@ write transaction that sees no claim, so erasing never races with a run that nee
 """
 
 import hashlib
+import itertools
 import os
 import secrets
 import time
@@ -20,6 +21,7 @@ from planloom.storage.database import Database, timestamp
 from planloom.storage.schema import claims
 from planloom.values import Table
 
+_BATCH_ROWS = 128 * 1024
 _PARTIAL = ".partial"
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -127,18 +129,20 @@ class Blobs:
 def write_parquet(table: Table, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    pq.write_table(table.arrow, file, write_page_checksum=True)
+    # Blobs are read whole, so statistics are no use; and a column that outgrows a small dictionary gains nothing by one.
+    options = {"write_statistics": False, "dictionary_pagesize_limit": 64 * 1024, "compression": "lz4"}
+    pq.write_table(table.arrow, file, write_page_checksum=True, **options)
 
 
 def read_parquet(source: Any, rows: int | None = None) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(source, page_checksum_verification=True) as file:
-        if rows is None:
-            return Table.of(file.read())
-        first = next(file.iter_batches(max(rows, 1)), None) if file.metadata.num_rows else None
-        return Table.of(pa.Table.from_batches([] if first is None else [first], file.schema_arrow).slice(0, rows))
+    with pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20) as file:
+        # In batches, because a whole column grows by doubling, and takes twice its size on the way.
+        batches = file.iter_batches(_BATCH_ROWS if rows is None else max(rows, 1)) if file.metadata.num_rows else ()
+        wanted = batches if rows is None else itertools.islice(batches, 1)
+        return Table.of(pa.Table.from_batches(wanted, file.schema_arrow).slice(0, rows))
 
 
 def _is_old(path: Path) -> bool:

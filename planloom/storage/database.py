@@ -42,6 +42,7 @@ class Database:
         sa.event.listen(self._engine, "connect", _configure)
         # SQLite's waiting writers poll, and can starve. Threads queue here, so one from each process polls.
         self._writer = threading.Lock()
+        self._upserts: dict[sa.Table, str] = {}
         self._prepare()
 
     @contextmanager
@@ -62,6 +63,15 @@ class Database:
     def insert(self, table: sa.Table) -> sqlite.Insert:
         """An INSERT that can take `on_conflict_do_nothing` or `on_conflict_do_update`."""
         return sqlite.insert(table)
+
+    def upsert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+        """Writes whole rows of the driver's own types, several times faster than through SQLAlchemy's."""
+        if table not in self._upserts:
+            insert = self.insert(table)
+            changed = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+            upsert = insert.on_conflict_do_update(list(table.primary_key), set_=changed)
+            self._upserts[table] = str(upsert.compile(self._engine))
+        connection.exec_driver_sql(self._upserts[table], rows)
 
     def next_version(self, connection: sa.Connection, owner: str, scope: str, name: str) -> int:
         counters = schema.counters

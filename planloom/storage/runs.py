@@ -1,5 +1,6 @@
 """Rows of the runs and of their journals. What the rows mean is the engine's business."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -114,10 +115,8 @@ def get_entries(connection: sa.Connection, run_id: str, **equal: str) -> list[En
 
 
 def put_entries(database: Database, connection: sa.Connection, run_id: str, entries: Iterable[Entry]) -> None:
-    if rows := [dict(zip(Entry._fields, entry, strict=True), run_id=run_id) for entry in entries]:
-        insert = database.insert(calls)
-        changed = {name: insert.excluded[name] for name in Entry._fields[2:]}
-        connection.execute(insert.on_conflict_do_update(list(calls.primary_key), set_=changed), rows)
+    if rows := [(run_id, *entry[:-1], entry.notes and json.dumps(entry.notes)) for entry in entries]:
+        database.upsert_many(connection, calls, rows)
 
 
 def delete_entries(connection: sa.Connection, run_id: str, slots: Sequence[Slot]) -> None:

@@ -5,6 +5,7 @@ It is a stored format. Chunking, slicing, 32- or 64-bit offsets and whatever lie
 
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,18 @@ import pyarrow as pa
 from planloom.values.codec import encode
 from planloom.values.tables import is_boxed, is_mixed
 
+_ROWS_WORTH_THREADS = 50_000
+
 
 def table_digest(table: pa.Table) -> str:
-    columns = [
-        [field.name, is_boxed(field), is_mixed(field), _column_digest(field.type, data.chunks)]
-        for field, data in zip(table.schema, table.columns, strict=True)
-    ]
+    def describe(field: pa.Field, data: pa.ChunkedArray) -> list[Any]:
+        return [field.name, is_boxed(field), is_mixed(field), _column_digest(field.type, data.chunks)]
+
+    if table.num_rows < _ROWS_WORTH_THREADS:
+        columns = list(map(describe, table.schema, table.columns))
+    else:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            columns = list(pool.map(describe, table.schema, table.columns))
     return hashlib.sha256(encode(["table", table.num_rows, columns])).hexdigest()
 
 

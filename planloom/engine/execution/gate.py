@@ -5,10 +5,12 @@ policy's decision: a live run makes it, a rehearsal stands in for it, and a repl
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.use import Use
 from planloom.engine.execution.world import World
 from planloom.sandbox import Call, Failure
 from planloom.storage.runs import Entry, Slot
@@ -35,6 +37,10 @@ class Attempt:
         if self.bound is None:
             self.bound = world.bind(self.call)
         return self.bound
+
+    def use(self, world: World, poll: Callable[[], None], intent: str) -> Use:
+        key = f"{intent}-{self.slot[0]}-{self.slot[1]}"
+        return Use(world.means, world.staging, poll, idempotency_key=key, position=self.position)
 
     def entry(self, status: str, arguments: bytes, **outcome: Any) -> Entry:
         call, place = self.call, (*self.slot, self.position, self.spelling)

@@ -9,13 +9,11 @@ from planloom.engine.execution.gate import Attempt, Stop
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.reporter import Reporter
-from planloom.engine.execution.use import Use
 from planloom.engine.execution.world import World, is_store
 from planloom.errors import LimitError
 from planloom.sandbox import Failure
 from planloom.storage.runs import Entry, Slot
 from planloom.tools import Bound
-from planloom.values import fingerprint
 
 
 class Paused(Stop):
@@ -82,10 +80,8 @@ class Live:
         return value
 
     def _make(self, attempt: Attempt, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
-        use = Use(self._world.means, self._world.staging, poll, self._reporter.call_started(attempt))
-        use.position = attempt.position
-        if attempt.kind in ("action", "tool"):
-            use.idempotency_key = fingerprint([self._intent, *attempt.slot])
+        use = attempt.use(self._world, poll, self._intent)
+        use.progress = self._reporter.call_started(attempt)
         started = time.monotonic()
         try:
             value = self._world.perform(attempt.call.name, bound, use)

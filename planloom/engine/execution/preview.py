@@ -15,13 +15,13 @@ from typing import Any
 from planloom.engine.execution.consent import Consent
 from planloom.engine.execution.gate import Attempt, Gate, Stop
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.use import Means, Use
+from planloom.engine.execution.use import Means
 from planloom.engine.execution.world import World, is_store
 from planloom.errors import LimitError, ModelError, SettingsError
 from planloom.sandbox import Failure, Job
 from planloom.storage.runs import Entry, Slot
 from planloom.tools import Bound
-from planloom.values import Unknown, encode, fingerprint
+from planloom.values import Unknown, encode
 from planloom.values.stand_in import MARK
 
 # More than anyone will read. The run pauses again for the rest.
@@ -123,8 +123,7 @@ class _Preview:
             raise _Enough
 
     def _read(self, attempt: Attempt, bound: Bound) -> Any:
-        use = Use(self.world.means, self.world.staging, self.poll, position=attempt.position)
-        use.idempotency_key = fingerprint([self.world.means.run_id, "rehearsal", *attempt.slot])
+        use = attempt.use(self.world, self.poll, f"{self.world.means.run_id}-rehearsal")
         return self.world.perform(attempt.call.name, bound, use)
 
     def _depends_on_a_guess(self, attempt: Attempt) -> bool:

@@ -17,7 +17,7 @@ log = logging.getLogger("planloom")
 
 # The faults that a plan may catch. Any other, such as a spent budget or a full disk, ends the run.
 _THE_PLANS_FAULT = (ToolError, PrimitiveError, UsageError, NotFoundError)
-_SCALARS = (type(None), bool, int, float, str)
+_SCALARS = frozenset({type(None), bool, int, float, str})
 
 
 class World:
@@ -36,6 +36,9 @@ class World:
                 arguments = function.bind(call.args, call.kwargs)
                 return Bound(arguments, arguments)
             if tool := self._tools.get(call.name):
+                if _SCALARS.issuperset(map(type, [*call.args, *call.kwargs.values()])):
+                    return tool.bind(call.args, call.kwargs)
+                # A copy, with its tables opened: the tool may change what it is given.
                 return tool.bind(*plain([call.args, call.kwargs]))
             raise ToolError(f'The tool "{call.name}" is not available here.')
         except _THE_PLANS_FAULT as error:
