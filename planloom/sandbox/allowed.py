@@ -13,8 +13,9 @@ STANDARD_MODULES = (
     *("collections", "colorsys", "configparser", "contextlib", "contextvars", "copy", "csv", "dataclasses"),
     *("datetime", "decimal", "difflib", "email", "encodings", "enum", "errno", "fnmatch", "fractions", "functools"),
     *("graphlib", "gzip", "hashlib", "heapq", "hmac", "html", "io", "ipaddress", "itertools", "json", "keyword"),
-    *("locale", "logging", "lzma", "math", "numbers", "operator", "pprint", "queue", "quopri", "random", "re"),
-    *("reprlib", "secrets", "shlex", "statistics", "string", "struct", "sys", "textwrap", "time", "tomllib"),
+    *("locale", "logging", "lzma", "math", "mimetypes", "numbers", "operator", "pathlib", "pprint", "queue"),
+    *("quopri", "random", "re", "reprlib", "secrets", "shlex", "statistics", "string", "struct", "sys"),
+    *("tarfile", "textwrap", "time", "tomllib"),
     *("traceback", "types", "typing", "unicodedata", "urllib.parse", "uuid", "warnings", "weakref", "xml"),
     *("zipfile", "zlib", "zoneinfo"),
 )

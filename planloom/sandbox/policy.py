@@ -181,5 +181,7 @@ def _bound_names(tree: ast.Module) -> Iterator[str]:
         match node:
             case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name) | ast.alias(asname=str(name)):
                 yield name
+            case ast.ImportFrom(module="re", names=[ast.alias(name="*")]):
+                yield "compile"
             case _ if isinstance(bound := getattr(node, "name", None), str):
                 yield bound

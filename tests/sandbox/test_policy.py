@@ -41,6 +41,11 @@ def test_every_problem_is_listed_in_order():
     assert [line for line, _ in check("import os\nx = 1\nopen(x)\nimport socket")] == [1, 3, 4]
 
 
+def test_an_admitted_package_runs(make_engine):
+    plan = "import sqlglot\nprint(sqlglot.transpile('select 1')[0])"
+    assert make_engine(imports=["sqlglot"]).run(plan).output == "SELECT 1\n"
+
+
 def test_the_setting_imports_admits_a_package_and_its_submodules():
     assert check("import scipy.stats\nfrom scipy import optimize", imports=["scipy"]) == []
     assert check("import scipyx", imports=["scipy"]) != []

@@ -1,6 +1,7 @@
 """Makes a worker's clock, time zone and randomness depend on its job alone."""
 
 import importlib.resources
+import logging
 import os
 import random
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute
 import time_machine
 
 _STOPWATCHES = ("monotonic", "perf_counter", "process_time", "thread_time")
@@ -49,16 +51,38 @@ def freeze_clock(now: datetime, timezone: str) -> None:
         setattr(time, name, stopwatch.seconds)
         setattr(time, f"{name}_ns", stopwatch.nanoseconds)
     time.sleep = stopwatch.sleep  # type: ignore[assignment]
+    vars(time).update(
+        clock_gettime=lambda clock: time.time() if clock == time.CLOCK_REALTIME else stopwatch.seconds(),
+        clock_gettime_ns=lambda clock: time.time_ns() if clock == time.CLOCK_REALTIME else stopwatch.nanoseconds(),
+    )
+    # A log record's relativeCreated counts from here, in nanoseconds since Python 3.13.
+    vars(logging)["_startTime"] = time.time_ns() if isinstance(vars(logging)["_startTime"], int) else time.time()
+
+
+def spell_moment(value: object) -> object:
+    """numpy's words "now" and "today" as the frozen clock's ISO text. Any other value is unchanged."""
+    match value.lower() if isinstance(value, str) else None:
+        case "now":
+            return datetime.now(UTC).replace(tzinfo=None).isoformat(timespec="seconds")
+        case "today":
+            return datetime.now().date().isoformat()
+    return value
 
 
 def seed_randomness(seed: int) -> None:
     """Seeds the shared generators, and feeds every request for fresh entropy from one seeded stream."""
     entropy = random.Random(f"entropy {seed:x}")
-    seed_generator = random.Random.seed
+    seed_generator, arrow_random = random.Random.seed, vars(pyarrow.compute)["random"]
 
     def seed_from_stream(self: random.Random, a: Any = None, version: int = 2) -> None:
         seed_generator(self, entropy.getrandbits(128) if a is None else a, version)
 
+    def arrow_from_stream(n: int, *, initializer: Any = "system", **options: Any) -> Any:
+        return arrow_random(
+            n, initializer=entropy.getrandbits(63) if initializer == "system" else initializer, **options
+        )
+
+    vars(pyarrow.compute)["random"] = arrow_from_stream
     random.seed(seed)
     np.random.seed(entropy.getrandbits(32))
     random.Random.seed = seed_from_stream  # type: ignore[method-assign]

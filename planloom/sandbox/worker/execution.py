@@ -34,6 +34,7 @@ def work(channel: socket.socket, confine: Callable[[], None], allowed: list[str]
         link.finish(wire.frame(Kind.UNCONFINED, str(error).encode()))
     provided = namespace.plan_builtins(link, allowed) | {
         instrument.STEP: link.step,
+        instrument.MOMENT: determinism.spell_moment,
         instrument.MEMORY_ERROR: MemoryError,
         instrument.OUT_OF_MEMORY: limiter.out_of_memory,
     }
@@ -82,7 +83,7 @@ def _run(job: Job, link: Link, provided: dict[str, Any], allowed: list[str]) -> 
 def _compile(job: Job, allowed: list[str]) -> CodeType:
     tree = policy.parse(job.source, allowed)
     if "datetime64" in job.source:
-        instrument.freeze_numpy_clock(tree, job.now, job.timezone)
+        instrument.freeze_numpy_clock(tree)
     if "try" in job.source or "with" in job.source:
         instrument.guard_memory(tree)
     instrument.mark_steps(tree, job.step_lines)

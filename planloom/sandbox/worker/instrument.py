@@ -1,16 +1,15 @@
-"""The three changes made to a plan's syntax tree. None adds work to a loop that raises nothing.
+"""The three changes made to a plan's syntax tree. Only the one to `datetime64` calls adds work to a loop.
 
 Their helpers are builtins with dunder names, so they are neither mangled in a class nor among the plan's globals.
 """
 
 import ast
-from datetime import UTC, datetime
 from typing import TypeVar
-from zoneinfo import ZoneInfo
 
 STEP = "__step__"
 MEMORY_ERROR = "__memory_error__"
 OUT_OF_MEMORY = "__out_of_memory__"
+MOMENT = "__moment__"
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -47,19 +46,18 @@ def guard_memory(tree: ast.Module) -> None:
             node.orelse = node.orelse and guarded(node.orelse)
 
 
-def freeze_numpy_clock(tree: ast.Module, now: datetime, timezone: str) -> None:
-    """numpy reads the clock in C for `datetime64("now")` and `datetime64("today")`, so those are written out."""
-    moments = {
-        "now": now.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds"),
-        "today": now.astimezone(ZoneInfo(timezone)).date().isoformat(),
+def freeze_numpy_clock(tree: ast.Module) -> None:
+    """numpy reads the clock in C for `datetime64("now")` and `datetime64("today")`, so a helper sees the text first."""
+    names = {"datetime64"} | {
+        node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.name == "datetime64"
     }
-    for node in ast.walk(tree):
+    for node in list(ast.walk(tree)):
         match node:
-            case ast.Call(
-                func=ast.Attribute(attr="datetime64") | ast.Name(id="datetime64"),
-                args=[ast.Constant(value=str(word)) as argument, *_],
+            case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name), args=[first, *_]) if (
+                name in names and not isinstance(first, ast.Starred)
             ):
-                argument.value = moments.get(word.lower(), word)
+                helper = ast.copy_location(ast.Name(MOMENT, ast.Load()), first)
+                node.args[0] = ast.copy_location(ast.Call(helper, [first], []), first)
 
 
 def _call(name: str) -> ast.stmt:

@@ -60,9 +60,11 @@ def plan_builtins(link: Link, allowed: list[str]) -> dict[str, Any]:
     def exit_(code: object = None) -> NoReturn:
         raise SystemExit(code)
 
+    getattr_.__name__ = getattr_.__qualname__ = "getattr"
     return {name: getattr(builtins, name) for name in (*PYTHON_BUILTINS, "__build_class__")} | {
         "__import__": import_,
-        "getattr": getattr_,
+        # A builtin that is stored on a class doesn't become a method.
+        "getattr": staticmethod(getattr_),
         "print": link.output.print,
         "exit": exit_,
         "quit": exit_,

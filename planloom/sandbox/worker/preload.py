@@ -5,6 +5,7 @@ It must leave the parent with one thread, since only the thread that forks lives
 
 import contextlib
 import importlib
+import mimetypes
 import pkgutil
 import sys
 from collections.abc import Iterable
@@ -36,6 +37,10 @@ def preload(imports: Iterable[str]) -> None:
     own = [module.name for module in pkgutil.iter_modules(values.__path__, "planloom.values.")]
     for name in (*DATA_MODULES, *own, *imports):
         importlib.import_module(name)
+
+    # Otherwise the machine's own tables of file types are read, which differ and which a worker can't open.
+    vars(mimetypes)["knownfiles"] = []
+    mimetypes.init()
 
     # Arrow would make a pipe and a thread to watch for Ctrl-C.
     sys.modules["pyarrow"].enable_signal_handlers(False)
