@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planloom import action, tool
@@ -95,9 +95,12 @@ def test_honest_values_arrive(send, data):
 
 
 @pytest.mark.parametrize("zone", [None, "No/Where"])
-def test_a_cell_that_python_cannot_hold_fails_the_call(make_engine, zone):
-    source = f"import pyarrow as pa\necho(pa.table([pa.array([2**62], pa.timestamp('us', {zone!r}))], ['a']))"
-    assert make_engine(tools=[echo]).run(source).error.type == "ToolError"
+def test_a_cell_that_python_cannot_hold_fails_the_call(make_engine, unguarded, zone):
+    source = SEND.replace("os.read(channel, 1)", "print(os.read(channel, 500))")
+    data = column(pa.array([2**62], pa.timestamp("us", zone)))
+    run = make_engine(tools=[echo], imports=unguarded).run(source, params={"data": data})
+    assert "ToolError" in run.output
+    assert "no form for" in run.output
 
 
 @pytest.mark.parametrize("depth", [400, 505, 1000])
@@ -127,8 +130,6 @@ def test_damaged_calls_fail_the_run_and_never_raise(send):
     @settings(max_examples=EXAMPLES)
     @given(st.tuples(whole, st.just(True)) | st.tuples(broken, st.just(False)))
     def holds(case):
-        run = send(*case)
-        event(run.error.message[:45])
-        assert run.status == "failed"
+        assert send(*case).status == "failed"
 
     holds()
