@@ -73,7 +73,7 @@ def loops(report, engine):
             session.feed_run(source, print_callback=printed)
         return printed.output
 
-    def compare(rounds, rows, run):
+    def compare(loop, rounds, rows, run):
         source = (ROWS + loop).replace("ROW_COUNT", str(rows))
         assert run(source) == cpython(source)
         times = medians(rounds, theirs=lambda: run(source), cpython=lambda: cpython(source))
@@ -81,9 +81,10 @@ def loops(report, engine):
 
     with Monty() as pool:
         for name, loop in LOOPS.items():
-            ours, base = compare(7, 400_000, lambda source: engine.run(source).output)
-            # smolagents is given fewer rows: it stops at ten million operations.
-            peers = f"Monty {compare(3, 100_000, monty)[0]:.1f}x, smolagents {compare(1, 5_000, smolagents)[0]:.0f}x"
+            ours, base = compare(loop, 7, 400_000, lambda source: engine.run(source).output)
+            # smolagents is given fewer rows: it would take minutes.
+            slowdowns = compare(loop, 3, 100_000, monty)[0], compare(loop, 1, 5_000, smolagents)[0]
+            peers = "Monty {:.1f}x, smolagents {:.0f}x".format(*slowdowns)
             report.at_most(f"a recorded run against CPython: {name}", ours, 1.1, f"CPython {base:.2f} s; {peers}")
 
 

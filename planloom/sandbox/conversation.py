@@ -8,6 +8,7 @@ import bisect
 import contextlib
 import signal
 import socket
+import sys
 import time
 from typing import Any
 
@@ -22,6 +23,7 @@ from planloom.sandbox.wire import Buffer, ClosedError, Kind
 _TICK_SECONDS = 0.04
 _START_SECONDS = 300
 _MAX_REPORT = MB
+_WORTH_RELEASING = 16 * MB
 # What a table costs the host however small it is, so that a flood of empty ones meets the limit too.
 _TABLE_OVERHEAD = KB
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -157,11 +159,15 @@ class Conversation:
         else:
             pieces = wire.pack(Kind.RESULT, result)
         self._calls += 1
-        if sum(map(len, pieces)) > self._limits.max_value_mb * MB:
+        if (size := sum(map(len, pieces))) > self._limits.max_value_mb * MB:
             raise _Ended(self._limit("max_value_mb"))
         if time.monotonic() > self._deadline:
             raise _Ended(self._limit("wall_seconds"))
         self._send(pieces)
+        if size > _WORTH_RELEASING and (arrow := sys.modules.get("pyarrow")):
+            # The worker has the table now. Arrow's allocator would keep the host's copy's memory for later.
+            del result, pieces
+            arrow.default_memory_pool().release_unused()
         self._spinner.watch()
 
     def _read_fault(self, payload: Buffer) -> Fault:

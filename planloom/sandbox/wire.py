@@ -59,7 +59,12 @@ def pack(kind: Kind, value: Any, line: int = 0) -> list[Buffer]:
     pieces = frame(kind, encode(value, put), line)
     if not tables:
         return pieces
-    return [piece for table in tables for piece in frame(Kind.TABLE, memoryview(table.to_ipc()), line)] + pieces
+    return [piece for table in tables for piece in _table_frame(table, line)] + pieces
+
+
+def _table_frame(table: Table, line: int) -> list[Buffer]:
+    first, *rest = pieces = table.ipc_pieces()
+    return [HEADER.pack(Kind.TABLE, line, sum(map(len, pieces))) + first, *rest]
 
 
 def unpack(payload: Buffer, tables: list[Buffer], arrive: Callable[[Table], Any]) -> Any:

@@ -129,7 +129,7 @@ class Blobs:
 def write_parquet(table: Table, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    # Blobs are read whole, so statistics are no use; and a column that outgrows a small dictionary gains nothing by one.
+    # Blobs are read whole, so statistics are no use. A column that outgrows a small dictionary needs none.
     options = {"write_statistics": False, "dictionary_pagesize_limit": 64 * 1024, "compression": "lz4"}
     pq.write_table(table.arrow, file, write_page_checksum=True, **options)
 
@@ -140,7 +140,11 @@ def read_parquet(source: Any, rows: int | None = None) -> Table:
 
     with pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20) as file:
         # In batches, because a whole column grows by doubling, and takes twice its size on the way.
-        batches = file.iter_batches(_BATCH_ROWS if rows is None else max(rows, 1)) if file.metadata.num_rows else ()
+        batches = (
+            file.iter_batches(_BATCH_ROWS if rows is None else max(rows, 1), use_threads=False)
+            if file.metadata.num_rows
+            else ()
+        )
         wanted = batches if rows is None else itertools.islice(batches, 1)
         return Table.of(pa.Table.from_batches(wanted, file.schema_arrow).slice(0, rows))
 

@@ -23,6 +23,7 @@ from planloom.values.stand_in import StandIn, Unknown
 from planloom.values.table import Shape, Table, is_tabular
 
 _MICROSECOND = timedelta(microseconds=1)
+_MOST_SIMPLIFICATIONS = 8
 _SHAPES: tuple[Shape, ...] = get_args(Shape)
 
 
@@ -42,7 +43,7 @@ class Tag(IntEnum):
 
 def inline(table: Table) -> bytes:
     """A table as self-contained bytes."""
-    return bytes([_SHAPES.index(table.shape)]) + bytes(table.to_ipc())
+    return bytes([_SHAPES.index(table.shape)]) + table.to_ipc()
 
 
 def from_inline(data: bytes) -> Table:
@@ -53,13 +54,16 @@ def encode(value: Any, put: Callable[[Table], bytes] = inline) -> bytes:
     """`value` as bytes. `put` says what stands in the bytes for each table."""
 
     def convert(item: Any) -> Any:
-        if tagged := _TAGGED.get(type(item)):
-            return tagged(item)
-        if is_tabular(item):
-            return msgpack.ExtType(Tag.TABLE, put(Table.of(item)))
-        simpler = simplify(item)
-        # The packer calls this hook once for each value, so a simpler value that needs a tag gets it here.
-        return simpler if _is_native(simpler) else convert(simpler)
+        # The packer calls this hook once for each value, so a simpler value that needs a tag gets it here. A loop,
+        # because a closure that calls itself is a cycle, which would keep tables alive until the next collection.
+        for _ in range(_MOST_SIMPLIFICATIONS):
+            if tagged := _TAGGED.get(type(item)):
+                return tagged(item)
+            if is_tabular(item):
+                return msgpack.ExtType(Tag.TABLE, put(Table.of(item)))
+            if _is_native(item := simplify(item)):
+                return item
+        raise _refusal(item)
 
     try:
         packer = msgpack.Packer(default=convert, strict_types=True, unicode_errors="surrogatepass", buf_size=1024)

@@ -14,14 +14,14 @@ import pyarrow as pa
 from planloom.values.codec import encode
 from planloom.values.tables import is_boxed, is_mixed
 
-_ROWS_WORTH_THREADS = 50_000
+_ROWS_AT_ONCE = 65_536
 
 
 def table_digest(table: pa.Table) -> str:
     def describe(field: pa.Field, data: pa.ChunkedArray) -> list[Any]:
         return [field.name, is_boxed(field), is_mixed(field), _column_digest(field.type, data.chunks)]
 
-    if table.num_rows < _ROWS_WORTH_THREADS:
+    if table.num_rows < _ROWS_AT_ONCE:
         columns = list(map(describe, table.schema, table.columns))
     else:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -33,20 +33,32 @@ def _column_digest(kind: pa.DataType, chunks: list[pa.Array]) -> list[Any]:
     if pa.types.is_null(kind):
         return ["null"]
     gaps = _hash(_gaps(chunks))
-    present = [chunk.drop_null() if chunk.null_count else chunk for chunk in chunks]
-    present = [chunk for chunk in present if len(chunk)]
     if pa.types.is_struct(kind):
+        present = list(_present(chunks))
         fields = [[f.name, _column_digest(f.type, [c.field(i) for c in present])] for i, f in enumerate(kind)]
         return ["struct", gaps, fields]
     if pa.types.is_list(kind):
+        present = list(_present(chunks))
         lengths = _hash(np.diff(chunk.offsets.to_numpy()).astype("<u4") for chunk in present)
         return ["list", gaps, lengths, _column_digest(kind.value_type, [chunk.flatten() for chunk in present])]
     if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        offsets = [_offsets(chunk) for chunk in present]
-        lengths = _hash(np.diff(ends).astype("<u4") for ends in offsets)
-        content = _hash(_bytes(chunk, 2, ends[0], ends[-1]) for chunk, ends in zip(present, offsets, strict=True))
-        return ["text" if kind in (pa.string(), pa.large_string()) else "bytes", gaps, lengths, content]
-    return [_type_name(kind), gaps, _hash(map(_fixed_width_values, present))]
+        sizes, content = hashlib.sha256(), hashlib.sha256()
+        for chunk in _present(chunks):
+            ends = _offsets(chunk)
+            sizes.update(np.diff(ends).astype("<u4").data)
+            content.update(_bytes(chunk, 2, ends[0], ends[-1]))
+        name = "text" if kind in (pa.string(), pa.large_string()) else "bytes"
+        return [name, gaps, sizes.digest(), content.digest()]
+    return [_type_name(kind), gaps, _hash(map(_fixed_width_values, _present(chunks)))]
+
+
+def _present(chunks: list[pa.Array]) -> Iterator[pa.Array]:
+    """The values that aren't null, a few at a time, so that the copies stay small."""
+    for chunk in chunks:
+        for start in range(0, len(chunk), _ROWS_AT_ONCE):
+            part = chunk.slice(start, _ROWS_AT_ONCE)
+            if part.null_count < len(part):
+                yield part.drop_null() if part.null_count else part
 
 
 def _type_name(kind: pa.DataType) -> str:

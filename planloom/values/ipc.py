@@ -10,20 +10,30 @@ from planloom.values.tables import _MAX_DEPTH, _SIMPLE, canonical
 # A column of nulls has no buffers, so a few bytes can claim any number of rows.
 _MAX_ROWS_PER_BYTE = 8
 _FREE_ROWS = 10_000_000
+_WORTH_A_PIECE = 64 * 1024
 
 
-def write(table: pa.Table) -> pa.Buffer:
-    # Measuring first costs almost nothing, and saves the copies of a growing buffer.
-    measure = pa.MockOutputStream()
-    _write(table, measure)
-    buffer = pa.allocate_buffer(measure.size())
-    _write(table, pa.FixedSizeBufferWriter(buffer))
-    return buffer
-
-
-def _write(table: pa.Table, sink: Any) -> None:
+def write(table: pa.Table) -> list[bytes | memoryview]:
+    """The stream in pieces. The large ones are views of the table's own memory, so nothing large is copied."""
+    sink = _Pieces()
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as writer:
         writer.write_table(table)
+    return [*sink.pieces, bytes(sink.small)]
+
+
+class _Pieces:
+    closed = False
+
+    def __init__(self) -> None:
+        self.pieces: list[bytes | memoryview] = []
+        self.small = bytearray()
+
+    def write(self, data: Any) -> None:
+        if len(data) < _WORTH_A_PIECE:
+            self.small += memoryview(data)
+        else:
+            self.pieces += [bytes(self.small), memoryview(data)]
+            self.small.clear()
 
 
 def read(data: Any) -> pa.Table:

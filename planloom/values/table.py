@@ -59,7 +59,10 @@ class Table:
 
         return cls(ipc.read(buffer), shape)
 
-    def to_ipc(self) -> pa.Buffer:
+    def to_ipc(self) -> bytes:
+        return b"".join(self.ipc_pieces())
+
+    def ipc_pieces(self) -> list[bytes | memoryview]:
         from planloom.values import ipc
 
         return ipc.write(self.arrow)
