@@ -1,14 +1,13 @@
 """The sandbox's speed, beside CPython, smolagents and Monty. The exit status is 1 if a target is missed."""
 
 import contextlib
-import gc
-import io
 import json
 import subprocess
 import sys
 import tempfile
 from itertools import count
 from pathlib import Path
+from statistics import median
 
 from benchmarks.measure import Report, medians, timed
 from planloom import Engine, tool
@@ -50,10 +49,10 @@ def price(product: int, currency: str = "USD") -> dict:
 
 
 def cpython(source):
-    gc.freeze()  # Or its collections would also walk this process's own objects.
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        exec(source, {})
-    return printed.getvalue()
+    """The output, and the seconds in a fresh interpreter, whose start and exit are not counted."""
+    script = f"import time\nt = time.perf_counter()\nexec({source!r}, names := {{}})\nprint(time.perf_counter() - t)"
+    *output, seconds = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines(keepends=True)
+    return "".join(output), float(seconds)
 
 
 def smolagents(source):
@@ -75,15 +74,15 @@ def loops(report, engine):
 
     def compare(loop, rounds, rows, run):
         source = (ROWS + loop).replace("ROW_COUNT", str(rows))
-        assert run(source) == cpython(source)
-        times = medians(rounds, theirs=lambda: run(source), cpython=lambda: cpython(source))
-        return times["theirs"] / times["cpython"], times["cpython"]
+        assert run(source) == cpython(source)[0]
+        pairs = [(timed(lambda: run(source)), cpython(source)[1]) for _ in range(rounds)]
+        return median(theirs / base for theirs, base in pairs), median(base for _, base in pairs)
 
     with Monty() as pool:
         for name, loop in LOOPS.items():
-            ours, base = compare(loop, 7, 400_000, lambda source: engine.run(source).output)
+            ours, base = compare(loop, 9, 300_000, lambda source: engine.run(source).output)
             # smolagents is given fewer rows: it would take minutes.
-            slowdowns = compare(loop, 3, 100_000, monty)[0], compare(loop, 1, 5_000, smolagents)[0]
+            slowdowns = compare(loop, 3, 50_000, monty)[0], compare(loop, 1, 5_000, smolagents)[0]
             peers = "Monty {:.1f}x, smolagents {:.0f}x".format(*slowdowns)
             report.at_most(f"a recorded run against CPython: {name}", ours, 1.1, f"CPython {base:.2f} s; {peers}")
 
@@ -141,8 +140,11 @@ def tables(report, engine, folder):
 
 
 def growth(report):
-    for what, size in [("rows", 500_000), ("calls", 10_000)]:
-        small, large = footprint(what, size), footprint(what, 10 * size)
+    for what, size in [("rows", 300_000), ("calls", 5_000)]:
+        rounds = [(footprint(what, size), footprint(what, 10 * size)) for _ in range(3)]
+        small, large = (
+            {key: median(one[key] for one in same) for key in same[0]} for same in zip(*rounds, strict=True)
+        )
         for measure, unit, scale in [("seconds", "s", 1), ("peak", "MB", 1e6)]:
             detail = f"{size:,} {what}: {small[measure] / scale:.3g} {unit}, then {large[measure] / scale:,.4g} {unit}"
             case = f"ten times the {what}: {'time' if unit == 's' else 'memory'}"
@@ -175,7 +177,7 @@ def measure_footprint(workspace, what, size):
         return sizes[0], sum(sizes[1:])
 
     def sample():
-        while not done.wait(0.002):
+        while not done.wait(0.002 if what == "rows" else 0.05):
             samples.append(memory())
 
     source = COPY.replace("frame=True)", "frame=True).iloc[1:]") if what == "rows" else CALLS

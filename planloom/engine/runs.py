@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -84,6 +84,13 @@ class Runs:
         for artifact in artifacts.made_by(connection, [row.id for row in rows]):
             made[artifact.run_id][artifact.identifier] = stored(artifact, self._store.blobs)
         return [record_of(row, partial(entries, row.id), made[row.id], self._store.blobs) for row in rows]
+
+
+def run_with(scope: Scope, run_id: str, journal: Iterable[Entry]) -> Run:
+    """The record of a run whose journal is already in memory."""
+    with scope.store.database.read() as connection:
+        row = runs.get_run(connection, scope.owner, run_id)
+        return Runs(scope)._records(connection, [row], lambda _: sorted(journal, key=lambda entry: entry.position))[0]
 
 
 def last_plan_run(scope: Scope, thread: str) -> Run | None:

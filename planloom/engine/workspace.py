@@ -54,7 +54,7 @@ def _private(workspace: Path, sources: Mapping[str, Any]) -> list[Path]:
     places = [source.url if isinstance(source, Source) else source for source in sources.values()]
     files = [str(place).rpartition(":///")[2] for place in places if isinstance(place, str | os.PathLike)]
     own = [workspace, workspace / ".planloom", workspace / FILE_NAME]
-    return [Path(path).absolute() for path in (*own, *map(os.path.expanduser, files))]
+    return [*own, *(Path(os.path.expanduser(file)).absolute() for file in files)]  # noqa: PTH111 (Path's can raise)
 
 
 def _part(file: Mapping[str, Any], name: str, kind: type) -> Any:

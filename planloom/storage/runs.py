@@ -43,8 +43,10 @@ class Entry(NamedTuple):
 
     `spelling` is the digest of the call as the plan wrote it. So is `key`, except for an action, whose key is of
     its arguments with defaults applied. `position` is -1 for an action that the run made and later passed by.
+    `serial` is its row's number, which the journal gives.
     """
 
+    serial: int
     key: str
     occurrence: int
     position: int
@@ -75,7 +77,6 @@ class Entry(NamedTuple):
 _RUNS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
 _ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(calls.c.run_id == sa.bindparam("run_id"))
-_AT_SLOT = [calls.c[name] == sa.bindparam(name) for name in ("run_id", "key", "occurrence")]
 
 
 def insert_run(connection: sa.Connection, row: RunRow) -> None:
@@ -119,7 +120,7 @@ def put_entries(database: Database, connection: sa.Connection, run_id: str, entr
         database.upsert_many(connection, calls, rows)
 
 
-def delete_entries(connection: sa.Connection, run_id: str, slots: Sequence[Slot]) -> None:
-    if slots:
-        rows = [{"run_id": run_id, "key": key, "occurrence": occurrence} for key, occurrence in slots]
-        connection.execute(calls.delete().where(*_AT_SLOT), rows)
+def delete_entries(connection: sa.Connection, run_id: str, entries: Sequence[Entry]) -> None:
+    if entries:
+        delete = calls.delete().where(calls.c.run_id == run_id, calls.c.serial == sa.bindparam("serial"))
+        connection.execute(delete, [{"serial": entry.serial} for entry in entries])

@@ -103,13 +103,15 @@ runs = Table(
     Index("runs_by_answer", "answer_id"),
 )
 
-# The journal. `arguments` and `result` are encoded values; `notes` holds what most calls lack.
+# The journal. `arguments` and `result` are encoded values; `notes` holds what most calls lack. Rows are
+# keyed by `serial`, so that saving a journal appends, however long it is.
 calls = Table(
     "calls",
     metadata,
     _run_id(),
-    Column("key", Text, primary_key=True),
-    Column("occurrence", Integer, primary_key=True),
+    Column("serial", Integer, primary_key=True, autoincrement=False),
+    Column("key", Text, nullable=False),
+    Column("occurrence", Integer, nullable=False),
     Column("position", Integer, nullable=False),
     Column("spelling", Text, nullable=False),
     Column("name", Text, nullable=False),
@@ -122,7 +124,6 @@ calls = Table(
     Column("cached", Boolean, nullable=False),
     Column("seconds", Float, nullable=False),
     Column("notes", _Json),
-    sqlite_with_rowid=False,
 )
 
 # `thread` is empty for the workspace's. `version` is null for one that its run has made and not published.

@@ -172,7 +172,7 @@ def _commit(scope: Scope, change: _Change, **values: Any) -> RunRow:
     row, database = change.row, scope.store.database
     decisions = [*row.decisions, *filter(None, [change.decision])]
     with database.write() as connection:
-        runs.delete_entries(connection, row.id, [entry.slot for entry in change.dropped])
+        runs.delete_entries(connection, row.id, change.dropped)
         runs.put_entries(database, connection, row.id, change.changed)
         runs.update_run(connection, row.id, decisions=decisions, **values)
         return runs.get_run(connection, row.owner, row.id)

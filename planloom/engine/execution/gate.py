@@ -31,6 +31,7 @@ class Attempt:
     position: int
     spelling: str
     slot: Slot
+    serial: int
     bound: Bound | Failure | None = None
 
     def validated(self, world: World) -> Bound | Failure:
@@ -43,7 +44,7 @@ class Attempt:
         return Use(world.means, world.staging, poll, idempotency_key=key, position=self.position)
 
     def entry(self, status: str, arguments: bytes, **outcome: Any) -> Entry:
-        call, place = self.call, (*self.slot, self.position, self.spelling)
+        call, place = self.call, (self.serial, *self.slot, self.position, self.spelling)
         return Entry(*place, call.name, self.kind, status, call.step, call.line, arguments, **outcome)
 
 
@@ -92,7 +93,8 @@ class Gate:
                 key = known
             elif isinstance(bound := self._world.bind(call), Bound):
                 key = fingerprint([call.name, _in_key_order(bound.arguments)])
-        attempt = Attempt(call, kind, self._position, spelling, (key, self._occurrences[key]), bound)
+        slot = key, self._occurrences[key]
+        attempt = Attempt(call, kind, self._position, spelling, slot, self._journal.serial(slot), bound)
         self._occurrences[key] += 1
         self._position += 1
         return attempt

@@ -1,6 +1,7 @@
 """A run's calls with their results, keyed by content and occurrence rather than by position."""
 
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any
 
 from planloom.sandbox import Failure
@@ -15,8 +16,9 @@ class Journal:
         self._blobs = blobs
         self._entries = {entry.slot: entry for entry in entries}
         self._action_keys = {entry.spelling: entry.key for entry in self if entry.kind == "action"}
-        # None marks a deletion.
-        self.unsaved: dict[Slot, Entry | None] = {}
+        self._serials = count(max((entry.serial for entry in self), default=-1) + 1)
+        self.unsaved: dict[int, Entry] = {}
+        self.dropped: list[Entry] = []
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(list(self._entries.values()))
@@ -28,12 +30,19 @@ class Journal:
         """The key of an action that was written this way before, whatever its tool's defaults are now."""
         return self._action_keys.get(spelling)
 
+    def serial(self, slot: Slot) -> int:
+        return entry.serial if (entry := self._entries.get(slot)) else next(self._serials)
+
     def put(self, entry: Entry) -> None:
-        self._entries[entry.slot] = self.unsaved[entry.slot] = entry
+        self._entries[entry.slot] = self.unsaved[entry.serial] = entry
 
     def drop(self, entry: Entry) -> None:
         del self._entries[entry.slot]
-        self.unsaved[entry.slot] = None
+        self.unsaved.pop(entry.serial, None)
+        self.dropped.append(entry)
+
+    def mark_saved(self) -> None:
+        self.unsaved, self.dropped = {}, []
 
     def result(self, entry: Entry) -> Any:
         """What the plan was given: a value or a `Failure`."""

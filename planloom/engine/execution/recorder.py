@@ -55,7 +55,7 @@ class Recorder:
         if self._journal.unsaved:
             with self._store.database.write() as connection:
                 self._write(connection)
-            self._journal.unsaved.clear()
+            self._journal.mark_saved()
         self._saved = time.monotonic()
 
     def intend(self, entry: Entry) -> None:
@@ -65,7 +65,7 @@ class Recorder:
             self._write(connection)
             runs.put_entries(self._store.database, connection, self._row.id, [entry])
         self._journal.put(entry)
-        self._journal.unsaved.clear()
+        self._journal.mark_saved()
 
     def finish(self, ending: dict[str, Any], drafts: Iterable[Draft], *, publish: bool) -> None:
         """One transaction ends the run. Its artifacts become current in it, together, or not at all."""
@@ -101,13 +101,13 @@ class Recorder:
                 keep = artifacts.publish if publish and ending["status"] == "succeeded" else artifacts.add
                 keep(store, connection, artifact)
             runs.update_run(connection, run_id, **ending)
-        self._journal.unsaved.clear()
+        self._journal.mark_saved()
         store.blobs.erase(replaced)
 
     def _write(self, connection: sa.Connection) -> None:
-        changes, run_id = self._journal.unsaved, self._row.id
-        runs.delete_entries(connection, run_id, [slot for slot, entry in changes.items() if entry is None])
-        runs.put_entries(self._store.database, connection, run_id, filter(None, changes.values()))
+        run_id = self._row.id
+        runs.delete_entries(connection, run_id, self._journal.dropped)
+        runs.put_entries(self._store.database, connection, run_id, self._journal.unsaved.values())
         runs.update_run(connection, run_id, usage=asdict(self._meter.usage))
 
     def _listen(self, connection: sa.Connection) -> None:

@@ -28,7 +28,7 @@ from planloom.engine.options import OnEvent, Options
 from planloom.engine.params import declared_params, resolve_params
 from planloom.engine.plan import Plan, syntax_tree
 from planloom.engine.records import Run
-from planloom.engine.runs import Runs
+from planloom.engine.runs import Runs, run_with
 from planloom.engine.scope import Scope
 from planloom.errors import ConflictError, PlanloomError, StorageError, UsageError
 from planloom.models import Meter, Usage
@@ -164,7 +164,7 @@ class _Execution:
             self._finish(self._stopped(cause))
             raise
         self._finish(ending)
-        run = Runs(self._scope).get(self._row.id)
+        run = run_with(self._scope, self._row.id, self._journal)
         self._reporter.current_step = None
         for warning in run.warnings:
             self._reporter.tell("warning", message=warning)

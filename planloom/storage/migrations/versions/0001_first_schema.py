@@ -129,6 +129,7 @@ def upgrade() -> None:
     op.create_table(
         "calls",
         sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("serial", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("occurrence", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -144,6 +145,5 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Float(), nullable=False),
         sa.Column("notes", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_calls_run_id", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("run_id", "key", "occurrence", name="pk_calls"),
-        sqlite_with_rowid=False,
+        sa.PrimaryKeyConstraint("run_id", "serial", name="pk_calls"),
     )
