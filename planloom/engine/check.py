@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 
 from planloom import sandbox
+from planloom.engine.drift import drift, harmless_changes
 from planloom.engine.execution.functions import signatures
 from planloom.engine.params import declared_params
 from planloom.engine.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
@@ -24,26 +25,37 @@ _Calls = list[tuple[str, ast.Call]]
 
 
 def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Problem]:
-    """The problems in line order. Artifacts are looked for in `thread`, then in the workspace."""
+    """The problems and any drift, in line order. Artifacts are looked for in `thread`, then in the workspace."""
     tree, functions = syntax_tree(plan), signatures(scope)
     limits = sandbox.Limits(max_source_kb=scope.settings.max_source_kb)
     faults = [*sandbox.check(plan.source, scope.settings.imports, limits=limits), *declared_params(tree)[1]]
-    problems = [Problem(line, message) for line, message in faults]
+    problems = [Problem(line, message) for line, message in faults] + drift(scope, plan)
     if not any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
         refused = {problem.line for problem in problems}
-        bound, guards = _bound_names(tree), _guards(tree)
-        calls = [(name, call) for name, call in named_calls(plan) if name.partition(".")[0] not in bound]
-        exposed = [(name, call) for name, call in calls if call not in guards]
+        bound, guards = bound_names(tree), _guards(tree)
+        calls, exposed = _host_calls(plan), exposed_calls(plan)
         problems += (found for found in _unknown_names(tree, functions, bound, guards) if found.line not in refused)
         problems += _wrong_arguments(exposed, functions)
         # A plan that writes may make the very tables that it then reads.
         if all(name != "write_sql" for name, _ in calls):
             problems += _wrong_queries(scope, plan, exposed)
         problems += _missing_artifacts(scope, plan, calls, {call.lineno for _, call in exposed}, thread)
+    problems += harmless_changes(scope, plan)
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
 
-def _bound_names(tree: ast.Module) -> set[str]:
+def exposed_calls(plan: Plan) -> _Calls:
+    """The calls of names that the plan doesn't define, and whose failure it doesn't catch."""
+    guards = _guards(syntax_tree(plan))
+    return [(name, call) for name, call in _host_calls(plan) if call not in guards]
+
+
+def _host_calls(plan: Plan) -> _Calls:
+    bound = bound_names(syntax_tree(plan))
+    return [(name, call) for name, call in named_calls(plan) if name.partition(".")[0] not in bound]
+
+
+def bound_names(tree: ast.Module) -> set[str]:
     """Every name that the plan binds, in any scope."""
     names = set()
     for node in ast.walk(tree):
@@ -154,12 +166,18 @@ def _binding_fault(signature: inspect.Signature, call: ast.Call) -> str | None:
 
 
 def _wrong_queries(scope: Scope, plan: Plan, calls: _Calls) -> Iterator[Problem]:
+    for line, sql, source in literal_queries(plan, calls):
+        yield from (Problem(line, message) for message in scope.sources.problems(sql, source=source))
+
+
+def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str | None]]:
+    """The line, SQL and source of each query that is known before the plan runs."""
     for name, call in calls:
         if name not in _QUERIES or (sql := literal_text(plan, call, 0, "sql")) is None:
             continue
         source = literal_text(plan, call, None, "source")
         if source is not None or all(word.arg not in ("source", None) for word in call.keywords):
-            yield from (Problem(call.lineno, message) for message in scope.sources.problems(sql, source=source))
+            yield call.lineno, sql, source
 
 
 def _missing_artifacts(

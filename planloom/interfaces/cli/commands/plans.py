@@ -1,0 +1,82 @@
+"""Saved plans and their versions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from planloom.interfaces.cli import views
+from planloom.interfaces.cli.flags import REACH
+from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.tables import draw_rows
+
+if TYPE_CHECKING:
+    from planloom import Plan
+    from planloom.engine.params import Param
+
+Name = Annotated[str, Argument(metavar="NAME", help="The saved plan's name.")]
+
+
+@command()
+def list_plans(cli: Invocation) -> None:
+    """List saved plans, with their parameters."""
+    _draw_plans(cli, cli.engine.plans.list())
+
+
+@command()
+def show(
+    cli: Invocation,
+    name: Annotated[str, Argument(metavar="NAME[@VERSION]", help="The saved plan; by default its latest version.")],
+) -> None:
+    """Show a saved plan's parameters and source."""
+    bare, _, version = name.rpartition("@")
+    plans, out = cli.engine.plans, cli.terminal.out
+    plan = plans.get(bare, version=int(version)) if bare and version.isdecimal() else plans.get(name)
+    if cli.terminal.as_json:
+        return cli.terminal.emit(plan.to_dict())
+    # Only the source goes to stdout, so that it can be redirected to a file and edited.
+    cli.terminal.note(f"{plan.name}, version {plan.version}")
+    for param in plan.params.values():
+        cli.terminal.note(f"  {_declaration(param)}  {param.description or ''}".rstrip())
+    views.draw_plan(out, plan)
+
+
+@command(*REACH)
+def save(cli: Invocation, name: Name, file: Annotated[Path, Argument(metavar="FILE", help="The plan's file.")]) -> None:
+    """Check a plan, and save it as the next version of a name."""
+    known = {(plan.name, plan.version) for plan in cli.engine.plans.list()}
+    plan = cli.engine.plans.save(name, file)
+    cli.terminal.emit(plan.to_dict())
+    is_new = (name, plan.version) not in known
+    said = f"Saved {name}, version {plan.version}." if is_new else f"{name} is unchanged, at version {plan.version}."
+    required = [word for each in plan.params.values() if each.required for word in ("--param", f"{each.name}=VALUE")]
+    views.draw_commands(cli.terminal.out, f"{said} To run it:", [cli.flags.command("run", name, *required)])
+
+
+@command()
+def history(cli: Invocation, name: Name) -> None:
+    """List a saved plan's versions, latest first."""
+    _draw_plans(cli, cli.engine.plans.history(name))
+
+
+def _draw_plans(cli: Invocation, plans: list["Plan"]) -> None:
+    if cli.terminal.as_json:
+        return cli.terminal.emit([plan.to_dict() for plan in plans])
+    if not plans:
+        return cli.terminal.note("No saved plans. Save one with `planloom plans save NAME FILE`.")
+    rows = [
+        {
+            "plan": plan.name,
+            "version": plan.version,
+            "parameters": ", ".join(map(_declaration, plan.params.values())),
+            "goal": plan.goal.partition("\n")[0],
+        }
+        for plan in plans
+    ]
+    draw_rows(cli.terminal.out, rows)
+
+
+def _declaration(param: "Param") -> str:
+    typed = param.name if param.type is object else f"{param.name}: {param.type.__name__}"
+    default = repr(param.default) if isinstance(param.default, str) else param.default
+    return typed if param.required else f"{typed} = {default}"
