@@ -10,7 +10,7 @@ from typer import Option
 from planloom.errors import UsageError, redact
 
 # Every command takes these, so that one set of flags serves a whole script. Help lists them where they matter.
-EVERYWHERE = ("workspace", "source", "tools", "model", "fast_model", "actions", "json")
+EVERYWHERE = ("workspace", "owner", "source", "tools", "model", "fast_model", "actions", "json")
 REACH = ("source", "tools")
 MODELS = ("model", "fast_model")
 THREAD = ("thread", "latest")
@@ -39,9 +39,15 @@ class Flags:
     ] = None
     thread: Annotated[str | None, Option("--thread", metavar="ID", help="Work in this thread.")] = None
     latest: Annotated[bool, Option("--continue", help="Work in the latest thread.")] = False
+    by: Annotated[
+        str | None, Option("--by", metavar="NAME", help="Who decides, for the record, if not your login name.")
+    ] = None
     workspace: Annotated[
         Path | None, Option("--workspace", metavar="DIR", help="The workspace, if not the current folder.")
     ] = None
+    owner: Annotated[str | None, Option("--owner", metavar="NAME", help="Work as this user of a shared workspace.")] = (
+        None
+    )
     json: Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")] = False
 
     def engine_arguments(self) -> dict[str, Any]:
@@ -56,9 +62,10 @@ class Flags:
         return {name: value for name, value in given.items() if value}
 
     def command(self, *words: str) -> str:
-        """A command line that reaches the same workspace, sources, tools and models. Passwords are masked."""
+        """A command line that reaches the same workspace, owner, sources, tools and models. Passwords are masked."""
         repeated = [
             ("--workspace", self.workspace),
+            ("--owner", self.owner),
             *(("--source", source) for source in self.source or ()),
             *(("--tools", path) for path in self.tools or ()),
             ("--model", self.model),

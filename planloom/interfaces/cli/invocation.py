@@ -51,7 +51,7 @@ class Invocation:
         engine = self._cleanup.enter_context(Engine(workspace, **self.flags.engine_arguments()))
         if is_new:  # It may be a typo, which would otherwise look like lost runs.
             self.terminal.note(f"There was no folder {workspace}, so this is a new workspace.")
-        return engine
+        return engine if self.flags.owner is None else engine.as_user(self.flags.owner)
 
     @cached_property
     def thread(self) -> str | None:
@@ -66,8 +66,8 @@ class Invocation:
 
 
 def command(*listed: str) -> Callable[[Callable[..., Status | None]], Callable[..., Status]]:
-    """Give a function the shared flags. Its help shows the `listed` ones, with --workspace and --json."""
-    shown = {*listed, "workspace", "json"}
+    """Give a function the shared flags. Its help shows the `listed` ones, with --workspace, --owner and --json."""
+    shown = {*listed, "workspace", "owner", "json"}
 
     def decorate(function: Callable[..., Status | None]) -> Callable[..., Status]:
         shared = [_parameter(field, shown) for field in fields(Flags) if field.name in {*shown, *EVERYWHERE}]

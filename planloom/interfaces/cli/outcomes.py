@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from planloom import Answer, Run
 
 
-def person() -> str | None:
+def person(cli: Invocation) -> str | None:
     """Who decides, for the record."""
+    if cli.flags.by:
+        return cli.flags.by
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run under an id that has no name.
@@ -26,7 +28,7 @@ def person() -> str | None:
 def approve(cli: Invocation, watcher: Watcher, run: "Run") -> "Run":
     """Approve exactly the actions that `run` shows as pending."""
     with watcher.watching():
-        return cli.engine.approve(run.id, calls=[call.id for call in run.pending], by=person(), on_event=watcher)
+        return cli.engine.approve(run.id, calls=[call.id for call in run.pending], by=person(cli), on_event=watcher)
 
 
 def follow_run(cli: Invocation, watcher: RunWatcher, run: "Run") -> "Run":
@@ -50,9 +52,7 @@ def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     if run.status == "needs_approval":
         _say_how_to_decide(cli, run)
     elif run.status == "in_doubt":
-        terminal.err.say("The run stopped inside an action, which may or may not have happened:")
-        views.draw_actions(terminal.err, [call for call in run.calls if call.status == "started"])
-        terminal.err.say(f'Find out, then settle it in Python: engine.resolve("{run.id}", happened=True or False)')
+        _say_how_to_resolve(cli, run)
     terminal.note(f"Run {run.id}: {in_words(run.status)}, {run.seconds:.1f} s, {views.spending(run.usage)}")
     if run.status in ("needs_approval", "in_doubt"):
         return Status.WAITING
@@ -73,7 +73,7 @@ def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review
             views.draw_plan(terminal.err, answer.plan)
             if terminal.choose("Run this plan?", ["yes", "not now"]) != "yes":
                 break
-        elif answer.status != "needs_approval" or not _decide(cli, watcher, answer.runs[-1]):
+        elif not answer.pending or not _decide(cli, watcher, answer.runs[-1]):
             break
         with watcher.watching():
             answer = cli.engine.continue_answer(answer.id, on_event=watcher)
@@ -85,6 +85,8 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
     terminal.err.say()
     if answer.status == "failed":
         terminal.error(answer.text)
+    elif answer.status == "needs_approval" and answer.runs[-1].status == "in_doubt":
+        _say_how_to_resolve(cli, answer.runs[-1])
     elif answer.status == "needs_approval":
         _say_how_to_decide(cli, answer.runs[-1])
     elif answer.status == "needs_review" and answer.plan:
@@ -107,13 +109,18 @@ def in_words(status: str) -> str:
     return status.replace("_", " ")
 
 
+def list_doubtful(cli: Invocation, run: "Run") -> None:
+    cli.terminal.err.say("The run stopped inside an action, which may or may not have happened:", "yellow")
+    views.draw_actions(cli.terminal.err, [call for call in run.calls if call.status == "started"])
+
+
 def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
     """The run after the person's decision, or None if they put it off."""
     cli.terminal.err.say()
     _list_pending(cli, run)
     choice = cli.terminal.choose("Go ahead?", ["approve", "reject", "later"])
     if choice == "reject":
-        return cli.engine.reject(run.id, by=person())
+        return cli.engine.reject(run.id, by=person(cli))
     return approve(cli, watcher, run) if choice == "approve" else None
 
 
@@ -126,5 +133,15 @@ def _say_how_to_decide(cli: Invocation, run: "Run") -> None:
     if not cli.terminal.can_ask:
         _list_pending(cli, run)
     commands = [cli.flags.command(verdict, run.id) for verdict in ("approve", "reject")]
+    _offer(cli, "To go on, one of these", commands)
+
+
+def _say_how_to_resolve(cli: Invocation, run: "Run") -> None:
+    list_doubtful(cli, run)
+    commands = [cli.flags.command("resolve", run.id, finding) for finding in ("--happened", "--not-happened")]
+    _offer(cli, "Find out, then give one of these. The second makes the action now", commands)
+
+
+def _offer(cli: Invocation, heading: str, commands: list[str]) -> None:
     masked = " (put the password in place of ***)" if "***" in commands[0] else ""
-    views.draw_commands(cli.terminal.err, f"To go on, one of these{masked}:", commands)
+    views.draw_commands(cli.terminal.err, f"{heading}{masked}:", commands)

@@ -1,10 +1,15 @@
 """Checking and running a plan, and carrying a run on."""
 
+import json
+import os
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from planloom.errors import ConflictError, NotFoundError, UsageError
 from planloom.interfaces.cli import outcomes, views
 from planloom.interfaces.cli.flags import MODELS, REACH, THREAD, pairs
 from planloom.interfaces.cli.invocation import Invocation, Status, command
@@ -12,71 +17,77 @@ from planloom.interfaces.cli.terminal import counted
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
 
 if TYPE_CHECKING:
-    from planloom import Answer, Run
+    from planloom import Answer, Plan, Run
 
-PlanFile = Annotated[Path, Argument(metavar="FILE", help="The plan's file.")]
+FileOrName = Annotated[
+    str, Argument(metavar="FILE_OR_SAVED_NAME", help="A plan's file, or a saved plan as NAME or NAME@VERSION.")
+]
 RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
 RunOrAnswerId = Annotated[str, Argument(metavar="RUN", help="A run's or an answer's id.")]
 
 
 @command(*REACH)
-def check(cli: Invocation, file: PlanFile) -> Status:
+def check(cli: Invocation, plan: FileOrName) -> Status:
     """Find a plan's problems, without running it."""
-    problems = cli.engine.check(file)
+    problems = cli.engine.check(_find_plan(cli, plan))
     cli.terminal.emit(problems)
     for problem in problems:
-        cli.terminal.out.say(f"{file}:{problem.line}: {problem.message}")
-    cli.terminal.note(f"{counted(len(problems), 'problem')} in {file}.")
+        cli.terminal.out.say(f"{plan}:{problem.line}: {problem.message}")
+    cli.terminal.note(f"{counted(len(problems), 'problem')} in {plan}.")
     return Status.FAILED if problems else Status.DONE
 
 
 @command(*REACH, *MODELS, "actions", *THREAD)
 def run(
     cli: Invocation,
-    file: PlanFile,
+    plan: FileOrName,
     param: Annotated[list[str] | None, Option("--param", metavar="NAME=VALUE", help="A parameter. Repeatable.")] = None,
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the primitives' cache.")] = False,
+    key: Annotated[
+        str | None, Option("--key", metavar="KEY", help="Given again, it reports the same run and starts no other.")
+    ] = None,
 ) -> Status:
     """Run a plan."""
+    found = _find_plan(cli, plan)
     params = pairs("--param", "NAME=VALUE", param)
     watcher = RunWatcher(cli.terminal, cli.flags)
     with watcher.watching():
-        started = cli.engine.run(file, params=params, thread=cli.thread, cache=not no_cache, on_event=watcher)
+        started = cli.engine.run(found, params=params, thread=cli.thread, cache=not no_cache, key=key, on_event=watcher)
     return _conclude(cli, watcher, started)
 
 
 @command()
-def replay(cli: Invocation, run_id: RunId) -> None:
+def replay(
+    cli: Invocation,
+    recorded: Annotated[str, Argument(metavar="RUN_OR_BUNDLE", help="A run's id, or a file from `runs export`.")],
+) -> None:
     """Repeat a run from its journal, and verify the result.
 
     No tool, source or model is called, and nothing is changed.
     """
     watcher = RunWatcher(cli.terminal, cli.flags)
     with watcher.watching("Replaying"):
-        replayed = cli.engine.replay(run_id)
+        replayed = cli.engine.replay(recorded)
     watcher.finish(replayed)
-    cli.terminal.emit(replayed.to_dict())
+    if cli.terminal.as_json:
+        cli.terminal.emit(replayed.to_dict())
     cli.terminal.out.say(views.verified(replayed), "green")
 
 
-@command(*REACH, *MODELS)
+@command(*REACH, *MODELS, "by")
 def approve(cli: Invocation, run_id: RunId) -> Status:
     """Let a run make the actions that it waits on.
 
     If the run was for a question, the question is then answered.
     """
     waiting = cli.engine.runs.get(run_id)
-    answer = _waiting_answer(cli, waiting)
     if waiting.pending:
         cli.terminal.err.say(f"Approving {counted(len(waiting.pending), 'action')}:")
         views.draw_actions(cli.terminal.err, waiting.pending)
-    if answer is None:
-        watcher = RunWatcher(cli.terminal, cli.flags, waiting.output)
-        return _conclude(cli, watcher, outcomes.approve(cli, watcher, waiting))
-    return _approve_for(cli, answer, waiting)
+    return _carry_on(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting))
 
 
-@command()
+@command("by")
 def reject(
     cli: Invocation,
     run_id: RunId,
@@ -84,7 +95,7 @@ def reject(
 ) -> None:
     """End a run without making the actions that it waits on."""
     answer = _waiting_answer(cli, cli.engine.runs.get(run_id))
-    rejected = cli.engine.reject(run_id, reason=reason, by=outcomes.person())
+    rejected = cli.engine.reject(run_id, reason=reason, by=outcomes.person(cli))
     cli.terminal.emit(rejected.to_dict())
     cli.terminal.out.say(f"Run {rejected.id} is rejected. The actions that waited were not made.")
     if answer:
@@ -101,9 +112,51 @@ def resume(cli: Invocation, run_id: RunOrAnswerId) -> Status:
         return _resume_answer(cli, run_id)
     stopped = cli.engine.runs.get(run_id)
     watcher = RunWatcher(cli.terminal, cli.flags, stopped.output)
+    if stopped.status == "in_doubt":  # Ctrl-C says to resume, even where it struck inside an action.
+        return _conclude(cli, watcher, stopped)
     with watcher.watching():
         resumed = cli.engine.resume(stopped.id, on_event=watcher)
     return _conclude(cli, watcher, resumed)
+
+
+@command(*REACH, *MODELS, "by")
+def resolve(
+    cli: Invocation,
+    run_id: RunId,
+    happened: Annotated[bool, Option("--happened", help="The action took place. It is not made again.")] = False,
+    not_happened: Annotated[bool, Option("--not-happened", help="It did not take place. It is made now.")] = False,
+    result: Annotated[
+        str | None, Option("--result", metavar="JSON", help="With --happened: what the action would have returned.")
+    ] = None,
+) -> Status:
+    """Settle the action that left a run in doubt, and carry on.
+
+    With neither flag, a terminal asks. If the run was for a question, the question is then answered.
+    """
+    if happened and not_happened:
+        raise UsageError("--happened and --not-happened contradict each other. Give only one.")
+    if result is not None and not happened:
+        raise UsageError("--result is what an action that happened returned. Give it only with --happened.")
+    value, doubtful = _parsed(result), cli.engine.runs.get(run_id)
+    if doubtful.status != "in_doubt":
+        raise ConflictError(f"{run_id} has no action in doubt: its status is {doubtful.status}.")
+    if not (happened or not_happened):
+        if not cli.terminal.can_ask:
+            return _conclude(cli, RunWatcher(cli.terminal, cli.flags, doubtful.output), doubtful)
+        outcomes.list_doubtful(cli, doubtful)
+        choice = cli.terminal.choose("Did it happen?", ["yes", "no (make it now)", "later"])
+        if choice == "later":
+            cli.terminal.note(f"Run {run_id} is still in doubt.")
+            return Status.WAITING
+        if happened := choice == "yes":
+            value = _parsed(cli.terminal.prompt("What did it return, as JSON? Leave it empty for nothing:") or None)
+
+    def settle(watcher: Watcher) -> "Run":
+        with watcher.watching():
+            by = outcomes.person(cli)
+            return cli.engine.resolve(run_id, happened=happened, result=value, by=by, on_event=watcher)
+
+    return _carry_on(cli, doubtful, settle)
 
 
 @command()
@@ -113,6 +166,26 @@ def cancel(cli: Invocation, run_id: RunOrAnswerId) -> None:
     cli.terminal.emit(cancelled.to_dict())
     state = "asked to stop" if cancelled.status == "running" else outcomes.in_words(cancelled.status)
     cli.terminal.out.say(f"{cancelled.id}: {state}.")
+
+
+def _find_plan(cli: Invocation, word: str) -> "Plan | Path":
+    # A pipe, such as /dev/stdin, is a plan's file too. Unlike Path's, these tests never raise.
+    if os.path.exists(word) and not os.path.isdir(word):  # noqa: PTH110, PTH112
+        return Path(word)
+    pinned = re.fullmatch(r"(.+)@([0-9]{1,9})", word)
+    name, version = (pinned[1], int(pinned[2])) if pinned else (word, None)
+    plans = cli.engine.plans
+    try:
+        return plans.get(name, version=version)
+    except (NotFoundError, UsageError) as error:
+        raise UsageError(f'"{word}" is neither a file nor a saved plan. {error}') from None
+
+
+def _parsed(result: str | None) -> Any:
+    try:
+        return None if result is None else json.loads(result)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The result is not JSON ({error}). Text goes in double quotes, as in '\"sent\"'.") from None
 
 
 def _conclude(cli: Invocation, watcher: RunWatcher, started: "Run") -> Status:
@@ -127,15 +200,19 @@ def _waiting_answer(cli: Invocation, waiting: "Run") -> "Answer | None":
     return next((a for a in answers if a.status == "needs_approval" and a.runs[-1].id == waiting.id), None)
 
 
-def _approve_for(cli: Invocation, answer: "Answer", waiting: "Run") -> Status:
+def _carry_on(cli: Invocation, waiting: "Run", decide: Callable[[Watcher], "Run"]) -> Status:
+    """Make a decision, then see the run to its end, and its question if it has one."""
+    if (answer := _waiting_answer(cli, waiting)) is None:
+        printing = RunWatcher(cli.terminal, cli.flags, waiting.output)
+        return _conclude(cli, printing, decide(printing))
     watcher = Watcher(cli.terminal, cli.flags)
-    approved = outcomes.approve(cli, watcher, waiting)
+    decided = decide(watcher)
     # If the model then fails, the person must still learn that the actions were made.
-    cli.terminal.note(f"Run {approved.id}: {outcomes.in_words(approved.status)}. Going on with answer {answer.id}.")
+    cli.terminal.note(f"Run {decided.id}: {outcomes.in_words(decided.status)}. Going on with answer {answer.id}.")
     with watcher.watching():
         answer = cli.engine.continue_answer(answer.id, on_event=watcher)
     answer = outcomes.follow_answer(cli, watcher, answer)
-    cli.terminal.emit({**cli.engine.runs.get(approved.id).to_dict(), "answer": answer.to_dict()})
+    cli.terminal.emit({**cli.engine.runs.get(decided.id).to_dict(), "answer": answer.to_dict()})
     return outcomes.report_answer(cli, watcher, answer)
 
 

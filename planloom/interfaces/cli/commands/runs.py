@@ -1,18 +1,16 @@
 """Past runs."""
 
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from planloom.interfaces.cli import views
+from planloom.interfaces.cli import trace, views
 from planloom.interfaces.cli.commands.running import RunId
 from planloom.interfaces.cli.flags import THREAD, Limit
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_fields, draw_rows, local_time
-from planloom.interfaces.cli.terminal import Stream, shortened
-
-if TYPE_CHECKING:
-    from planloom import Run
+from planloom.interfaces.cli.terminal import Stream
 
 
 @command(*THREAD)
@@ -38,7 +36,7 @@ def list_runs(
 
 @command()
 def show(cli: Invocation, run_id: RunId) -> None:
-    """Show a run: its plan, calls, output and cost."""
+    """Show a run: its plan, its calls and cost by step, its decisions and its output."""
     run, out = cli.engine.runs.get(run_id), cli.terminal.out
     if cli.terminal.as_json:
         return cli.terminal.emit(run.to_dict())
@@ -47,11 +45,11 @@ def show(cli: Invocation, run_id: RunId) -> None:
         {
             "run": run.id,
             "status": run.status,
+            "saved plan": run.plan.name and f"{run.plan.name}@{run.plan.version}",
             "started": f"{local_time(run.created)}, took {run.seconds:.1f} s",
             "thread": run.thread,
             "params": ", ".join(f"{name}={value!r}" for name, value in run.params.items()),
             "isolation": run.isolation,
-            "usage": views.spending(run.usage),
             "artifacts": ", ".join(run.artifacts),
             "warnings": "\n".join(run.warnings),
             "error": str(run.error or ""),
@@ -59,15 +57,30 @@ def show(cli: Invocation, run_id: RunId) -> None:
     )
     _heading(out, "Plan")
     views.draw_plan(out, run.plan)
-    if run.calls:
-        _heading(out, "Calls")
-        _draw_calls(out, run)
+    _heading(out, "Trace")
+    trace.draw_steps(out, run)
+    if run.decisions:
+        _heading(out, "Decisions")
+        trace.draw_decisions(out, run)
     if run.output:
         _heading(out, "Output")
         out.write(run.output.rstrip("\n") + "\n")
     if run.pending:
         _heading(out, "Waiting for approval")
         views.draw_actions(out, run.pending)
+
+
+@command()
+def export(
+    cli: Invocation, run_id: RunId, file: Annotated[Path, Argument(metavar="FILE", help="The bundle to write.")]
+) -> None:
+    """Write a run as one file that replays anywhere.
+
+    The file holds the data that the run read.
+    """
+    written = cli.engine.runs.export(run_id, file)
+    cli.terminal.emit({"run": run_id, "path": str(written)})
+    cli.terminal.out.say(f"Wrote {written}. It holds the data that the run read, so share it with care.")
 
 
 @command()
@@ -81,17 +94,3 @@ def delete(cli: Invocation, run_id: RunId) -> None:
 def _heading(out: Stream, text: str) -> None:
     out.say()
     out.say(text, "bold")
-
-
-def _draw_calls(out: Stream, run: "Run") -> None:
-    rows = [
-        {
-            "line": call.line,
-            "call": call.name,
-            "status": "cached" if call.cached else call.status,
-            "ms": round(call.seconds * 1000),
-            "arguments": shortened(", ".join(f"{name}={value!r}" for name, value in call.arguments.items()), 80),
-        }
-        for call in run.calls
-    ]
-    draw_rows(out, rows)
