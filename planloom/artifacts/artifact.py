@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts.draft import Draft
@@ -64,6 +65,13 @@ class Artifact:
         from planloom.values.tables import portable
 
         return portable(self._table().arrow)
+
+    def export(self, path: str | Path) -> Path:
+        """Writes a table as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a text as it is."""
+        from planloom.artifacts.export import export
+
+        export(self.identifier, self._load(None), Path(path))
+        return Path(path)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values, without the rows."""

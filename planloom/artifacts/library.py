@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -16,15 +17,21 @@ from planloom.storage import Store, artifacts
 from planloom.storage.artifacts import WORKSPACE, ArtifactRow
 from planloom.storage.threads import require_thread
 
+if TYPE_CHECKING:
+    from planloom.artifacts.lineage import Lineage
+
 
 class Artifacts:
-    def __init__(self, store: Store, owner: str) -> None:
-        self._store = store
+    def __init__(self, store: Store, owner: str, read_table: Callable[[Path], Any]) -> None:
+        """`read_table` is the sources' reader of data files."""
+        self._store, self._read_table = store, read_table
         self._owner = owner
 
     def put(self, identifier: str, data: Any, *, title: str | None = None, thread: str | None = None) -> Artifact:
-        """Stores a new version: rows, a DataFrame, an Arrow table, text, or another `Artifact` to keep."""
+        """Stores a new version: rows, a DataFrame, an Arrow table, text, a data file's `Path`, or an `Artifact`."""
         run_id = None
+        if isinstance(data, Path):
+            data = self._read_table(data)
         if isinstance(data, Artifact):
             draft = draft_of(data)
             draft = replace(draft, identifier=identifier, details={**draft.details, "copy_of": data._id})
@@ -50,6 +57,14 @@ class Artifacts:
             self._check(connection, thread)
             rows = artifacts.current(connection, self._owner, thread or WORKSPACE)
         return [stored(row, self._store.blobs) for row in rows]
+
+    def lineage(self, identifier: str, *, version: int | None = None, thread: str | None = None) -> Lineage:
+        """Where a version came from: back through runs, queries and earlier artifacts to the sources."""
+        from planloom.artifacts.lineage import trace
+
+        with self._store.database.read() as connection:
+            self._check(connection, thread)
+            return trace(self._store, connection, resolve(connection, self._owner, identifier, version, thread))
 
     def delete(self, identifier: str, *, version: int | None = None, thread: str | None = None) -> None:
         """Deletes every version, or one. The data is erased unless another artifact or a run's journal needs it."""

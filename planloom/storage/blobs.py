@@ -78,12 +78,16 @@ class Blobs:
 
     def sweep(self) -> list[int]:
         """Erases every blob that nothing claims, and what killed writers left. Gives their sizes."""
+        # Listed before the claims are read, so that a file that is being written is seen with its claim.
+        paths = list(self._folder.glob("*/*"))
         with self._database.read() as connection:
             claimed = set(connection.scalars(sa.select(claims.c.blob)))
         unclaimed = []
-        for path in self._folder.glob("*/*"):
+        for path in paths:
             with suppress(FileNotFoundError):
-                if _is_old(path) if path.suffix == _PARTIAL else path.name not in claimed:
+                is_partial = path.suffix == _PARTIAL
+                blob = path.name.rsplit(".", 2)[0] if is_partial else path.name
+                if blob not in claimed or (is_partial and _is_old(path)):
                     unclaimed.append(path.name)
         return self.erase(unclaimed)
 

@@ -54,12 +54,17 @@ class Locks:
             return True
         return False
 
+    def any_held(self) -> bool:
+        return any(self.is_held(path.name) for path in self._folder.glob("*"))
+
     def sweep(self) -> None:
         """Removes the files that dead holders left."""
         for path in self._folder.glob("*"):
-            if not self.is_held(path.name):
-                with suppress(ConflictError), self.hold(path.name):
-                    pass
+            if not self.is_held(path.name) and (descriptor := self._take(path)) is not None:
+                try:
+                    path.unlink(missing_ok=True)
+                finally:
+                    os.close(descriptor)
 
     def _take(self, path: Path) -> int | None:
         try:

@@ -1,6 +1,7 @@
 """Stored artifacts. A question's belong to its thread, so with no thread named the latest threads are looked in too."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from planloom import Artifact
 
 Identifier = Annotated[str, Argument(metavar="IDENTIFIER", help="The artifact's identifier.")]
+File = Annotated[Path, Argument(metavar="FILE", help="The file to write. One that exists is replaced.")]
 Version = Annotated[int | None, Option("--version", metavar="N", help="Only this version.")]
 
 
@@ -51,9 +53,7 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
 
     With no thread named, it is the workspace's or that of the latest thread that has one, whichever is newer.
     """
-    artifact = cli.engine.artifacts.get(
-        identifier, version=version, thread=cli.thread or _newest_place(cli, identifier)
-    )
+    artifact = _chosen(cli, identifier, version)
     if artifact.thread and not cli.thread:
         keep = cli.flags.command("artifacts", "keep", identifier)
         cli.terminal.note(f"From thread {artifact.thread}. To keep it for the workspace: {keep}")
@@ -61,6 +61,19 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
         return cli.terminal.emit({**artifact.to_dict(), "rows": None if artifact.kind == "text" else artifact.rows()})
     out = cli.terminal.out
     views.draw_artifact(out, artifact, SCREEN_ROWS if out.is_terminal else artifact.row_count or 0)
+
+
+@command(*THREAD)
+def export(cli: Invocation, identifier: Identifier, file: File, version: Version = None) -> None:
+    """Write an artifact to a file.
+
+    A table goes as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix. The artifact is found as by `show`.
+    """
+    artifact = _chosen(cli, identifier, version)
+    path = artifact.export(file)
+    cli.terminal.emit({"exported": identifier, "version": artifact.version, "path": str(path)})
+    origin = f" from thread {artifact.thread}" if artifact.thread else ""
+    cli.terminal.out.say(f"Exported version {artifact.version} of {identifier}{origin} to {path}.")
 
 
 @command(*THREAD)
@@ -88,6 +101,10 @@ def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> 
     cli.engine.artifacts.delete(identifier, version=version, thread=cli.thread)
     cli.terminal.emit({"deleted": identifier, "version": version})
     cli.terminal.out.say(f"Deleted {f'version {version} of ' if version else ''}{identifier}.")
+
+
+def _chosen(cli: Invocation, identifier: str, version: int | None) -> "Artifact":
+    return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or _newest_place(cli, identifier))
 
 
 def _newest_place(cli: Invocation, identifier: str) -> str | None:
