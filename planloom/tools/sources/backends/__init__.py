@@ -8,8 +8,8 @@ from pathlib import Path
 from planloom.errors import UsageError, redact, suggest
 from planloom.tools.sources.backends import sqlite
 from planloom.tools.sources.backends.base import Backend, Database
-from planloom.tools.sources.backends.files import FileBackend, FolderBackend
-from planloom.tools.sources.backends.formats import FORMATS
+from planloom.tools.sources.backends.files import FileBackend, FolderBackend, WorkbookBackend
+from planloom.tools.sources.backends.formats import FORMATS, is_workbook
 from planloom.tools.sources.backends.frame import FrameBackend
 from planloom.tools.sources.records import Source
 
@@ -39,6 +39,8 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
     path = _existing(name, location)
     if path.is_dir():
         return FolderBackend(name, source, path, cache_dir)
+    if is_workbook(path):
+        return WorkbookBackend(name, source, path, cache_dir)
     if path.suffix.lower() in FORMATS:
         return FileBackend(name, source, path, cache_dir)
     if sqlite.is_database(path):

@@ -95,6 +95,10 @@ class Backend(ABC):
     def relationships(self) -> Sequence[Relationship]:
         return ()
 
+    def sole_table(self) -> str | None:
+        """The table that the source's bare name means, if there is one."""
+        return self.name if self.is_table else None
+
     def label(self, table: str) -> str:
         return self.name if self.is_table else f"{self.name}.{table}"
 

@@ -14,9 +14,10 @@ import pyarrow.parquet as pq
 
 from planloom.tools.sources.backends import formats
 from planloom.tools.sources.backends.base import ParquetFile
-from planloom.tools.sources.backends.formats import Note, Unreadable
+from planloom.tools.sources.backends.formats import Note, Part, Unreadable, delimited
 from planloom.tools.sources.backends.stamp import Stamp, stamp
 from planloom.tools.sources.naming import unique
+from planloom.values import tables
 
 # Raise it when a format reads the same file differently, so that old copies are made again.
 _READER_VERSION = 1
@@ -35,12 +36,26 @@ class DataFile:
             return pa.Table.from_batches(batches, file.schema_arrow).rename_columns(list(self.parquet.columns))
 
 
-def load(path: Path, version: Stamp, cache_dir: Path, poll: Callable[[], None]) -> DataFile:
+def read(part: Part) -> tuple[pa.Table, list[Note]]:
+    """The whole table, in which cells that SQL has no one type for are still as the file has them."""
+    module = formats.FORMATS[part.path.suffix.lower()]
+    if module is None:
+        return _whole(part.path, [])
+    if module != "delimited":
+        return _in_memory(module, part, lambda: None)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "copy")
+        return _whole(copy, delimited.convert(part.path, copy, lambda: None))
+
+
+def load(part: Part, version: Stamp, cache_dir: Path, poll: Callable[[], None]) -> DataFile:
+    path = part.path
     module = formats.FORMATS[path.suffix.lower()]
     if module is None:
         return _opened(path, version, [])
     prefix = _digest(str(path))
-    copy = cache_dir / f"{prefix}-{_digest((version, _READER_VERSION))}.parquet"
+    current = f"{prefix}-{_digest((version, _READER_VERSION))}"
+    copy = cache_dir / f"{current}-{_digest(part.sheet)}.parquet"
     notes_path = copy.with_suffix(".json")
     try:
         return _opened(copy, version, [Note(*note) for note in json.loads(notes_path.read_text())])
@@ -50,16 +65,48 @@ def load(path: Path, version: Stamp, cache_dir: Path, poll: Callable[[], None]) 
     cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_dir) as folder:
         draft = Path(folder, "draft")
-        notes = import_module(f"{formats.__name__}.{module}").convert(path, draft, poll)
+        if module == "delimited":
+            notes = delimited.convert(path, draft, poll)
+        else:
+            table, notes = _in_memory(module, part, poll)
+            notes += _write_for_sql(table, draft)
         if stamp(path) != version:
             raise Unreadable("It changed while it was being read. Run the query again.")
         draft.replace(copy)
         draft.write_text(json.dumps(notes))
         draft.replace(notes_path)
     for old in cache_dir.glob(f"{prefix}-*"):
-        if old.stem != copy.stem:
+        if not old.name.startswith(current):
             old.unlink(missing_ok=True)
     return _opened(copy, version, notes)
+
+
+def _in_memory(module: str, part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
+    table, notes = import_module(f"{formats.__name__}.{module}").read(part, poll)
+    return table, notes
+
+
+def _write_for_sql(table: pa.Table, target: Path) -> list[Note]:
+    names, renamed = unique([name or f"column_{n}" for n, name in enumerate(table.column_names, 1)])
+    columns, notes = tables.portable(table).columns, [Note(None, text) for text in renamed]
+    for index, (name, field) in enumerate(zip(names, table.schema, strict=True)):
+        if pa.types.is_duration(field.type):
+            # DuckDB would read Parquet's durations as bare numbers.
+            spans = columns[index].to_pylist()
+            columns[index] = pa.array([None if span is None else span.total_seconds() for span in spans])
+            notes.append(Note(name, f'Column "{name}" holds durations, which this query reads as seconds.'))
+        elif tables.is_boxed(field) and pa.types.is_large_string(columns[index].type):
+            text = f'Column "{name}" holds values that no one SQL type can, so this query reads it as text.'
+            notes.append(Note(name, text))
+    pq.write_table(pa.table(columns, names=names), target)
+    return notes
+
+
+def _whole(path: Path, notes: list[Note]) -> tuple[pa.Table, list[Note]]:
+    with pq.ParquetFile(path) as file:
+        table = file.read()
+    names, renamed = unique(table.column_names)
+    return table.rename_columns(names) if renamed else table, notes + [Note(None, text) for text in renamed]
 
 
 def _opened(path: Path, version: Stamp, notes: list[Note]) -> DataFile:

@@ -42,8 +42,8 @@ def resolve(reference: Reference, backends: Sequence[Backend]) -> Target:
     if schema == ARTIFACTS:
         return Target(None, name)
     for backend in backends:
-        if not schema and backend.is_table and backend.name.lower() == name.lower():
-            return Target(backend, backend.name)
+        if not schema and backend.name.lower() == name.lower() and (table := backend.sole_table()):
+            return Target(backend, table)
         if schema == backend.name.lower() and (table := find(name, backend.tables())):
             return Target(backend, table)
     tables, failures = _survey(backends)

@@ -1,13 +1,33 @@
-"""File formats. Each is a module whose `convert(path, target, poll)` writes the file's table to `target` as
-Parquet and returns its notes. Parquet itself is read in place.
+"""File formats. Each is a module whose `read(part, poll)` gives a table and its notes. CSV, which may not fit in
+memory, has `convert(path, target, poll)` instead, which writes Parquet. Parquet itself is read in place.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 from planloom.errors import ToolError
 
-FORMATS: dict[str, str | None] = {".csv": "delimited", ".tsv": "delimited", ".parquet": None}
+FORMATS: dict[str, str | None] = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".json": "objects",
+    ".jsonl": "objects",
+    ".ndjson": "objects",
+    ".parquet": None,
+    ".xlsx": "workbook",
+}
 """The module for each suffix. They are imported when first needed."""
+
+
+class Part(NamedTuple):
+    """Where one table is: a file, or a sheet of a workbook."""
+
+    path: Path
+    sheet: str | None = None
+
+
+def is_workbook(path: Path) -> bool:
+    return FORMATS.get(path.suffix.lower()) == "workbook"
 
 
 class Note(NamedTuple):

@@ -1,0 +1,152 @@
+"""Excel workbooks, in which each sheet that holds a value is a table.
+
+Calamine reads the cells. It gives an error cell as an empty one, and can only tell that a sheet is empty by loading
+it, so those two facts are taken from the sheet's XML.
+"""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from planloom.errors import suggest
+from planloom.tools.sources.backends.formats import Note, Part, Unreadable
+from planloom.tools.sources.naming import find, listing, unique
+from planloom.values.tables import as_text, from_columns
+
+_HEADER_WITHIN = 50
+Row = list[Any]
+
+
+def sheets(path: Path) -> list[str]:
+    """Those that are not empty."""
+    with _archive(path) as archive:
+        return [name for name, member in _members(archive).items() if _has_value(archive, member)]
+
+
+def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
+    sheet = _chosen(part)
+    with _archive(part.path) as archive, CalamineWorkbook.from_path(part.path) as book:
+        errors = _error_cells(archive, _members(archive)[sheet])
+        grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    rows = []
+    for row in grid:
+        poll()
+        rows.append([_value(cell) for cell in row])
+    used = [index for index, cells in enumerate(zip(*rows, strict=True)) if _filled(cells)]
+    if not used:
+        raise Unreadable(f'Sheet "{sheet}" has only blanks and errors. It needs at least a row of column names.')
+    rows = [[row[index] for index in used] for row in rows]
+    start = _header_position(rows)
+    body = [row for row in rows[start + 1 :] if _filled(row)]
+    columns = [(name, [row[index] for row in body]) for index, name in enumerate(rows[start])]
+    columns = [(name, cells) for name, cells in columns if name is not None or _filled(cells)]
+    headers = ["" if name is None else as_text(name).strip() for name, _ in columns]
+    names, warnings = unique([name or f"column_{n}" for n, name in enumerate(headers, 1)])
+
+    if titles := [f'"{as_text(cell):.60}"' for row in rows[:start] for cell in _filled(row)]:
+        warnings.append(f"Row {start + 1} is the header. Left out above it: {listing(titles)}.")
+    if empty := len(rows) - start - 1 - len(body):
+        warnings.append(f"Rows with nothing in any cell ({empty:,}) were skipped.")
+    if errors:
+        warnings.append(f"Cells that hold an error became NULL: {listing(errors)}.")
+    table = from_columns({name: _one_kind_of_date(cells) for name, (_, cells) in zip(names, columns, strict=True)})
+    return table, [Note(None, text) for text in warnings]
+
+
+def _chosen(part: Part) -> str:
+    present = sheets(part.path)
+    if not present:
+        raise Unreadable("Every sheet is empty. It needs at least a row of column names.")
+    if part.sheet is None:
+        if len(present) > 1:
+            example = f"{part.path.name}#{present[0]}"
+            raise Unreadable(f'It has several sheets ({listing(present)}). Name one, as "{example}".')
+        return present[0]
+    if (found := find(part.sheet, present)) is None:
+        hint = suggest(part.sheet, present)
+        raise Unreadable(f'It has no sheet "{part.sheet}" with data.{hint} Those with data are: {listing(present)}.')
+    return found
+
+
+def _value(cell: Any) -> Any:
+    # A workbook stores every number as a float.
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+        return int(cell)
+    return None if cell == "" else cell
+
+
+def _filled(cells: Row | tuple[Any, ...]) -> Row:
+    return [cell for cell in cells if cell is not None]
+
+
+def _header_position(rows: list[Row]) -> int:
+    """The first row about as wide as the table, if what is above it looks like a title. Otherwise the first of all."""
+    top = [index for index, row in enumerate(rows) if _filled(row)][:_HEADER_WITHIN]
+    width = max(len(_filled(rows[index])) for index in top)
+    wide = next(index for index in top if 2 * len(_filled(rows[index])) > width)
+    above, names = [rows[index] for index in top if index < wide], _filled(rows[wide])
+    if not above or not _filled(rows[wide - 1]):
+        return wide
+    if all(isinstance(name, str) for name in names):
+        # A header with a blank corner is as narrow as a title, but doesn't start at the left.
+        return wide if width > 2 or above[0][0] is not None else top[0]
+    lone_titles = all(len(_filled(row)) == 1 for row in above)
+    return wide if lone_titles and width > 2 and isinstance(names[0], str) else top[0]
+
+
+def _one_kind_of_date(cells: Row) -> Row:
+    """Midnight is read as a date, even in a column of timestamps."""
+    if set(map(type, cells)) - {type(None)} == {date, datetime}:
+        return [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+    return cells
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except (BadZipFile, CalamineError, ElementTree.ParseError, KeyError, EOFError, zlib.error) as error:
+        raise Unreadable(
+            f"It is damaged, has a password, or is no xlsx workbook ({error}). Save it again as .xlsx."
+        ) from None
+
+
+def _members(archive: ZipFile) -> dict[str, str]:
+    """Where in the archive each sheet is."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    return {
+        sheet.attrib["name"]: targets[link][1:] if targets[link].startswith("/") else f"xl/{targets[link]}"
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
+    }
+
+
+def _has_value(archive: ZipFile, member: str) -> bool:
+    with archive.open(member) as file:
+        return any(node.text and node.tag.endswith(("}v", "}t")) for _, node in ElementTree.iterparse(file))
+
+
+def _error_cells(archive: ZipFile, member: str) -> list[str]:
+    """Such as `B7 (#DIV/0!)`."""
+    if not re.search(rb"""t=["']e["']""", archive.read(member)):
+        return []
+    found = []
+    with archive.open(member) as file:
+        for _, node in ElementTree.iterparse(file):
+            if node.get("t") == "e":
+                found.append(f"{node.get('r', 'a cell')} ({node.findtext('{*}v')})")
+            elif node.tag.endswith("}row"):
+                node.clear()
+    return found

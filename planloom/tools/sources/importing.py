@@ -1,0 +1,46 @@
+"""A data file as a table to store, read by the same formats that serve sources."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from planloom.errors import PlanloomError, UsageError, suggest
+from planloom.tools.sources.backends.formats import FORMATS, Part, is_workbook
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+log = logging.getLogger("planloom")
+
+
+def read_table(path: Path) -> pa.Table:
+    """The file's table. One sheet of a workbook is `book.xlsx#Sheet`."""
+    import pyarrow as pa
+
+    from planloom.tools.sources.backends.datafile import read
+
+    try:
+        table, notes = read(_part(path))
+    except (OSError, pa.ArrowException, PlanloomError) as error:
+        raise UsageError(f"{path} can't be imported. {error}") from None
+    for note in notes:
+        log.warning("%s: %s", path.name, note.text)
+    return table
+
+
+def _part(path: Path) -> Part:
+    text = str(path)
+    # Both a file's name and a sheet's may hold a # of their own.
+    splits = [Part(Path(text[:at]), text[at + 1 :]) for at, character in enumerate(text) if character == "#"]
+    part = Part(path) if path.exists() else next((part for part in splits if is_workbook(part.path)), Part(path))
+    file = part.path
+    if file.is_dir():
+        raise UsageError("It is a folder. Name one file in it.")
+    if not file.is_file():
+        hint = suggest(file.name, [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else [])
+        raise UsageError(f"There is no such file.{hint or ' Check the path.'}")
+    if file.suffix.lower() not in FORMATS:
+        raise UsageError(f"It is of no known format. Its name must end in one of {', '.join(FORMATS)}.")
+    return part
