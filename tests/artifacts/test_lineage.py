@@ -1,3 +1,8 @@
+from dataclasses import replace
+
+from planloom.storage import artifacts
+
+
 def test_a_diamond_is_traced_once_and_deletions_are_told(engine):
     engine.artifacts.put("a", [{"n": 1}])
     b = engine.run('store_table_artifact("b", "B", get_table_artifact("a"))\nrun_sql("SELECT 7")')
@@ -22,9 +27,13 @@ def test_a_copy_is_traced_past_its_deleted_original_but_not_to_another_owner(eng
 
 
 def test_a_long_chain_stays_flat(engine):
-    artifact = engine.artifacts.put("a", "text")
-    for _ in range(1999):
-        artifact = engine.artifacts.put("a", artifact)
+    engine.artifacts.put("a", "text")
+    store = engine.artifacts._store
+    # In one transaction, because 2,000 durable writes are slow.
+    with store.database.write() as connection:
+        [row] = artifacts.find(connection, "default")
+        for number in range(1999):
+            row = artifacts.publish(store, connection, replace(row, id=f"copy_{number}", details={"copy_of": row.id}))
     lineage = engine.artifacts.lineage("a")
     assert len(lineage.to_dict()["versions"]) == 2000
     assert max(map(len, str(lineage).splitlines())) < 120
