@@ -76,7 +76,7 @@ def _draw_fold(out: Stream, calls: Sequence["Call"]) -> None:
     more = f" and {len(calls) - 1:,} more" if is_folded else ""
     statuses = Counter(_STATUS_WORDS.get(call.status, call.status) for call in calls if call.status != "succeeded")
     facts = [f"{count:,} {status}" if is_folded else status for status, count in statuses.items()]
-    described = ", ".join([*facts, *_costs(calls)])
+    described = ", ".join([*facts, *_costs(calls)]) or "succeeded"
     out.say(f"  {line}{first.name}({shortened(arguments, _ARGUMENT_CHARACTERS)}){more}: {described}")
     if error := next((call.error for call in calls if call.error), None):
         out.say(f"    {'First error' if is_folded else 'Error'}: {shortened(' '.join(error.split()), 300)}", "red")
@@ -87,9 +87,11 @@ def _totals(calls: Sequence["Call"]) -> str:
 
 
 def _costs(calls: Sequence["Call"]) -> list[str]:
-    time = _duration(sum(call.seconds for call in calls))
+    # An action that was not made, or whose end was not seen, has no time.
+    seconds = sum(call.seconds for call in calls)
+    time = [_duration(seconds)] if seconds else []
     spent = [call.usage for call in calls if call.usage.model_calls or call.usage.cache_hits]
-    return [time, views.spending(sum(spent[1:], spent[0]))] if spent else [time]
+    return [*time, views.spending(sum(spent[1:], spent[0]))] if spent else time
 
 
 def _duration(seconds: float) -> str:
