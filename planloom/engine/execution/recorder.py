@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from planloom.artifacts import Draft
 from planloom.engine.execution.gate import Stop
 from planloom.engine.execution.journal import Journal
+from planloom.errors import StorageError
 from planloom.models import Meter
 from planloom.storage import Store, artifacts, runs
 from planloom.storage.artifacts import WORKSPACE, ArtifactRow
@@ -79,9 +80,17 @@ class Recorder:
 
     def abandon(self, ending: dict[str, Any]) -> None:
         """Ends a run whose journal or artifacts can't be written, with as small a write as can be."""
-        with self._store.database.write() as connection:
-            is_in_doubt = runs.get_entries(connection, self._row.id, status="started")
-            runs.update_run(connection, self._row.id, **ending, status="in_doubt" if is_in_doubt else "failed")
+        run_id = self._row.id
+        try:
+            with self._store.database.write() as connection:
+                is_in_doubt = runs.get_entries(connection, run_id, status="started")
+                runs.update_run(connection, run_id, **ending, status="in_doubt" if is_in_doubt else "failed")
+        except StorageError as error:
+            # The caller gets no record, and starting afresh would repeat the actions that this run has made.
+            raise StorageError(
+                f"{run_id} has stopped, and its ending could not be saved. {error} Don't start a new run, which "
+                "would repeat its actions: resume this one, or resolve it if it is in doubt."
+            ) from error
 
     def _conclude(self, ending: dict[str, Any], made: list[ArtifactRow], publish: bool) -> None:
         store, run_id = self._store, self._row.id
