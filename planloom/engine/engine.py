@@ -14,6 +14,7 @@ from planloom.engine.options import OnEvent, OptionKeywords, Options
 from planloom.engine.plan import Plan, as_plan
 from planloom.engine.records import Answer, Problem, Run
 from planloom.engine.runs import Runs
+from planloom.engine.saved import Plans
 from planloom.engine.scope import Scope
 from planloom.engine.settings import Settings
 from planloom.engine.threads import Threads
@@ -143,6 +144,15 @@ class Engine:
         """What the planner can know of the sources."""
         return self._scope.sources.catalog(refresh=refresh)
 
+    def gc(self, *, cache: bool = False) -> dict[str, int]:
+        """Erases the stored data that nothing refers to, and gives how many `files` and `bytes` that was.
+
+        With `cache`, it also forgets this owner's paid answers of the primitives.
+        """
+        from planloom.storage.garbage import collect
+
+        return collect(self._scope.store, cache_of=self._scope.owner if cache else None)
+
     def diagnose(self) -> dict[str, Any]:
         """What is in force, as `planloom doctor` shows it."""
         return views.diagnosis(self._scope)
@@ -170,6 +180,10 @@ class Engine:
     @property
     def runs(self) -> Runs:
         return Runs(self._scope)
+
+    @property
+    def plans(self) -> Plans:
+        return Plans(self._scope)
 
     @property
     def threads(self) -> Threads:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any, cast, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast, get_args
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -27,7 +29,10 @@ from planloom.storage import artifacts, runs
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
 from planloom.storage.threads import require_thread
-from planloom.values import decode
+from planloom.values import Table, decode
+
+if TYPE_CHECKING:
+    from planloom.engine.diff import RunDiff
 
 _NO_USAGE = Usage()
 
@@ -61,6 +66,18 @@ class Runs:
                 require_thread(connection, owner, thread)
             rows = runs.find_runs(connection, owner, thread=thread, status=status, limit=limit)
             return self._records(connection, rows, self._entries)
+
+    def diff(self, a: str, b: str) -> RunDiff:
+        """What changed from run `a` to run `b`, and what caused it."""
+        from planloom.engine.diff import diff
+
+        return diff(self._scope, a, b)
+
+    def export(self, run_id: str, path: str | os.PathLike[str]) -> Path:
+        """Writes one file that replays anywhere. It holds the data that the run read."""
+        from planloom.engine.execution.recordings import export
+
+        return export(self._scope, run_id, Path(path))
 
     def delete(self, run_id: str) -> None:
         """Erases the run, its journal and its unpublished artifacts. Those that it published stay."""
@@ -157,13 +174,20 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
     )
 
 
+def _shown(table: Table) -> Any:
+    try:
+        return table.shaped("rows").open()
+    except UsageError:  # A cell that Python can't hold, such as a date past the year 9999.
+        return repr(table)
+
+
 def _call(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
     usage = entry.note("usage")
     return Call(
         id=call_id(run_id, entry.slot),
         name=entry.name,
         kind=entry.kind,
-        arguments=unpack(entry.arguments, blobs, lambda table: table.shaped("rows").open()),
+        arguments=unpack(entry.arguments, blobs, _shown),
         status=entry.status,
         step=step_title(plan, entry.step),
         line=entry.line,

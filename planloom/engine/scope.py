@@ -12,6 +12,7 @@ from planloom.sandbox import Sandbox
 from planloom.storage import Store
 from planloom.tools import Tool
 from planloom.tools.sources import Sources
+from planloom.tools.sources.importing import read_table
 
 # The owner of whatever an Engine does outside `as_user`.
 DEFAULT_OWNER = "default"
@@ -37,7 +38,7 @@ class Scope:
 
     @property
     def artifacts(self) -> Artifacts:
-        return Artifacts(self.store, self.owner)
+        return Artifacts(self.store, self.owner, read_table)
 
     def meter(self, spent: Usage | None = None) -> Meter:
         """The budget of one run or question."""

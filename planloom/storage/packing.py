@@ -31,10 +31,20 @@ def pack(value: object, blobs: Blobs, holder: str) -> bytes:
     return data if len(data) < 2 * _INLINE_BYTES else _ELSEWHERE + blobs.put_bytes(data, ".value", holder).encode()
 
 
-def unpack(data: bytes, blobs: BlobReader, each_table: Callable[[Table], Any] = lambda table: table) -> Any:
+def packed_bytes(data: bytes, blobs: BlobReader) -> bytes:
+    """The MessagePack that `data` is, or names."""
+    return blobs.content(data[1:].decode()) if data.startswith(_ELSEWHERE) else data
+
+
+def unpack(
+    data: bytes,
+    blobs: BlobReader,
+    each_table: Callable[[Table], Any] = lambda table: table,
+    read_inline: Callable[[bytes], Table] = from_inline,
+) -> Any:
     def get(reference: bytes) -> Any:
         if reference.startswith(_ELSEWHERE):
             return each_table(blobs.table(reference[2:].decode()).shaped(_SHAPES[reference[1]]))
-        return each_table(from_inline(reference))
+        return each_table(read_inline(reference))
 
-    return decode(blobs.content(data[1:].decode()) if data.startswith(_ELSEWHERE) else data, get)
+    return decode(packed_bytes(data, blobs), get)

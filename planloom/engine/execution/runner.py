@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from planloom.engine.access import access_of
+from planloom.engine.drift import drift
 from planloom.engine.execution import ending as endings
 from planloom.engine.execution.consent import Consent
 from planloom.engine.execution.ending import Ending
@@ -174,6 +175,9 @@ class _Execution:
     def _pass(self) -> Ending:
         for line, message in declared_params(syntax_tree(self._plan))[1]:
             return Ending("failed", {"type": "UsageError", "message": message, "line": line})
+        if self._plan.name is not None and (problems := drift(self._scope, self._plan)):
+            message = f"{self._plan.name} no longer fits its workspace. {' '.join(map(str, problems))}"
+            return Ending("failed", {"type": "Drift", "message": message, "line": problems[0].line})
         job = job_for(self._plan, decode(self._row.params), self._means.terms, self._scope.settings)
         try:
             fault = self._scope.sandbox.run(job, Gate(self._journal, self._world, self._live))

@@ -7,7 +7,19 @@ from typing import Annotated
 from typer import Exit, Option, Typer, TyperException
 from typer.main import get_command
 
-from planloom.interfaces.cli.commands import artifacts, asking, data, demo, doctor, running, runs, threads
+from planloom.interfaces.cli.commands import (
+    artifacts,
+    asking,
+    data,
+    demo,
+    doctor,
+    history,
+    plans,
+    running,
+    runs,
+    threads,
+    upkeep,
+)
 from planloom.interfaces.cli.invocation import Status, fail
 from planloom.interfaces.cli.terminal import Terminal
 
@@ -33,19 +45,40 @@ app = _group(
         "reject": running.reject,
         "resume": running.resume,
         "cancel": running.cancel,
+        "resolve": running.resolve,
         "sql": data.sql,
         "catalog": data.catalog,
+        "gc": upkeep.gc,
     },
 )
 app.add_typer(
-    _group("Look at past runs.", {"list": runs.list_runs, "show": runs.show, "delete": runs.delete}), name="runs"
+    _group(
+        "Look at past runs.",
+        {"list": runs.list_runs, "show": runs.show, "diff": history.diff, "export": runs.export, "delete": runs.delete},
+    ),
+    name="runs",
 )
 app.add_typer(
     _group(
         "Look at the tables and texts that runs have stored.",
-        {"list": artifacts.list_artifacts, "show": artifacts.show, "keep": artifacts.keep, "delete": artifacts.delete},
+        {
+            "list": artifacts.list_artifacts,
+            "show": artifacts.show,
+            "import": data.import_artifact,
+            "export": artifacts.export,
+            "keep": artifacts.keep,
+            "lineage": history.lineage,
+            "delete": artifacts.delete,
+        },
     ),
     name="artifacts",
+)
+app.add_typer(
+    _group(
+        "Save plans by name.",
+        {"list": plans.list_plans, "show": plans.show, "save": plans.save, "history": plans.history},
+    ),
+    name="plans",
 )
 app.add_typer(
     _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),
