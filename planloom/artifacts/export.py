@@ -3,12 +3,9 @@
 import codecs
 import csv
 import math
-import os
 import re
-import secrets
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -17,6 +14,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from planloom.errors import UsageError
+from planloom.storage.files import replacing
 from planloom.values import Table, to_json
 from planloom.values.tables import as_text, portable, to_rows
 
@@ -44,26 +42,11 @@ def export(identifier: str, content: Table | str, path: Path) -> None:
             f'The table "{identifier}" can\'t be exported as "{path.name}". '
             f"End the file's name with one of {', '.join(WRITERS)}."
         )
-    target = Path(os.path.realpath(path))
-    partial = target.parent / f".planloom-{secrets.token_hex(8)}.partial"
-    try:
-        with partial.open("xb") as file:
-            with suppress(FileNotFoundError):  # A private file stays private when it is replaced.
-                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
-            if isinstance(content, str):
-                write_text(content, file)
-            else:
-                WRITERS[suffix](content.arrow, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise UsageError(
-            f"{path} can't be written: {error.strerror or error}. Choose a file in a folder that you can write to."
-        ) from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    with replacing(path) as file:
+        if isinstance(content, str):
+            write_text(content, file)
+        else:
+            WRITERS[suffix](content.arrow, file)
 
 
 def write_text(text: str, file: BinaryIO) -> None:

@@ -6,6 +6,7 @@ import builtins
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -23,7 +24,7 @@ from planloom.engine.execution.terms import Terms
 from planloom.engine.plan import Plan, step_title
 from planloom.engine.records import Call, Decision, PlanError, Run, RunStatus
 from planloom.engine.scope import Scope
-from planloom.errors import UsageError
+from planloom.errors import StorageError, UsageError
 from planloom.models import Usage
 from planloom.storage import artifacts, runs
 from planloom.storage.packing import BlobReader, unpack
@@ -127,10 +128,12 @@ def _noticed(scope: Scope, row: RunRow) -> RunRow:
     locks = scope.store.locks
     if row.status != "running" or locks.is_held(row.id):
         return row
-    with scope.store.database.write() as connection:
+    # On a full disk the run must still be readable. It is marked by the first look after there is room.
+    with suppress(StorageError), scope.store.database.write() as connection:
         # A holder takes the lock before it writes "running", and writes its ending before it lets go.
         row = runs.get_run(connection, row.owner, row.id)
-        return row if locks.is_held(row.id) else mark_dead(connection, row)
+        row = row if locks.is_held(row.id) else mark_dead(connection, row)
+    return row
 
 
 def mark_dead(connection: sa.Connection, row: RunRow) -> RunRow:

@@ -1,5 +1,6 @@
 """Writes a user's file wholly or not at all."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,13 +12,20 @@ from planloom.errors import UsageError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    partial = path.parent / f".{secrets.token_hex(6)}.partial"
+    target = Path(os.path.realpath(path))
+    partial = target.parent / f".planloom-{secrets.token_hex(8)}.partial"
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
+            with suppress(FileNotFoundError):  # A private file stays private when it is replaced.
+                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
             yield file
-        partial.replace(path)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
     except OSError as error:
-        raise UsageError(f"{path} can't be written: {error.strerror or error}. Choose another path.") from error
+        raise UsageError(
+            f"{path} can't be written: {error.strerror or error}. Choose a file in a folder that you can write to."
+        ) from error
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -128,6 +128,8 @@ def _carry_on(
 ) -> Run:
     with _held(scope, run_id, verb, statuses) as change:
         terms, plan = Terms(**change.row.terms), Plan(change.row.source)
+        if not change.entries:  # It has done nothing yet, so a saved plan is checked for drift again.
+            plan = Plan(plan.source, name=terms.plan_name, version=terms.plan_version)
         scope = restored(scope, terms.access)
         _require_functions(scope, run_id, plan, terms)
         decide(change)

@@ -104,10 +104,10 @@ def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> 
 
 
 def _chosen(cli: Invocation, identifier: str, version: int | None) -> "Artifact":
-    return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or _newest_place(cli, identifier))
+    return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or newest_place(cli, identifier))
 
 
-def _newest_place(cli: Invocation, identifier: str) -> str | None:
+def newest_place(cli: Invocation, identifier: str) -> str | None:
     """The thread to look in, or None for the workspace."""
     if (in_thread := _in_latest_thread(cli, identifier)) is None:
         return None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from planloom.interfaces.cli.commands.artifacts import Identifier, Version, _newest_place
+from planloom.interfaces.cli.commands.artifacts import Identifier, Version, newest_place
 from planloom.interfaces.cli.flags import THREAD
 from planloom.interfaces.cli.invocation import Invocation, command
 
@@ -30,7 +30,7 @@ def lineage(cli: Invocation, identifier: Identifier, version: Version = None) ->
 
     With no thread named, it is the workspace's or that of the latest thread that has one, whichever is newer.
     """
-    thread = cli.thread or _newest_place(cli, identifier)
+    thread = cli.thread or newest_place(cli, identifier)
     found = cli.engine.artifacts.lineage(identifier, version=version, thread=thread)
     cli.terminal.emit(found.to_dict())
     cli.terminal.out.write(f"{found}\n")
