@@ -65,6 +65,8 @@ class Call:
     seconds: float
     usage: Usage
     error: str | None
+    # The rows, counted from 0, whose answers are a person's corrections.
+    corrected: list[int]
 
 
 @dataclass(frozen=True)

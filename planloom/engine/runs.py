@@ -198,4 +198,5 @@ def _call(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
         seconds=entry.seconds,
         usage=Usage(**usage) if usage else _NO_USAGE,
         error=entry.note("error"),
+        corrected=entry.note("corrected", []),
     )

@@ -55,7 +55,7 @@ class Budget:
         self.prices = prices
         self._max_calls, self._max_cost = max_calls, max_cost
         self._calls, self._cost = spent.model_calls, spent.cost or 0.0
-        self._held_calls, self._held_cost = 0, 0.0
+        self.held_calls, self._held_cost = 0, 0.0
         self._longest_reply: dict[tuple[str, str], int] = {}
 
     def require(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> None:
@@ -77,17 +77,17 @@ class Budget:
         self.require(model_id, 1, tokens, longest or 0)
         # A reply's length is unknown until it is paid for, so company is allowed only with room to spare.
         cost = self._estimate(model_id, 1, 2 * tokens, _UNSEEN_REPLY_TOKENS if longest is None else 2 * longest)
-        if self._held_calls and (
-            (self._max_calls is not None and self._calls + self._held_calls >= self._max_calls)
+        if self.held_calls and (
+            (self._max_calls is not None and self._calls + self.held_calls >= self._max_calls)
             or (self._max_cost is not None and self._cost + self._held_cost + cost > self._max_cost)
         ):
             return None
-        self._held_calls += 1
+        self.held_calls += 1
         self._held_cost += cost
         return Hold(model_id, request.purpose, cost)
 
     def release(self, hold: Hold) -> None:
-        self._held_calls -= 1
+        self.held_calls -= 1
         self._held_cost -= hold.cost
 
     def charge(self, hold: Hold, usage: Usage) -> None:
@@ -125,6 +125,11 @@ class Meter:
     @property
     def usage(self) -> Usage:
         return self._usage
+
+    @property
+    def in_flight(self) -> int:
+        """The calls on this budget that have been sent and not yet counted."""
+        return self.budget.held_calls
 
     def child(self) -> "Meter":
         """A meter for a part of the work. What it spends also counts here, and these limits bind it."""

@@ -92,6 +92,7 @@ class _Notes(BaseModel):
     error: Text = ""
     stored: _Stored | None = None
     usage: Usage | None = None
+    corrected: list[int] = []
 
 
 class CallRecord(BaseModel):

@@ -15,7 +15,8 @@ from planloom.engine.execution.world import World
 from planloom.sandbox import Call, Failure
 from planloom.storage.runs import Entry, Slot
 from planloom.tools import Bound
-from planloom.values import fingerprint
+from planloom.values import encode, fingerprint
+from planloom.values.stand_in import MARK
 
 
 class Stop(Exception):
@@ -33,6 +34,10 @@ class Attempt:
     slot: Slot
     serial: int
     bound: Bound | Failure | None = None
+
+    @property
+    def holds_a_stand_in(self) -> bool:
+        return MARK.encode() in encode([self.call.args, self.call.kwargs])
 
     def validated(self, world: World) -> Bound | Failure:
         if self.bound is None:
@@ -63,6 +68,19 @@ class Policy(Protocol):
 
     def poll(self) -> None:
         """Called several times a second. It may raise to end the pass."""
+
+
+class Rehearsal:
+    """What the policies of throwaway workers share: nothing that they do is shown or checked."""
+
+    def recall(self, attempt: Attempt, entry: Entry) -> None:
+        pass
+
+    def step(self, index: int) -> None:
+        pass
+
+    def output(self, text: str) -> None:
+        pass
 
 
 class Gate:

@@ -7,6 +7,7 @@ from typing import Any
 from planloom.engine.execution.consent import Consent
 from planloom.engine.execution.gate import Attempt, Stop
 from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.prefetch import Prefetcher
 from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.reporter import Reporter
 from planloom.engine.execution.world import World, is_store
@@ -26,11 +27,19 @@ class Denied(Stop):
 
 class Live:
     def __init__(
-        self, world: World, journal: Journal, recorder: Recorder, consent: Consent, reporter: Reporter, intent: str
+        self,
+        world: World,
+        journal: Journal,
+        recorder: Recorder,
+        consent: Consent,
+        reporter: Reporter,
+        prefetcher: Prefetcher,
+        intent: str,
     ) -> None:
         """`intent` is the id of the question or the run: what it does once has one idempotency key."""
         self._world, self._journal, self._recorder = world, journal, recorder
         self._consent, self._reporter, self._intent = consent, reporter, intent
+        self._prefetcher = prefetcher
         self.step, self.output = reporter.step, reporter.output
         # The calls answered in this pass, in order, and the one being answered.
         self.reached: list[Slot] = []
@@ -84,7 +93,7 @@ class Live:
         use.progress = self._reporter.call_started(attempt)
         started = time.monotonic()
         try:
-            value = self._world.perform(attempt.call.name, bound, use)
+            value = self._prefetcher.perform(attempt, bound, use)
         except BaseException:
             if attempt.kind != "action":
                 seconds = time.monotonic() - started

@@ -13,16 +13,16 @@ from itertools import takewhile
 from typing import Any
 
 from planloom.engine.execution.consent import Consent
-from planloom.engine.execution.gate import Attempt, Gate, Stop
+from planloom.engine.execution.gate import Attempt, Gate, Rehearsal, Stop
 from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.prefetch import Prefetcher
 from planloom.engine.execution.use import Means
 from planloom.engine.execution.world import World, is_store
 from planloom.errors import LimitError, ModelError, SettingsError
 from planloom.sandbox import Failure, Job
-from planloom.storage.runs import Entry, Slot
+from planloom.storage.runs import Slot
 from planloom.tools import Bound
-from planloom.values import Unknown, encode
-from planloom.values.stand_in import MARK
+from planloom.values import Unknown
 
 # More than anyone will read. The run pauses again for the rest.
 _MOST_LISTED = 100_000
@@ -30,13 +30,13 @@ _MOST_IDLE_READS = 200
 
 
 def actions_ahead(
-    means: Means, job: Job, journal: Journal, consent: Consent, poll: Callable[[], None]
+    means: Means, job: Job, journal: Journal, consent: Consent, prefetcher: Prefetcher, poll: Callable[[], None]
 ) -> list[Attempt]:
     reads: dict[Slot, Any] = {}
 
     def rehearse(variant: int) -> _Preview:
         with closing(World(means)) as world:
-            preview = _Preview(world, journal, consent, poll, reads, variant)
+            preview = _Preview(world, journal, consent, prefetcher, poll, reads, variant)
             with suppress(_Enough, LimitError, ModelError, SettingsError):
                 means.scope.sandbox.run(job, Gate(journal, world, preview))
         return preview
@@ -53,10 +53,11 @@ class _Enough(Stop):
 
 
 @dataclass
-class _Preview:
+class _Preview(Rehearsal):
     world: World
     journal: Journal
     consent: Consent
+    prefetcher: Prefetcher
     poll: Callable[[], None]
     # Shared by both rehearsals, so that they differ only in their stand-ins.
     reads: dict[Slot, Any]
@@ -68,15 +69,6 @@ class _Preview:
     _idle_reads: int = 0
     # For each action, how many reads had been repeated when it was last met.
     _met_after: dict[str, int] = field(default_factory=dict)
-
-    def recall(self, attempt: Attempt, entry: Entry) -> None:
-        pass
-
-    def step(self, index: int) -> None:
-        pass
-
-    def output(self, text: str) -> None:
-        pass
 
     def answer(self, attempt: Attempt) -> Any:
         if attempt.kind == "action":
@@ -108,11 +100,9 @@ class _Preview:
         self._met_after[key], self._idle_reads = self._repeated_reads, 0
         if self.consent.is_wanted(attempt):
             self.listed.append(attempt)
-        tool = self.world.means.scope.tools.get(attempt.call.name)
-        if tool is not None and tool.returns_none:
-            return None
-        self.has_guessed = True
-        return Unknown(self.variant)
+        stand_in = self.world.stand_in(attempt.call.name, self.variant)
+        self.has_guessed |= stand_in is not None
+        return stand_in
 
     def _notice_polling(self, attempt: Attempt) -> None:
         """A plan that asks the same thing again and again may be waiting for an effect that a rehearsal never has."""
@@ -124,7 +114,9 @@ class _Preview:
 
     def _read(self, attempt: Attempt, bound: Bound) -> Any:
         use = attempt.use(self.world, self.poll, f"{self.world.means.run_id}-rehearsal")
+        if attempt.kind == "primitive":
+            return self.prefetcher.perform(attempt, bound, use)
         return self.world.perform(attempt.call.name, bound, use)
 
     def _depends_on_a_guess(self, attempt: Attempt) -> bool:
-        return self.has_guessed and MARK.encode() in encode([attempt.call.args, attempt.call.kwargs])
+        return self.has_guessed and attempt.holds_a_stand_in

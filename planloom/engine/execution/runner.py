@@ -19,6 +19,7 @@ from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.gate import Gate, Stop
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.live import Live, Paused
+from planloom.engine.execution.prefetch import Prefetcher
 from planloom.engine.execution.preview import actions_ahead
 from planloom.engine.execution.recorder import Recorder, cancelled_here
 from planloom.engine.execution.reporter import Reporter
@@ -34,7 +35,6 @@ from planloom.engine.scope import Scope
 from planloom.errors import ConflictError, PlanloomError, StorageError, UsageError
 from planloom.models import Meter, Usage
 from planloom.primitives import Primitives
-from planloom.sandbox import Job
 from planloom.storage import runs
 from planloom.storage.cache import Cache
 from planloom.storage.database import new_id
@@ -151,14 +151,17 @@ class _Execution:
         self._recorder = Recorder(scope.store, row, self._journal, self._means.meter)
         self._reporter = Reporter(row.id, plan, on_event, len(row.output))
         self._world = World(self._means)
-        intent = row.answer_id or row.id
-        self._live = Live(self._world, self._journal, self._recorder, self._consent, self._reporter, intent)
+        self._job = job_for(plan, decode(row.params), self._means.terms, scope.settings)
+        self._prefetcher = Prefetcher(self._world, self._journal, self._job)
+        parts = (self._world, self._journal, self._recorder, self._consent, self._reporter, self._prefetcher)
+        self._live = Live(*parts, intent=row.answer_id or row.id)
 
     def run(self) -> Run:
         try:
             self._reporter.tell("run_started", goal=self._plan.goal, steps=self._plan.steps)
-            with closing(self._world):
+            with closing(self._world), closing(self._prefetcher):
                 ending = self._pass()
+            self._prefetcher.land()
         except (Stop, PlanloomError) as cause:
             ending = self._stopped(cause)
         except BaseException as cause:
@@ -178,16 +181,16 @@ class _Execution:
         if self._plan.name is not None and (problems := drift(self._scope, self._plan)):
             message = f"{self._plan.name} no longer fits its workspace. {' '.join(map(str, problems))}"
             return Ending("failed", {"type": "Drift", "message": message, "line": problems[0].line})
-        job = job_for(self._plan, decode(self._row.params), self._means.terms, self._scope.settings)
         try:
-            fault = self._scope.sandbox.run(job, Gate(self._journal, self._world, self._live))
+            fault = self._scope.sandbox.run(self._job, Gate(self._journal, self._world, self._live))
         except Paused:
-            self._list_actions(job)
+            self._list_actions()
             raise
         return endings.returned(fault, self._live)
 
-    def _list_actions(self, job: Job) -> None:
-        for attempt in actions_ahead(self._means, job, self._journal, self._consent, self._live.poll):
+    def _list_actions(self) -> None:
+        ahead = actions_ahead(self._means, self._job, self._journal, self._consent, self._prefetcher, self._live.poll)
+        for attempt in ahead:
             self._journal.put(attempt.entry("pending", self._recorder.pack(cast(Bound, attempt.bound).arguments)))
 
     def _stopped(self, cause: BaseException) -> Ending:
@@ -198,6 +201,7 @@ class _Execution:
         warnings = endings.call_warnings(self._journal, reached, ending.failed_call)
         if ending.is_whole:
             warnings += endings.tidy(self._journal, reached)
+        warnings += self._prefetcher.warnings()
         if scope.settings.isolation == "auto" and scope.sandbox.isolation != "kernel":
             warnings.append(f"This run had only process isolation. {scope.sandbox.reason}")
         seconds = self._row.seconds + time.monotonic() - self._started

@@ -43,6 +43,8 @@ class Use:
     position: int = 0
     warnings: list[str] = field(default_factory=list)
     reads: list[dict[str, Any]] = field(default_factory=list)
+    # The rows of a primitive's call whose answers are a person's.
+    corrected: list[int] = field(default_factory=list)
     stored: Draft | None = None
     meter: Meter | None = None
 
@@ -63,6 +65,7 @@ class Use:
         notes = {
             "warnings": self.warnings,
             "reads": self.reads,
+            "corrected": self.corrected,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
             "usage": self.meter and asdict(self.meter.usage),
         }

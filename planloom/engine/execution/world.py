@@ -11,7 +11,7 @@ from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsE
 from planloom.sandbox import Call, Failure
 from planloom.storage.runs import Entry
 from planloom.tools import Bound, Tool, ToolContext
-from planloom.values import plain, snapshot
+from planloom.values import Unknown, plain, snapshot
 
 log = logging.getLogger("planloom")
 
@@ -61,6 +61,10 @@ class World:
             self.staging.remember(read)
         if entry.note("stored") and is_store(call.name) and isinstance(bound := self.bind(call), Bound):
             self.perform(call.name, bound, Use(self.means, self.staging, lambda: None))
+
+    def stand_in(self, name: str, variant: int) -> Unknown | None:
+        """What a rehearsal is given in place of a call's result."""
+        return None if name in self._tools and self._tools[name].returns_none else Unknown(variant)
 
     def close(self) -> None:
         self._thread.close()
