@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from planloom.artifacts import Artifacts
 from planloom.engine import planning, queries, views
@@ -22,6 +22,9 @@ from planloom.engine.twins import twin
 from planloom.engine.workspace import open_scope
 from planloom.tools import Tool
 from planloom.tools.catalog import Catalog
+
+if TYPE_CHECKING:
+    from planloom.engine.corrections import Correction, Corrections
 
 AnyPlan = Plan | str | Path
 
@@ -122,6 +125,12 @@ class Engine:
             return planning.cancel_answer(self._scope, run_id)
         return control.cancel(self._scope, run_id)
 
+    def correct(self, call_id: str, value: Any, *, row: int | None = None, by: str | None = None) -> "Correction":
+        """Fixes one answer of a primitive's call. Later runs use it, and old runs still replay as they were."""
+        from planloom.engine.corrections import correct
+
+        return correct(self._scope, call_id, value, row, by)
+
     def as_user(
         self,
         owner: str,
@@ -184,6 +193,12 @@ class Engine:
     @property
     def plans(self) -> Plans:
         return Plans(self._scope)
+
+    @property
+    def corrections(self) -> "Corrections":
+        from planloom.engine.corrections import Corrections
+
+        return Corrections(self._scope)
 
     @property
     def threads(self) -> Threads:

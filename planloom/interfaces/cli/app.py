@@ -10,6 +10,7 @@ from typer.main import get_command
 from planloom.interfaces.cli.commands import (
     artifacts,
     asking,
+    corrections,
     data,
     demo,
     doctor,
@@ -46,6 +47,7 @@ app = _group(
         "resume": running.resume,
         "cancel": running.cancel,
         "resolve": running.resolve,
+        "correct": corrections.correct,
         "sql": data.sql,
         "catalog": data.catalog,
         "gc": upkeep.gc,
@@ -79,6 +81,10 @@ app.add_typer(
         {"list": plans.list_plans, "show": plans.show, "save": plans.save, "history": plans.history},
     ),
     name="plans",
+)
+app.add_typer(
+    _group("Look at corrected answers.", {"list": corrections.list_corrections, "delete": corrections.delete}),
+    name="corrections",
 )
 app.add_typer(
     _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planloom.engine.execution.gate import Attempt, Stop
-from planloom.engine.execution.prefetch.guesses import Guesses, Site, site_of
+from planloom.engine.execution.prefetch.guesses import Guesses, Site, row_keys, site_of
 from planloom.engine.execution.use import Use
 from planloom.engine.execution.world import World
 from planloom.errors import PlanloomError
 from planloom.storage.runs import Slot
 from planloom.tools import Bound
 
-# A scout's window starts at a few rows and widens by one for each that is used, up to some rounds of requests.
+# A scout's window starts at a few rows and widens by two for each that is used, up to some rounds of requests.
 _FIRST_WINDOW = 4
 _ROUNDS_AHEAD = 4
 # Prefetch stops for good once it has wasted a full window and this share of what it got right.
@@ -69,6 +69,7 @@ class Board:
         self._concurrency = world.means.scope.dispatcher.concurrency
         # A second round waits in the dispatcher, so that no place at the model stands idle.
         self._threads = ThreadPoolExecutor(2 * self._concurrency, "planloom-prefetch")
+        self._rows: set[str] = set()
         self._unused: list[Use] = []
         self._rows_used = self._rows_dropped = 0
 
@@ -80,11 +81,16 @@ class Board:
         """A larger call fills the model's places by itself, and would be dear to waste."""
         return 0 < rows < self._concurrency
 
-    def is_full(self, lane: Lane) -> bool:
-        """A scout keeps some calls in hand, so that one who follows waits for them rather than overtaking."""
-        return len(lane.unstarted) >= self._concurrency
+    def in_hand(self, lane: Lane) -> float:
+        """Rounds of calls that are foreseen and not started. A scout that follows waits at them, and can't overtake."""
+        return len(lane.unstarted) / self._concurrency
 
     def foresee(self, call: Foreseen, lane: Lane) -> None:
+        """A call that shares a row with another is left to the real worker, which will find that row paid for."""
+        rows = row_keys(call.bound) if self._world.means.terms.cache else set()
+        if not self._rows.isdisjoint(rows):
+            return
+        self._rows |= rows
         self.calls[call.attempt.slot] = lane.ahead[call.attempt.slot] = call
         lane.unstarted.append(call)
         self._start_more(lane)
@@ -121,7 +127,7 @@ class Board:
         self._threads.shutdown(cancel_futures=True)
 
     def _start_more(self, lane: Lane) -> None:
-        window = min(_FIRST_WINDOW + lane.rows_used, _ROUNDS_AHEAD * self._concurrency)
+        window = min(_FIRST_WINDOW + 2 * lane.rows_used, _ROUNDS_AHEAD * self._concurrency)
         while lane.unstarted and lane.rows_started < window and not self.is_closed:
             call = lane.unstarted.popleft()
             if site_of(call.attempt) in lane.banned:
@@ -148,6 +154,7 @@ class Board:
         self._leave(call, lane)
         call.is_dropped = True
         del self.calls[call.attempt.slot]
+        self._rows -= row_keys(call.bound)
         if call.use is not None:
             self._unused.append(call.use)
             self._rows_dropped += call.rows

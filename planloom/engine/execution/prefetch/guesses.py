@@ -1,11 +1,11 @@
-"""Stand-ins for the answers of primitives. Earlier real answers are best, because the plan knows what to do with them."""
+"""Stand-ins for the primitives' answers. Earlier real answers are best: the plan knows what to do with them."""
 
 from collections import defaultdict
 from typing import Any
 
 from planloom.engine.execution.gate import Attempt
 from planloom.tools import Bound
-from planloom.values import Table, Unknown
+from planloom.values import Table, Unknown, fingerprint
 
 # A place in the plan that makes calls.
 Site = tuple[str, int | None]
@@ -21,6 +21,14 @@ def row_count(bound: Bound) -> int | None:
     if isinstance(rows, Table):
         return int(rows.arrow.num_rows)
     return len(rows) if isinstance(rows, list) else None
+
+
+def row_keys(bound: Bound) -> set[str]:
+    """Equal for any two rows that could share an answer, however their calls are spelled."""
+    given = bound.arguments
+    rows = given.get("inputs", given.get("inputs_to_classify"))
+    asked = [given.get(name) for name in ("instructions", "categories", "json_schema")]
+    return {fingerprint([asked, row]) for row in (rows if isinstance(rows, list) else [given.get("input", rows)])}
 
 
 class Guesses:

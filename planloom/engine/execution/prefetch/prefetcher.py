@@ -98,7 +98,7 @@ class Prefetcher:
             if scout.is_spent or (scout.is_resting and self._calls - scout.lane.last_used > _STALE_AFTER_CALLS):
                 board.close_lane(scout.lane)
         self._scouts = [scout for scout in self._scouts if not scout.lane.is_closed]
-        if board.is_closed or len(self._scouts) == _MOST_SCOUTS or not all(scout.is_resting for scout in self._scouts):
+        if board.is_closed or len(self._scouts) == _MOST_SCOUTS or not all(scout.is_ahead for scout in self._scouts):
             return
         self._misses += 1
         last = self._sent[-1].lane if self._sent else None

@@ -44,6 +44,12 @@ class Scout:
         return all(worker.is_resting for worker in self._workers)
 
     @property
+    def is_ahead(self) -> bool:
+        """Whether it has passed whoever waits for its answers, so that a call it left is one it can't foresee."""
+        furthest = next(reversed(self.lane.ahead.values()), None)
+        return (furthest is not None and not furthest.is_done) or self.is_resting
+
+    @property
     def is_spent(self) -> bool:
         return not self.lane.ahead and all(worker.has_ended for worker in self._workers)
 
@@ -118,7 +124,7 @@ class _Worker(Rehearsal):
         # With the cache on, a repeated call gets the first one's answer.
         slot = (attempt.slot[0], 0) if self._world.means.terms.cache else attempt.slot
         if not attempt.holds_a_stand_in:
-            self._wait(lambda: slot in board.calls or all(leader.is_resting for leader in self._scout.leaders))
+            self._wait(lambda: slot in board.calls or all(leader.is_ahead for leader in self._scout.leaders))
             call = board.calls.get(slot)
             if call is not None and (call.lane is None or call.lane.depth < self._lane.depth):
                 self._wait(lambda: call.is_over)
@@ -139,7 +145,8 @@ class _Worker(Rehearsal):
                     board.foresee(call, self._lane)
             else:
                 self._asked[slot] = self._guesses
-        self._wait(lambda: not board.is_full(self._lane))
+        if board.in_hand(self._lane) >= 2:
+            self._wait(lambda: board.in_hand(self._lane) < 1)
 
     def _guessed(self, stand_in: Any) -> Any:
         self._guesses += 1
