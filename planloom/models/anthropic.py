@@ -6,17 +6,20 @@ A request is a single turn with no sampling or thinking options, because current
 import json
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from planloom.errors import ModelError, redact, suggest
-from planloom.models.provider import Provider
+from planloom.models.provider import Provider, public_url
 from planloom.models.seam import Reply, Request
 
 PLANNER = "claude-sonnet-5-6"
 SMALL = "claude-haiku-5-5"
 _WINDOWS = dict.fromkeys([PLANNER, SMALL, "claude-opus-5-6"], 1_000_000)
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+_DEFAULT_URL = "https://api.anthropic.com"
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_CREDENTIALS = (*_KEYS, "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
 
 
 class AnthropicModel:
@@ -27,12 +30,18 @@ class AnthropicModel:
 
     def __init__(self, name: str, *, client: Any = None, max_tokens: int = 16_000, effort: str | None = None) -> None:
         self.id = f"anthropic:{name}"
-        self.cache_id = f"{self.id} effort={effort}" if effort else self.id
         self.context_window = _WINDOWS.get(name)
         self._name, self._max_tokens, self._effort = name, max_tokens, effort
         self._given_client = client
         self._connection: tuple[Any, Provider] | None = None
         self._lock = threading.Lock()
+
+    @property
+    def cache_id(self) -> str:
+        """Another server, such as a stand-in, may give its own answers under a real model's name."""
+        name = f"{self.id} effort={self._effort}" if self._effort else self.id
+        url = public_url(self._url())
+        return name if url == _DEFAULT_URL else f"{name} at {url}"
 
     def complete(self, request: Request) -> Reply:
         client, provider = self._connect()  # First, so that a missing key is reported without the slow import.
@@ -74,6 +83,19 @@ class AnthropicModel:
             if self._connection and self._given_client is None:
                 self._connection[0].close()
             self._connection = None
+
+    def _url(self) -> str:
+        """Where requests go. The SDK is imported for it only when a profile may name the address."""
+        if self._given_client is not None:
+            return str(self._given_client.base_url)
+        if connection := self._connection:
+            return connection[1].url
+        if url := os.environ.get("ANTHROPIC_BASE_URL"):
+            return url
+        if not any(os.environ.get(name) for name in _KEYS):
+            with suppress(ModelError):  # The first request reports it.
+                return self._connect()[1].url
+        return _DEFAULT_URL
 
     def _create(self, client: Any, request: Request) -> Any:
         import anthropic

@@ -264,3 +264,22 @@ def test_ollama_never_answers_from_part_of_a_prompt(window, prompt, counted, rea
 def test_a_model_that_ollama_lacks_comes_with_the_command_to_fetch_it():
     with pytest.raises(ModelError, match="`ollama pull m`"):
         OllamaModel("m", client=Wire(404, json=error("model not found")).client).complete(REQUEST)
+
+
+def test_answers_from_another_address_are_never_kept_as_anthropics_own(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    assert cache_id(AnthropicModel("m")) == "anthropic:m"
+    assert cache_id(AnthropicModel("m", client=anthropic.Anthropic())) == "anthropic:m"
+    assert cache_id(claude(Wire(), "m")) == f"anthropic:m at {URL}"
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://me:secret@127.0.0.1:9/")
+    assert cache_id(AnthropicModel("m")) == f"anthropic:m at {URL}"
+
+
+def test_an_address_that_a_profile_names_is_part_of_the_cache_id(monkeypatch, tmp_path):
+    (tmp_path / "configs").mkdir()
+    profile = {"base_url": URL, "authentication": {"type": "user_oauth"}}
+    (tmp_path / "configs/default.json").write_text(json.dumps(profile))
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path))
+    model = AnthropicModel("m")
+    assert cache_id(model) == f"anthropic:m at {URL}"
+    model.close()

@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,18 @@ from planloom.errors import ModelError
 from planloom.models import LocalModel, Request, cache_id
 from planloom.models.encoder import Encoder
 from planloom.models.local import DEFAULT_ENCODER
-
-hub = pytest.importorskip("huggingface_hub", reason='the "local" extra is not installed')
+from tests.support.programs import unavailable
 
 TOPICS = dict.fromkeys(["billing", "shipping", "login_problem"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def hub():
+    if not all(map(find_spec, ["huggingface_hub", "onnxruntime", "tokenizers"])):
+        unavailable('the "local" extra is not installed')
+    import huggingface_hub
+
+    return huggingface_hub
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +32,7 @@ def model():
     except ModelError as error:
         if "could not be downloaded" not in str(error):
             raise
-        pytest.skip(str(error))
+        unavailable(str(error))
     return LocalModel()
 
 
@@ -74,7 +83,7 @@ print(*LocalModel().classify(["dog"], {"pet": None, "tax": None}, instructions="
     assert (done.stdout, done.stderr) == ("pet\n", "")
 
 
-def test_a_folder_serves_as_the_model_and_new_weights_are_a_new_model(model, tmp_path):
+def test_a_folder_serves_as_the_model_and_new_weights_are_a_new_model(model, tmp_path, hub):
     with pytest.raises(ModelError, match=r"has no tokenizer\.json"):
         classify(LocalModel(tmp_path), ["text"])
     (tmp_path / "tokenizer.json").symlink_to(hub.try_to_load_from_cache(DEFAULT_ENCODER, "tokenizer.json"))
