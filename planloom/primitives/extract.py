@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from planloom.errors import PrimitiveError
+from planloom.primitives.keywords import TooSlow, time_limit
 from planloom.primitives.relax import Relaxed, relax
 from planloom.primitives.replies import read_json
 from planloom.primitives.schema import Schema, explain
@@ -17,22 +18,33 @@ def extraction(json_schema: Any, instructions: str) -> Task:
         return _task(to_json(json_schema), instructions)
     except RecursionError:
         raise PrimitiveError("json_schema is not valid: it is nested too deeply.") from None
+    except TooSlow:
+        raise PrimitiveError("json_schema takes too long to check. Use fewer nested references and unions.") from None
 
 
-# A plan that extracts row by row sends the same schema every time, and checking one takes milliseconds.
+# A loop sends the same schema for every row, even where its instructions differ, and a check takes milliseconds.
+@functools.lru_cache(maxsize=64)
+def _checked(schema_text: str) -> tuple[Schema, Relaxed]:
+    schema = Schema(json.loads(schema_text))
+    with time_limit():
+        return schema, relax(schema)
+
+
 @functools.lru_cache(maxsize=64)
 def _task(schema_text: str, instructions: str) -> Task:
     written = json.loads(schema_text)
-    schema = Schema(written)
-    relaxed = relax(schema)
+    schema, relaxed = _checked(schema_text)
     system = render("extract", instructions=instructions, schema=written, wrapper=relaxed.wrapper, packs=relaxed.packs)
     return Task("extract", system, relaxed.schema, functools.partial(_parse, schema, relaxed), reply_tokens=50)
 
 
 def _parse(schema: Schema, relaxed: Relaxed, text: str) -> Any:
     try:
-        value = relaxed.restore(read_json(text))
-        errors = schema.errors(value)
+        with time_limit():
+            value = relaxed.restore(read_json(text))
+            errors = schema.errors(value)
+    except TooSlow as slow:
+        return Failure(f"checking the value against {slow} took too long (simplify it)")
     except RecursionError:
         return Failure("the value can't be validated: it, or the schema's references, go too deep")
     if not errors:

@@ -17,6 +17,7 @@ _IMPLIED = {
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
 }
 _MOST_SHAPES = 5_000
+_FOLDED_CASES = "foldedCases"
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ class _Builder:
         in_order = {name: named[name] for name in [*declared, *named] if named[name] is not False}
         shape = Object({name: self.property(each, required=name in required) for name, each in in_order.items()})
         # An object that names its properties, and only fails to forbid others, is taken to want none.
-        is_closed = part.get("additionalProperties", not declared) is False and "patternProperties" not in part
+        others = part.get("additionalProperties", part.get("unevaluatedProperties", not declared))
+        is_closed = others is False and "patternProperties" not in part
         return shape if is_closed else Packed(shape)
 
 
@@ -118,7 +120,10 @@ def _merged(part: Any) -> Json:
         ours, theirs = merged.get("properties", {}), other.get("properties", {})
         both = {name: {"allOf": [ours[name], theirs[name]]} for name in ours if name in theirs}
         required = [*merged.get("required", []), *other.get("required", [])]
-        merged = {**other, **merged}
+        # The cases of the one that loses may name properties, and a closed object must have room for them.
+        lost = _cases({key: other[key] for key in other.keys() & merged.keys()})
+        folded = [*merged.get(_FOLDED_CASES, []), *other.get(_FOLDED_CASES, []), *lost]
+        merged = {**other, **merged, _FOLDED_CASES: folded}
         if theirs:
             merged["properties"] = {**ours, **theirs, **both}
         if required:
@@ -126,14 +131,25 @@ def _merged(part: Any) -> Json:
     return merged
 
 
-def _conditional_properties(part: Json) -> Json:
-    """The properties that only some cases of an object have."""
+def _cases(part: Json) -> list[Any]:
+    """The parts that apply to only some values."""
     cases = [*part.get("anyOf", []), *part.get("oneOf", []), *part.get("dependentSchemas", {}).values()]
+    cases += [{"required": names} for names in part.get("dependentRequired", {}).values()]
+    return cases + [part[key] for key in ("then", "else") if key in part]
+
+
+def _conditional_properties(part: Json) -> Json:
+    """The properties that only some cases of an object have or need."""
     options: dict[str, list[Any]] = {}
-    for case in map(_merged, [*cases, part.get("then"), part.get("else")]):
+    needed: list[str] = []
+    cases = [*_cases(part), *part.get(_FOLDED_CASES, [])]
+    while cases:
+        case = _merged(cases.pop(0))
+        cases += [*_cases(case), *case.get(_FOLDED_CASES, [])]
+        needed += case.get("required", [])
         for name, each in case.get("properties", {}).items():
             options.setdefault(name, []).append(each)
-    return {name: {"anyOf": each} for name, each in options.items()}
+    return dict.fromkeys(needed, True) | {name: {"anyOf": each} for name, each in options.items()}
 
 
 def _enum_branches(values: list[Any]) -> list[tuple[Shape, Json]]:

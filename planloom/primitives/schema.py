@@ -1,8 +1,8 @@
 """The caller's JSON Schema: checked before any call, and the judge of every reply. A `$ref` never fetches anything."""
 
+import copy
 from collections.abc import Iterator
 from datetime import datetime, time
-from fractions import Fraction
 from typing import Any
 
 import jsonschema
@@ -12,20 +12,27 @@ from referencing.jsonschema import specification_with
 
 from planloom.errors import PrimitiveError
 from planloom.primitives.inputs import quoted
+from planloom.primitives.keywords import bounded, compiled, time_limit
 
 _MOST_PARTS = 5_000
-_ONE_PART = ("items", "additionalProperties", "then", "else")
+_ONE_PART = ("items", "additionalProperties", "unevaluatedProperties", "then", "else")
 _LISTED_PARTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 _NAMED_PARTS = ("properties", "patternProperties", "dependentSchemas")
 _PLAIN = (
     *("type", "enum", "const", "required", "description", "format", "pattern", "minLength", "maxLength"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems", "dependentRequired"),
 )
 
 # A fixed list: jsonschema's own depends on which other packages happen to be installed.
 _FORMATS = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-_FORMATS.checks("date-time", ValueError)(lambda text: not isinstance(text, str) or bool(datetime.fromisoformat(text)))
-_FORMATS.checks("time", ValueError)(lambda text: not isinstance(text, str) or bool(time.fromisoformat(text)))
+_FORMATS.checks("date-time", ValueError)(
+    lambda text: not isinstance(text, str) or (":" in text and bool(datetime.fromisoformat(text)))
+)
+_FORMATS.checks("time", ValueError)(
+    lambda text: not isinstance(text, str) or (":" in text and bool(time.fromisoformat(text)))
+)
+_PATTERNS = jsonschema.FormatChecker([])
+_PATTERNS.checks("regex", ValueError)(lambda text: not isinstance(text, str) or bool(compiled(text)))
 
 
 class TooLarge(Exception):
@@ -33,6 +40,8 @@ class TooLarge(Exception):
 
 
 class Schema:
+    """Values are judged inside `keywords.time_limit`."""
+
     def __init__(self, schema: Any) -> None:
         if not (isinstance(schema, dict) or schema is True):
             example = '{"type": "object", "properties": ...}'
@@ -43,19 +52,16 @@ class Schema:
         )
         if dialect is jsonschema.Draft3Validator:
             raise PrimitiveError("json_schema is in draft 3, which is not supported. Use draft 4 or later.")
-        # With its `$schema`, a reference to the root would go back to the stock validator.
-        self._root = {key: value for key, value in schema.items() if key != "$schema"}
+        self._root = copy.deepcopy(schema)
         self._specification = specification_with(dialect.META_SCHEMA["$schema"])
         self._keywords = {*dialect.VALIDATORS, "then", "else", "description", "exclusiveMinimum", "exclusiveMaximum"}
-        extend: Any = jsonschema.validators.extend
         try:
-            dialect.check_schema(schema)
+            dialect.check_schema(schema, format_checker=_PATTERNS)
             self._resolver = referencing.Registry().resolver_with_root(self._specification.create_resource(self._root))
-            self._check_references(self._root, self._resolver, dialect, set())
-            self._validator = extend(dialect, {"multipleOf": _multiple_of})(
-                self._root, registry=referencing.Registry(), format_checker=_FORMATS
-            )
-            self.errors(None)
+            self._prepare(self._root, self._resolver, dialect, set())
+            self._validator = bounded(dialect)(self._root, registry=referencing.Registry(), format_checker=_FORMATS)
+            with time_limit():
+                self.errors(None)
         except jsonschema.SchemaError as error:
             raise PrimitiveError(f"json_schema is not valid at {error.json_path}: {_reason(error)}.") from None
         except RecursionError:
@@ -93,15 +99,28 @@ class Schema:
         for key in _NAMED_PARTS:
             if key in known:
                 outline[key] = {name: expand(child) for name, child in known[key].items()}
+        for name, needs in known.get("dependencies", {}).items():
+            outline.setdefault("dependentSchemas", {})[name] = expand(needs)
         if "$ref" in part:
             target = resolver.lookup(part["$ref"])
             outline.setdefault("allOf", []).append(self._expand(target.contents, target.resolver, within, allowance))
         return outline
 
-    def _check_references(self, part: Any, resolver: Any, dialect: Any, seen: set[int]) -> None:
+    def _prepare(self, part: Any, resolver: Any, dialect: Any, seen: set[int]) -> None:
+        """Checks what the dialect's own schema doesn't: references, and patterns that are keys."""
         if not isinstance(part, dict) or id(part) in seen:
             return
         seen.add(id(part))
+        # A part that names its dialect would be handed to the stock validator, which has no time limit.
+        part.pop("$schema", None)
+        for pattern in part.get("patternProperties", {}):
+            if not _PATTERNS.conforms(pattern, "regex"):
+                raise PrimitiveError(f"json_schema is not valid: {quoted(pattern)} is not a regular expression.")
+        # Lists of names may stand among the parts in `dependencies`, which `referencing` takes for parts too.
+        if "dependencies" in dialect.VALIDATORS:
+            for name, needs in part.get("dependencies", {}).items():
+                if isinstance(needs, list):
+                    part["dependencies"][name] = {"required": needs} if needs else {}
         resource = self._specification.create_resource(part)
         resolver = resolver.in_subresource(resource)
         for reference in (part[key] for key in ("$ref", "$dynamicRef") if key in part):
@@ -114,10 +133,10 @@ class Schema:
                 ) from None
             if id(target.contents) not in seen:
                 # It may lie under a keyword that the check of the whole schema doesn't know.
-                dialect.check_schema(target.contents)
-                self._check_references(target.contents, target.resolver, dialect, seen)
+                dialect.check_schema(target.contents, format_checker=_PATTERNS)
+                self._prepare(target.contents, target.resolver, dialect, seen)
         for child in resource.subresources():
-            self._check_references(child.contents, resolver, dialect, seen)
+            self._prepare(child.contents, resolver, dialect, seen)
 
 
 def explain(errors: list[jsonschema.ValidationError]) -> str:
@@ -127,11 +146,5 @@ def explain(errors: list[jsonschema.ValidationError]) -> str:
 
 def _reason(error: Any) -> str:
     """Its message begins with the whole offending value, and ends with what is wrong with it."""
-    message: str = error.message
+    message: str = f"{error.message} ({error.cause})" if error.validator_value == "regex" else error.message
     return message if len(message) <= 300 else f"{message[:100]} ... {message[-200:]}"
-
-
-def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> Iterator[jsonschema.ValidationError]:
-    """In decimal, as the numbers were written: in binary, 19.99 is no multiple of 0.01."""
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield jsonschema.ValidationError(f"{value!r} is not a multiple of {step}")

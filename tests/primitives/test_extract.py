@@ -184,6 +184,8 @@ def test_inputs_give_a_value_each_and_one_bad_row_spoils_no_other(evaluate):
         ({"type": "text"}, "not valid at $.type"),
         (record(a={"pattern": "("}), "not valid at $.properties.a.pattern"),
         (record(a={"$ref": "#/$defs/gone"}), '$ref to "#/$defs/gone"'),
+        (record(a={"pattern": "((a{999}){999}){2}"}), "repeats are too large"),
+        ({"$schema": "http://json-schema.org/draft-04/schema#", "patternProperties": {"(": {}}}, "not a regular"),
         ({"$ref": "#"}, "refers to itself"),
         ("name and age", "Give a JSON Schema"),
     ],
