@@ -10,6 +10,7 @@ from planloom.primitives.answering import Answerer
 from planloom.primitives.classify import Classification
 from planloom.primitives.context import Context
 from planloom.primitives.inputs import quoted, text_of
+from planloom.primitives.question import Question, text_key
 from planloom.primitives.summarize import Summarizer
 from planloom.primitives.task import Failure
 from planloom.storage.cache import Cache
@@ -44,7 +45,7 @@ class Primitives:
             answer = functools.partial(self._answerer.compute, context, asked.task(), function=nearest)
         else:
             answer = functools.partial(self._answerer.answer, context, asked.task())
-        return call.results(rows, answer, blank=[] if allow_multiple else None)
+        return call.results(Question.classify(asked), rows, answer, blank=[] if allow_multiple else None)
 
     def extract(
         self,
@@ -61,7 +62,7 @@ class Primitives:
 
         call = _Call("primitives_extract", context, instructions, on_error)
         answer = functools.partial(self._answerer.answer, context, extraction(json_schema, instructions))
-        results = call.results(_rows(input, inputs), answer, blank=None)
+        results = call.results(Question.extract(json_schema, instructions), _rows(input, inputs), answer, blank=None)
         return results[0] if inputs is ... else results
 
     def summarize(
@@ -69,26 +70,32 @@ class Primitives:
     ) -> Any:
         call = _Call("primitives_summarize", context, instructions, on_error)
         answer = Summarizer(self._answerer, context, instructions).summarize
-        results = call.results(_rows(input, inputs), answer, blank="")
+        results = call.results(Question.summarize(instructions), _rows(input, inputs), answer, blank="")
         return results[0] if inputs is ... else results
 
 
 class _Call:
-    """What the three have in common: blank rows, and the account of those that failed."""
+    """What the three have in common: corrected rows, blank rows, and the account of those that failed."""
 
     def __init__(self, name: str, context: Context, instructions: Any, on_error: Any) -> None:
         if not isinstance(instructions, str):
             raise PrimitiveError(f"The instructions of {name} must be text, not {quoted(instructions)}.")
         if on_error not in ("raise", "none"):
             raise PrimitiveError(f'on_error must be "raise" or "none", not {quoted(on_error)}.')
-        self._name, self._warn, self._on_error = name, context.warn, on_error
+        self._name, self._context, self._on_error = name, context, on_error
 
-    def results(self, rows: Sequence[Any], answer: Callable[[list[str]], list[Any]], blank: Any) -> list[Any]:
+    def results(
+        self, question: Question, rows: Sequence[Any], answer: Callable[[list[str]], list[Any]], blank: Any
+    ) -> list[Any]:
         texts = [text_of(row) for row in rows]
-        answers = iter(answer([text for text in texts if text]) if any(texts) else ())
-        outcomes = [next(answers) if text else blank for text in texts]
-        if blanks := [index for index, text in enumerate(texts) if not text]:
-            self._warn(
+        known = self._corrected(question, texts)
+        blanks = [index for index, text in enumerate(texts) if not text and index not in known]
+        known |= dict.fromkeys(blanks, blank)
+        asked = [text for index, text in enumerate(texts) if index not in known]
+        answers = iter(answer(asked) if asked else ())
+        outcomes = [known[index] if index in known else next(answers) for index in range(len(texts))]
+        if blanks:
+            self._context.warn(
                 f"{self._name} gave {blank!r} for {_share(len(blanks), len(rows))} with blank input, "
                 f"without asking the model: {_numbered(blanks)}."
             )
@@ -101,6 +108,13 @@ class _Call:
             self._report(failed, texts)
         return outcomes
 
+    def _corrected(self, question: Question, texts: list[str]) -> dict[int, Any]:
+        keys = [text_key(text) for text in texts]
+        values = self._context.corrections(question.digest, keys)
+        corrected = {index: values[key] for index, key in enumerate(keys) if key in values}
+        self._context.mark_corrected(list(corrected))
+        return corrected
+
     def _report(self, failed: dict[str, list[int]], texts: list[str]) -> None:
         groups = list(failed.items())
         sentences = [
@@ -111,7 +125,7 @@ class _Call:
             sentences.append(f"For other reasons: {_numbered(others)}.")
         share = _share(sum(map(len, failed.values())), len(texts))
         if self._on_error == "none":
-            self._warn(f"{self._name} gave None for {share} that it could not answer. {' '.join(sentences)}")
+            self._context.warn(f"{self._name} gave None for {share} that it could not answer. {' '.join(sentences)}")
             return
         raise PrimitiveError(
             f"{self._name} could not answer {share}. {' '.join(sentences)} "

@@ -179,6 +179,21 @@ cache = Table(
     sqlite_with_rowid=False,
 )
 
+# A person's answers. `question` is the digest of a primitive with its arguments, and `key` that of one input.
+corrections = Table(
+    "corrections",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("question", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("value", LargeBinary, nullable=False),
+    Column("details", LargeBinary, nullable=False),
+    Column("created", Text, nullable=False),
+    UniqueConstraint("owner", "question", "key"),
+)
+
 # Which run or artifact needs which blob. A claim is committed before its blob is written.
 claims = Table(
     "claims",

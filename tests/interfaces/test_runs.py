@@ -94,7 +94,7 @@ def test_a_trace_gives_each_step_its_own_model_calls_and_cache_hits(planloom):
     with Engine(fast_model=FunctionModel(lambda request: "short", id="fixed")) as engine:
         engine.run(call).raise_for_status()
         run = engine.run(f"# %% Old\n{call}\n# %% New\n{call.replace('Shorten', 'Cut')}")
-    old, _, new, _, total = planloom("runs", "show", run.id).out.partition("\nTrace\n")[2].splitlines()
+    old, _, _, new, _, _, total = planloom("runs", "show", run.id).out.partition("\nTrace\n")[2].splitlines()
     assert "0 model calls, 2 cache hits" in old and "2 model calls" in new and "cache" not in new
     assert "2 model calls, 2 cache hits" in total
 

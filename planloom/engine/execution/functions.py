@@ -125,7 +125,8 @@ def primitives_classify(
     labels = use.primitives.classify(
         context, instructions, inputs, categories, allow_multiple, examples=examples, on_error=on_error
     )
-    if use.scope.models.fell_back:
+    is_all_corrected = bool(labels) and len(use.corrected) == len(labels)
+    if use.scope.models.fell_back and not is_all_corrected:
         use.warnings.append(
             "No language model is configured, so the embedded local model classified. It matches an input to the "
             "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
@@ -11,6 +12,7 @@ from planloom.engine.scope import Scope
 from planloom.errors import UsageError
 from planloom.models import Meter
 from planloom.primitives import Context, Primitives
+from planloom.storage import corrections
 from planloom.tools.sources import QueryContext
 from planloom.values import Table
 
@@ -73,7 +75,15 @@ class Use:
 
     def primitive_context(self) -> Context:
         self.meter = self.means.meter.child()
-        return Context(self.meter, self.means.deadline, self.poll, self.warnings.append, self.progress)
+        return Context(
+            self.meter,
+            self.means.deadline,
+            self.poll,
+            self.warnings.append,
+            self.progress,
+            corrections=partial(corrections.values, self.scope.store.database, self.scope.owner),
+            mark_corrected=self.corrected.extend,
+        )
 
     def query_context(self) -> QueryContext:
         def artifact(identifier: str) -> "pa.Table":

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from planloom import Call, Run
 
 _MOST_UNFOLDED = 3
+_MOST_IDS = 5
 _ARGUMENT_CHARACTERS = 100
 _BRIEF = reprlib.Repr()
 _BRIEF.maxlevel = 2
@@ -76,10 +77,28 @@ def _draw_fold(out: Stream, calls: Sequence["Call"]) -> None:
     more = f" and {len(calls) - 1:,} more" if is_folded else ""
     statuses = Counter(_STATUS_WORDS.get(call.status, call.status) for call in calls if call.status != "succeeded")
     facts = [f"{count:,} {status}" if is_folded else status for status, count in statuses.items()]
+    if corrected := sum(len(call.corrected) for call in calls):
+        facts.append(f"{counted(corrected, 'row')} corrected")
     described = ", ".join([*facts, *_costs(calls)]) or "succeeded"
     out.say(f"  {line}{first.name}({shortened(arguments, _ARGUMENT_CHARACTERS)}){more}: {described}")
     if error := next((call.error for call in calls if call.error), None):
         out.say(f"    {'First error' if is_folded else 'Error'}: {shortened(' '.join(error.split()), 300)}", "red")
+    if first.kind == "primitive":
+        _draw_ids(out, calls)
+
+
+def _draw_ids(out: Stream, calls: Sequence["Call"]) -> None:
+    """What `planloom correct` needs. Of a loop's calls, the corrected ones come first."""
+    shown = sorted(calls, key=lambda call: not call.corrected)[:_MOST_IDS]
+    for call in shown:
+        inputs = [_BRIEF.repr(value) for name, value in call.arguments.items() if name.startswith("input")]
+        facts = [call.id, *(shortened(text, 40) for text in inputs if len(calls) > 1)]
+        if call.corrected:
+            rows = shortened(", ".join(map(str, call.corrected)), 60)
+            facts.append(f"corrected: row{'s' * (len(call.corrected) > 1)} {rows}")
+        out.say(f"    {'  '.join(facts)}", "yellow" if call.corrected else "dim")
+    if len(calls) > len(shown):
+        out.say(f"    --json gives the ids and inputs of all {len(calls):,} calls.", "dim")
 
 
 def _totals(calls: Sequence["Call"]) -> str:

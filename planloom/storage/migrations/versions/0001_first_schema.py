@@ -48,6 +48,20 @@ def upgrade() -> None:
     )
     op.create_index("claims_by_holder", "claims", ["holder"], unique=False)
     op.create_table(
+        "corrections",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("details", sa.LargeBinary(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_corrections"),
+        sa.UniqueConstraint("id", name="uq_corrections_id"),
+        sa.UniqueConstraint("owner", "question", "key", name="uq_corrections_owner_question_key"),
+    )
+    op.create_table(
         "counters",
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("scope", sa.Text(), nullable=False),

@@ -1,0 +1,29 @@
+import re
+from pathlib import Path
+
+
+def test_a_person_finds_a_row_corrects_it_and_takes_it_back(planloom, replies):
+    Path("rate.py").write_text('print(primitives_classify("Stars?", ["superb"], ["1", "5"]))')
+    replies.append("1")
+    first = planloom("run", "rate.py", "--json").json
+    call = re.search(r"call_\w+", planloom("runs", "show", first["id"]).out)[0]
+    assert re.search(r"0 +superb +1", planloom("correct", call).out)
+    assert planloom("correct", call, "--row", "3").status == 2
+    assert "not one of the call's labels" in planloom("correct", call, "7").err
+
+    assert "corrections delete" in planloom("correct", call, "--row", "0", "5", "--by", "reviewer").out
+    second = planloom("run", "rate.py", "--json").json
+    assert second["output"] == "['5']\n"
+    assert "corrected: row 0" in planloom("runs", "show", second["id"]).out
+    assert re.search(r"superb +5 +classify: Stars\? +reviewer", planloom("corrections", "list").out)
+
+    (correction,) = planloom("corrections", "list", "--json").json
+    assert planloom("corrections", "delete", correction["id"]).status == 0
+    assert "No corrections" in planloom("corrections", "list").err
+
+
+def test_an_extraction_is_corrected_with_json(planloom, replies):
+    Path("count.py").write_text('primitives_extract({"type": "array"}, "Which numbers?", "one, two")')
+    replies.append('{"extracted": []}')
+    call = planloom("run", "count.py", "--json").json["calls"][0]["id"]
+    assert planloom("correct", call, "[1, 2]", "--json").json["value"] == [1, 2]
