@@ -47,7 +47,7 @@ class Schema:
             example = '{"type": "object", "properties": ...}'
             raise PrimitiveError(f"json_schema is {quoted(schema)}. Give a JSON Schema, such as {example}.")
         schema = {} if schema is True else schema
-        dialect = jsonschema.validators.validator_for(
+        dialect: Any = jsonschema.validators.validator_for(
             {"$schema": str(schema.get("$schema"))}, default=jsonschema.Draft202012Validator
         )
         if dialect is jsonschema.Draft3Validator:

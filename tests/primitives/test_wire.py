@@ -187,3 +187,12 @@ def test_an_edited_plan_pays_only_for_its_new_row(make_engine, server):
     second = engine.run("rows = [4, 3, 2, 1]\nprint(primitives_summarize('?', inputs=rows))")
     assert (server.stats["answered"], server.stats["answered_again"], second.usage.cache_hits) == (4, 0, 3)
     assert 0 < second.usage.cost < first.usage.cost
+
+
+def test_each_call_reports_its_own_usage_at_the_users_price(make_engine):
+    engine = make_engine(model=MODEL, prices={MODEL: {"input": 0, "output": 1_000_000}})
+    run = engine.run("primitives_classify('?', [1, 2, 3], ['a'])\nprimitives_summarize('?', 'text')")
+    usages = [call.usage for call in run.calls]
+    assert [usage.model_calls for usage in usages] == [3, 1]
+    assert [usage.cost for usage in usages] == pytest.approx([usage.output_tokens for usage in usages])
+    assert run.usage.cost == pytest.approx(run.usage.output_tokens)
