@@ -7,6 +7,8 @@ requests that the concurrency allows. The case `aiohttp` runs only when named, a
 """
 
 import asyncio
+import gc
+import itertools
 import json
 import math
 import multiprocessing
@@ -28,9 +30,11 @@ from benchmarks.measure import Report, timed
 from planloom import Engine
 from planloom.models import AnthropicModel, FunctionModel
 from planloom.models.anthropic import SMALL
+from planloom.models.job import Job
 
 SERVER = Path(__file__).parents[1] / "tests/support/messages_server.py"
-SPAWN = multiprocessing.get_context("spawn")
+# A spawned process would inherit this one's peak memory.
+FRESH = multiprocessing.get_context("forkserver")
 CONCURRENCY = 32
 LATENCY = 0.25
 LABELS = ["billing", "shipping", "other"]
@@ -210,7 +214,7 @@ def run_in(folder, server, rows):
 
 def killed(report, rows=640):
     with serving(latency=0.1) as server, tempfile.TemporaryDirectory() as folder:
-        victim = SPAWN.Process(target=run_in, args=(folder, server, rows))
+        victim = FRESH.Process(target=run_in, args=(folder, server, rows))
         victim.start()
         while victim.is_alive() and server.count("answered") < rows // 2:
             time.sleep(0.01)
@@ -238,20 +242,28 @@ def overloaded(report):
     under_limit(report, "the same, with one request in twenty overloaded", 1.5, fail_every=20)
 
 
-def seconds_and_growth(rows):
-    """A batch's time, and the bytes that it adds to the peak memory of a new process."""
-    with warm_engine(FunctionModel(lambda request: LABELS[0], id="instant")) as engine:
+def footprint(rows):
+    """A batch's time, the bytes that it adds to the peak memory of a new process, and its requests half way."""
+    asked, held = itertools.count(), []
+
+    def answer(request):
+        if next(asked) == rows // 2:
+            held.append(sum(type(each) is Job for each in gc.get_objects()))
+        return LABELS[0]
+
+    with warm_engine(FunctionModel(answer, id="instant")) as engine:
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         took = timed(lambda: run(engine, rows))
         growth = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return took, growth * (1 if sys.platform == "darwin" else 1024)
+    return took, growth * (1 if sys.platform == "darwin" else 1024), held[0]
 
 
 def large(report, few=10_000, many=100_000):
-    with ProcessPoolExecutor(1, SPAWN, max_tasks_per_child=1) as pool:
-        (short, small), (long, big) = pool.map(seconds_and_growth, [few, many])
+    with ProcessPoolExecutor(1, FRESH, max_tasks_per_child=1) as pool:
+        (short, small, held_of_few), (long, big, held) = pool.map(footprint, [few, many])
     detail = f"{long:.1f} s against {short:.1f} s, with an instant FunctionModel in place of the server"
     report.at_most(f"{many:,} rows, time a row against {few:,}", long / many / (short / few), 1.2, detail)
+    report.note("its requests in memory, half way", f"{held:,}", f"against {held_of_few:,} with {few:,} rows")
     detail = f"the peak grows {big / 1e6:.0f} MB against {small / 1e6:.0f} MB, with the inputs and the answers"
     report.note("its memory for each further row", f"{(big - small) / (many - few):,.0f} bytes", detail)
 
