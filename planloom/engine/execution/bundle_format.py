@@ -30,7 +30,7 @@ Moment = Annotated[str, AfterValidator(_moment)]
 Text = Annotated[Any, AfterValidator(_of_any_characters)]
 Name = Annotated[str, Field(pattern=r"^[\w.-]{1,200}$")]
 Encoded = Annotated[str, Field(min_length=1)]
-Kind = Literal["tool", "action", "sql", "primitive", "artifact"]
+Kind = Literal["tool", "action", "sql", "search", "primitive", "artifact"]
 
 
 class _Terms(BaseModel):

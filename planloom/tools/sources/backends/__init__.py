@@ -13,7 +13,7 @@ from planloom.tools.sources.backends.formats import FORMATS, is_workbook
 from planloom.tools.sources.backends.frame import FrameBackend
 from planloom.tools.sources.records import Source
 
-_SUPPORTED = f"A source is a SQLite database, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
+_SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
 
 
 def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
@@ -34,8 +34,18 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
     location = os.fspath(source.url)
     if url := re.fullmatch(r"sqlite(?:\+pysqlite)?:///(.+)", location):
         return sqlite.SQLiteBackend(name, source, _existing(name, url[1]))
-    if url := re.match(r"[\w+.-]+://", location):
-        raise UsageError(f'Source "{name}" is a {url[0]} URL, which is not supported. {_SUPPORTED}')
+    if location.startswith("salesforce://"):
+        from planloom.tools.sources.backends.salesforce import SalesforceBackend
+
+        return SalesforceBackend(name, source)
+    if url := re.fullmatch(r"duckdb:///(.+)|(.+\.(?:duckdb|ddb))", location):
+        from planloom.tools.sources.backends.duckdb_file import DuckDBBackend
+
+        return DuckDBBackend(name, source, _existing(name, url[1] or url[2]))
+    if re.match(r"[\w+.-]+://", location):
+        from planloom.tools.sources.backends.server import open_server
+
+        return open_server(name, source)
     path = _existing(name, location)
     if path.is_dir():
         return FolderBackend(name, source, path, cache_dir)
