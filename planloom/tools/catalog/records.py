@@ -1,6 +1,6 @@
 """What is known about a source, a table, a column and a link. Every field is plain JSON data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from planloom.tools.catalog.names import quoted
 
@@ -15,6 +15,17 @@ class ColumnInfo:
     """Every value in the table's sampled rows, where there are only a few."""
     samples: tuple[Sample, ...] = ()
     """Otherwise, a few of them, shortened."""
+    comment: str | None = None
+    has_nulls: bool | None = None
+    """Whether it is NULL in a sampled row. None where no row was sampled."""
+    range: tuple[Sample, ...] = ()
+    """The least and the greatest number or date in the sampled rows."""
+    is_unique: bool | None = None
+    """Whether no value repeats in the sampled rows. None where there are too few to tell."""
+    vocabulary: tuple[str, ...] = field(default=(), repr=False)
+    """Short texts that it holds, to be looked up by a question's words."""
+    sketch: tuple[int, ...] = field(default=(), repr=False)
+    """The least hashes of its values, in order, from which its overlap with another column is estimated."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class TableInfo:
     is_view: bool = False
     problem: str | None = None
     """Why it could not be read."""
+    comment: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +65,7 @@ class Relationship:
     target: str
     target_columns: tuple[str, ...]
     origin: str
-    """Either `declared` by the database or stated by the `user`."""
+    """`declared` by the database, stated by the `user`, or `inferred` from names and values."""
 
     @property
     def condition(self) -> str:

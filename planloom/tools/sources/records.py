@@ -22,7 +22,8 @@ class Source:
     """A database, file, folder or frame, with what plans may do to it.
 
     `url` is a path, a URL or a frame. `writable` lets `write_sql` change it. `tables` names the only tables and
-    views that queries can reach. `description` is shown to the planner.
+    views that queries can reach. `description` is shown to the planner. With `sample=False` the catalog holds none
+    of its values. `refresh_seconds` is the age at which the catalog reads it again, even if no change was noticed.
     """
 
     url: str | os.PathLike[str] | pd.DataFrame | pa.Table
@@ -30,10 +31,19 @@ class Source:
     writable: bool = False
     tables: Sequence[str] | None = None
     description: str | None = None
+    sample: bool = True
+    refresh_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.writable, bool):
             raise UsageError(f"A source's `writable` is true or false, not {self.writable!r}.")
+        if not isinstance(self.sample, bool):
+            raise UsageError(f"A source's `sample` is true or false, not {self.sample!r}.")
+        seconds = self.refresh_seconds
+        if seconds is not None and (
+            isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0
+        ):
+            raise UsageError(f"A source's `refresh_seconds` is a number above 0, not {seconds!r}.")
         if not isinstance(self.description, str | None):
             raise UsageError(f"A source's `description` is text, not {self.description!r}.")
         if self.tables is not None:
