@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planloom.errors import PlanloomError, UsageError, suggest
-from planloom.tools.sources.backends.formats import FORMATS, Part, is_workbook
+from planloom.tools.sources.backends.formats import FORMATS, Part, check_options, is_workbook
+from planloom.tools.sources.backends.formats.options import split
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -16,13 +17,18 @@ log = logging.getLogger("planloom")
 
 
 def read_table(path: Path) -> pa.Table:
-    """The file's table. One sheet of a workbook is `book.xlsx#Sheet`."""
+    """The file's table. One sheet of a workbook is `book.xlsx#Sheet`, and options come last."""
     import pyarrow as pa
 
     from planloom.tools.sources.backends.datafile import read
 
     try:
-        table, notes = read(_part(path))
+        location, options = split(str(path))
+        part = _part(Path(location))._replace(options=options)
+        check_options(part.path, options)
+        table, notes = read(part)
+        if complaint := options.unknown_column(table.column_names):
+            raise UsageError(complaint)
     except (OSError, pa.ArrowException, PlanloomError) as error:
         raise UsageError(f"{path} can't be imported. {error}") from None
     for note in notes:

@@ -9,7 +9,8 @@ from planloom.errors import UsageError, redact, suggest
 from planloom.tools.sources.backends import sqlite
 from planloom.tools.sources.backends.base import Backend, Database
 from planloom.tools.sources.backends.files import FileBackend, FolderBackend, WorkbookBackend
-from planloom.tools.sources.backends.formats import FORMATS, is_workbook
+from planloom.tools.sources.backends.formats import FORMATS, check_options, is_workbook
+from planloom.tools.sources.backends.formats.options import split
 from planloom.tools.sources.backends.frame import FrameBackend
 from planloom.tools.sources.records import Source
 
@@ -46,13 +47,15 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
         from planloom.tools.sources.backends.server import open_server
 
         return open_server(name, source)
+    location, options = split(location)
     path = _existing(name, location)
     if path.is_dir():
-        return FolderBackend(name, source, path, cache_dir)
+        return FolderBackend(name, source, path, options, cache_dir)
+    check_options(path, options)
     if is_workbook(path):
-        return WorkbookBackend(name, source, path, cache_dir)
+        return WorkbookBackend(name, source, path, options, cache_dir)
     if path.suffix.lower() in FORMATS:
-        return FileBackend(name, source, path, cache_dir)
+        return FileBackend(name, source, path, options, cache_dir)
     if sqlite.is_database(path):
         return sqlite.SQLiteBackend(name, source, path)
     raise UsageError(f'Source "{name}" is {path}, which is of no known format. {_SUPPORTED}')

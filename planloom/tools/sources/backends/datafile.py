@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -15,25 +15,35 @@ import pyarrow.parquet as pq
 from planloom.tools.sources.backends import formats
 from planloom.tools.sources.backends.base import ParquetFile
 from planloom.tools.sources.backends.formats import Note, Part, Unreadable, delimited
+from planloom.tools.sources.backends.formats.layout import Layout, layout_of
 from planloom.tools.sources.backends.stamp import Stamp, stamp
 from planloom.tools.sources.naming import unique
 from planloom.values import tables
 
 # Raise it when a format reads the same file differently, so that old copies are made again.
-_READER_VERSION = 1
+_READER_VERSION = 2
 
 
 @dataclass(frozen=True)
 class DataFile:
     stamp: Stamp
     parquet: ParquetFile
-
     notes: list[Note]
+    excerpt: "Excerpt | None" = None
+    """The columns that the copy holds, unless it holds all."""
 
     def head(self, rows: int) -> pa.Table:
         with pq.ParquetFile(self.parquet.path) as file:
             batches = [batch for batch, _ in zip(file.iter_batches(rows), range(1), strict=False)]
             return pa.Table.from_batches(batches, file.schema_arrow).rename_columns(list(self.parquet.columns))
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some columns of a CSV file."""
+
+    layout: Layout
+    columns: tuple[str, ...]
 
 
 def read(part: Part) -> tuple[pa.Table, list[Note]]:
@@ -45,28 +55,32 @@ def read(part: Part) -> tuple[pa.Table, list[Note]]:
         return _in_memory(module, part, lambda: None)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "copy")
-        return _whole(copy, delimited.convert(part.path, copy, lambda: None))
+        layout = layout_of(part, lambda: None)
+        return _whole(copy, delimited.convert(layout, part.options, layout.names, copy, lambda: None))
 
 
-def load(part: Part, version: Stamp, cache_dir: Path, poll: Callable[[], None]) -> DataFile:
+def cached(part: Part, version: Stamp, cache_dir: Path) -> DataFile | None:
+    """The copy of the whole table, if there is a sound one."""
+    return _reopened(_copy_path(part, version, cache_dir, None), version)
+
+
+def load(
+    part: Part, version: Stamp, cache_dir: Path, poll: Callable[[], None], excerpt: Excerpt | None = None
+) -> DataFile:
     path = part.path
     module = formats.FORMATS[path.suffix.lower()]
     if module is None:
         return _opened(path, version, [])
-    prefix = _digest(str(path))
-    current = f"{prefix}-{_digest((version, _READER_VERSION))}"
-    copy = cache_dir / f"{current}-{_digest(part.sheet)}.parquet"
-    notes_path = copy.with_suffix(".json")
-    try:
-        return _opened(copy, version, [Note(*note) for note in json.loads(notes_path.read_text())])
-    except (OSError, ValueError):
-        pass  # Not made yet, or damaged.
+    copy = _copy_path(part, version, cache_dir, excerpt.columns if excerpt else None)
+    if file := _reopened(copy, version):
+        return replace(file, excerpt=excerpt)
 
     cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_dir) as folder:
         draft = Path(folder, "draft")
         if module == "delimited":
-            notes = delimited.convert(path, draft, poll)
+            layout = excerpt.layout if excerpt else layout_of(part, poll)
+            notes = delimited.convert(layout, part.options, excerpt.columns if excerpt else layout.names, draft, poll)
         else:
             table, notes = _in_memory(module, part, poll)
             notes += _write_for_sql(table, draft)
@@ -74,11 +88,24 @@ def load(part: Part, version: Stamp, cache_dir: Path, poll: Callable[[], None]) 
             raise Unreadable("It changed while it was being read. Run the query again.")
         draft.replace(copy)
         draft.write_text(json.dumps(notes))
-        draft.replace(notes_path)
+        draft.replace(copy.with_suffix(".json"))
+    prefix, current, _ = copy.name.split("-")
     for old in cache_dir.glob(f"{prefix}-*"):
-        if not old.name.startswith(current):
+        if not old.name.startswith(f"{prefix}-{current}"):
             old.unlink(missing_ok=True)
-    return _opened(copy, version, notes)
+    return replace(_opened(copy, version, notes), excerpt=excerpt)
+
+
+def _copy_path(part: Part, version: Stamp, cache_dir: Path, columns: Sequence[str] | None) -> Path:
+    keys = str(part.path), (version, _READER_VERSION), (part.sheet, part.options, columns)
+    return cache_dir / f"{'-'.join(map(_digest, keys))}.parquet"
+
+
+def _reopened(copy: Path, version: Stamp) -> DataFile | None:
+    try:
+        return _opened(copy, version, [Note(*note) for note in json.loads(copy.with_suffix(".json").read_text())])
+    except (OSError, ValueError):
+        return None  # Not made yet, or damaged.
 
 
 def _in_memory(module: str, part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:

@@ -15,19 +15,26 @@ from planloom.tools.catalog import TableInfo
 from planloom.tools.catalog.profile import SAMPLED_ROWS
 from planloom.tools.sources.backends.base import Backend, Need, Scan
 from planloom.tools.sources.backends.formats import FORMATS, Part, Unreadable, is_workbook
+from planloom.tools.sources.backends.formats.options import Options
 from planloom.tools.sources.backends.stamp import Stamp, settled_stamp
 from planloom.tools.sources.naming import unique
 from planloom.tools.sources.records import POLL_SECONDS, QueryContext, Source
 
 if TYPE_CHECKING:
-    from planloom.tools.sources.backends.datafile import DataFile
+    from planloom.tools.sources.backends.datafile import DataFile, Excerpt
+    from planloom.tools.sources.backends.formats.layout import Layout
+
+# The first query on a CSV file of this size converts only the columns that it reads.
+_LARGE_BYTES = 32 * 2**20
 
 
 class _Files(Backend):
-    def __init__(self, name: str, source: Source, path: Path, cache_dir: Path) -> None:
+    def __init__(self, name: str, source: Source, path: Path, options: Options, cache_dir: Path) -> None:
         super().__init__(name, source)
         self._path = path
+        self._options = options
         self._cache_dir = cache_dir
+        self._layouts: dict[Part, tuple[Stamp, Layout]] = {}
         self._loaded: dict[Part, DataFile] = {}
         self._sheet_names: dict[Path, tuple[Stamp, list[str]]] = {}
         self._loading = threading.Lock()
@@ -44,10 +51,15 @@ class _Files(Backend):
         return list(self._parts())
 
     def columns(self, table: str, context: QueryContext) -> Sequence[str]:
-        return self._file(table, context).parquet.columns
+        layout = self._unconverted(self._part(table), context)
+        names = layout.names if layout else self._file(table, context).parquet.columns
+        # Among several tables, each may lack the column.
+        if self._options.text and self.sole_table() and (complaint := self._options.unknown_column(names)):
+            raise ToolError(f'In source "{self.name}", {complaint}')
+        return names
 
     def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
-        file = self._file(table, context)
+        file = self._file(table, context, self._excerpt(self._part(table), need, context))
         notes = [note.text for note in file.notes if note.column is None or note.column in need.columns]
         return Scan(file.parquet, tuple(f"{self.label(table)}: {text}" for text in notes))
 
@@ -61,22 +73,59 @@ class _Files(Backend):
     def close(self) -> None:
         self._loaded = {}
 
-    def _file(self, table: str, context: QueryContext) -> DataFile:
-        from planloom.tools.sources.backends.datafile import load
-
+    def _part(self, table: str) -> Part:
         part = self._parts().get(table)
         if part is None:
             raise ToolError(f"The file of {self.label(table)} has just been removed.")
+        return part
+
+    def _unconverted(self, part: Part, context: QueryContext) -> Layout | None:
+        """The layout of a large CSV file that has no whole copy yet."""
+        from planloom.tools.sources.backends.datafile import cached
+        from planloom.tools.sources.backends.formats.layout import layout_of
+
+        with self._reading(part.path):
+            version, known = settled_stamp(part.path), self._layouts.get(part)
+            if FORMATS[part.path.suffix.lower()] != "delimited" or version.size < _LARGE_BYTES:
+                return None
+            if known is None or known[0] != version:
+                if self._current(part, version) or cached(part, version, self._cache_dir):
+                    return None
+                known = self._layouts[part] = version, layout_of(part, context.poll)
+        return known[1]
+
+    def _excerpt(self, part: Part, need: Need, context: QueryContext) -> Excerpt | None:
+        """A query that needs more than the first one did converts everything, so that no third reading is needed."""
+        from planloom.tools.sources.backends.datafile import Excerpt
+
+        if (layout := self._unconverted(part, context)) is None:
+            return None
+        with self._reading(part.path):
+            file = self._current(part, settled_stamp(part.path))
+        wanted = tuple(name for name in layout.names if name in need.columns) or layout.names[:1]
+        if file:
+            wanted = file.parquet.columns if set(need.columns) <= set(file.parquet.columns) else layout.names
+        return Excerpt(layout, wanted) if wanted != layout.names else None
+
+    def _current(self, part: Part, version: Stamp) -> DataFile | None:
+        file = self._loaded.get(part)
+        return file if file and file.stamp == version and file.parquet.path.exists() else None
+
+    def _file(self, table: str, context: QueryContext, excerpt: Excerpt | None = None) -> DataFile:
+        from planloom.tools.sources.backends.datafile import load
+
+        part = self._part(table)
         path = part.path
         with self._reading(path):
-            version, file = settled_stamp(path), self._loaded.get(part)
-        if file is None or file.stamp != version or not file.parquet.path.exists():
+            version = settled_stamp(path)
+            file = self._current(part, version)
+        if file is None or file.excerpt != excerpt:
             # A thread that waits here then finds the other's copy in the cache.
             while not self._loading.acquire(timeout=POLL_SECONDS):
                 context.poll()
             try:
                 with self._reading(path):
-                    file = self._loaded[part] = load(part, version, self._cache_dir, context.poll)
+                    file = self._loaded[part] = load(part, version, self._cache_dir, context.poll, excerpt)
             finally:
                 self._loading.release()
         return file
@@ -105,12 +154,12 @@ class _Files(Backend):
 class FileBackend(_Files):
     is_table = True
 
-    def __init__(self, name: str, source: Source, path: Path, cache_dir: Path) -> None:
-        super().__init__(name, source, path, cache_dir)
+    def __init__(self, name: str, source: Source, path: Path, options: Options, cache_dir: Path) -> None:
+        super().__init__(name, source, path, options, cache_dir)
         self.kind = path.suffix.lower().removeprefix(".")
 
     def _parts(self) -> dict[str, Part]:
-        return {self.name: Part(self._path)}
+        return {self.name: Part(self._path, None, self._options)}
 
 
 class WorkbookBackend(_Files):
@@ -123,7 +172,7 @@ class WorkbookBackend(_Files):
         return tables[0] if len(tables) == 1 else None
 
     def _parts(self) -> dict[str, Part]:
-        return {sheet: Part(self._path, sheet) for sheet in self.permitted(self._sheets(self._path))}
+        return {sheet: Part(self._path, sheet, self._options) for sheet in self.permitted(self._sheets(self._path))}
 
 
 class FolderBackend(_Files):
@@ -164,5 +213,5 @@ class FolderBackend(_Files):
         # A damaged workbook stays listed, and fails only the queries that use it.
         with suppress(ToolError):
             if is_workbook(path) and len(sheets := self._sheets(path)) > 1:
-                return [Part(path, sheet) for sheet in sheets]
-        return [Part(path)]
+                return [Part(path, sheet, self._options) for sheet in sheets]
+        return [Part(path, None, self._options)]

@@ -1,11 +1,12 @@
 """File formats. Each is a module whose `read(part, poll)` gives a table and its notes. CSV, which may not fit in
-memory, has `convert(path, target, poll)` instead, which writes Parquet. Parquet itself is read in place.
+memory, has `convert` instead, which writes Parquet. Parquet itself is read in place.
 """
 
 from pathlib import Path
 from typing import NamedTuple
 
 from planloom.errors import ToolError
+from planloom.tools.sources.backends.formats.options import NAMES, Options
 
 FORMATS: dict[str, str | None] = {
     ".csv": "delimited",
@@ -20,10 +21,17 @@ FORMATS: dict[str, str | None] = {
 
 
 class Part(NamedTuple):
-    """Where one table is: a file, or a sheet of a workbook."""
+    """Where one table is: a file, or a sheet of a workbook, and how to read it."""
 
     path: Path
     sheet: str | None = None
+    options: Options = Options()
+
+
+def check_options(path: Path, options: Options) -> None:
+    """Refuses an option that would do nothing to this one file."""
+    applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text")}
+    options.require_among(applicable.get(FORMATS.get(path.suffix.lower()) or "", ()), path.suffix or "database")
 
 
 def is_workbook(path: Path) -> bool:

@@ -1,78 +1,88 @@
-"""The type of a column of text, judged on every cell. A type is chosen only where it loses nothing."""
+"""The type of a column of text: the first spelling that fits every cell, or else text."""
+
+import re
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_INTEGER = r"-?(0|[1-9]\d*)"
-# A double holds a whole number of 15 digits, and is written with up to 17.
-_FRACTIONS = "|".join(rf"[1-9]\d{{{whole - 1}}}(\.\d{{1,{17 - whole}}}0*)?" for whole in range(1, 16))
-# "12E3" is more often a code than a number, so an exponent needs a point or a sign.
-_EXPONENT = r"\d(\.\d+[eE][+-]?|[eE][+-])(\d\d?|[0-2]\d\d)"
-_DATE = r"([1-9]\d{3}|0\d\d[1-9])-\d\d-\d\d"
-_CLOCK = r"[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
-_CANDIDATES = {
-    pa.int64(): _INTEGER,
-    pa.float64(): rf"-?(0|0?\.0*\d{{1,17}}0*|{_FRACTIONS}|{_EXPONENT}|inf)",
-    pa.decimal128(38, 18): rf"{_INTEGER}(\.\d{{1,18}})?",
-    pa.bool_(): "(?i:true|false)",
-    pa.date32(): _DATE,
-    pa.timestamp("us"): f"{_DATE}({_CLOCK})?",
-    pa.timestamp("us", "UTC"): rf"{_DATE}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)",
-}
-_MISSING = pa.array(["NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
+from planloom.tools.sources.backends.formats import Note
+from planloom.tools.sources.backends.formats.options import Options, text_option
+from planloom.tools.sources.backends.formats.spellings import LOOKS_TYPED, Misfit, Spelling, matches, spellings
+from planloom.tools.sources.naming import find
+
+_MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
+_GLANCE = 64
 
 
-class ColumnType:
-    """Sees a column in pieces, and then converts those pieces."""
+class Column:
+    """Converts a column in pieces. A piece that doesn't fit changes `spelling`, which makes earlier pieces void."""
 
-    def __init__(self) -> None:
-        self._candidates = list(_CANDIDATES)
-        self._has_values = self._has_fraction = False
+    def __init__(self, name: str, options: Options, delimiter: str) -> None:
+        self.name = name
+        self.spelling: Spelling | None = None
+        self._candidates = [] if find(name, options.text) else spellings(options, delimiter)
         self._markers: set[str] = set()
-
-    def see(self, cells: pa.Array) -> None:
-        if not self._candidates:
-            return
-        values = _trimmed(pc.unique(cells)).drop_null()
-        marked = pc.is_in(values, _MISSING)
-        self._markers.update(values.filter(marked).to_pylist())
-        values = values.filter(pc.invert(marked))
-        if len(values):
-            self._has_values = True
-            self._candidates = [kind for kind in self._candidates if _holds(kind, values)]
-            if not self._has_fraction and pa.decimal128(38, 18) in self._candidates:
-                self._has_fraction = pc.any(pc.match_substring(values, ".")).as_py()
-
-    @property
-    def type(self) -> pa.DataType:
-        # Whole numbers too long for BIGINT are identifiers.
-        kinds = [kind for kind in self._candidates if self._has_fraction or not pa.types.is_decimal(kind)]
-        return kinds[0] if kinds and self._has_values else pa.string()
-
-    @property
-    def markers(self) -> list[str]:
-        """The spellings of "missing", such as N/A, that become NULL."""
-        return [] if self.type == pa.string() else sorted(self._markers)
+        self._example = self._why_text = ""
 
     def convert(self, cells: pa.Array) -> pa.Array:
-        if self.type == pa.string():
-            return cells
-        cells = _trimmed(cells)
-        return (pc.if_else(pc.is_in(cells, _MISSING), None, cells) if self._markers else cells).cast(self.type)
+        if not self._candidates or cells.null_count == len(cells):
+            return cells.cast(self.spelling.type) if self.spelling else cells
+        if self.spelling and self.spelling.type != pa.string():
+            with suppress(Misfit, pa.ArrowInvalid):
+                return self.spelling.read(cells)
+        values = self._values(cells)
+        if not len(present := values.drop_null()):
+            return values.cast(self.spelling.type) if self.spelling and self.spelling.type != pa.string() else cells
+        while self._candidates:
+            spelling = self._candidates[0]
+            with suppress(Misfit, pa.ArrowInvalid):
+                spelling.read(present[:_GLANCE])  # A few cells rule most spellings out.
+                converted = spelling.read(values)
+                if spelling is not self.spelling:
+                    marked = present.filter(pc.invert(matches(r"-?\d+", present)))
+                    self.spelling, self._example = spelling, (marked or present)[0].as_py()
+                return cells if spelling.type == pa.string() else converted
+            del self._candidates[0]
+        self.spelling, self._why_text = None, _why_text(present)
+        return cells
+
+    def notes(self) -> list[Note]:
+        said = self.spelling.note if self.spelling else self._why_text
+        option, texts = text_option(self.name), []
+        if said:
+            said = said.replace("{text_option}", option).replace("{cell}", self._example)
+            texts.append(f'Column "{self.name}" {said}')
+        if self._markers and self.spelling and self.spelling.type != pa.string():
+            markers = " and ".join(marker or '""' for marker in sorted(self._markers))
+            texts.append(
+                f'In column "{self.name}", {markers} became NULL. To keep it all, add {option} after the path.'
+            )
+        return [Note(self.name, text) for text in texts]
+
+    def _values(self, cells: pa.Array) -> pa.Array:
+        """The cells without spaces around them, and NULL for each spelling of "missing"."""
+        cells = pc.utf8_trim_whitespace(cells)
+        missing = pc.is_in(cells, _MISSING)
+        self._markers.update(pc.unique(cells.filter(missing)).to_pylist())
+        return pc.if_else(missing, None, cells)
 
 
-def _trimmed(cells: pa.Array) -> pa.Array:
-    cells = pc.ascii_trim_whitespace(cells)
-    return pc.if_else(pc.equal(cells, ""), None, cells)
-
-
-def _holds(kind: pa.DataType, values: pa.Array) -> bool:
-    pattern = f"^(?:{_CANDIDATES[kind]})$"
-    # The first value alone rules most types out.
-    if not all(pc.all(pc.match_substring_regex(some, pattern)).as_py() for some in (values[:1], values)):
-        return False
-    try:
-        values.cast(kind)
-    except pa.ArrowInvalid:
-        return False
-    return True
+def _why_text(values: pa.Array) -> str:
+    """The cause, where most cells look like numbers or dates, and the rest aren't codes such as 01234."""
+    typed = matches(LOOKS_TYPED, values)
+    if 2 * pc.sum(typed).as_py() <= len(values):
+        return ""
+    confirm = "or add {text_option} after the path if it is text."
+    if odd := values.filter(pc.invert(typed)):
+        cell = odd[0].as_py()
+        return (
+            ""
+            if re.fullmatch(r"[\d+-]+", cell)
+            else f'is text, as "{cell:.60}" is no number or date. Mend it, {confirm}'
+        )
+    if pc.all(matches(r"-?\d+", values)).as_py():
+        return ""
+    return (
+        f"is text, as no one spelling of numbers or dates fits every cell. Check them, ?dates= and ?decimal=, {confirm}"
+    )

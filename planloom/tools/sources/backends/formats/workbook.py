@@ -19,11 +19,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from planloom.errors import suggest
 from planloom.tools.sources.backends.formats import Note, Part, Unreadable
+from planloom.tools.sources.backends.formats.header import Row, filled, header_position, title_warnings
+from planloom.tools.sources.backends.formats.inference import Column
+from planloom.tools.sources.backends.formats.options import Options
 from planloom.tools.sources.naming import find, listing, unique
 from planloom.values.tables import as_text, from_columns
-
-_HEADER_WITHIN = 50
-Row = list[Any]
 
 
 def sheets(path: Path) -> list[str]:
@@ -41,25 +41,31 @@ def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
     for row in grid:
         poll()
         rows.append([_value(cell) for cell in row])
-    used = [index for index, cells in enumerate(zip(*rows, strict=True)) if _filled(cells)]
+    used = [index for index, cells in enumerate(zip(*rows, strict=True)) if filled(cells)]
     if not used:
         raise Unreadable(f'Sheet "{sheet}" has only blanks and errors. It needs at least a row of column names.')
     rows = [[row[index] for index in used] for row in rows]
-    start = _header_position(rows)
-    body = [row for row in rows[start + 1 :] if _filled(row)]
+    named = part.options.header_row
+    start = named - 1 if named else header_position(rows)
+    if start >= len(rows) or not filled(rows[start]):
+        raise Unreadable(f'Row {named} of sheet "{sheet}" is empty. Set ?header_row= to the row of column names.')
+    body = [row for row in rows[start + 1 :] if filled(row)]
     columns = [(name, [row[index] for row in body]) for index, name in enumerate(rows[start])]
-    columns = [(name, cells) for name, cells in columns if name is not None or _filled(cells)]
+    columns = [(name, cells) for name, cells in columns if name is not None or filled(cells)]
     headers = ["" if name is None else as_text(name).strip() for name, _ in columns]
     names, warnings = unique([name or f"column_{n}" for n, name in enumerate(headers, 1)])
 
-    if titles := [f'"{as_text(cell):.60}"' for row in rows[:start] for cell in _filled(row)]:
-        warnings.append(f"Row {start + 1} is the header. Left out above it: {listing(titles)}.")
+    if not named:
+        warnings += title_warnings(rows[:start])
     if empty := len(rows) - start - 1 - len(body):
         warnings.append(f"Rows with nothing in any cell ({empty:,}) were skipped.")
     if errors:
         warnings.append(f"Cells that hold an error became NULL: {listing(errors)}.")
-    table = from_columns({name: _one_kind_of_date(cells) for name, (_, cells) in zip(names, columns, strict=True)})
-    return table, [Note(None, text) for text in warnings]
+    notes, typed = [Note(None, text) for text in warnings], {}
+    for name, (_, cells) in zip(names, columns, strict=True):
+        typed[name], more = _from_text(name, cells, part.options)
+        notes += more
+    return from_columns(typed), notes
 
 
 def _chosen(part: Part) -> str:
@@ -84,23 +90,17 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _filled(cells: Row | tuple[Any, ...]) -> Row:
-    return [cell for cell in cells if cell is not None]
-
-
-def _header_position(rows: list[Row]) -> int:
-    """The first row about as wide as the table, if what is above it looks like a title. Otherwise the first of all."""
-    top = [index for index, row in enumerate(rows) if _filled(row)][:_HEADER_WITHIN]
-    width = max(len(_filled(rows[index])) for index in top)
-    wide = next(index for index in top if 2 * len(_filled(rows[index])) > width)
-    above, names = [rows[index] for index in top if index < wide], _filled(rows[wide])
-    if not above or not _filled(rows[wide - 1]):
-        return wide
-    if all(isinstance(name, str) for name in names):
-        # A header with a blank corner is as narrow as a title, but doesn't start at the left.
-        return wide if width > 2 or above[0][0] is not None else top[0]
-    lone_titles = all(len(_filled(row)) == 1 for row in above)
-    return wide if lone_titles and width > 2 and isinstance(names[0], str) else top[0]
+def _from_text(name: str, cells: Row, options: Options) -> tuple[Row, list[Note]]:
+    """Dates typed as text are read. Numbers typed so may be codes, and are read only if `decimal` is given."""
+    if find(name, options.text):
+        return [None if cell is None else as_text(cell) for cell in cells], []
+    if set(map(type, filled(cells))) != {str}:
+        return _one_kind_of_date(cells), []
+    column = Column(name, options, ",")
+    converted = column.convert(pa.array(cells, pa.string()))
+    if converted.type == pa.string() or pa.types.is_temporal(converted.type) or options.decimal:
+        return converted.to_pylist(), column.notes()
+    return cells, []
 
 
 def _one_kind_of_date(cells: Row) -> Row:
