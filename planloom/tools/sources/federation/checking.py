@@ -31,11 +31,11 @@ def problems(sql: str, backends: Sequence[Backend]) -> list[str]:
         else:
             tables[target.label] = target.backend.columns(target.table, QueryContext())
     if certain and not found:
-        found = [str(no_column(name, tables)) for name in _unknown_columns(query, tables)]
+        found = [str(no_column(name, tables)) for name in unknown_columns(query, tables)]
     return list(dict.fromkeys(found))
 
 
-def _unknown_columns(query: Query, tables: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def unknown_columns(query: Query, tables: Mapping[str, Sequence[str]]) -> Iterator[str]:
     """Names that no table of the query has, and that the query doesn't define."""
     tree = query.tree
     if tree is None or tree.find(*_NAMERS, exp.Describe, exp.Summarize):

@@ -1,4 +1,4 @@
-"""Refuses a DuckDB query that could do more than read. DuckDB's own parser and tokenizer are the judges."""
+"""Refuses a DuckDB statement that could do more than it may. DuckDB's own parser and tokenizer are the judges."""
 
 import re
 import threading
@@ -21,21 +21,33 @@ _parsing = threading.Lock()
 
 @lru_cache(maxsize=256)
 def require_read_only(sql: str) -> None:
+    kind = statement_kind(sql)
+    # A PIVOT that finds its own columns is one statement made of several.
+    if kind != "SELECT" and not (kind == "MULTI" and _words(sql)[0] in _PIVOTS):
+        raise ToolError(READ_ONLY)
+    require_contained(sql, READ_ONLY)
+
+
+def statement_kind(sql: str) -> str:
+    """DuckDB's name for the kind of the one statement in `sql`."""
     try:
         with _parsing:
             statements = _parser().extract_statements(sql)
-            impure = _impure_table_functions()
     except duckdb.Error as error:
         raise ToolError(f"The query is not valid in DuckDB. {str(error)[:1500]}") from None
     if len(statements) != 1:
         raise ToolError("Only one statement can run at a time. Make a call for each.")
-    words, kind = _words(sql), statements[0].type
-    # A PIVOT that finds its own columns is one statement made of several.
-    if kind != duckdb.StatementType.SELECT and not (kind.name == "MULTI" and words[0] in _PIVOTS):
-        raise ToolError(READ_ONLY)
+    return str(statements[0].type.name)
+
+
+def require_contained(sql: str, rule: str) -> None:
+    """Refuses what reaches beyond tables, to files or settings. `rule` tells the caller what is allowed."""
+    words = _words(sql)
     # `WITH w AS (COPY ... TO ...) SELECT` counts as a SELECT, and writes its file even in a read-only transaction.
     if "copy" in words and "to" in words[words.index("copy") :]:
-        raise ToolError(f'{READ_ONLY} If "copy" is a name here, put it in double quotes.')
+        raise ToolError(f'{rule} If "copy" is a name here, put it in double quotes.')
+    with _parsing:
+        impure = _impure_table_functions()
     for word, following in pairwise(words):
         if following == "(" and word.strip('"') in impure:
             raise ToolError(f"{word}() is not available: a query reads only declared sources and artifacts, by name.")

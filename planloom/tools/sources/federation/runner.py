@@ -53,11 +53,11 @@ def run(
         with sessions.lend(key, lambda: Session(mounts, context)) as session:
             table, more = session.run(statement, mounts, context)
     except Failure as error:
-        raise _explained(str(error), columns, context) from None
+        raise explained(str(error), columns, context) from None
     return QueryResult(table, tuple(dict.fromkeys(warnings + more)), tuple(read))
 
 
-def _explained(message: str, columns: Mapping[str, Sequence[str]], context: QueryContext) -> ToolError:
+def explained(message: str, columns: Mapping[str, Sequence[str]], context: QueryContext) -> ToolError:
     if missing := _NO_COLUMN.search(message):
         name = missing[1] or missing[2]
         if all(name.lower() != column.lower() for names in columns.values() for column in names):

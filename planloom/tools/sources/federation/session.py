@@ -58,7 +58,8 @@ class Mount:
 
 
 class Session:
-    def __init__(self, mounts: Sequence[Mount], context: QueryContext) -> None:
+    def __init__(self, mounts: Sequence[Mount], context: QueryContext, setup: str = "") -> None:
+        """`setup` is SQL of our own, which runs just before the locks go on."""
         self._loaded: dict[int, Any] = {}
         self._now: datetime | None = None
         self._copied_bytes = min(_COPIED_BYTES, context.memory_mb * 2**20 // 16 // max(len(mounts), 1))
@@ -71,19 +72,34 @@ class Session:
                 "autoload_known_extensions": False,
             }
         )
-        try:
-            self._connection.execute(f"SET TimeZone = {_literal(context.timezone)}")
-        except duckdb.Error as error:
-            raise Failure(str(error)) from None
         paths = [str(mount.data.path) for mount in mounts if isinstance(mount.data, ParquetFile)]
-        self._connection.execute(
-            f"SET allowed_paths = [{', '.join(map(_literal, paths))}];"
-            "SET Calendar = 'gregorian'; SET python_enable_replacements = false; SET parquet_metadata_cache = true;"
-            "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
-        )
+        try:
+            self._connection.execute(
+                f"SET TimeZone = {literal(context.timezone)}; SET allowed_paths = [{', '.join(map(literal, paths))}];"
+                "SET Calendar = 'gregorian'; SET python_enable_replacements = false; SET parquet_metadata_cache = true;"
+                f"SET enable_progress_bar = false; {setup};"
+                "SET enable_external_access = false; SET lock_configuration = true"
+            )
+        except duckdb.Error as error:
+            self.close()
+            raise Failure(str(error)) from None
 
     def run(self, statement: Statement, mounts: Sequence[Mount], context: QueryContext) -> Result:
         return self._watched(lambda: self._run(statement, mounts, context), context)
+
+    def perform(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
+        """Does `work` under the run's clock and seed, which a stored view may use though no query names them."""
+
+        def pinned() -> T:
+            self._set_clock(context.now or datetime.now(UTC))
+            self._set_seed(context.seed)
+            return work(self._connection)
+
+        return self._watched(pinned, context)
+
+    def unpinned(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
+        """Does `work` by the real clock, as a write must: with a seed, two runs would make the same keys."""
+        return self._watched(lambda: work(self._connection), context)
 
     def close(self) -> None:
         self._connection.close()
@@ -96,7 +112,7 @@ class Session:
         if _USES_CLOCK.search(statement.sql):
             self._set_clock(context.now or datetime.now(UTC))
         if _USES_CHANCE.search(statement.sql):
-            self._connection.execute("SELECT setseed(?)", [context.seed % (2**31 - 1) / 2**31]).fetchall()
+            self._set_seed(context.seed)
         self._connection.execute("BEGIN TRANSACTION READ ONLY")
         result = read(self._connection.sql(statement.sql, params=dict(statement.params) or None), context)
         self._connection.execute("ROLLBACK")
@@ -111,7 +127,7 @@ class Session:
             self._connection.register(handle, pyarrow.dataset.dataset(data.path, format="parquet"))
         else:
             columns = ", ".join(map(in_quotes, data.columns))
-            origin = f"read_parquet({_literal(str(data.path))}, hive_partitioning = false) AS file({columns})"
+            origin = f"read_parquet({literal(str(data.path))}, hive_partitioning = false) AS file({columns})"
         size = data.size if isinstance(data, ParquetFile) else data.nbytes
         kind = "TABLE" if size <= self._copied_bytes else "VIEW"
         stored = f"{handle}_{kind}"
@@ -125,12 +141,16 @@ class Session:
                 f"CREATE OR REPLACE VIEW {in_quotes(schema)}.{in_quotes(name)} AS FROM main.{stored}"
             )
 
+    def _set_seed(self, seed: int) -> None:
+        self._connection.execute("SELECT setseed(?)", [seed % (2**31 - 1) / 2**31]).fetchall()
+
     def _set_clock(self, now: datetime) -> None:
         if now != self._now:
             self._connection.execute("SET VARIABLE now = ?::TIMESTAMPTZ", [now.isoformat()])
         if self._now is None:
-            # A macro comes before the built-in function of its name.
-            self._connection.execute(";".join(f'CREATE MACRO "{name}"{body}' for name, body in _CLOCK_MACROS.items()))
+            # A temporary macro comes before the built-in function of its name, in an attached file's views too.
+            macros = (f'CREATE TEMP MACRO "{name}"{body}' for name, body in _CLOCK_MACROS.items())
+            self._connection.execute(";".join(macros))
         self._now = now
 
     def _watched(self, work: Callable[[], T], context: QueryContext) -> T:
@@ -171,5 +191,5 @@ def _memory(table: pa.Table) -> list[object]:
     ]
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,74 @@
+"""A file's tables, for the catalog. A slow, endless or broken view can't hold it up."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from planloom.errors import ToolError
+from planloom.tools.catalog import TableInfo
+from planloom.tools.catalog.names import in_quotes
+from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profile
+from planloom.tools.sources.backends.duckdb_file.layout import Column, Table
+from planloom.tools.sources.backends.duckdb_file.snapshot import Snapshot
+from planloom.tools.sources.federation.session import Failure, Session
+from planloom.tools.sources.records import QueryContext
+
+_VIEW_SECONDS = 1.0
+_PLAIN = re.compile(r"BOOLEAN|FLOAT|DOUBLE|U?INTEGER|U?(TINY|SMALL|BIG|HUGE)INT|DECIMAL\(\d+,\d+\)")
+
+
+class _TooSlow(ToolError):
+    """A view was given up on."""
+
+
+def describe_all(snapshot: Snapshot, sql_name: Callable[[str], str]) -> dict[str, TableInfo]:
+    described = {}
+    with snapshot.reading(QueryContext()) as session:
+        for key, table in snapshot.tables.items():
+            try:
+                described[key] = _describe(snapshot, session, table, sql_name(key))
+            except Failure as error:
+                described[key] = TableInfo(key, sql_name(key), problem=snapshot.discreet(str(error))[:300])
+    return described
+
+
+def _describe(snapshot: Snapshot, session: Session, table: Table, sql_name: str) -> TableInfo:
+    name = table.within(snapshot.database)
+    sample = rows = None
+    if snapshot.backend.source.sample:
+        shown = ", ".join(map(_shown, table.columns)) or "*"
+        sample = _fetch(session, table, f"SELECT {shown} FROM {name} LIMIT {SAMPLED_ROWS}")
+    if sample is not None and len(sample) < SAMPLED_ROWS:
+        rows = len(sample)
+    elif not table.is_view and (counted := _fetch(session, table, f"SELECT count(*) FROM {name}")):
+        rows = counted[0][0]
+    columns = tuple(
+        replace(profile(column.name, column.type, (row[i] for row in sample or ())), comment=column.comment)
+        for i, column in enumerate(table.columns)
+    )
+    return TableInfo(
+        table.key, sql_name, columns, table.primary_key, rows, len(sample or ()), table.is_view, comment=table.comment
+    )
+
+
+def _shown(column: Column) -> str:
+    name = in_quotes(column.name)
+    if _PLAIN.fullmatch(column.type):
+        return name
+    return f"{name}[:1]" if column.type == "BLOB" else f"left({name}::VARCHAR, {MAX_TEXT + 1})"
+
+
+def _fetch(session: Session, table: Table, sql: str) -> list[Any] | None:
+    """None for a view that takes too long."""
+    deadline = time.monotonic() + _VIEW_SECONDS
+
+    def poll() -> None:
+        if table.is_view and time.monotonic() > deadline:
+            raise _TooSlow
+
+    try:
+        return session.perform(lambda connection: connection.execute(sql).fetchall(), QueryContext(poll=poll))
+    except _TooSlow:
+        return None
