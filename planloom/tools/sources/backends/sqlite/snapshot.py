@@ -38,7 +38,7 @@ class Column:
 
 class Snapshot:
     def __init__(self, path: Path, permitted: Callable[[Iterable[str]], list[str]]) -> None:
-        self._path = path
+        self.path = path
         self._stamp = stamp(path)
         self._pool: Pool[Connection] = Pool(8)
         self._columns: dict[str, list[Column]] = {}
@@ -66,19 +66,19 @@ class Snapshot:
 
     def is_current(self) -> bool:
         return (
-            stamp(self._path) == self._stamp
+            stamp(self.path) == self._stamp
             and self._watcher.execute("PRAGMA data_version").fetchone() == self._data_version
         )
 
     def reader(self) -> AbstractContextManager[Connection]:
-        return self._pool.lend("reader", lambda: connect(self._path, "ro"))
+        return self._pool.lend("reader", lambda: connect(self.path, "ro"))
 
     @contextmanager
     def reading(self, sql: str, context: QueryContext) -> Iterator[Connection]:
         """A connection on which to run `sql`, under the run's limits and clock."""
         with ExitStack() as stack:
             if self.is_unsteady(sql):
-                connection = stack.enter_context(closing(connect(self._path, "ro")))
+                connection = stack.enter_context(closing(connect(self.path, "ro")))
                 stack.enter_context(steadied(connection, context))
             else:
                 connection = stack.enter_context(self.reader())
@@ -106,7 +106,7 @@ class Snapshot:
         self._watcher.close()
 
     def _make_stand_in(self) -> Connection:
-        connection = connect(self._path, "memory")
+        connection = connect(self.path, "memory")
         for kind, _, table, sql in self._schema:
             if kind in ("table", "index") and table in self.tables:
                 # One that needs an extension or a collation of its program gets plain columns below.
