@@ -208,7 +208,7 @@ class Engine:
         """Ends what is running and frees connections. Closing a view does nothing: its Engine owns them."""
         if not self._is_view:
             scope = self._scope
-            for part in (scope.sandbox, scope.dispatcher, scope.models, scope.sources, scope.store):
+            for part in (scope.sandbox, scope.servers, scope.dispatcher, scope.models, scope.sources, scope.store):
                 part.close()
 
     def __enter__(self) -> Self:

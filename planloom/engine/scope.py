@@ -10,7 +10,8 @@ from planloom.engine.settings import Settings
 from planloom.models import Dispatcher, Meter, Models, Usage
 from planloom.sandbox import Sandbox
 from planloom.storage import Store
-from planloom.tools import Tool
+from planloom.tools import Toolbox
+from planloom.tools.mcp import Servers
 from planloom.tools.sources import Sources
 from planloom.tools.sources.importing import read_table
 
@@ -26,7 +27,8 @@ class Scope:
     dispatcher: Dispatcher
     models: Models
     sources: Sources
-    tools: Mapping[str, Tool]
+    tools: Toolbox
+    servers: Servers
     notes: str
     owner: str = DEFAULT_OWNER
     context: Mapping[str, Any] = field(default_factory=dict)
@@ -49,8 +51,7 @@ class Scope:
         """This scope, less the tools and sources that aren't named. None leaves them all."""
         scope = self
         if tools is not None:
-            kept = {name: tool for name, tool in self.tools.items() if name in tools}
-            scope = replace(scope, tools=kept, only_tools=_within(self.only_tools, tools))
+            scope = replace(scope, tools=self.tools.only(tools), only_tools=_within(self.only_tools, tools))
         if sources is not None:
             visible = self.sources.only([name for name in self.sources.names if name in sources])
             scope = replace(scope, sources=visible, only_sources=_within(self.only_sources, sources))

@@ -12,7 +12,8 @@ from planloom.errors import SettingsError, UsageError, suggest
 from planloom.models import Dispatcher, choose_models
 from planloom.sandbox import PLAN_BUILTINS, Sandbox
 from planloom.storage import Store
-from planloom.tools import Tool, collect_tools, load_tools
+from planloom.tools import Tool, Toolbox, collect_tools, load_tools
+from planloom.tools.mcp import Servers
 from planloom.tools.sources import Source, Sources
 
 _RESERVED = {*FUNCTIONS, *PLAN_BUILTINS, "executor"}
@@ -37,12 +38,15 @@ def open_scope(
     links = _part(file, "relationships", list)
     links += [relationships] if isinstance(relationships, str) else relationships or ()
     cache = workspace / ".planloom" / "cache"
+    local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)
+    servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
     return Scope(
         settings=settings,
         models=choose_models(settings.model, settings.fast_model),
         sandbox=Sandbox(settings.isolation, settings.imports, _private(workspace, {**declared, **(sources or {})})),
         dispatcher=Dispatcher(settings.concurrency),
-        tools=_tools([workspace / str(path) for path in _part(file, "tools", list)], tools),
+        tools=Toolbox(local, servers.tools),
+        servers=servers,
         sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links),
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
         store=Store(workspace),

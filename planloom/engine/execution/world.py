@@ -10,7 +10,7 @@ from planloom.engine.execution.use import Means, Use
 from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsError, ToolError, UsageError, redact
 from planloom.sandbox import Call, Failure
 from planloom.storage.runs import Entry
-from planloom.tools import Bound, Tool, ToolContext
+from planloom.tools import Bound, InDoubt, Tool, ToolContext
 from planloom.values import Unknown, plain, snapshot
 
 log = logging.getLogger("planloom")
@@ -77,7 +77,7 @@ class World:
         except TimedOut:
             late = f"{tool.name} did not finish within its timeout of {tool.timeout:g} seconds."
             raise (LimitError if tool.is_action else ToolError)(late) from None
-        if isinstance(failure, Exception) and not isinstance(failure, ToolError):
+        if isinstance(failure, Exception) and not isinstance(failure, ToolError | InDoubt):
             log.debug("The tool %s failed", tool.name, exc_info=failure)
             raise ToolError(f"{tool.name} failed: {type(failure).__name__}: {failure}") from failure
         if failure is not None:
