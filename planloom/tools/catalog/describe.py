@@ -7,42 +7,57 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from planloom.tools.catalog.graph import JoinPath
 from planloom.tools.catalog.names import quoted
 from planloom.tools.catalog.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
-from planloom.tools.catalog.relevance import ranked, words
+from planloom.tools.catalog.words import asked_words, words
 
-_MAX_DESCRIPTION = 500
+_MAX_DESCRIPTION, _MAX_MATCHES, _MAX_MISFITS = 500, 5, 20
 
 
-def describe(sources: Sequence[SourceInfo], links: Sequence[Relationship], question: str, budget: int) -> str:
+def describe(
+    sources: Sequence[SourceInfo],
+    links: Sequence[Relationship],
+    tables: Sequence[TableInfo],
+    path: JoinPath | None,
+    question: str,
+    budget: int,
+) -> str:
+    """`tables` are all of them, the most relevant first."""
     if not sources:
         return "No sources are declared."[: max(budget, 0)]
-    tables = ranked(sources, links, question)
+    asked = asked_words(question)
+    route = f"\n\nLikely join path:\n{path}" if path and path.joins else ""
+    if len(route) > budget // 6:
+        route = ""
     empty = [source for source in sources if not source.tables]
-    page = _Page(sources, links, question)
-    if all(page.add_source(source, budget) for source in empty) and all(
-        page.add(table, _in_full(table), budget) for table in tables
+    page = _Page(sources, links, asked)
+    if all(page.add_source(source, budget - len(route)) for source in empty) and all(
+        page.add(table, _in_full(table, asked), budget - len(route)) for table in tables
     ):
-        return page.text()
+        return page.text() + route
 
-    page = _Page(sources, links, question)
-    room = budget - min(max(budget // 6, 60), 1500)  # The rest names what is left out.
-    left_out = []
+    page = _Page(sources, links, asked)
+    room = budget - len(route) - min(max(budget // 6, 60), 1500)  # The rest names what is left out.
+    left_out: list[str] = []
     for position, table in enumerate(tables):
+        if len(left_out) >= _MAX_MISFITS:
+            left_out.append(table.sql_name)
+            continue
         # The columns of many tables are worth more than the samples of a few, so samples get only part of the room.
-        fits = page.add(table, _in_full(table), room * 2 // 3 if position else room)
+        fits = page.add(table, _in_full(table, asked), room * 2 // 3 if position else room)
         if not fits and not page.add_columns(table, room):
             left_out.append(table.sql_name)
     left_out += [source.name for source in empty if not page.add_source(source, room)]
-    text = page.text()
+    text = page.text() + (route if path and set(path.tables).isdisjoint(left_out) else "")
     return (text + _omissions(left_out, budget - len(text))).strip()[: max(budget, 0)]
 
 
 class _Page:
     """Tables as they are added, each with the source that it comes from and its joins to those before it."""
 
-    def __init__(self, sources: Sequence[SourceInfo], links: Sequence[Relationship], question: str) -> None:
-        self._asked = words(question)
+    def __init__(self, sources: Sequence[SourceInfo], links: Sequence[Relationship], asked: frozenset[str]) -> None:
+        self._asked = asked
         self._source_of = {table.sql_name: source for source in sources for table in source.tables}
         self._links: dict[str, list[Relationship]] = defaultdict(list)
         for link in links:
@@ -65,7 +80,7 @@ class _Page:
         name, source = table.sql_name, self._source_of[table.sql_name]
         heading = {} if source.name in self._headings else {source.name: _heading(source)}
         joins = [
-            f"  {link.condition}"
+            f"  {link.condition}{' (inferred)' if link.origin == 'inferred' else ''}"
             for link in self._links[name]
             if all(end == name or end in self._tables for end in (link.table, link.target))
         ]
@@ -84,8 +99,8 @@ class _Page:
         for link in self._links[table.sql_name]:
             keys.update(link.columns if link.table == table.sql_name else link.target_columns)
         columns = list(table.columns)
-        while len(text := _in_brief(table, columns)) > room // 2 and len(columns) > 8:
-            columns.sort(key=lambda column: column.name not in keys and not words(column.name) & self._asked)
+        while len(text := _in_brief(table, columns, self._asked)) > room // 2 and len(columns) > 8:
+            columns.sort(key=lambda column: column.name not in keys and not _is_named(column, self._asked))
             del columns[len(columns) * 3 // 4 :]
         return self.add(table, text, room)
 
@@ -116,21 +131,49 @@ def _title(table: TableInfo) -> str:
     return f"{title} ({', '.join(facts)})" if facts else title
 
 
-def _in_full(table: TableInfo) -> str:
-    return "\n".join([_title(table), *(f"  {' '.join(_column(table, column))}" for column in table.columns)])
+def _in_full(table: TableInfo, asked: frozenset[str]) -> str:
+    lines = [_title(table) + _comment(table.comment)]
+    for column in table.columns:
+        facts = "; ".join(_facts(table, column, asked))
+        lines.append(f"  {_declaration(column)} {facts}".rstrip() + _comment(column.comment))
+    return "\n".join(lines)
 
 
-def _column(table: TableInfo, column: ColumnInfo) -> Iterator[str]:
-    yield f"{quoted(column.name)} {column.type}".strip()
+def _declaration(column: ColumnInfo) -> str:
+    return f"{quoted(column.name)} {column.type}".strip()
+
+
+def _comment(text: str | None) -> str:
+    return f" -- {_shortened(text)}" if text else ""
+
+
+def _facts(table: TableInfo, column: ColumnInfo, asked: frozenset[str]) -> Iterator[str]:
+    extent = "" if table.sampled_rows == table.rows else f" in the first {table.sampled_rows:,} rows"
     if column.values:
-        yield "values:" if table.sampled_rows == table.rows else f"values in the first {table.sampled_rows:,} rows:"
-        yield _listed(column.values)
-    elif column.samples:
-        yield f"e.g. {_listed(column.samples)}"
+        yield f"{'seen' if extent else 'values'}{extent}: {_listed(column.values)}"
+    elif column.range:
+        yield f"from {_listed(column.range[:1])} to {_listed(column.range[1:])}{extent}"
+    elif shown := list(dict.fromkeys([*_matching(column, asked), *column.samples])):
+        yield f"e.g. {_listed(shown)}"
+    if column.has_nulls:
+        yield "has NULLs"
 
 
-def _in_brief(table: TableInfo, columns: Sequence[ColumnInfo]) -> str:
-    parts = [f"{quoted(column.name)} {column.type}".strip() for column in columns]
+def _matching(column: ColumnInfo, asked: frozenset[str]) -> list[str]:
+    """The column's values that the question spells out, the fullest first."""
+    found = [value for value in column.vocabulary if words(value) and words(value) <= asked]
+    return sorted(found, key=lambda value: -len(words(value)))[:_MAX_MATCHES]
+
+
+def _is_named(column: ColumnInfo, asked: frozenset[str]) -> bool:
+    return bool(words(column.name) & asked or _matching(column, asked))
+
+
+def _in_brief(table: TableInfo, columns: Sequence[ColumnInfo], asked: frozenset[str]) -> str:
+    parts = [
+        _declaration(column) + (f" (e.g. {_listed(found)})" if (found := _matching(column, asked)) else "")
+        for column in columns
+    ]
     if missing := len(table.columns) - len(columns):
         parts.append(f"and {missing:,} more columns")
     return f"{_title(table)}: {', '.join(parts)}" if parts else _title(table)

@@ -1,52 +1,107 @@
 """Which tables bear on a question, judged by shared words and by links, with no model."""
 
 import math
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from planloom.tools.catalog.records import Relationship, SourceInfo, TableInfo
+from planloom.tools.catalog.graph import Graph, JoinPath
+from planloom.tools.catalog.records import SourceInfo, TableInfo
+from planloom.tools.catalog.words import asked_words, words
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
-_COMMON = {"a", "an", "and", "are", "by", "for", "how", "in", "is", "of", "on", "or", "the", "to", "what", "which"}
-_NAME, _VALUE, _COLUMN, _SOURCE = 4.0, 1.5, 1.0, 0.5
-# A question rarely names the tables that it must join through, so a table shares in its neighbours' scores.
-_NEIGHBOUR, _HOPS = 0.4, 3
-
-
-def words(text: str) -> set[str]:
-    """The words of prose or of a name such as `InvoiceLine`, in the singular."""
-    found = {word.casefold() for word in _WORD.findall(text)} - _COMMON
-    return {re.sub(r"(?<=..)(ies|y|e|es|(?<!s)s)$", "", word) for word in found}
+_NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE = 4.0, 1.5, 1.0, 0.75, 0.5
+# A question rarely names all that it must join, so a table shares in the scores of its neighbours and its source.
+_NEIGHBOUR, _HOPS, _SAME_SOURCE = 0.4, 3, 0.5
+_MAX_SUBJECTS = 4
 
 
-def ranked(sources: Sequence[SourceInfo], links: Sequence[Relationship], question: str) -> list[TableInfo]:
-    """Every table, the most relevant first. Ties keep the catalog's order."""
-    asked = words(question)
-    matches = {table.sql_name: _matches(source, table, asked) for source in sources for table in source.tables}
-    spread = Counter(word for found in matches.values() for word in found)
-    own = {
-        name: sum(weight * math.log(1 + len(matches) / spread[word]) for word, weight in sorted(found.items()))
-        for name, found in matches.items()
-    }
-    scores = own
-    for _ in range(_HOPS):
-        nearby = dict.fromkeys(own, 0.0)
-        for link in links:
-            if link.table != link.target:
-                nearby[link.table] = max(nearby[link.table], scores[link.target])
-                nearby[link.target] = max(nearby[link.target], scores[link.table])
-        scores = {name: own[name] + _NEIGHBOUR * nearby[name] for name in own}
-    return sorted((table for source in sources for table in source.tables), key=lambda table: -scores[table.sql_name])
+@dataclass(frozen=True)
+class Ranking:
+    tables: tuple[str, ...]
+    """Those that bear on the question at all, the most relevant first."""
+    path: JoinPath | None
+    """Between the few tables that together account for the question's words."""
 
 
-def _matches(source: SourceInfo, table: TableInfo, asked: set[str]) -> dict[str, float]:
-    """The weight of each asked word that the table holds, by the best place in which it does."""
-    name = words(table.name)
+class Index:
+    """From words to the tables that hold them. It is built once, so a question costs only what it touches."""
+
+    def __init__(self, sources: Sequence[SourceInfo], graph: Graph) -> None:
+        self._graph = graph
+        self._source_of = {table.sql_name: source.name for source in sources for table in source.tables}
+        self._phrases: dict[str, list[tuple[frozenset[str], float, str]]] = defaultdict(list)
+        for source in sources:
+            for table in source.tables:
+                for phrase, weight in set(_phrases(source, table)):
+                    if phrase:
+                        self._phrases[min(phrase)].append((phrase, weight, table.sql_name))
+
+    def rank(self, question: str) -> Ranking:
+        matches = self._matches(asked_words(question))
+        scores = self._spread(matches)
+        order = [name for name in self._source_of if scores.get(name)]
+        order.sort(key=lambda name: -scores[name])
+        if not order:
+            return Ranking((), None)
+        path = self._graph.path(_subjects(order, matches))
+        return Ranking(tuple(dict.fromkeys([*path.tables, *path.unreachable, *order])), path)
+
+    def _matches(self, asked: frozenset[str]) -> dict[str, dict[str, float]]:
+        """For each table, what each asked word is worth there: more in a better place, and more if it is rare."""
+        holders: dict[str, dict[str, float]] = defaultdict(dict)
+        for first in asked:
+            for phrase, weight, table in self._phrases.get(first, ()):
+                if phrase <= asked:
+                    for word in phrase:
+                        holders[word][table] = max(weight, holders[word].get(table, 0.0))
+        matches: dict[str, dict[str, float]] = defaultdict(dict)
+        for word, tables in sorted(holders.items()):
+            rarity = math.log(1 + len(self._source_of) / len(tables))
+            for table, weight in tables.items():
+                matches[table][word] = weight * rarity
+        return dict(matches)
+
+    def _spread(self, matches: dict[str, dict[str, float]]) -> dict[str, float]:
+        own = {name: sum(found.values()) for name, found in matches.items()}
+        scores = own
+        for _ in range(_HOPS):
+            nearby: dict[str, float] = {}
+            for name, score in scores.items():
+                for other in self._graph.neighbours(name):
+                    nearby[other] = max(score, nearby.get(other, 0.0))
+            scores = own | {name: own.get(name, 0.0) + _NEIGHBOUR * score for name, score in nearby.items()}
+        best: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, found in matches.items():
+            held = best[self._source_of[name]]
+            held |= {word: max(worth, held.get(word, 0.0)) for word, worth in found.items()}
+        shared = {source: _SAME_SOURCE * sum(sorted(held.values())) for source, held in best.items()}
+        return {name: scores.get(name, 0.0) + shared.get(source, 0.0) for name, source in self._source_of.items()}
+
+
+def _subjects(order: Sequence[str], matches: dict[str, dict[str, float]]) -> list[str]:
+    """The leading tables that each account for some word far better than those before them do."""
+    subjects: list[str] = []
+    covered: dict[str, float] = {}
+    for name in order[: 2 * _MAX_SUBJECTS]:
+        found = matches.get(name, {})
+        if any(worth > 1.9 * covered.get(word, 0.0) for word, worth in found.items()):
+            subjects.append(name)
+            covered |= {word: max(worth, covered.get(word, 0.0)) for word, worth in found.items()}
+    return subjects[:_MAX_SUBJECTS] or [order[0]]
+
+
+def _phrases(source: SourceInfo, table: TableInfo) -> Iterator[tuple[frozenset[str], float]]:
+    """Sets of words, each of which counts where a question has all of it."""
+    comments = " ".join(filter(None, [table.comment, *(column.comment for column in table.columns)]))
     places = [
-        (_SOURCE, words(f"{source.name} {source.description or ''}")),
-        (_COLUMN, words(" ".join(column.name for column in table.columns))),
-        (_VALUE, words(" ".join(str(value) for column in table.columns for value in column.values))),
-        (_NAME if name <= asked else _NAME / 2, name),
+        (_SOURCE, words(source.name) | words(source.description or "")),
+        (_COMMENT, words(comments)),
+        (_NAME / 2, words(table.name)),
     ]
-    return {word: weight for weight, held in places for word in held & asked}
+    yield words(table.name), _NAME
+    for column in table.columns:
+        places.append((_COLUMN, words(column.name)))
+        places += [(_COLUMN, words(value)) for value in column.values if isinstance(value, str)]
+        yield from ((words(value), _VALUE) for value in column.vocabulary)
+    for weight, held in places:
+        yield from ((frozenset([word]), weight) for word in held)

@@ -90,7 +90,7 @@ def test_an_endless_view_and_an_unreadable_file_do_not_hold_it_up(sources, path,
     catalog = sources.catalog()
     assert tables(catalog)["music.endless"].rows is None
     text = catalog.describe("", 5000)
-    assert "values in the first 10,000 rows: 1" in text
+    assert "seen in the first 10,000 rows: 1" in text
     assert "Line 2 has 2 cells" in text
 
 

@@ -11,7 +11,9 @@ from planloom.interfaces.cli.terminal import Stream, counted, literal, shortened
 from planloom.interfaces.cli.watcher import Watcher
 
 if TYPE_CHECKING:
-    from planloom.tools.catalog.records import TableInfo
+    from planloom.tools.catalog import Catalog, ColumnInfo, TableInfo
+
+_SLICE_CHARACTERS = 8000
 
 
 @command("source")
@@ -32,42 +34,67 @@ def sql(
 @command("source")
 def catalog(
     cli: Invocation,
+    question: Annotated[
+        str | None, Argument(metavar="[QUESTION]", help="Show what bears on this question, as the planner reads it.")
+    ] = None,
     refresh: Annotated[bool, Option("--refresh", help="Read the sources again.")] = False,
 ) -> None:
     """Show the tables, columns and links that the planner knows."""
     with Watcher(cli.terminal, cli.flags).watching("Reading the sources"):
         known = cli.engine.catalog(refresh=refresh)
-    terminal, out = cli.terminal, cli.terminal.out
-    terminal.emit(known.to_dict())
+    terminal = cli.terminal
+    if question is None:
+        terminal.emit(known.to_dict())
+        _draw_catalog(terminal.out, known)
+    else:
+        text = known.describe(question, _SLICE_CHARACTERS)
+        tables = [table.sql_name for table in known.relevant(question)]
+        terminal.emit({"question": question, "tables": tables, "description": text, "warnings": list(known.warnings)})
+        for line in text.splitlines():
+            terminal.out.say(line)
     if not known.sources:
         terminal.note("No sources. Name one with --source NAME=PATH_OR_URL, or under [sources] in planloom.toml.")
     for source in known.sources:
-        about = [source.kind, counted(len(source.tables), "table"), "writable" * source.writable, source.description]
+        for name, problem in [(source.name, source.problem), *((t.sql_name, t.problem) for t in source.tables)]:
+            if problem:
+                terminal.warn(f"{name}: {problem}")
+    for warning in known.warnings:
+        terminal.warn(warning)
+
+
+def _draw_catalog(out: Stream, known: "Catalog") -> None:
+    for source in known.sources:
+        size = "can't be read" if source.problem else counted(len(source.tables), "table")
+        about = [source.kind, size, "writable" * source.writable, source.description]
         out.draw(literal(source.name, "bold cyan") + literal(f" ({', '.join(filter(None, about))})", "not bold"))
-        if source.problem:
-            terminal.warn(f"{source.name}: {source.problem}")
         for table in source.tables:
             _draw_table(out, table)
-            if table.problem:
-                terminal.warn(f"{table.sql_name}: {table.problem}")
         out.say()
     if known.relationships:
         out.say("Relationships", "bold cyan")
     for relationship in known.relationships:
-        out.say(f"  {relationship.condition}")
-    for warning in known.warnings:
-        terminal.warn(warning)
+        out.say(f"  {relationship.condition} ({relationship.origin})")
+
+
+def _examples(column: "ColumnInfo") -> str:
+    if column.range and not column.values:
+        return " to ".join(map(str, column.range))
+    return shortened(", ".join(map(str, column.values or column.samples)), 60)
 
 
 def _draw_table(out: Stream, table: "TableInfo") -> None:
     size = "" if table.rows is None else f" ({counted(table.rows, 'row')})"
     out.say()
     out.draw(literal(table.sql_name, "bold") + literal(size, "not bold dim"))
+    if table.comment:
+        out.say(table.comment)
+    has_comments = any(column.comment for column in table.columns)
     rows = [
         {
             "column": column.name,
-            "type": column.type + (", key" if column.name in table.primary_key else ""),
-            "examples": shortened(", ".join(map(str, column.values or column.samples)), 60),
+            "type": column.type + ", key" * (column.name in table.primary_key) + ", has NULLs" * bool(column.has_nulls),
+            "examples": _examples(column),
+            **({"comment": column.comment or ""} if has_comments else {}),
         }
         for column in table.columns
     ]

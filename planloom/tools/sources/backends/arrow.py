@@ -53,7 +53,7 @@ def describe(name: str, sql_name: str, sample: pa.Table, rows: int) -> TableInfo
 
 
 def _cells(data: pa.ChunkedArray) -> Iterator[object]:
-    # Most columns show that they have many values within their first rows.
+    # In slices, so that one cell that can't be converted doesn't cost the whole sample.
     for start in range(0, len(data), 100):
         with suppress(ValueError, OverflowError):  # Python has no value for it, as for a date of "infinity".
             yield from data.slice(start, 100).to_pylist()

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 from itertools import count, groupby
+from pathlib import Path
 from typing import Any
 
 from planloom.tools.catalog import Relationship, TableInfo
@@ -11,6 +12,7 @@ from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profile
 from planloom.tools.sources.backends.sqlite.connection import STEPS
 from planloom.tools.sources.backends.sqlite.rows import batches
 from planloom.tools.sources.backends.sqlite.snapshot import Snapshot
+from planloom.tools.sources.backends.stamp import Stamp, settled_stamp
 from planloom.tools.sources.naming import find
 
 # Counted in SQLite's instructions and not in seconds, so that the catalog is the same on every machine.
@@ -55,6 +57,16 @@ def foreign_keys(snapshot: Snapshot, sql_name: Callable[[str], str]) -> Iterator
                 keys = tuple(key for name in named if (key := find(name, known)))
                 if len(keys) == len(ours):
                     yield Relationship(sql_name(table), ours, sql_name(target), keys, "declared")
+
+
+def file_stamp(snapshot: Snapshot) -> Stamp | None:
+    """What tells another process that the data is the same. None while commits may lie in a write-ahead log."""
+    try:
+        path = snapshot.path.resolve()
+        log = Path(f"{path}-wal")
+        return None if log.exists() and log.stat().st_size else settled_stamp(path)
+    except OSError:
+        return None
 
 
 def _primary_key(snapshot: Snapshot, table: str) -> tuple[str, ...]:
