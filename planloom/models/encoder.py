@@ -24,15 +24,21 @@ _TOKENIZER = ("tokenizer.json",)
 _PART_TOKENS = 254
 _MOST_THREADS = 8
 
+HOW_TO_INSTALL = "Install it from Planloom's source folder with `pip install '.[local]'`"
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers")))
+
 
 class Encoder:
     """Loads a model from a folder or, by its id, from the Hugging Face hub, which is only asked the first time."""
 
     def __init__(self, source: str | Path) -> None:
-        if not all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):
+        if not is_installed():
             raise ModelError(
-                'The embedded model needs the "local" extra. Install it from Planloom\'s source folder with '
-                "`pip install '.[local]'`, or configure a hosted model, for example by setting ANTHROPIC_API_KEY."
+                f'The embedded model needs the "local" extra. {HOW_TO_INSTALL}, '
+                "or configure a hosted model, for example by setting ANTHROPIC_API_KEY."
             )
         # Some builds of ONNX Runtime report usage to their vendor, from the moment that they are imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

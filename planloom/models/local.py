@@ -72,7 +72,7 @@ class LocalModel:
             tuple(_samples(label, categories[label], (examples or {}).get(label, [])) for label in labels)
         )
         # Row by row, because a product of matrices may round differently with the size of the batch.
-        scores = [meanings @ vector for vector in self._load().encode(texts)]
+        scores = [meanings @ vector for vector in self.encoder().encode(texts)]
         if not allow_multiple:
             return [labels[row.argmax()] for row in scores]
         chosen = [self._all_that_fit(text, row, meanings) for text, row in zip(texts, scores, strict=True)]
@@ -82,7 +82,7 @@ class LocalModel:
         chosen = {int(scores.argmax()), *(scores >= _NEAR_THE_BEST * scores.max()).nonzero()[0].tolist()}
         sentences = [sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip()]
         if len(sentences) > 1:
-            rows = [meanings @ vector for vector in self._load().encode(sentences)]
+            rows = [meanings @ vector for vector in self.encoder().encode(sentences)]
             chosen |= {int(row.argmax()) for row in rows if row.max() >= _SENTENCE_SIMILARITY}
         return chosen
 
@@ -92,9 +92,10 @@ class LocalModel:
 
         from planloom.models.encoder import unit
 
-        return np.array([unit(self._load().encode(texts).sum(axis=0)) for texts in samples])
+        return np.array([unit(self.encoder().encode(texts).sum(axis=0)) for texts in samples])
 
-    def _load(self) -> "Encoder":
+    def encoder(self) -> "Encoder":
+        """Loaded on first use. Search shares it."""
         from planloom.models.encoder import Encoder
 
         with self._lock:

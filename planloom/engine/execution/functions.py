@@ -11,6 +11,8 @@ from planloom.artifacts import Draft
 from planloom.engine.execution.use import Use
 from planloom.engine.scope import Scope
 from planloom.errors import UsageError
+from planloom.models.local import LocalModel
+from planloom.tools.search import search
 from planloom.values import Table, jsonable, snapshot
 
 Body = TypeVar("Body", bound=Callable[..., Any])
@@ -81,6 +83,26 @@ def run_sql(use: Use, sql: str, params: Any = None, *, source: str | None = None
 @_provide("action", when=lambda scope: scope.sources.writable)
 def write_sql(use: Use, sql: str, params: Any = None, *, source: str) -> int:
     return use.scope.sources.write(sql, params, source=source, context=use.query_context())
+
+
+@_provide("search")
+def _search(use: Use, query: str, *, source: str, where: Any = None, mode: str = "hybrid", limit: int = 10) -> Any:
+    if not isinstance(where, dict | None):
+        raise UsageError('Bad call of search: "where" is a dict from an attribute to a value or a list of values.')
+    fast = use.scope.models.fast
+    result = search(
+        use.scope.sources,
+        query,
+        source=source,
+        where=where or {},
+        mode=mode,
+        limit=limit,
+        model=fast if isinstance(fast, LocalModel) else None,
+        context=use.query_context(),
+    )
+    use.warnings += result.warnings
+    use.reads.append({"table": result.label})
+    return result.rows
 
 
 @_provide("artifact", is_store=True)

@@ -25,6 +25,7 @@ from planloom.engine.records import Run
 from planloom.engine.runs import last_plan_run
 from planloom.engine.scope import Scope
 from planloom.models import Request
+from planloom.tools.search import describe_documents
 from planloom.values import to_json
 
 if TYPE_CHECKING:
@@ -203,7 +204,11 @@ class _Brief:
         return most_relevant(self._tools, self._topic, budget, "tools")
 
     def _catalog(self, budget: int) -> str:
-        return self._scope.sources.catalog().describe(self._topic, budget).strip()
+        folders = most_relevant(describe_documents(self._scope.sources), self._topic, budget // 4, "folders")
+        documents = f"\n\n{folders}" if folders else ""
+        return (
+            self._scope.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents
+        ).strip()
 
 
 def _previews(artifacts: Sequence[Artifact], budget: int) -> str:

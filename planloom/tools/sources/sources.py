@@ -14,6 +14,7 @@ from planloom.tools.catalog import Catalog
 from planloom.tools.catalog.stated import StatedLink
 from planloom.tools.sources.backends import open_backend
 from planloom.tools.sources.backends.base import Backend, Database
+from planloom.tools.sources.backends.files import FolderBackend
 from planloom.tools.sources.cataloguer import Cataloguer
 from planloom.tools.sources.naming import UnknownName, find, listing
 from planloom.tools.sources.pool import Pool
@@ -45,17 +46,21 @@ class Sources:
             raise UsageError('`sources` is a dict from name to path, such as {"shop": "shop.sqlite"}.')
         if isinstance(relationships, str):
             raise UsageError(f"`relationships` is a list: write [{relationships!r}].")
+        self.cache_dir = Path(cache_dir).absolute()
         self._backends: dict[str, Backend] = {}
+        self._folders: dict[str, Path] = {}
         for name, value in declared.items():
             _check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
-            self._backends[name] = open_backend(name, source, Path(cache_dir).absolute())
+            self._backends[name] = open_backend(name, source, self.cache_dir)
+            if isinstance(self._backends[name], FolderBackend):
+                self._folders[name] = Path(source.url).expanduser().absolute()
         stated = [StatedLink.parse(text) for text in relationships]
         for link in stated:
             for name, *_ in link.ends:
                 if find(name, self._backends) is None:
                     raise UsageError(f'The relationship "{link.text}" is wrong. {self._no_source(name)}')
-        self._cataloguer = Cataloguer(stated)
+        self._cataloguer = Cataloguer(stated, Path(cache_dir).absolute())
         self._sessions: Pool[Session] = Pool(_IDLE_SESSIONS)
         self._is_view = False
 
@@ -93,7 +98,7 @@ class Sources:
     def write(self, sql: str, params: Mapping[str, Any] | None = None, *, source: str, context: QueryContext) -> int:
         """Runs one statement on a writable source, all or nothing, and gives the number of rows that it changed."""
         with _redacted():
-            database = self._backend(source)
+            database = self.backend(source)
             if not (isinstance(database, Database) and database.source.writable):
                 raise ToolError(f'Source "{source}" is not declared writable. Writable: {listing(self.writable)}.')
             return database.write(bind(sql, params, database.dialect), context)
@@ -123,6 +128,10 @@ class Sources:
             self._cataloguer.forget(backends)
         return self._cataloguer.catalog(backends)
 
+    def folder(self, source: str) -> Path | None:
+        """Where a source is, if it is a folder."""
+        return self._folders.get(self.backend(source).name)
+
     def close(self) -> None:
         """Closes every connection. A view has none of its own."""
         if not self._is_view:
@@ -130,9 +139,9 @@ class Sources:
             self._cataloguer.forget(list(self._backends.values()))
 
     def _scope(self, source: str | None) -> list[Backend]:
-        return list(self._backends.values()) if source is None else [self._backend(source)]
+        return list(self._backends.values()) if source is None else [self.backend(source)]
 
-    def _backend(self, source: str) -> Backend:
+    def backend(self, source: str) -> Backend:
         if name := find(str(source), self._backends):
             return self._backends[name]
         raise UnknownName(self._no_source(source))
