@@ -53,7 +53,8 @@ def shop(tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as connection:
         connection.executescript("""
             CREATE TABLE reviews (id INTEGER, city TEXT, score INTEGER, body TEXT);
-            INSERT INTO reviews VALUES (1, 'Oslo', 1, 'late, late and late again'), (2, 'Rome', 2, 'it came a bit late'),
+            INSERT INTO reviews VALUES
+                (1, 'Oslo', 1, 'late, late and late again'), (2, 'Rome', 2, 'it came a bit late'),
                 (3, 'Rome', 5, 'a lovely warm coat'), (4, 'Oslo', 3, NULL), (5, 'Bern', 2, 'it came a bit late');
             CREATE TABLE staff (note TEXT);
         """)
