@@ -19,7 +19,14 @@ _TOKEN = r"""
   | (?P<symbol>.)
 """
 _STANDARD = _TOKEN.format(strings=r"|[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$", quoted="")
-_PATTERNS = {"sqlite": _TOKEN.format(strings="", quoted=r"|`[^`]*(?:``[^`]*)*`|\[[^\]]*\]")}
+_BRACKETED = _TOKEN.format(strings="", quoted=r"|`[^`]*(?:``[^`]*)*`|\[[^\]]*\]")
+_BACKSLASHED = r"""(?P<escaped>'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*")|""" + _TOKEN.format(
+    strings="", quoted=r"|`[^`]*(?:``[^`]*)*`"
+).replace("--", r"(?:--|\#)")
+_PATTERNS = {
+    **dict.fromkeys(("sqlite", "mssql"), _BRACKETED),
+    **dict.fromkeys(("mysql", "mariadb", "bigquery"), _BACKSLASHED),
+}
 # Thousands of marks take seconds to compile, so a long list of keys is bound whole.
 _MAX_MARKS = 1000
 _UNNEST = {"sqlite": "SELECT +value FROM json_each(${})", "duckdb": "SELECT unnest(${})"}
@@ -74,7 +81,8 @@ def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
     replacements: dict[Token, str] = {}
     values: dict[str, Any] = {}
     for position, token in enumerate(found):
-        if token.text == "?":
+        # After a value, it is one of PostgreSQL's JSON operators.
+        if token.text == "?" and (dialect != "postgresql" or texts[position + 1] in ("=", "<", ">", "(", ",")):
             raise ToolError('Marks have names here: write "... WHERE id = :id" with params={"id": 7}, not "?".')
         if token.kind != "mark":
             continue
@@ -85,6 +93,11 @@ def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
         value, (earlier, previous, _, following) = params[name], texts[position : position + 4]
         enclosed = (earlier, previous, following) == ("IN", "(", ")")
         if isinstance(value, list | tuple) and (enclosed or previous == "IN"):
+            if dialect == "postgresql" and not 0 < len(value) <= _MAX_MARKS:
+                replacements |= _as_array(found, position - 1 - enclosed)
+                replacements[token] = f"${name}" if enclosed else f"(${name})"
+                values[name] = list(value)
+                continue
             marks, items = _listed(name, value, dialect)
             replacements[token] = marks if enclosed else f"({marks})"
             values |= items
@@ -92,6 +105,13 @@ def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
             replacements[token] = f"${name}"
             values[name] = value
     return Statement(replaced(sql, replacements), values)
+
+
+def _as_array(found: Sequence[Token], position: int) -> dict[Token, str]:
+    """Makes the IN at `position` take an array, which may be empty or longer than the protocol's limit on marks."""
+    if found[position - 1].text.upper() == "NOT":
+        return {found[position - 1]: "", found[position]: "<> ALL"}
+    return {found[position]: "= ANY"}
 
 
 def _listed(name: str, items: Sequence[Any], dialect: str) -> tuple[str, dict[str, Any]]:
