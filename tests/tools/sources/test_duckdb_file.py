@@ -171,6 +171,7 @@ def test_unlisted_tables_are_out_of_reach(declare, shop_path):
         "SELECT top_pay()",
         "FROM information_schema.tables",
         "FROM duckdb_tables",
+        "WITH RECURSIVE duckdb_tables AS (FROM duckdb_tables) FROM duckdb_tables",
         "SELECT EXISTS (TABLE duckdb_tables)",
         "FROM (SHOW ALL TABLES)",
         "FROM (DESCRIBE)",

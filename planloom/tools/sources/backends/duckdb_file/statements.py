@@ -26,6 +26,7 @@ _SCHEMA_CHANGE = re.compile(
 )
 # These look the catalog up, whatever tables the query names.
 _INTROSPECTION = re.compile(r"pg_get_\w+|\w+_description|get_block_size")
+_SYSTEM_VIEWS = ("duckdb_", "sqlite_", "pg_", "pragma_")
 
 
 def query(snapshot: Snapshot, statement: Statement, context: QueryContext) -> QueryResult:
@@ -53,11 +54,6 @@ def write(snapshot: Snapshot, statement: Statement, context: QueryContext) -> in
         raise ToolError(rule)
     require_contained(statement.sql, rule)
     sql = _resolved(snapshot, statement.sql)[0] if changes_rows else statement.sql
-    # The target of a write is the real table, even where a WITH clause has its name.
-    if (tree := analyse(statement.sql).tree) is not None:
-        for clause in tree.find_all(exp.CTE):
-            if clause.alias.lower() in snapshot.hidden:
-                raise ToolError(f'A WITH clause can\'t be named "{clause.alias}" in this source. Rename it.')
 
     def run(connection: duckdb.DuckDBPyConnection) -> int:
         connection.execute("BEGIN TRANSACTION")
@@ -97,6 +93,7 @@ def _resolved(snapshot: Snapshot, sql: str) -> tuple[str, list[Table]]:
                 f'It is unclear which tables this reads, and source "{snapshot.backend.name}" allows only some. '
                 "Write it in plainer SQL."
             )
+        _require_no_shadowing(snapshot, parsed.tree)
     tables: dict[str, Table] = {}
     spellings: dict[Token, str] = {}
     for reference in parsed.references:
@@ -138,3 +135,10 @@ def _require_no_way_round(snapshot: Snapshot, found: Sequence[Token]) -> None:
         is_call = following.text == "(" and (token.name in snapshot.macros or _INTROSPECTION.fullmatch(token.name))
         if is_call or token.name == BEHIND_VIEWS or token.text.lower() == "table":
             raise ToolError(f'{token.text} is not available, as source "{snapshot.backend.name}" lists its `tables`.')
+
+
+def _require_no_shadowing(snapshot: Snapshot, tree: exp.Expr) -> None:
+    """As the target of a write, or within its own clause, the name of a WITH clause may still mean the real table."""
+    for clause in tree.find_all(exp.CTE):
+        if clause.alias.lower() in snapshot.hidden or clause.alias.lower().startswith(_SYSTEM_VIEWS):
+            raise ToolError(f'A WITH clause can\'t be named "{clause.alias}" in this source. Rename it.')
