@@ -27,7 +27,7 @@ def make_database(path):
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.execute("BEGIN")
         for n in range(TABLES):
-            table, parent = f"{nouns[n % 4]}_{n}", f"{nouns[(n - 1) % 4]}_{n - 1}"
+            table, parent = f"{nouns[n % 4]}_{n}", f"{nouns[(n - 1) % 4]}_{(n - 1) % TABLES}"
             columns = f"id INTEGER PRIMARY KEY, {parent}_id INTEGER, name TEXT, status TEXT, amount REAL, day DATE"
             connection.execute(f"CREATE TABLE {table} ({columns})")
             rows = [
