@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from planloom.tools.sources.backends.server.driver import Relation
     from planloom.tools.sources.backends.server.guard import Guard
 
-_LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 2
+_LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
 
 
 def open_server(name: str, source: Source) -> Database:
@@ -57,13 +57,16 @@ class ServerBackend(Database):
         return server.read(lambda c: pull(server.driver, c, relation, self.label(table), need, context), context)
 
     def describe(self, table: str) -> TableInfo:
-        from planloom.tools.sources.backends.server.describe import outline, sampled
+        from planloom.tools.sources.backends.server.describe import first_rows, outline, profiled
 
         server, relation, name = self._server, self._relation(table), self.sql_name(table)
         info = server.read(lambda c: outline(server.driver, c, relation, name), self._within(_LOOKUP_SECONDS))
         if self.source.sample:
             with suppress(ToolError):  # A slow or broken view still has its columns.
-                return server.read(lambda c: sampled(server.driver, c, relation, info), self._within(_SAMPLE_SECONDS))
+                rows = server.read(
+                    lambda c: first_rows(server.driver, c, relation, info), self._within(_SAMPLE_SECONDS)
+                )
+                return profiled(info, rows)
         return info
 
     def relationships(self) -> Sequence[Relationship]:

@@ -27,13 +27,14 @@ def outline(driver: Driver, connection: sa.Connection, relation: Relation, sql_n
     return TableInfo(relation.title, sql_name, tuple(columns), tuple(key), rows, 0, relation.is_view, comment=comment)
 
 
-def sampled(driver: Driver, connection: sa.Connection, relation: Relation, info: TableInfo) -> TableInfo:
+def first_rows(driver: Driver, connection: sa.Connection, relation: Relation, info: TableInfo) -> list[Sequence[Any]]:
     selected = [_shortened(driver, connection, Column(c.name, c.type, None)) for c in info.columns]
     sql = driver.select(selected, driver.quoted(connection, relation.schema, relation.name), SAMPLED_ROWS)
     with closing(driver.read(connection, Statement(sql, {})).rows) as rows:
-        sample: list[Sequence[Any]] = [
-            [c[: MAX_TEXT + 1] if isinstance(c, str | bytes) else c for c in r] for r in rows
-        ]
+        return [[c[: MAX_TEXT + 1] if isinstance(c, str | bytes) else c for c in r] for r in rows]
+
+
+def profiled(info: TableInfo, sample: Sequence[Sequence[Any]]) -> TableInfo:
     columns = tuple(
         replace(profile(c.name, c.type, [row[position] for row in sample]), comment=c.comment)
         for position, c in enumerate(info.columns)

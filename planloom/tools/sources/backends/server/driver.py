@@ -147,7 +147,8 @@ def with_marks(statement: Statement, dialect: str, spell: Callable[[str, str], s
 
 def respelt(found: Sequence[Token], changes: Mapping[Token, str]) -> str:
     """The tokens as text. Comments are left out, so the database can't read one differently than the guard did."""
-    parts, end = [], 0
+    parts: list[str] = []
+    end = 0
     for token in found:
         parts += [" " if token.start > end and parts else "", changes.get(token, token.text)]
         end = token.start + len(token.text)
