@@ -20,6 +20,7 @@ def stems(text: str) -> tuple[str, ...]:
     return tuple(_ENDING.sub("", word) for word in found if word not in _COMMON)
 
 
+@lru_cache(maxsize=50_000)
 def words(text: str) -> frozenset[str]:
     return frozenset(stems(text))
 
