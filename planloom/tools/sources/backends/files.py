@@ -31,7 +31,7 @@ _LARGE_BYTES = 32 * 2**20
 class _Files(Backend):
     def __init__(self, name: str, source: Source, path: Path, options: Options, cache_dir: Path) -> None:
         super().__init__(name, source)
-        self._path = path
+        self.path = path
         self._options = options
         self._cache_dir = cache_dir
         self._layouts: dict[Part, tuple[Stamp, Layout]] = {}
@@ -44,7 +44,7 @@ class _Files(Backend):
         """Where each table is."""
 
     def version(self) -> Hashable:
-        with self._reading(self._path):
+        with self._reading(self.path):
             return tuple((part, settled_stamp(part.path)) for part in self._parts().values())
 
     def tables(self) -> Sequence[str]:
@@ -67,11 +67,11 @@ class _Files(Backend):
         from planloom.tools.sources.backends.arrow import describe
 
         file = self._file(table, QueryContext())
-        with self._reading(self._path):
+        with self._reading(self.path):
             return describe(table, self.sql_name(table), file.head(SAMPLED_ROWS), file.parquet.rows)
 
     def close(self) -> None:
-        self._loaded = {}
+        self._loaded, self._layouts = {}, {}
 
     def _part(self, table: str) -> Part:
         part = self._parts().get(table)
@@ -159,7 +159,7 @@ class FileBackend(_Files):
         self.kind = path.suffix.lower().removeprefix(".")
 
     def _parts(self) -> dict[str, Part]:
-        return {self.name: Part(self._path, None, self._options)}
+        return {self.name: Part(self.path, None, self._options)}
 
 
 class WorkbookBackend(_Files):
@@ -172,7 +172,7 @@ class WorkbookBackend(_Files):
         return tables[0] if len(tables) == 1 else None
 
     def _parts(self) -> dict[str, Part]:
-        return {sheet: Part(self._path, sheet, self._options) for sheet in self.permitted(self._sheets(self._path))}
+        return {sheet: Part(self.path, sheet, self._options) for sheet in self.permitted(self._sheets(self.path))}
 
 
 class FolderBackend(_Files):
@@ -188,13 +188,13 @@ class FolderBackend(_Files):
         known, books, parts = self._listing
         # A workbook can gain a sheet with no change to its folder.
         with suppress(OSError):
-            if known == [*map(settled_stamp, [self._path, *books])]:
+            if known == [*map(settled_stamp, [self.path, *books])]:
                 return parts
-        with self._reading(self._path):
-            version = [settled_stamp(self._path)]
+        with self._reading(self.path):
+            version = [settled_stamp(self.path)]
             files = sorted(
                 path
-                for path in self._path.iterdir()
+                for path in self.path.iterdir()
                 if path.suffix.lower() in FORMATS and not path.name.startswith((".", "~$")) and path.is_file()
             )
             books = list(filter(is_workbook, files))

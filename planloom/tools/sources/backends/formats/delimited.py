@@ -57,7 +57,9 @@ def _write(layout: Layout, read: Reader, columns: dict[int, Column], target: Pat
             if writer is None:
                 # Packing the copy would take longer than reading the file does.
                 plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-                writer = stack.enter_context(pq.ParquetWriter(target, table.schema, **plain))
+                writer = stack.enter_context(
+                    pq.ParquetWriter(target, table.schema, write_batch_size=_BATCH_ROWS, **plain)
+                )
             elif before != [column.spelling for column in columns.values()]:
                 is_void = True
             if not is_void:
@@ -117,10 +119,14 @@ def _regular_batches(layout: Layout) -> Iterator[list[pa.Array]]:
             ),
             # In a file of one column a blank line may be a row, so it is counted.
             arrow_csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=layout.has_quotes, ignore_empty_lines=len(names) > 1
+                delimiter=layout.delimiter,
+                quote_char='"' if layout.has_quotes else False,
+                newlines_in_values=layout.has_quotes,
+                ignore_empty_lines=len(names) > 1,
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,  # Finding the layout has checked it.
                 null_values=[""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,

@@ -13,6 +13,7 @@ from planloom.tools.sources.naming import find
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
 _GLANCE = 64
+_WITH_UNIT = r"[-(]?\p{Sc} ?-?\d[\d., ]*\)?|-?\d[\d., ]*\p{Zs}?[\p{Sc}%]"
 
 
 class Column:
@@ -70,6 +71,8 @@ class Column:
 
 def _why_text(values: pa.Array) -> str:
     """The cause, where most cells look like numbers or dates, and the rest aren't codes such as 01234."""
+    if pc.all(matches(_WITH_UNIT, values)).as_py():
+        return f'is text, as "{values[0]}" has a unit. Strip it in SQL, and add {{text_option}} after the path.'
     typed = matches(LOOKS_TYPED, values)
     if 2 * pc.sum(typed).as_py() <= len(values):
         return ""

@@ -32,6 +32,8 @@ def layout_of(part: Part, poll: Poll) -> Layout:
     path, options = part.path, part.options
     detected, has_quotes = _survey(path, poll)
     encoding = codecs.lookup(options.encoding or detected).name
+    if encoding == "utf-8" != detected:
+        raise Unreadable("It is not UTF-8 text. Leave out ?encoding=, or name another encoding.")
     with path.open(encoding=_without_mark(encoding), errors="replace", newline="") as file:
         lines = file.readlines(2**16)
     # Excel reads a first line such as "sep=;".
