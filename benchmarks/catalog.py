@@ -1,6 +1,6 @@
 """The catalog: the cost of a slice once it is built, and how often a slice holds the tables that a question needs.
 
-    python benchmarks/catalog.py [SPIDER_FOLDER]
+    python -m benchmarks.catalog [SPIDER_FOLDER]
 
 The folder holds SQLite databases of Spider (Yu et al., 2018; CC BY-SA 4.0) and `questions.jsonl`, whose lines have
 `db_id`, `question` and `gold_sql`.
@@ -14,8 +14,8 @@ from contextlib import closing
 from pathlib import Path
 
 import sqlglot
-from measure import Report, medians
 
+from benchmarks.measure import Report, medians
 from planloom.tools.sources import Sources
 
 TABLES, ROWS, BUDGET = 2000, 100, 24_000

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 import duckdb
-from measure import Report, medians
 
+from benchmarks.measure import Report, medians
 from planloom import Engine
 
 ROWS = """

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import duckdb
-from measure import Report, medians
 
+from benchmarks.measure import Report, medians
 from planloom import Engine
 
 ROWS = 10_000_000

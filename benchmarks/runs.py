@@ -6,8 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from measure import Report, medians
-
+from benchmarks.measure import Report, medians
 from planloom import Engine, tool
 from planloom.storage import Store, runs, schema
 

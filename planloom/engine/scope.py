@@ -15,8 +15,8 @@ from planloom.tools.mcp import Servers
 from planloom.tools.sources import Sources
 from planloom.tools.sources.importing import read_table
 
-# The owner of whatever an Engine does outside `as_user`.
-DEFAULT_OWNER = "default"
+# The owner of whatever an Engine does outside `as_user`. No user can be given this name.
+DEFAULT_OWNER = ""
 
 
 @dataclass(frozen=True)

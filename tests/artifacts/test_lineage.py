@@ -31,7 +31,7 @@ def test_a_long_chain_stays_flat(engine):
     store = engine.artifacts._store
     # In one transaction, because 2,000 durable writes are slow.
     with store.database.write() as connection:
-        [row] = artifacts.find(connection, "default")
+        [row] = artifacts.find(connection, "")
         for number in range(1999):
             row = artifacts.publish(store, connection, replace(row, id=f"copy_{number}", details={"copy_of": row.id}))
     lineage = engine.artifacts.lineage("a")

@@ -112,7 +112,8 @@ class _Page:
 def _heading(source: SourceInfo) -> str:
     traits = [source.kind, *(["writable"] if source.writable else [])]
     if source.dialect != "duckdb":
-        traits.append(f'source="{source.name}" runs {source.dialect} SQL in it')
+        language = "SOQL, not SQL," if source.dialect == "soql" else f"{source.dialect} SQL"
+        traits.append(f'source="{source.name}" runs {language} in it')
     text = f"Source {source.name} ({', '.join(traits)})"
     if source.description:
         text += ": " + _shortened(source.description)
@@ -148,7 +149,7 @@ def _comment(text: str | None) -> str:
 
 
 def _facts(table: TableInfo, column: ColumnInfo, asked: frozenset[str]) -> Iterator[str]:
-    extent = "" if table.sampled_rows == table.rows else f" in the first {table.sampled_rows:,} rows"
+    extent = "" if table.sampled_rows in (0, table.rows) else f" in the first {table.sampled_rows:,} rows"
     if column.values:
         yield f"{'seen' if extent else 'values'}{extent}: {_listed(column.values)}"
     elif column.range:
