@@ -52,9 +52,9 @@ class Sources:
         for name, value in declared.items():
             _check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
-            self._backends[name] = open_backend(name, source, self.cache_dir)
-            if isinstance(self._backends[name], FolderBackend):
-                self._folders[name] = Path(source.url).expanduser().absolute()
+            self._backends[name] = backend = open_backend(name, source, self.cache_dir)
+            if isinstance(backend, FolderBackend):
+                self._folders[name] = backend.path
         stated = [StatedLink.parse(text) for text in relationships]
         for link in stated:
             for name, *_ in link.ends:
