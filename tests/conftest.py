@@ -9,7 +9,8 @@ from hypothesis import settings
 settings.register_profile("planloom", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("planloom")
 
-for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_", "OLLAMA_", "SALESFORCE_", "PLANLOOM_"))]:
+OUTSIDE = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "SALESFORCE_", "PLANLOOM_")
+for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
     del os.environ[name]
 os.environ["ANTHROPIC_CONFIG_DIR"] = str(Path(__file__).parent / "no-such-profile")
 

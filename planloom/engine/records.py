@@ -49,9 +49,9 @@ class PlanError:
 class Call:
     """One call that a plan made, or waits to make.
 
-    `kind` is `tool`, `action`, `sql`, `search`, `primitive` or `artifact`. `status` is `succeeded` or `failed`; `pending`,
-    `approved` or `rejected` for an action not made; `started` for one with no known outcome; or `stopped` for the
-    call at which a limit, a denial or a cancellation ended the run.
+    `kind` is `tool`, `action`, `sql`, `search`, `primitive` or `artifact`. `status` is `succeeded` or `failed`;
+    `pending`, `approved` or `rejected` for an action not made; `started` for one with no known outcome; or `stopped`
+    for the call at which a limit, a denial or a cancellation ended the run.
     """
 
     id: str
