@@ -36,18 +36,18 @@ def find(connection: sa.Connection, owner: str, name: str, version: int | None) 
     """That version, or the latest for None."""
     query = _versions(owner, name)
     row = connection.execute(query.limit(1) if version is None else query.where(plans.c.version == version)).first()
-    return PlanRow(*row) if row else None
+    return PlanRow(**row._asdict()) if row else None
 
 
 def history(connection: sa.Connection, owner: str, name: str) -> list[PlanRow]:
-    return [PlanRow(*row) for row in connection.execute(_versions(owner, name))]
+    return [PlanRow(**row._asdict()) for row in connection.execute(_versions(owner, name))]
 
 
 def current(connection: sa.Connection, owner: str) -> list[PlanRow]:
     """The latest version of each plan, by name."""
     latest = sa.select(plans.c.name, sa.func.max(plans.c.version)).where(plans.c.owner == owner).group_by(plans.c.name)
     query = _ROWS.where(plans.c.owner == owner, sa.tuple_(plans.c.name, plans.c.version).in_(latest.correlate(None)))
-    return [PlanRow(*row) for row in connection.execute(query.order_by(plans.c.name))]
+    return [PlanRow(**row._asdict()) for row in connection.execute(query.order_by(plans.c.name))]
 
 
 def remove(connection: sa.Connection, owner: str, name: str) -> None:
