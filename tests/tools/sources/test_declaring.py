@@ -41,9 +41,9 @@ def test_a_database_is_known_by_its_content(declare, database, tmp_path):
 
 def test_a_password_is_in_no_repr_and_no_error(declare):
     source = Source("unknown://ada:opensesame@db/shop")
-    with pytest.raises(UsageError, match="not supported") as caught:
-        declare(shop=source)
-    assert "opensesame" not in repr(source) + str(caught.value)
+    [unreadable] = declare(shop=source).catalog().sources
+    assert "unknown" in unreadable.problem
+    assert "opensesame" not in repr(source) + repr(unreadable)
 
 
 def test_options_that_would_do_nothing_are_refused(declare):
