@@ -1,5 +1,6 @@
 """One version of an artifact. Its content is read when asked for."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -41,6 +42,11 @@ class Artifact:
         return str(self._load(None)) if self.kind == "text" else None
 
     @property
+    def spec(self) -> dict[str, Any] | None:
+        """A chart's Vega-Lite spec, without the data. None for the other kinds."""
+        return json.loads(self._details["spec"]) if self.kind == "chart" else None
+
+    @property
     def row_count(self) -> int | None:
         return self._details.get("row_count")
 
@@ -67,16 +73,22 @@ class Artifact:
         return portable(self._table().arrow)
 
     def export(self, path: str | Path) -> Path:
-        """Writes a table as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a text as it is."""
-        from planloom.artifacts.export import export
+        """Writes a table as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a text as it is.
 
-        export(self.identifier, self._load(None), Path(path))
+        A chart goes as .svg, .png or .json (a standalone Vega-Lite spec). A table's other suffixes give its data.
+        """
+        from planloom.artifacts.export import export, export_chart
+
+        if (spec := self.spec) is not None:
+            export_chart(self.identifier, self.title, spec, self._table(), Path(path))
+        else:
+            export(self.identifier, self._load(None), Path(path))
         return Path(path)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values, without the rows."""
         names = [name for name in self.__dataclass_fields__ if not name.startswith("_")]
-        return {name: jsonable(getattr(self, name)) for name in [*names, "row_count", "columns", "text"]}
+        return {name: jsonable(getattr(self, name)) for name in [*names, "row_count", "columns", "text", "spec"]}
 
     def _table(self, rows: int | None = None) -> Table:
         content = self._load(rows)

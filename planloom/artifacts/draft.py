@@ -1,10 +1,12 @@
 """An artifact's content, checked and held in memory until it is saved."""
 
 import hashlib
+import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
+from planloom.artifacts.charts import checked_spec
 from planloom.errors import UsageError
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.blobs import Blobs
@@ -58,6 +60,13 @@ class Draft:
         if not isinstance(text, str):
             raise UsageError(f'The text of "{identifier}" must be a string, not {type(text).__name__}.')
         return cls(identifier, title, "text", hashlib.sha256(_utf8(text)).hexdigest(), text)
+
+    @classmethod
+    def chart(cls, identifier: str, title: str, spec: object, data: Any) -> "Draft":
+        rows = cls.table(identifier, title, data)
+        text = checked_spec(identifier, spec, cast(Table, rows.content))
+        digest = hashlib.sha256(json.dumps([rows.digest, json.loads(text)], sort_keys=True).encode()).hexdigest()
+        return cls(identifier, title, "chart", digest, rows.content, {**rows.details, "spec": text})
 
     def write(self, blobs: Blobs, holder: str, owner: str, thread: str, run_id: str | None) -> ArtifactRow:
         """Writes the content under `holder`'s claim, and gives the row that would make it an artifact."""

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from planloom.artifacts.drawing import draw, standalone
 from planloom.errors import UsageError
 from planloom.storage.files import replacing
 from planloom.values import Table, to_json
@@ -47,6 +48,22 @@ def export(identifier: str, content: Table | str, path: Path) -> None:
             write_text(content, file)
         else:
             WRITERS[suffix](content.arrow, file)
+
+
+def export_chart(identifier: str, title: str, spec: dict[str, Any], table: Table, path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix in (".svg", ".png", ".json"):
+        chart = standalone(title, spec, table)
+        content = to_json(chart, indent=2).encode() if suffix == ".json" else draw(identifier, chart, suffix)
+        with replacing(path) as file:
+            file.write(content)
+    elif suffix in WRITERS:
+        export(identifier, table, path)
+    else:
+        raise UsageError(
+            f'The chart "{identifier}" can\'t be exported as "{path.name}". '
+            "End the file's name with .svg, .png or .json, or with .csv for its data."
+        )
 
 
 def write_text(text: str, file: BinaryIO) -> None:

@@ -17,7 +17,7 @@ _REMARK_CHARACTERS = 100
 
 def heading(artifact: Artifact) -> str:
     """One line that names the artifact and gives its size."""
-    size = f", {artifact.row_count:,} row{'s' * (artifact.row_count != 1)}" if artifact.kind == "table" else ""
+    size = f", {artifact.row_count:,} row{'s' * (artifact.row_count != 1)}" if artifact.kind != "text" else ""
     return f"{artifact.identifier} ({artifact.kind}{size}): {_cell(artifact.title)}"
 
 
@@ -25,9 +25,9 @@ def preview(artifact: Artifact, budget: int) -> str:
     """The heading, and as much of the content as fits in `budget` characters."""
     first = heading(artifact)
     room = budget - len(first) - _REMARK_CHARACTERS
-    if room <= 0 or artifact.kind not in ("table", "text"):
+    if room <= 0:
         return first[:budget]
-    return "\n".join([first, *(_table(artifact, room) if artifact.kind == "table" else _text(artifact, room))])
+    return "\n".join([first, *(_table(artifact, room) if artifact.kind != "text" else _text(artifact, room))])
 
 
 def _text(artifact: Artifact, room: int) -> list[str]:

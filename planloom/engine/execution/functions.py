@@ -119,6 +119,11 @@ def store_text_artifact(use: Use, identifier: str, title: str, text: str) -> Non
     use.store(Draft.text(identifier, title, text))
 
 
+@_provide("artifact", is_store=True)
+def store_chart_artifact(use: Use, identifier: str, title: str, spec: Any, data: Any) -> None:
+    use.store(Draft.chart(identifier, title, spec, data))
+
+
 @_provide("artifact")
 def get_table_artifact(use: Use, identifier: str, *, version: int | None = None, frame: bool = False) -> Table:
     return use.table(identifier, version).shaped("frame" if frame else "rows")
