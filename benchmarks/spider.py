@@ -57,7 +57,7 @@ def attempt(folder, case):
     result = {"id": case["id"], "right": is_right, "first_plan_ran": first_ran, "warnings": answer.warnings}
     if not is_right:
         result |= {**case, "status": answer.status, "text": answer.text, "got": [rows[:12] for rows in tables]}
-    print(json.dumps(result, default=str), flush=True)
+    print(json.dumps(result, default=str) + "\n", end="", flush=True)
     return is_right, first_ran
 
 

@@ -27,7 +27,7 @@ def describe(
     if not sources:
         return "No sources are declared."[: max(budget, 0)]
     asked = asked_words(question)
-    route = f"\n\nLikely join path:\n{path}" if path and path.joins else ""
+    route = f"\n\nJoin path, if you need all of these tables:\n{path}" if path and path.joins else ""
     if len(route) > budget // 6:
         route = ""
     empty = [source for source in sources if not source.tables]

@@ -41,7 +41,7 @@ def test_a_database_is_known_by_its_content(declare, database, tmp_path):
 
 def test_a_password_is_in_no_repr_and_no_error(declare):
     source = Source("unknown://ada:opensesame@db/shop")
-    [unreadable] = declare(shop=source).catalog().sources
+    [unreadable] = declare(shop=source).sources.catalog().sources
     assert "unknown" in unreadable.problem
     assert "opensesame" not in repr(source) + repr(unreadable)
 
