@@ -18,6 +18,13 @@ from planloom.storage.plans import PlanRow
 _NAME = re.compile(r"\w[\w-]{0,99}")
 
 
+def require_name(name: str) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise UsageError(
+            f'{name!r} can\'t name a plan. Use up to 100 letters, digits, "_" and "-", as in "weekly-sales".'
+        )
+
+
 class Plans:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -25,10 +32,7 @@ class Plans:
 
     def save(self, name: str, plan: Plan | str | Path) -> Plan:
         """Stores a new version, unless the latest has the same source and needs. A plan with problems is refused."""
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
-            raise UsageError(
-                f'{name!r} can\'t name a plan. Use up to 100 letters, digits, "_" and "-", as in "weekly-sales".'
-            )
+        require_name(name)
         # Without its name, because saving again is how drift is accepted.
         plan = Plan(as_plan(plan).source)
         self._refuse_thread_reads(name, plan)
