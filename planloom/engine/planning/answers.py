@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import cast
 
 from planloom.engine.execution import control
-from planloom.engine.plan import Plan
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.records import Answer, AnswerStatus, Run
 from planloom.engine.runs import Runs
@@ -55,7 +54,7 @@ def answer_of(scope: Scope, record: AnswerRecord) -> Answer:
         question=record.question,
         text=text_of(record),
         artifacts=artifacts,
-        plan=Plan(checked[-1].source) if checked else None,
+        plan=checked[-1].plan if checked else None,
         runs=runs,
         pending=runs[-1].pending if runs and record.status == "needs_approval" else [],
         warnings=list(dict.fromkeys([*(warning for run in succeeded for warning in run.warnings), *progress.warnings])),

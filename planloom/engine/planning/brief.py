@@ -8,28 +8,28 @@ what one leaves unused goes to those after it.
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from planloom import sandbox
 from planloom.artifacts import Artifact
 from planloom.artifacts.preview import heading, preview
+from planloom.engine.notes import notes_of
 from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import runs_of, text_of, thread_store
 from planloom.engine.planning.fitting import by_relevance, clip, leading, most_relevant
 from planloom.engine.planning.progress import Attempt, Progress
+from planloom.engine.planning.route import CONFIRMATION, SCHEMA
+from planloom.engine.planning.templates import render
 from planloom.engine.records import Run
 from planloom.engine.runs import last_plan_run
+from planloom.engine.saved import Plans
 from planloom.engine.scope import Scope
 from planloom.models import Request
 from planloom.tools.search import describe_documents
 from planloom.values import to_json
-
-if TYPE_CHECKING:
-    import jinja2
 
 CEILING = 60_000
 MAX_QUESTION = 12_000
@@ -37,14 +37,16 @@ MAX_QUESTION = 12_000
 _STABLE_TOOLS = 12_000
 _RECENT_QUESTIONS = 30
 _PREVIEWS = 8
+_SIMILAR_PLANS = 3
+# Every question pays for its routing, so that request gets only this much beside the question itself.
+_ROUTE_ROOM = 20_000
 # With less room than this a brief is useless, so a model whose window is smaller still gets this much.
 _LEAST_ROOM = 2_500
-_MARKER = re.compile(r"(?i)<(?=\s*/?\s*untrusted_data)")
 
 
 @dataclass(frozen=True)
 class Situation:
-    """What a request is about. `task` is `answer`, `plan` (write one, and stop) or `explore`.
+    """What a request is about. `task` is `answer`, `plan` (write one, and stop), `explore` or `route`.
 
     `findings` are the artifacts that exploring made. `fault` says what was wrong with the previous reply.
     """
@@ -66,7 +68,7 @@ def build_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
     usable = [tool for _, tool in sorted(scope.tools.items()) if purpose == "plan" or not tool.is_action]
     tools = [tool.describe() for tool in usable]
     are_stable = sum(len(tool) + 2 for tool in tools) <= min(_STABLE_TOOLS, ceiling // 4)
-    system = _render(
+    system = render(
         f"{purpose}.jinja",
         tools=tools if are_stable else [],
         imports=clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500),
@@ -74,6 +76,14 @@ def build_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
     )
     brief = _Brief(scope, situation, [] if are_stable else tools)
     return Request(purpose, system, brief.render(min(ceiling, CEILING) - len(system)))
+
+
+def build_route_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
+    system = render("route.jinja", confirmation=CONFIRMATION)
+    tools = [tool.describe() for _, tool in sorted(scope.tools.items())]
+    brief = _Brief(scope, replace(situation, task="route"), tools)
+    budget = min(ceiling, _ROUTE_ROOM + len(situation.question)) - len(system)
+    return Request("route", system, brief.render(budget), SCHEMA)
 
 
 def outcome(attempt: Attempt, run: Run | None) -> str:
@@ -98,21 +108,28 @@ class _Brief:
         self._earlier = [record for record in records if record.id != situation.answer_id]
         self._last = attempts[-1] if attempts else None
         self._run = self._runs.get(self._last.run or "") if self._last else None
-        if thread and not attempts and situation.task != "explore" and (run := last_plan_run(scope, thread)):
+        if (
+            thread
+            and not attempts
+            and situation.task not in ("explore", "route")
+            and (run := last_plan_run(scope, thread))
+        ):
             self._last, self._run = Attempt(run.plan.source, run=run.id), run
         # A follow-up such as "and by month?" names no table, so what came just before it counts too.
         recent = [record.question for record in self._earlier[:2]]
         goals = [finding.goal for finding in situation.progress.findings]
-        parts = [situation.goal, *recent, *goals, self._last.source if self._last else ""]
+        involved = " ".join(situation.progress.involved or ())
+        parts = [involved, situation.goal, *recent, *goals, self._last.source if self._last else ""]
         self._topic = "\n".join([situation.question, *(clip(part, 2_000) for part in parts if part)])
 
     def render(self, budget: int) -> str:
         last, run = self._last, self._run
-        notes = [line for line in re.split(r"\n(?=\S)", self._scope.notes.strip()) if line]
+        notes = [line for line in re.split(r"\n(?=\S)", notes_of(self._scope).strip()) if line]
         reasons = [decision.reason for decision in run.decisions if decision.reason] if run else []
         # Each section: its greatest share of the room that is left, its greatest size, and what writes it.
         sections: dict[str, tuple[float, int, Callable[[int], str]]] = {
             "source": (0.3, 16_000, partial(clip, last.source.rstrip() if last else "")),
+            "params": (0.05, 1_000, partial(clip, to_json(run.params) if run and run.params else "")),
             "trouble": (0.1, 3_000, self._trouble),
             "reason": (0.05, 2_000, partial(clip, reasons[-1] if reasons else "")),
             "output": (0.15, 4_000, partial(clip, run.output.rstrip() if run else "")),
@@ -122,13 +139,14 @@ class _Brief:
             "artifacts": (0.3, 10_000, self._artifacts),
             "history": (0.25, 8_000, self._history),
             "notes": (0.35, 16_000, lambda room: most_relevant(notes, self._topic, room, "notes")),
+            "saved": (0.25, 6_000, self._saved_plans),
             "tools": (0.4, 12_000, self._chosen_tools),
             "catalog": (1.0, 24_000, self._catalog),
         }
         progress = self._situation.progress
         now = datetime.fromisoformat(progress.now) if progress.now else datetime.now(UTC)
         now = now.astimezone(ZoneInfo(progress.timezone))
-        frame = partial(_render, "brief.jinja", it=self._situation, last=last, run=run, now=now)
+        frame = partial(render, "brief.jinja", it=self._situation, last=last, run=run, now=now, is_empty=_is_empty(run))
         room = max(budget - len(frame(**dict.fromkeys(sections, "-"))), _LEAST_ROOM)
         texts = {}
         for name, (share, most, write) in sections.items():
@@ -200,6 +218,20 @@ class _Brief:
         older = "\n[still older questions not shown]" * (len(self._earlier) > _RECENT_QUESTIONS)
         return (leading(entries, budget - len(older), "questions") + older).rstrip()
 
+    def _saved_plans(self, budget: int) -> str:
+        """The router picks from what the plans are for. The planner learns from the code of the nearest few."""
+        if self._situation.task == "explore":
+            return ""
+        plans = Plans(self._scope).list()
+        if self._situation.task == "route":
+            return most_relevant([_offer(plan) for plan in plans], self._topic, budget, "saved plans")
+        shown, wanted = self._last.source if self._last else None, _long_words(self._topic)
+        about = {f"{plan.name} {plan.goal}": plan for plan in plans if plan.source != shown}
+        related = [text for text in about if _long_words(text) & wanted]
+        nearest = [about[related[position]] for position in by_relevance(related, self._topic)[:_SIMILAR_PLANS]]
+        entries = [f"Saved as {plan.name}:\n{plan.source.rstrip()}" for plan in nearest]
+        return "\n\n".join(clip(entry, budget // len(entries) - 2) for entry in entries)
+
     def _chosen_tools(self, budget: int) -> str:
         return most_relevant(self._tools, self._topic, budget, "tools")
 
@@ -211,6 +243,26 @@ class _Brief:
         ).strip()
 
 
+def _is_empty(run: Run | None) -> bool:
+    """Whether it stored a table with no rows, or printed nothing but an empty collection."""
+    if run is None:
+        return False
+    return run.output.strip() in ("[]", "{}") or any(each.row_count == 0 for each in run.artifacts.values())
+
+
+def _offer(plan: Plan) -> str:
+    lines = [f"{plan.name}: {clip(' '.join(plan.goal.split()), 400) or 'No stated goal.'}"]
+    for param in plan.params.values():
+        default = "no default" if param.required else f"default {to_json(param.default)}"
+        lines.append(clip(f"  {param.name} ({param.type.__name__}, {default}) {param.description or ''}".rstrip(), 300))
+    return "\n".join(lines)
+
+
+def _long_words(text: str) -> set[str]:
+    """Short words, such as "the" and "by", don't make two texts related."""
+    return {word.removesuffix("s") for word in re.findall(r"[^\W_]{4,}", text.casefold())}
+
+
 def _previews(artifacts: Sequence[Artifact], budget: int) -> str:
     shown = []
     for artifact in artifacts[:_PREVIEWS]:
@@ -220,28 +272,3 @@ def _previews(artifacts: Sequence[Artifact], budget: int) -> str:
             break
     named = leading([heading(artifact) for artifact in artifacts[len(shown) :]], budget, "artifacts")
     return "\n".join([*shown, named]).rstrip()
-
-
-def _as_data(text: str) -> str:
-    """Text from data can't close its own marker. The replacement is as long, so budgets still hold."""
-    return f"<untrusted_data>\n{_MARKER.sub('‹', text)}\n</untrusted_data>"
-
-
-def _render(template: str, **values: Any) -> str:
-    # A lone surrogate can't be sent.
-    return _templates().get_template(template).render(values).strip().encode(errors="replace").decode()
-
-
-@cache
-def _templates() -> "jinja2.Environment":
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "prompts"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["data"] = _as_data
-    return environment

@@ -1,4 +1,4 @@
-"""The loop that takes a stored question to its answer: plan, run, look at the outcome, and again.
+"""The loop that takes a stored question to its answer: route, then plan, run, look at the outcome, and again.
 
 Whenever the loop stops, by a pause, an error or the death of its process, the record holds enough to carry on. One
 process holds a question at a time. A run's id is stored before the run does anything, so no plan is started twice.
@@ -16,6 +16,7 @@ from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.params import resolve_params
 from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import CANCELLED, answer_of, cancel_pending, runs_of, stop_run, thread_store
+from planloom.engine.planning.evidence import evidence_warnings
 from planloom.engine.planning.planner import Planner, require_question
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.reply import Move
@@ -24,6 +25,7 @@ from planloom.engine.scope import Scope
 from planloom.errors import ConflictError, LimitError, PlanloomError
 from planloom.storage.database import new_id
 from planloom.storage.threads import WAITING, AnswerRecord
+from planloom.values import to_json
 
 _WAIT_SECONDS = 0.05
 _ENDINGS = {"answer": "answered", "clarify": "needs_clarification", "give_up": "failed"}
@@ -109,9 +111,13 @@ class _Loop:
 
     def accept(self, edited: Plan | None) -> None:
         """Lets the plan under review run. A person's edit runs exactly as it is, with no check in its way."""
-        if edited is not None and edited.source != self._progress.attempts[-1].source:
-            resolve_params(edited.params, None)
-            self._progress.attempts[-1] = Attempt(edited.source, edited=True)
+        shown = self._progress.attempts[-1]
+        if edited is not None and edited.source != shown.source:
+            # The router's value for a parameter holds until the person changes how that parameter is declared.
+            before, after = shown.plan.params, edited.params
+            params = {name: value for name, value in shown.params.items() if after.get(name) == before[name]}
+            resolve_params(after, params)
+            self._progress.attempts[-1] = Attempt(edited.source, edited=True, params=params)
         self._accepted = True
 
     def carry_on(self) -> Answer:
@@ -134,10 +140,12 @@ class _Loop:
     def _work(self) -> tuple[str, str]:
         """Goes on until the question ends or must wait for a person. Gives its status and its text."""
         progress = self._progress
+        if last_word := self._planner.route():
+            return self._conclude(last_word)
         while True:
             if progress.attempts and progress.attempts[-1].is_ready:
                 if progress.review and not self._accepted:
-                    return "needs_review", "The plan is ready for review. Nothing in it has run."
+                    return "needs_review", _review_notice(progress.attempts[-1])
                 self._run_plan()
             run = next(iter(runs_of(self._scope, progress.attempts[-1:]).values()), None)
             if run and (stop := _stop_for(run)):
@@ -156,7 +164,13 @@ class _Loop:
             self._planner.announce(attempt)
         options = self._progress.run_options(self._observe)
         run = runner.start(
-            self._scope, Plan(attempt.source), options, thread=record.thread, answer_id=record.id, meter=self._meter
+            self._scope,
+            attempt.plan,
+            options,
+            params=attempt.params,
+            thread=record.thread,
+            answer_id=record.id,
+            meter=self._meter,
         )
         self._progress.attempts[-1] = replace(attempt, run=run.id)
 
@@ -170,7 +184,17 @@ class _Loop:
                 progress.warnings.append(
                     "The last plan did not succeed, so the answer may not cover the whole question."
                 )
-        return _ENDINGS[move.kind], move.text
+        if move.kind == "answer":
+            runs, record = list(runs_of(self._scope, progress.attempts).values()), self._record
+            facts = (record.question, move.text, runs, progress.citations, record.thread)
+            progress.warnings += evidence_warnings(self._scope, *facts)
+        reused = [each for each in progress.attempts if each.name and each.run and move.kind == "answer"]
+        notices = [f"This ran the {_saved_plan(each)}.{self._unless_succeeded(each)}" for each in reused]
+        return _ENDINGS[move.kind], "\n\n".join([move.text, *notices])
+
+    def _unless_succeeded(self, attempt: Attempt) -> str:
+        runs = runs_of(self._scope, [attempt]).values()
+        return " That run did not succeed." if any(run.status != "succeeded" for run in runs) else ""
 
     def _observe(self, event: Event) -> None:
         """Passes events on. A run's first is the earliest moment at which its id can be stored."""
@@ -195,6 +219,15 @@ class _Loop:
     def _save(self, status: str) -> None:
         self._progress.spent = self._spent_before + self._planning.usage
         self._store.save_answer(self._record, status, self._progress.to_state())
+
+
+def _review_notice(attempt: Attempt) -> str:
+    return f"The {_saved_plan(attempt) if attempt.name else 'plan'} is ready for review. Nothing in it has run."
+
+
+def _saved_plan(attempt: Attempt) -> str:
+    values = "".join(f", {name} = {to_json(value)}" for name, value in attempt.params.items())
+    return f'saved plan "{attempt.name}" (version {attempt.version}{values})'
 
 
 def _stop_for(run: Run) -> tuple[str, str] | None:

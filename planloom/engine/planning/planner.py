@@ -1,7 +1,7 @@
 """The planner: asks the model for its next move until it gives one that the engine can act on.
 
-Unusable replies, plans that fail the check, and exploring are all dealt with here, each within its limit. Running
-the plan that comes out, and keeping the question's record, are the loop's job.
+Routing, unusable replies, plans that fail the check, and exploring are all dealt with here, each within its limit.
+Running the plan that comes out, and keeping the question's record, are the loop's job.
 """
 
 from collections.abc import Callable
@@ -14,13 +14,14 @@ from planloom.engine.execution import runner
 from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import runs_of, thread_store
-from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, outcome
+from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, build_route_request, outcome
 from planloom.engine.planning.fitting import clip
 from planloom.engine.planning.progress import Attempt, Citation, Finding, Progress
 from planloom.engine.planning.reply import Move, Unusable, cited_artifacts, read_reply
+from planloom.engine.planning.route import Route, read_route
 from planloom.engine.records import Event
 from planloom.engine.scope import Scope
-from planloom.errors import ClarificationNeeded, ModelError, NotFoundError, UsageError
+from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError
 from planloom.models import LocalModel, Meter, Model, RequestRejected, context_window
 from planloom.models.seam import TOO_LONG
 
@@ -56,6 +57,19 @@ class Planner:
         self._findings: dict[str, Artifact] = {}
         task = "answer" if answer_id else "plan"
         self._situation = Situation(task, question, thread, answer_id, progress, MAX_PLANS, findings=self._findings)
+
+    def route(self) -> Move | None:
+        """The question's last word, if the fast model has it. A saved plan that it picks joins `progress.attempts`."""
+        progress = self._progress
+        if progress.involved is not None or progress.attempts or progress.findings:
+            return None
+        is_on = self._scope.settings.router and not isinstance(self._scope.models.fast, LocalModel)
+        route = self._ask_route() if is_on else Route()
+        progress.involved = route.involved
+        if route.saved:
+            progress.attempts.append(route.saved)
+            self.announce(route.saved)
+        return route.last_word
 
     def next_move(self) -> Move:
         """A plan that has passed the check and is the last of `progress.attempts`, or the question's last word."""
@@ -100,10 +114,23 @@ class Planner:
                 missing.append(identifier)
         return found, missing
 
+    def _ask_route(self) -> Route:
+        scope, model = self._scope, self._scope.models.fast
+        self._poll()
+        request = build_route_request(scope, self._situation, _ceiling(model))
+        self._emit("model_started", purpose=request.purpose)
+        try:
+            reply = scope.dispatcher.complete(model, request, self._meter, poll=self._poll)
+        except LimitError:
+            raise
+        except Exception:  # The model may be anyone's code, and the planner can do without it.
+            reply = None
+        self._poll()  # A cancellation that was caught above is raised again here.
+        return read_route(scope, reply, self._thread) if reply else Route()
+
     def _ask(self, model: Model, situation: Situation) -> Move:
         """One usable move. The model is told what was wrong with each reply that is not."""
-        window = context_window(model)
-        ceiling = min(CEILING, int(window * _CHARACTERS_PER_TOKEN)) if window else CEILING
+        ceiling = _ceiling(model)
         for _ in range(MAX_UNUSABLE):
             self._poll()
             request = build_request(self._scope, situation, ceiling)
@@ -149,7 +176,7 @@ class Planner:
         scope = self._scope
         model = scope.models.planner() if isinstance(scope.models.fast, LocalModel) else scope.models.fast
         options = replace(self._progress.run_options(self._on_event), actions="deny")
-        probing = Progress.new(options)
+        probing = replace(Progress.new(options), involved=self._progress.involved)
         situation = replace(self._situation, task="explore", progress=probing, goal=clip(goal, 2_000))
         made: dict[str, Artifact] = {}
         report = f"The explorer used its {MAX_PROBES} probes and wrote no report."
@@ -201,6 +228,11 @@ def require_question(question: str) -> None:
             f"The question has {len(question):,} characters, and the most is {MAX_QUESTION:,}. "
             "Put its data in a source or an artifact, and name that in the question."
         )
+
+
+def _ceiling(model: Model) -> int:
+    window = context_window(model)
+    return min(CEILING, int(window * _CHARACTERS_PER_TOKEN)) if window else CEILING
 
 
 def _without_defaults(plan: Plan) -> list[str]:

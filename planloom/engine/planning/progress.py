@@ -6,18 +6,29 @@ from typing import Any
 
 from planloom.engine.access import Access
 from planloom.engine.options import OnEvent, Options
+from planloom.engine.plan import Plan
 from planloom.engine.settings import Actions
 from planloom.models import Usage
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One plan. With neither `problems` nor a `run`, it has yet to start."""
+    """One plan. With neither `problems` nor a `run`, it has yet to start.
+
+    A saved plan has a `name` and a `version`. `params` are as the router gave them, before conversion.
+    """
 
     source: str
     problems: list[str] = field(default_factory=list)
     run: str | None = None
     edited: bool = False
+    name: str | None = None
+    version: int | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.source, name=self.name, version=self.version)
 
     @property
     def is_ready(self) -> bool:
@@ -44,7 +55,10 @@ class Citation:
 
 @dataclass
 class Progress:
-    """`spent` is the cost of planning and exploring alone: a run keeps its own, which may grow in another process."""
+    """`spent` is the cost of all but the runs: each keeps its own, which may grow in another process.
+
+    `involved` are the tables and tools that the router named, and None until the question has been routed.
+    """
 
     actions: Actions
     timezone: str
@@ -59,6 +73,7 @@ class Progress:
     text: str = ""
     citations: list[Citation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    involved: list[str] | None = None
 
     @classmethod
     def new(cls, options: Options, *, review: bool = False) -> "Progress":

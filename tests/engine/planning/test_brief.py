@@ -13,6 +13,8 @@ from planloom.engine.planning.fitting import clip, leading, most_relevant
 from planloom.models import Reply
 
 DONE = "<answer>Done.</answer>"
+EXPLORE = "<explore>Look around.</explore>"
+TO_PLANNER = '{"route": "plan"}'
 
 
 def size(request):
@@ -27,42 +29,67 @@ def numbered_tool(name):
     return tool(function)
 
 
-def test_a_request_does_not_grow_with_the_rows(shop, script):
+def longest(requests):
+    """The size of the longest request of each purpose."""
+    return {request.purpose: size(request) for request in sorted(requests, key=size)}
+
+
+def test_no_request_grows_with_the_rows(make_shop, script, tmp_path):
     sizes = []
-    for count in (100, 100_000):
-        query = f"SELECT range AS id, 'row ' || range AS name FROM range({count})"
-        script(f'<plan>store_table_artifact("t", "T", run_sql("{query}", frame=True))</plan>', DONE)
-        shop.ask("List them")
-        sizes.append(size(script.requests[-1]))
-    assert "[99,995 more rows not shown]" in script.prompt
-    assert sizes[1] - sizes[0] < 20
+    for count in (100, 1_000_000):
+        path = tmp_path / f"{count}.sqlite"
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(
+                "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT);"
+                f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) "
+                "INSERT INTO items SELECT i, 'row ' || i FROM n"
+            )
+        plan = '<plan>store_table_artifact("t", "T", run_sql("SELECT * FROM items", frame=True))</plan>'
+        script.requests.clear()
+        script(TO_PLANNER, EXPLORE, plan, DONE, plan, DONE)
+        make_shop(workspace=tmp_path / str(count), sources={"shop": path}, router=True).ask("List the items")
+        sizes.append(longest(script.requests))
+    assert "[999,995 more rows not shown]" in script.prompt
+    assert all(abs(sizes[1][purpose] / sizes[0][purpose] - 1) < 0.05 for purpose in ("route", "explore", "plan"))
 
 
-def test_a_request_stays_under_the_ceiling_when_everything_is_large_and_keeps_what_is_relevant(
+def test_requests_stay_under_the_ceiling_when_everything_is_large_and_keep_what_is_relevant(
     make_shop, script, tmp_path
 ):
     with closing(sqlite3.connect(tmp_path / "wide.sqlite")) as connection:
-        tables = [*(f"table_{n}" for n in range(400)), "zebra_sightings"]
-        columns = ", ".join(f"column_{n} TEXT" for n in range(12))
+        tables = [*(f"table_{n}" for n in range(2_000)), "zebra_sightings", "zz_quagga"]
+        columns = ", ".join(f"column_{n} TEXT" for n in range(4))
         connection.executescript(f"BEGIN; {''.join(f'CREATE TABLE {name} ({columns});' for name in tables)} COMMIT;")
+    small, thread = make_shop(), None
+    for turn in range(200):
+        script(f"<answer>{'word ' * 2_000}</answer>")
+        thread = small.ask(f"Question {turn} " + "filler " * 500, thread=thread).thread
+    for n in range(20):
+        small.plans.save(f"report-{n}", f'"""Count each zebra. {"At length. " * 100}"""\n{"# padding" * 1_000}')
     engine = make_shop(
         sources={"wide": tmp_path / "wide.sqlite"},
-        tools=[numbered_tool(name) for name in [*(f"ledger_{n}" for n in range(500)), "zebra_stripes"]],
+        tools=[numbered_tool(name) for name in [*(f"ledger_{n}" for n in range(500)), "zebra_stripes", "zz_okapi"]],
         notes="\n".join([*(f"Rule {n} is of no interest here." for n in range(3_000)), "A zebra counts twice."]),
+        router=True,
     )
-    thread = None
-    for turn in range(12):
-        script(f"<answer>{'word ' * 2_000}</answer>")
-        thread = engine.ask(f"Question {turn} " + "filler " * 500, thread=thread).thread
     wide = "[{f'c{c}': 'x' * 500 for c in range(100)}] * 20"
     stores = f"for n in range(12):\n    store_table_artifact(f't{{n}}', 'T', {wide})\nprint('y' * 100_000)"
     fails = f"{'# padding' * 5_000}\nraise ValueError('z' * 100_000)"
-    script(f"<plan>\n{stores}\n</plan>", f"<plan>\n{fails}\n</plan>", DONE)
+    stores, fails = (f"<plan>\n{source}\n</plan>" for source in (stores, fails))
+    named = json.dumps({"route": "plan", "tables": ["wide.zz_quagga"], "tools": ["zz_okapi"]})
+    script(named, EXPLORE, stores, DONE, stores, fails, DONE)
     engine.ask("How many zebra? " + "please " * 1_700, thread=thread)
 
-    assert max(map(size, script.requests)) <= 60_000
-    for kept in ("zebra_sightings", "zebra_stripes", "A zebra counts twice.", "Question 11", "ValueError"):
+    sizes = longest(script.requests)
+    assert sizes.keys() == {"route", "explore", "plan"} and max(sizes.values()) <= 60_000
+    for kept in ("zebra_sightings", "zebra_stripes", "A zebra counts twice.", "Question 199", "ValueError", "report-0"):
         assert kept in script.prompt
+    routing = next(request for request in script.requests if request.purpose == "route")
+    assert all(name in script.prompt and name not in routing.prompt for name in ("zz_quagga", "zz_okapi"))
+
+    script("<plan>print(1)</plan>")
+    assert engine.plan("And once more?", thread=thread).source.strip() == "print(1)"
+    assert size(script.requests[-1]) <= 60_000
 
 
 def test_data_cannot_close_its_marker(shop, script):
