@@ -194,6 +194,19 @@ corrections = Table(
     UniqueConstraint("owner", "question", "key"),
 )
 
+# The rules that a person has taught the planner. `digest` is that of the text, whatever its spacing.
+notes = Table(
+    "notes",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("text", _Json, nullable=False),
+    Column("created", Text, nullable=False),
+    UniqueConstraint("owner", "digest"),
+)
+
 # Which run or artifact needs which blob. A claim is committed before its blob is written.
 claims = Table(
     "claims",

@@ -70,6 +70,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner", "scope", "name", name="pk_counters"),
     )
     op.create_table(
+        "notes",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("text", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_notes"),
+        sa.UniqueConstraint("id", name="uq_notes_id"),
+        sa.UniqueConstraint("owner", "digest", name="uq_notes_owner_digest"),
+    )
+    op.create_table(
         "plans",
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
