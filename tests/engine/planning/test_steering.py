@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from planloom.engine.planning.route import CONFIRMATION
 from planloom.errors import ClarificationNeeded, ModelError, NotFoundError, UsageError
 
 TOTALS = '''"""Total the orders by customer."""
@@ -163,3 +166,12 @@ def test_the_values_that_an_earlier_plan_ran_with_reach_the_model(shop, script, 
     shop.plan_from(answer)
 
     assert "77" in script.prompt.partition("It ran with these parameters")[2]
+
+
+def test_a_saved_plan_that_answered_with_other_values_is_not_given_back_as_it_is(make_shop, script):
+    shop = make_shop(router=True, fast_model=script.model)
+    shop.plans.save("top", 'print(param("top", 5))\n')
+    route = {"route": "saved_plan", "saved_plan": "top", "params": [{"name": "top", "value": "9"}]}
+    script(json.dumps(route | {"confirm": CONFIRMATION}), "<answer>Done.</answer>", tagged('print(param("top", 9))\n'))
+
+    assert shop.plan_from(shop.ask("The top nine?")).params["top"].default == 9
