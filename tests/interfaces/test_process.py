@@ -1,33 +1,16 @@
 """What only a real process shows: its imports, its signals, its pipes and its terminal."""
 
-import os
-import pty
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
-PLANLOOM = [sys.executable, "-m", "planloom"]
+from tests.support.terminal import PLANLOOM, on_a_terminal
+
 HEAVY = {"anthropic", "openai", "pandas", "numpy", "duckdb", "pyarrow", "sqlalchemy", "onnxruntime"}
-
-
-def on_a_terminal(words, typed):
-    """The exit status and all that was shown, with `typed` waiting at the keyboard."""
-    ours, theirs = pty.openpty()
-    os.write(ours, typed.encode())
-    environment = {**os.environ, "TERM": "xterm"}
-    process = subprocess.Popen([*PLANLOOM, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError):  # Linux reports the other end's closing as an error.
-        while chunk := os.read(ours, 4096):
-            shown += chunk
-    os.close(ours)
-    return process.wait(), shown.decode()
 
 
 @pytest.mark.parametrize(
@@ -78,6 +61,6 @@ def test_at_a_terminal_an_empty_reply_approves_nothing():
 
 def test_a_terminal_carries_a_question_through_clarification_review_and_rejection(replies):
     replies += ["<clarify>Whom?</clarify>", f"<plan>\n{Path('remind.py').read_text()}</plan>", "<answer>No.</answer>"]
-    status, shown = on_a_terminal(["ask", "Remind", "--review", "--tools", "tools.py"], "everyone\ny\nr\n")
+    status, shown = on_a_terminal(["ask", "Remind", "--review", "--tools", "tools.py"], "everyone\nr\nr\n")
     assert all(question in shown for question in ("Whom?", "Run this plan?", "Go ahead?"))
     assert status == 0 and not Path("sent.txt").exists()

@@ -4,10 +4,12 @@ Where it waits for a person, a terminal asks. Otherwise the command ends with st
 """
 
 import getpass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.invocation import Invocation, Status
+from planloom.interfaces.cli.review import Review
 from planloom.interfaces.cli.terminal import counted
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
 
@@ -44,7 +46,7 @@ def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     if run.status == "succeeded":
         for artifact in run.artifacts.values():
             terminal.out.say()
-            views.draw_artifact(terminal.out, artifact)
+            views.draw_artifact(terminal.out, artifact, cli.flags)
     terminal.err.say()
     for warning in run.warnings:
         watcher.warn(warning)
@@ -53,6 +55,7 @@ def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
         _say_how_to_decide(cli, run)
     elif run.status == "in_doubt":
         _say_how_to_resolve(cli, run)
+    _say_what_was_reused(cli, [run])
     terminal.note(f"Run {run.id}: {in_words(run.status)}, {run.seconds:.1f} s, {views.spending(run.usage)}")
     if run.status in ("needs_approval", "in_doubt"):
         return Status.WAITING
@@ -70,10 +73,11 @@ def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review
                 answer = cli.engine.ask(reply, thread=answer.thread, review=review, on_event=watcher)
             continue
         if answer.status == "needs_review" and answer.plan:
-            views.draw_plan(terminal.err, answer.plan)
-            if terminal.choose("Run this plan?", ["yes", "not now"]) != "yes":
+            if (reviewed := Review(cli, watcher, answer, answer.plan).hold()) is None:
                 break
-        elif not answer.pending or not _decide(cli, watcher, answer.runs[-1]):
+            answer = reviewed
+            continue
+        if not answer.pending or not _decide(cli, watcher, answer.runs[-1]):
             break
         with watcher.watching():
             answer = cli.engine.continue_answer(answer.id, on_event=watcher)
@@ -81,9 +85,13 @@ def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review
 
 
 def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status:
+    from planloom.engine.planning.answers import CANCELLED
+
     terminal, flags = cli.terminal, cli.flags
     terminal.err.say()
-    if answer.status == "failed":
+    if answer.status == "failed" and answer.text == CANCELLED:
+        terminal.err.say(answer.text)
+    elif answer.status == "failed":
         terminal.error(answer.text)
     elif answer.status == "needs_approval" and answer.runs[-1].status == "in_doubt":
         _say_how_to_resolve(cli, answer.runs[-1])
@@ -92,14 +100,15 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
     elif answer.status == "needs_review" and answer.plan:
         if not terminal.can_ask:
             views.draw_plan(terminal.out, answer.plan)
-        views.draw_commands(terminal.err, "The plan has not run. To run it:", [flags.command("resume", answer.id)])
+        _say_how_to_review(cli, answer)
     else:
-        views.draw_answer(terminal.out, answer)
+        views.draw_answer(terminal.out, answer, flags)
         terminal.err.say()
     if answer.status == "needs_clarification":
         views.draw_commands(terminal.err, "To reply:", [flags.command("ask", "YOUR REPLY", "--thread", answer.thread)])
     for warning in answer.warnings:
         watcher.warn(warning)
+    _say_what_was_reused(cli, answer.runs)
     last_run = f", run {answer.runs[-1].id}" if answer.runs else ""
     terminal.note(f"Thread {answer.thread}{last_run}: {views.spending(answer.usage)}")
     return {"answered": Status.DONE, "failed": Status.FAILED}.get(answer.status, Status.WAITING)
@@ -127,6 +136,23 @@ def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
 def _list_pending(cli: Invocation, run: "Run") -> None:
     cli.terminal.err.say(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
     views.draw_actions(cli.terminal.err, run.pending)
+
+
+def _say_what_was_reused(cli: Invocation, runs: Sequence["Run"]) -> None:
+    """Of the runs alone: the planner's own calls are never reused."""
+    if reused := sum(run.usage.cache_hits for run in runs):
+        calls = sum(run.usage.model_calls for run in runs)
+        paid = counted(calls, "new model call") if calls else "no model call"
+        cli.terminal.err.say(f"The plan reused {counted(reused, 'earlier result')} and paid for {paid}.")
+
+
+def _say_how_to_review(cli: Invocation, answer: "Answer") -> None:
+    for heading, words in {
+        "The plan has not run. To run it as the planner wrote it": ["resume", answer.id],
+        "To run an edited copy": ["resume", answer.id, "--plan", "FILE"],
+        "To cancel": ["cancel", answer.id],
+    }.items():
+        _offer(cli, heading, [cli.flags.command(*words)])
 
 
 def _say_how_to_decide(cli: Invocation, run: "Run") -> None:

@@ -1,15 +1,22 @@
-"""From a question to an answer, or to a plan."""
+"""From a question to an answer or to a plan, and from feedback to a better plan."""
 
+import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from planloom.errors import UsageError
+from planloom.errors import ConflictError, PlanloomError, UsageError, redact
 from planloom.interfaces.cli import outcomes, views
 from planloom.interfaces.cli.flags import MODELS, REACH, THREAD
 from planloom.interfaces.cli.invocation import Invocation, Status, command
+from planloom.interfaces.cli.review import draw_diff, file_text
 from planloom.interfaces.cli.watcher import Watcher
+
+if TYPE_CHECKING:
+    from planloom import Answer, Plan
 
 Question = Annotated[str, Argument(metavar="QUESTION", help="What you want to know or to have done.")]
 
@@ -18,15 +25,29 @@ Question = Annotated[str, Argument(metavar="QUESTION", help="What you want to kn
 def ask(
     cli: Invocation,
     question: Question,
-    review: Annotated[bool, Option("--review", help="Show each plan, and wait before running it.")] = False,
+    review: Annotated[
+        bool, Option("--review", help="Read, edit or give feedback on each plan before it runs.")
+    ] = False,
+    save: Annotated[
+        str | None, Option("--save", metavar="NAME", help="Once answered, save a plan that does the whole job.")
+    ] = None,
 ) -> Status:
     """Answer a question by writing a plan and running it."""
+    if save is not None:
+        from planloom.engine.saved import require_name
+
+        require_name(save)
     watcher = Watcher(cli.terminal, cli.flags)
     with watcher.watching():
         answer = cli.engine.ask(question, thread=cli.thread, review=review, on_event=watcher)
     answer = outcomes.follow_answer(cli, watcher, answer, review=review)
-    cli.terminal.emit(answer.to_dict())
-    return outcomes.report_answer(cli, watcher, answer)
+    status = outcomes.report_answer(cli, watcher, answer)
+    if save is None:
+        cli.terminal.emit(answer.to_dict())
+        return status
+    saved = _save(cli, watcher, answer, save)
+    cli.terminal.emit({**answer.to_dict(), "saved": saved.to_dict() if saved else None})
+    return Status.FAILED if status == Status.DONE and saved is None else status
 
 
 @command(*REACH, *MODELS, *THREAD)
@@ -44,7 +65,7 @@ def plan(
         views.draw_plan(cli.terminal.out, written)
     else:
         try:
-            output.write_text(written.source.rstrip("\n") + "\n", encoding="utf-8")
+            output.write_text(file_text(written), encoding="utf-8")
         except OSError as error:
             # It has been paid for.
             views.draw_plan(cli.terminal.err, written)
@@ -54,3 +75,103 @@ def plan(
             cli.terminal.err, f"Wrote {output}. To run it:", [cli.flags.command("run", str(output), *thread)]
         )
     cli.terminal.emit(written.to_dict())
+
+
+@command(*REACH, *MODELS, *THREAD)
+def revise(
+    cli: Invocation,
+    file: Annotated[Path, Argument(metavar="FILE", help="The plan's file.")],
+    feedback: Annotated[str | None, Argument(metavar="FEEDBACK", help="What should change.")] = None,
+    note: Annotated[bool, Option("--note", help="Also keep the feedback as a note.")] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and leave the plan's file alone.")
+    ] = None,
+) -> None:
+    """Change a plan to fit your feedback, and show the diff.
+
+    With no feedback, bring the code in line with the goal and steps as you have edited them.
+    """
+    from planloom.engine.plan import as_plan
+
+    if note and not (feedback and feedback.strip()):
+        raise UsageError("--note keeps the feedback, and there is none. Give it after the file's name.")
+    before, target, terminal = as_plan(file), output or file, cli.terminal
+    _require_replaceable(target)
+    with Watcher(terminal, cli.flags).watching("Revising the plan"):
+        revised = cli.engine.revise(before, feedback, thread=cli.thread)
+    is_changed = file_text(revised) != file_text(before)
+    try:
+        if output is None and as_plan(file) != before:
+            raise ConflictError(f"{file} was edited in the meantime, so the plan above was not written. Revise again.")
+        if is_changed or output:
+            _replace(target, file_text(revised))
+    except PlanloomError:
+        views.draw_plan(terminal.err, revised)  # It has been paid for.
+        raise
+    draw_diff(terminal.out, before, revised, (str(file), str(target)))
+    if not is_changed:
+        terminal.note("The planner changed nothing.")
+    if is_changed or output:
+        thread = ["--thread", cli.thread] if cli.thread else []
+        views.draw_commands(
+            terminal.err, f"Wrote {target}. To run it:", [_run_command(cli, str(target), revised, *thread)]
+        )
+    kept = cli.engine.notes.add(feedback).id if note and feedback else None
+    if kept:
+        terminal.note(f"The feedback is kept as {kept}.")
+    terminal.emit({**revised.to_dict(), "changed": is_changed, "note": kept})
+
+
+def _save(cli: Invocation, watcher: Watcher, answer: "Answer", name: str) -> "Plan | None":
+    """A failure is reported and not raised, so that the answer is still given."""
+    if answer.status != "answered":
+        cli.terminal.warn(f'Nothing was saved as "{name}", because the question is not answered.')
+        return None
+    whole = None
+    try:
+        with watcher.watching("Writing a plan to save"):
+            whole = cli.engine.plan_from(answer)
+        saved = cli.engine.plans.save(name, whole)
+    except PlanloomError as error:
+        if whole:
+            views.draw_plan(cli.terminal.err, whole)
+        cli.terminal.error(f'Nothing was saved as "{name}". {redact(str(error))}')
+        return None
+    heading = f"Saved {name}, version {saved.version}. To run it:"
+    views.draw_commands(cli.terminal.err, heading, [_run_command(cli, name, saved)])
+    return saved
+
+
+def _run_command(cli: Invocation, name: str, plan: "Plan", *flags: str) -> str:
+    required = [word for each in plan.params.values() if each.required for word in ("--param", f"{each.name}=VALUE")]
+    return cli.flags.command("run", name, *required, *flags)
+
+
+def _require_replaceable(file: Path) -> None:
+    try:
+        fits = file.is_file() if file.exists() else file.parent.is_dir()
+    except OSError:
+        fits = False
+    if not fits:
+        raise UsageError(
+            f"The plan can't be written to {file}. With -o, name an ordinary file in a folder that exists."
+        )
+
+
+def _replace(file: Path, text: str) -> None:
+    """All or nothing. A link stays a link, and the file keeps its permissions."""
+    real = Path(os.path.realpath(file))
+    draft = real.with_name(f".planloom-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as stream:
+            if real.exists():
+                shutil.copymode(real, draft)
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(real)
+    except OSError as error:
+        raise UsageError(f"The plan above can't be written to {file}: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -103,13 +103,21 @@ def reject(
 
 
 @command(*REACH, *MODELS)
-def resume(cli: Invocation, run_id: RunOrAnswerId) -> Status:
+def resume(
+    cli: Invocation,
+    run_id: RunOrAnswerId,
+    plan: Annotated[
+        Path | None, Option("--plan", metavar="FILE", help="Run this in place of the plan that waits for review.")
+    ] = None,
+) -> Status:
     """Carry on an interrupted or failed run.
 
     Given an answer's id, carry its question on. A plan that waits for review is then run.
     """
     if run_id.startswith("answer_"):
-        return _resume_answer(cli, run_id)
+        return _resume_answer(cli, run_id, plan)
+    if plan:
+        raise UsageError(f"--plan goes with an answer that waits for review. To run the file: planloom run {plan}")
     stopped = cli.engine.runs.get(run_id)
     watcher = RunWatcher(cli.terminal, cli.flags, stopped.output)
     if stopped.status == "in_doubt":  # Ctrl-C says to resume, even where it struck inside an action.
@@ -216,10 +224,10 @@ def _carry_on(cli: Invocation, waiting: "Run", decide: Callable[[Watcher], "Run"
     return outcomes.report_answer(cli, watcher, answer)
 
 
-def _resume_answer(cli: Invocation, answer_id: str) -> Status:
+def _resume_answer(cli: Invocation, answer_id: str, edited: Path | None) -> Status:
     watcher = Watcher(cli.terminal, cli.flags)
     with watcher.watching():
-        answer = cli.engine.continue_answer(answer_id, on_event=watcher)
+        answer = cli.engine.continue_answer(answer_id, plan=edited, on_event=watcher)
     answer = outcomes.follow_answer(cli, watcher, answer)
     cli.terminal.emit(answer.to_dict())
     return outcomes.report_answer(cli, watcher, answer)
