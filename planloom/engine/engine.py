@@ -10,8 +10,10 @@ from planloom.artifacts import Artifacts
 from planloom.engine import planning, queries, views
 from planloom.engine.check import check
 from planloom.engine.execution import batch, control, recordings, runner
+from planloom.engine.notes import Notes
 from planloom.engine.options import OnEvent, OptionKeywords, Options
 from planloom.engine.plan import Plan, as_plan
+from planloom.engine.planning import steering
 from planloom.engine.records import Answer, Problem, Run
 from planloom.engine.runs import Runs
 from planloom.engine.saved import Plans
@@ -66,6 +68,14 @@ class Engine:
     def plan(self, question: str, *, thread: str | None = None) -> Plan:
         """Writes a plan without running it. It may explore, never acts, and may raise `ClarificationNeeded`."""
         return planning.write_plan(self._scope, question, thread=thread)
+
+    def revise(self, plan: AnyPlan, feedback: str | None = None, *, thread: str | None = None) -> Plan:
+        """The smallest change that fits the feedback. With none, it brings the code in line with edited prose."""
+        return steering.revise(self._scope, as_plan(plan), feedback, thread=thread)
+
+    def plan_from(self, answer: Answer | str) -> Plan:
+        """One self-contained plan that does the answer's whole job from the sources."""
+        return steering.plan_from(self._scope, answer.id if isinstance(answer, Answer) else answer)
 
     def check(self, plan: AnyPlan, *, thread: str | None = None) -> list[Problem]:
         """What would stop the plan, as far as can be told without running anything."""
@@ -169,6 +179,8 @@ class Engine:
     ask_async = twin(ask)
     continue_answer_async = twin(continue_answer)
     plan_async = twin(plan)
+    revise_async = twin(revise)
+    plan_from_async = twin(plan_from)
     run_async = twin(run)
     run_many_async = twin(run_many)
     replay_async = twin(replay)
@@ -199,6 +211,10 @@ class Engine:
         from planloom.engine.corrections import Corrections
 
         return Corrections(self._scope)
+
+    @property
+    def notes(self) -> Notes:
+        return Notes(self._scope)
 
     @property
     def threads(self) -> Threads:

@@ -15,6 +15,7 @@ from planloom.interfaces.cli.commands import (
     demo,
     doctor,
     history,
+    notes,
     plans,
     running,
     runs,
@@ -39,6 +40,7 @@ app = _group(
         "doctor": doctor.doctor,
         "ask": asking.ask,
         "plan": asking.plan,
+        "revise": asking.revise,
         "check": running.check,
         "run": running.run,
         "replay": running.replay,
@@ -85,6 +87,10 @@ app.add_typer(
 app.add_typer(
     _group("Look at corrected answers.", {"list": corrections.list_corrections, "delete": corrections.delete}),
     name="corrections",
+)
+app.add_typer(
+    _group("Teach the planner a rule once.", {"list": notes.list_notes, "add": notes.add, "delete": notes.delete}),
+    name="notes",
 )
 app.add_typer(
     _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),
