@@ -31,7 +31,7 @@ clean:
 # uv doesn't read pip's settings, so a mirror that is set there is passed on.
 uv = UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$$($(1)/bin/pip config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1)}" $(1)/bin/uv
 
-.venv-demo/ready: PACKAGES = --editable '.[local]'
+.venv-demo/ready: PACKAGES = --editable '.[local,charts]'
 .venv-test/ready: PACKAGES = --editable . --requirements pyproject.toml --all-extras --group dev
 
 .PRECIOUS: .venv-%/bin/uv

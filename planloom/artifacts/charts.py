@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import cache, partial
 from typing import Any
 
 from planloom.errors import UsageError, suggest
@@ -41,6 +42,8 @@ _CSS_URL = re.compile(r"(?i)\burl\(")
 _ESCAPE = re.compile(r"\\(.)")
 _PATH_HEAD = re.compile(r"(?:\\.|[^.\[\\])*")
 
+_Values = Callable[[str], set[str] | None]
+
 
 def checked_spec(identifier: str, spec: object, table: Table) -> str:
     """The spec as JSON text, if it can draw `table` and nothing else."""
@@ -58,7 +61,7 @@ def checked_spec(identifier: str, spec: object, table: Table) -> str:
         if len(text) > _MAX_CHARACTERS:
             raise UsageError(f"The spec is over {_MAX_CHARACTERS:,} characters. Pass values as `data`.")
         _check_self_contained(json.loads(text), "spec")
-        _check_view(json.loads(text), "spec", set(table.arrow.column_names), [], table)
+        _check_view(json.loads(text), "spec", set(table.arrow.column_names), [], cache(partial(_values, table)))
     except UsageError as error:
         raise UsageError(f'The chart "{identifier}" can\'t be stored. {error}') from None
     return text
@@ -81,6 +84,20 @@ def objects(node: Any) -> Iterator[dict[str, Any]]:
         yield node
     for child in _children(node):
         yield from objects(child)
+
+
+def unescaped(field: str) -> str:
+    return _ESCAPE.sub(r"\1", field)
+
+
+def _values(table: Table, column: str) -> set[str] | None:
+    """A column's values, as the names that a pivot gives them. None if the data has no such column."""
+    from planloom.values.tables import to_rows
+
+    if column not in table.arrow.column_names:
+        return None
+    cells = [drawable(row[column]) for row in to_rows(table.arrow.select([column]))]
+    return {cell if isinstance(cell, str) else json.dumps(cell).removesuffix(".0") for cell in cells}
 
 
 def _children(node: Any) -> list[Any]:
@@ -133,12 +150,14 @@ def _check_self_contained(node: Any, place: str) -> None:
         raise UsageError(f"Remove url(...) from {place}. {_NO_LINKS}")
 
 
-def _check_view(view: Any, place: str, fields: set[str] | None, inherited: list[tuple[Any, str]], table: Table) -> None:
+def _check_view(
+    view: Any, place: str, fields: set[str] | None, inherited: list[tuple[Any, str]], values: _Values
+) -> None:
     """`fields` is None once only drawing could tell them. A layer's own transforms may make the fields of the
     encoding that it inherits, so those are checked where the mark is."""
     view = _object(view, place)
     for transform, where in _items(view, "transform", place):
-        fields = _transformed(_object(transform, where), where, fields, table)
+        fields = _transformed(_object(transform, where), where, fields, values)
     encoding = _object(view.get("encoding", {}), f"{place}.encoding")
     definitions = list(inherited)
     for channel, definition in encoding.items():
@@ -161,7 +180,7 @@ def _check_view(view: Any, place: str, fields: set[str] | None, inherited: list[
     if "spec" in view:
         parts.append((view["spec"], f"{place}.spec"))
     for part, where in parts:
-        _check_view(part, where, fields, definitions, table)
+        _check_view(part, where, fields, definitions, values)
     if "mark" in view:
         mark = view["mark"].get("type") if isinstance(view["mark"], dict) else view["mark"]
         if mark == "image":
@@ -190,10 +209,10 @@ def _check_definition(definition: Any, place: str, fields: set[str] | None) -> N
 
 
 def _check_field(name: str, place: str, fields: set[str] | None) -> None:
-    if fields is None or name in fields or _ESCAPE.sub(r"\1", name) in fields:
+    if fields is None or name in fields or unescaped(name) in fields:
         return
     head = _PATH_HEAD.match(name)
-    if head and _ESCAPE.sub(r"\1", head[0]) in fields:
+    if head and unescaped(head[0]) in fields:
         return  # A path into a column of dicts or lists.
     known = sorted(fields)
     listed = ", ".join(f'"{each:.60}"' for each in known[:_LISTED_FIELDS]) + ", …" * (len(known) > _LISTED_FIELDS)
@@ -203,7 +222,7 @@ def _check_field(name: str, place: str, fields: set[str] | None) -> None:
     )
 
 
-def _transformed(transform: dict[str, Any], place: str, fields: set[str] | None, table: Table) -> set[str] | None:
+def _transformed(transform: dict[str, Any], place: str, fields: set[str] | None, values: _Values) -> set[str] | None:
     """The fields after a transform."""
     _check_definition(transform, place, fields)
     for key in INPUT_KEYS:
@@ -212,14 +231,10 @@ def _transformed(transform: dict[str, Any], place: str, fields: set[str] | None,
     if fields is None or "lookup" in transform:
         return None
     made = {name for each in objects(transform) for name in _names(each.get("as"))}
-    groups = {_ESCAPE.sub(r"\1", name) for name in _names(transform.get("groupby"))}
+    groups = {unescaped(name) for name in _names(transform.get("groupby"))}
     if "pivot" in transform:
-        if transform["pivot"] not in table.arrow.column_names:
-            return None
-        from planloom.values.tables import to_rows
-
-        cells = [drawable(row[transform["pivot"]]) for row in to_rows(table.arrow.select([transform["pivot"]]))]
-        return groups | {cell if isinstance(cell, str) else json.dumps(cell).removesuffix(".0") for cell in cells}
+        pivoted = values(str(transform["pivot"]))
+        return None if pivoted is None else groups | pivoted
     if "aggregate" in transform:
         return groups | made
     if "bin" in transform or "stack" in transform:

@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from planloom.artifacts.charts import INPUT_KEYS, drawable, objects
+from planloom.artifacts.charts import INPUT_KEYS, drawable, objects, unescaped
 from planloom.errors import LimitError, SettingsError, UsageError
 from planloom.values import Table
 from planloom.values.tables import to_rows
@@ -76,12 +76,22 @@ def _name_fields_literally(spec: dict[str, Any], columns: set[str]) -> None:
             return [literal(item) for item in value]
         return _escaped(value) if isinstance(value, str) and value in columns else value
 
+    for view in list(objects(spec)):
+        for definition in objects([view.get("encoding"), view.get("facet")]):
+            name = definition.get("field")
+            if isinstance(name, str) and (name in columns or "\\" in name) and _PATH_SIGNS.search(name):
+                definition.setdefault("title", _title(definition, name if name in columns else unescaped(name)))
     for part in list(objects(spec)):
-        name = part.get("field")
-        if "type" in part and literal(name) != name and not part.keys() & {"aggregate", "timeUnit", "bin"}:
-            part.setdefault("title", name)  # Or the axis would show the backslashes.
         keys = [*INPUT_KEYS, "repeat", "row", "column", "layer", *(["value"] if "pivot" in part else [])]
         part.update({key: literal(part[key]) for key in keys if key in part})
+
+
+def _title(definition: dict[str, Any], name: str) -> str:
+    """Vega-Lite's own would show the backslashes."""
+    if isinstance(operation := definition.get("aggregate"), str):
+        return f"{operation.capitalize()} of {name}"
+    detail = "binned" if definition.get("bin") else definition.get("timeUnit")
+    return f"{name} ({detail})" if isinstance(detail, str) else name
 
 
 def _printable(value: Any) -> Any:

@@ -32,10 +32,12 @@ def test_with_no_model_the_demo_says_so_finds_the_top_five_and_suggests_commands
     found = ", ".join(re.findall(r"^  (\d{4})  ", result.out, re.MULTILINE))
     assert f"own top five: {found}." in result.out
     suggested = [shlex.split(line) for line in re.findall("^  planloom (.*)", result.out, re.MULTILINE)]
-    assert [planloom(*words).status for words in suggested if words[0] != "ask"] == [0, 0, 0, 0]
+    assert [planloom(*words).status for words in suggested if words[0] != "ask"] == [0, 0, 0, 0, 0]
+    assert ">Open tickets by category<" in Path("planloom-demo/categories.svg").read_text()
 
 
-def test_with_a_model_the_demo_plans_from_the_question(planloom, replies):
+def test_with_a_model_the_demo_plans_from_the_question(planloom, replies, monkeypatch):
+    monkeypatch.setenv("PLANLOOM_ROUTER", "false")
     replies += ['<plan>print(run_sql("SELECT count(*) AS n FROM support.tickets"))</plan>', "<answer>50.</answer>"]
     shown = planloom("demo", "here", "--json").json
     assert (shown["model"], shown["run"]["output"], shown["replayed"]) == ("openai:scripted", "[{'n': 50}]\n", True)

@@ -1,5 +1,6 @@
 """Two runs side by side: their endings, output, calls and artifacts."""
 
+import json
 from collections import Counter
 
 from planloom.engine.diff.causes import Side, ambient_causes, recorded_causes
@@ -75,4 +76,6 @@ def _changed(scope: Scope, old: ArtifactRow, new: ArtifactRow) -> ArtifactDiff:
     # Imported here, because it brings in pandas.
     from planloom.engine.diff.rows import compare_tables
 
-    return ArtifactDiff("changed", table=compare_tables(blobs.table(old.blob).arrow, blobs.table(new.blob).arrow))
+    table = compare_tables(blobs.table(old.blob).arrow, blobs.table(new.blob).arrow)
+    specs = (json.dumps(json.loads(row.details.get("spec", "{}")), indent=2, sort_keys=True) for row in (old, new))
+    return ArtifactDiff("changed", table=table, text=unified(*specs))

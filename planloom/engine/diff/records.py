@@ -105,9 +105,8 @@ class RunDiff:
         if self.errors[0] != self.errors[1]:
             sections.append(("Error", f"- {self.errors[0] or 'none'}\n+ {self.errors[1] or 'none'}"))
         for name, artifact in self.artifacts.items():
-            sections.append(
-                (f"Artifact {name}: {artifact.change}", str(artifact.table or artifact.text or artifact.note))
-            )
+            parts = (str(part) for part in (artifact.table, artifact.text, artifact.note) if part)
+            sections.append((f"Artifact {name}: {artifact.change}", "\n".join(parts)))
         sections.append(("Output", self.output) if self.output else ("Output: unchanged", ""))
         if self.calls:
             sections.append(("Calls", self.calls))

@@ -11,6 +11,7 @@ from planloom.interfaces.cli.terminal import Stream, counted, literal, visible
 
 if TYPE_CHECKING:
     from planloom import Answer, Artifact, Call, Plan, Run, Usage
+    from planloom.interfaces.cli.flags import Flags
 
 _PREVIEW_ROWS = 20
 _ARTIFACT_TAG = re.compile(r"""(?i)<artifact\s[^<>]*?identifier\s*=\s*["']?([^"'<>\s/]+)[^<>]*>(?:\s*</artifact>)?""")
@@ -26,16 +27,20 @@ def draw_plan(out: Stream, plan: "Plan") -> None:
     out.draw(code)
 
 
-def draw_artifact(out: Stream, artifact: "Artifact", rows: int = _PREVIEW_ROWS) -> None:
+def draw_artifact(out: Stream, artifact: "Artifact", flags: "Flags", rows: int = _PREVIEW_ROWS) -> None:
     version = f", version {artifact.version}" if artifact.version else ""
     out.draw(literal(artifact.title, "bold") + literal(f" ({artifact.identifier}{version})", "not bold dim"))
     if artifact.text is not None:
         out.write(artifact.text.rstrip("\n") + "\n")
     elif not out.quiet:
         draw_rows(out, artifact.head(rows), columns=list(artifact.columns), total=artifact.row_count)
+        if artifact.kind == "chart" and artifact.version:
+            words = ["artifacts", "export", artifact.identifier, f"{artifact.identifier}.svg"]
+            words += ["--version", str(artifact.version), *(["--thread", artifact.thread] if artifact.thread else [])]
+            draw_commands(out, "This is a chart's data. To draw it:", [flags.command(*words)])
 
 
-def draw_answer(out: Stream, answer: "Answer") -> None:
+def draw_answer(out: Stream, answer: "Answer", flags: "Flags") -> None:
     """The text, with each artifact that it points at drawn in place."""
     written, start = False, 0
     pieces: list[str | Artifact] = []
@@ -49,7 +54,7 @@ def draw_answer(out: Stream, answer: "Answer") -> None:
         if isinstance(piece, str):
             out.prose(literal(piece))
         else:
-            draw_artifact(out, piece)
+            draw_artifact(out, piece, flags)
         written = True
 
 

@@ -60,14 +60,15 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
     if cli.terminal.as_json:
         return cli.terminal.emit({**artifact.to_dict(), "rows": None if artifact.kind == "text" else artifact.rows()})
     out = cli.terminal.out
-    views.draw_artifact(out, artifact, SCREEN_ROWS if out.is_terminal else artifact.row_count or 0)
+    views.draw_artifact(out, artifact, cli.flags, SCREEN_ROWS if out.is_terminal else artifact.row_count or 0)
 
 
 @command(*THREAD)
 def export(cli: Invocation, identifier: Identifier, file: File, version: Version = None) -> None:
     """Write an artifact to a file.
 
-    A table goes as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix. The artifact is found as by `show`.
+    A table goes as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a chart as .svg, .png or .json.
+    The artifact is found as by `show`.
     """
     artifact = _chosen(cli, identifier, version)
     path = artifact.export(file)

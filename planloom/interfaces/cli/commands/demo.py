@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
+from planloom.errors import PlanloomError
 from planloom.evals.tickets import QUESTION, Helpdesk
 from planloom.interfaces.cli import outcomes, views
 from planloom.interfaces.cli.commands.doctor import HOW_TO_GET_A_PLANNER
@@ -54,6 +55,7 @@ def demo(
         )
         run, status = _run_the_shipped_plan(cli, folder / PLAN_FILE)
     replayed = _verify(cli, run, helpdesk) if run and status is Status.DONE else None
+    pictures = _draw_charts(cli, run, folder) if run and replayed else []
     cli.terminal.emit(
         {
             "workspace": str(folder),
@@ -61,6 +63,7 @@ def demo(
             "answer": answer and answer.to_dict(),
             "run": run and run.to_dict(),
             "replayed": replayed is not None,
+            "charts": [str(path) for path in pictures],
         }
     )
     if replayed:
@@ -101,11 +104,23 @@ def _verify(cli: Invocation, run: "Run", helpdesk: Helpdesk) -> "Run":
     return replayed
 
 
+def _draw_charts(cli: Invocation, run: "Run", folder: Path) -> list[Path]:
+    pictures = []
+    for chart in (artifact for artifact in run.artifacts.values() if artifact.kind == "chart"):
+        try:
+            pictures.append(chart.export(folder / f"{chart.identifier}.svg"))
+        except PlanloomError as error:
+            cli.terminal.note(str(error))  # The run's result stands without its picture.
+        else:
+            cli.terminal.out.say(f"The chart is drawn in {pictures[-1]}")
+    return pictures
+
+
 def _suggest(cli: Invocation, run: "Run", plan: Path, answer: "Answer | None") -> None:
     line, out = cli.flags.command, cli.terminal.out
     commands = [
         line("runs", "show", run.id),
-        *(line("artifacts", "show", identifier) for identifier in list(run.artifacts)[-1:]),
+        *(line("artifacts", "show", identifier) for identifier in list(run.artifacts)[:1]),
         line("run", str(plan), "--param", "top=10"),
         line("sql", "SELECT * FROM billing.projects LIMIT 5"),
     ]

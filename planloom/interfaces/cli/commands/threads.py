@@ -35,7 +35,7 @@ def show(cli: Invocation, thread_id: ThreadId) -> None:
         return cli.terminal.emit(thread.to_dict())
     for answer in thread.answers:
         out.say(f"> {answer.question}", "bold")
-        views.draw_answer(out, answer)
+        views.draw_answer(out, answer, cli.flags)
         runs = "".join(f", run {run.id}" for run in answer.runs)
         out.say(f"Answer {answer.id}: {in_words(answer.status)}{runs}, {views.spending(answer.usage)}", "dim")
         out.say()

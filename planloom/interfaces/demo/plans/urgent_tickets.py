@@ -76,3 +76,12 @@ rows = [
     for ticket, label in ranked[:top]
 ]
 store_table_artifact("urgent_tickets", "The most urgent open tickets", rows)
+
+# %% Chart what the open tickets are about
+counts = [{"category": name, "tickets": labels.count(name)} for name in examples]
+encoding = {
+    "x": {"field": "tickets", "type": "quantitative"},
+    "y": {"field": "category", "type": "nominal", "sort": "-x"},
+}
+spec = {"mark": "bar", "encoding": encoding}
+store_chart_artifact("categories", "Open tickets by category", spec, counts)
