@@ -1,18 +1,23 @@
 """What would stop a plan, found without running it.
 
 A problem keeps the planner's plan from running, so a false alarm is worse than a miss: whatever depends on values
-known only at run time is passed over, and so is any failure that the plan is ready to catch.
+known only at run time is passed over, and so are code that may never run and any failure that the plan is
+ready to catch.
 """
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 
 from planloom import sandbox
+from planloom.artifacts import Artifact
+from planloom.engine.arguments import argument_fault
 from planloom.engine.drift import drift, harmless_changes
 from planloom.engine.execution.functions import signatures
 from planloom.engine.params import declared_params
 from planloom.engine.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
+from planloom.engine.reach import last_word, reached
 from planloom.engine.records import Problem
 from planloom.engine.scope import Scope
 from planloom.errors import NotFoundError, UsageError, suggest
@@ -20,6 +25,7 @@ from planloom.errors import NotFoundError, UsageError, suggest
 _QUERIES = ("run_sql", "executor.run_sql")
 _STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
 _CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
+_CHANGES_ONLY_ROWS = re.compile(r"(?i)\s*(insert|update|delete)\b[^;]*;?\s*")
 
 _Calls = list[tuple[str, ast.Call]]
 
@@ -32,14 +38,12 @@ def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Proble
     problems = [Problem(line, message) for line, message in faults] + drift(scope, plan)
     if not any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
         refused = {problem.line for problem in problems}
-        bound, guards = bound_names(tree), _guards(tree)
-        calls, exposed = _host_calls(plan), exposed_calls(plan)
-        problems += (found for found in _unknown_names(tree, functions, bound, guards) if found.line not in refused)
-        problems += _wrong_arguments(exposed, functions)
-        # A plan that writes may make the very tables that it then reads.
-        if all(name != "write_sql" for name, _ in calls):
-            problems += _wrong_queries(scope, plan, exposed)
-        problems += _missing_artifacts(scope, plan, calls, {call.lineno for _, call in exposed}, thread)
+        sure = reached(tree)
+        calls = [(name, call) for name, call in exposed_calls(plan) if call in sure]
+        problems += (found for found in _unknown_names(tree, functions, sure) if found.line not in refused)
+        problems += _wrong_arguments(calls, functions)
+        problems += _wrong_queries(scope, plan, _before_changes(scope, plan, calls))
+        problems += _wrong_artifacts(scope, plan, calls, thread)
     problems += harmless_changes(scope, plan)
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
@@ -92,32 +96,27 @@ def _guards(tree: ast.Module) -> dict[ast.AST, set[str]]:
             guards.setdefault(node, set()).update(caught)
             # A function that is called under a guard runs under it.
             if isinstance(node, ast.Name | ast.Attribute):
-                pending += [(definition, caught) for definition in definitions.get(_last_word(node), [])]
+                pending += [(definition, caught) for definition in definitions.get(last_word(node), [])]
     return guards
 
 
 def _caught(node: ast.Try | ast.TryStar | ast.With) -> set[str]:
     if isinstance(node, ast.With):
         managers = [item.context_expr for item in node.items if isinstance(item.context_expr, ast.Call)]
-        kinds = [kind for call in managers if _last_word(call.func) == "suppress" for kind in call.args]
+        kinds = [kind for call in managers if last_word(call.func) == "suppress" for kind in call.args]
     else:
         kinds = [handler.type or ast.Name("BaseException") for handler in node.handlers]
-    return {_last_word(part) for kind in kinds for part in ast.walk(kind)} - {""}
+    return {last_word(part) for kind in kinds for part in ast.walk(kind)} - {""}
 
 
-def _last_word(node: ast.AST) -> str:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-
-
-def _unknown_names(
-    tree: ast.Module, functions: Mapping[str, object], bound: set[str], guards: Mapping[ast.AST, set[str]]
-) -> Iterator[Problem]:
-    known = {*bound, *sandbox.PLAN_BUILTINS, *(name.partition(".")[0] for name in functions)}
+def _unknown_names(tree: ast.Module, functions: Mapping[str, object], sure: set[ast.AST]) -> Iterator[Problem]:
+    guards = _guards(tree)
+    known = {*bound_names(tree), *sandbox.PLAN_BUILTINS, *(name.partition(".")[0] for name in functions)}
     # Whether an annotation is evaluated depends on where it stands, and on the version of Python.
     hints = (getattr(node, field, None) for node in ast.walk(tree) for field in ("annotation", "returns"))
     annotations = {node for hint in hints if hint for node in ast.walk(hint)}
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in annotations]
-    for node in sorted(names, key=lambda node: node.lineno):
+    names = [node for node in sure - annotations if isinstance(node, ast.Name)]
+    for node in sorted(names, key=lambda node: (node.lineno, node.col_offset)):
         if node.id in known or node.id.startswith("__") or guards.get(node, set()) & _CATCH_NAME_ERROR:
             continue
         yield Problem(node.lineno, f'The name "{node.id}" is not defined.{_cure(node.id, known)}')
@@ -137,7 +136,7 @@ def _cure(name: str, known: set[str]) -> str:
 def _wrong_arguments(calls: _Calls, functions: Mapping[str, inspect.Signature]) -> Iterator[Problem]:
     for name, call in calls:
         if name in functions:
-            if fault := _binding_fault(functions[name], call):
+            if fault := argument_fault(functions[name], call):
                 yield Problem(call.lineno, f"{name}: {fault} The signature is {name}{_bare(functions[name])}.")
         # `executor.print` stays inside the sandbox, so the host has no signature for it.
         elif name.startswith("executor.") and name != "executor.print":
@@ -149,20 +148,19 @@ def _bare(signature: inspect.Signature) -> str:
     return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
 
 
-def _binding_fault(signature: inspect.Signature, call: ast.Call) -> str | None:
-    positional = [node for node in call.args if not isinstance(node, ast.Starred)]
-    keywords = {word.arg: word.value for word in call.keywords if word.arg}
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-        for keyword in keywords:
-            if keyword not in signature.parameters:
-                return f'there is no argument "{keyword}".{suggest(keyword, signature.parameters)}'
-    # What is unpacked may supply any argument that seems to be missing.
-    is_unpacked = len(positional) + len(keywords) < len(call.args) + len(call.keywords)
-    try:
-        (signature.bind_partial if is_unpacked else signature.bind)(*positional, **keywords)
-    except TypeError as error:
-        return f"{error}."
-    return None
+def _before_changes(scope: Scope, plan: Plan, calls: _Calls) -> _Calls:
+    """The calls that come before any write or action, which may make the very tables that the plan then reads."""
+    writes = [(call, literal_text(plan, call, 0, "sql")) for name, call in named_calls(plan) if name == "write_sql"]
+    harmless = {call.func for call, sql in writes if _CHANGES_ONLY_ROWS.fullmatch(sql or "")}
+    changers = {"write_sql", *(name for name, tool in scope.tools.items() if tool.is_action)}
+    nodes = list(ast.walk(syntax_tree(plan)))
+    lines = [
+        node.lineno for node in nodes if isinstance(node, ast.Name) and node.id in changers and node not in harmless
+    ]
+    if not lines:
+        return calls
+    deferred = {inner for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda) for inner in ast.walk(node)}
+    return [(name, call) for name, call in calls if call not in deferred and (call.end_lineno or 0) < min(lines)]
 
 
 def _wrong_queries(scope: Scope, plan: Plan, calls: _Calls) -> Iterator[Problem]:
@@ -180,23 +178,48 @@ def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str |
             yield call.lineno, sql, source
 
 
-def _missing_artifacts(
-    scope: Scope, plan: Plan, calls: _Calls, exposed_lines: set[int], thread: str | None
-) -> Iterator[Problem]:
-    stores = [call for name, call in calls if name in _STORES]
+def _wrong_artifacts(scope: Scope, plan: Plan, calls: _Calls, thread: str | None) -> Iterator[Problem]:
+    host_calls = _host_calls(plan)
+    stores = [call for name, call in host_calls if name in _STORES]
     made = {literal_text(plan, call, 0, "identifier") for call in stores}
     words = {name.rpartition(".")[2] for name in _STORES}
     # A computed identifier, or a store function that is passed around, may make any artifact.
-    if None in made or sum(_last_word(node) in words for node in ast.walk(syntax_tree(plan))) > len(stores):
+    if None in made or sum(last_word(node) in words for node in ast.walk(syntax_tree(plan))) > len(stores):
         return
+    # SQL names are not case-sensitive, so another spelling may yet be found.
+    made_folded = {str(name).casefold() for name in made}
+    lines = {call.lineno for _, call in calls} - {call.lineno for _, call in set(host_calls) - set(calls)}
+    read: dict[str, Artifact] = {}
     for identifier, line in artifact_reads(plan).items():
-        # SQL names are not case-sensitive, so another spelling may yet be found.
-        if identifier.casefold() in {str(name).casefold() for name in made} or line not in exposed_lines:
+        if identifier.casefold() in made_folded or line not in lines:
             continue
         try:
-            scope.artifacts.get(identifier, thread=thread)
+            read[identifier] = scope.artifacts.get(identifier, thread=thread)
         except (NotFoundError, UsageError) as error:
             visible = [*scope.artifacts.list(thread=thread), *scope.artifacts.list()]
             if all(artifact.identifier.casefold() != identifier.casefold() for artifact in visible):
                 hint = suggest(identifier, map(str, made))
                 yield Problem(line, f'No artifact "{identifier}".{hint}' if hint else str(error))
+    for line, sql, source in literal_queries(plan, calls):
+        if read and source is None:
+            yield from (Problem(line, message) for message in _wrong_columns(sql, read))
+
+
+def _wrong_columns(sql: str, artifacts: Mapping[str, Artifact]) -> Iterator[str]:
+    """Of a query that reads those artifacts and nothing else."""
+    from sqlglot import exp
+
+    from planloom.tools.sources.federation.analysis import analyse
+    from planloom.tools.sources.federation.checking import unknown_columns
+
+    query, tables = analyse(sql), {}
+    for table in query.tree.find_all(exp.Table) if query.tree else ():
+        artifact = artifacts.get(table.name) if table.db.casefold() == "artifacts" else None
+        # A table stored from no rows has no columns to compare with.
+        if artifact is None or not artifact.columns:
+            return
+        tables[table.name] = list(artifact.columns)
+    columns = [column for names in tables.values() for column in names]
+    for name in unknown_columns(query, tables) if tables else ():
+        where = " or ".join(f"artifacts.{identifier}" for identifier in tables)
+        yield f'No column "{name}" in {where}.{suggest(name.rpartition(".")[2], columns)}'

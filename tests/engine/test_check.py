@@ -1,9 +1,12 @@
 import sqlite3
 from contextlib import closing
+from typing import Literal
 
 import pytest
 
-from planloom import tool
+from planloom import action, tool
+from tests.sandbox.differential.compare import corpus
+from tests.sandbox.differential.generate import generate
 
 
 @tool
@@ -22,6 +25,12 @@ def shop(make_engine, tmp_path):
 
 
 FAULTS = {
+    "fetch_emails('inbox', '5')": '"limit" must be int',
+    "fetch_emails(folder=['inbox'], limit=len(rows))": '"folder" must be str',
+    "run_sql('SELECT idd FROM artifacts.emails')": 'Did you mean "id"?',
+    "for row in rows: print(rowz)": '"rowz" is not defined',
+    "def main(): missing\nif __name__ == '__main__': main()": '"missing" is not defined',
+    "store_chart_artifact('c')": "store_chart_artifact",
     "print(": "SyntaxError",
     "import socket": 'can\'t import "socket"',
     "open('file')": "open",
@@ -47,6 +56,14 @@ FAULTS = {
 }
 
 VALID = [
+    "if False: missing\nwhile 0: missing\nfor _ in []: missing\ndef unused(): missing\nlater = lambda: missing",
+    "rows = []\nif rows: run_sql('FROM gone')\nprint(rows and missing, missing if rows else 0)",
+    "def load(ready):\n    if not ready: return\n    get_table_artifact('gone')\nload(False)",
+    "try: pass\nexcept ValueError: missing\nraise SystemExit\nmissing",
+    "print(get_table_artifact('gone') if run_sql('SELECT 1 WHERE false') else 0)",
+    "fetch_emails('inbox', 2.0)",
+    "run_sql('SELECT e.ID, id + 1 AS n FROM artifacts.emails e WHERE id > :low ORDER BY n', {'low': 0})",
+    "store_table_artifact('emails', 'E', [{'new': 1}])\nrun_sql('SELECT new FROM artifacts.emails')",
     "def fetch_emails(other): pass\nfetch_emails(other=1)",
     "def apply(run_sql): return run_sql('SELECT nothing FROM nowhere', 1, 2)\napply(print)",
     "fetch_emails(*['inbox'])\nfetch_emails(**{'folder': 'inbox'})\nfetch_emails(*[], 'inbox', limit=1)",
@@ -83,3 +100,48 @@ def test_a_plan_that_runs_raises_no_alarm(shop, subtests):
         with subtests.test(source):
             assert shop.check(source) == []
             shop.run(source).raise_for_status()
+
+
+def test_no_program_that_runs_cleanly_in_the_sandbox_has_a_problem(make_engine):
+    @tool
+    def effect(value):
+        """Give the value back."""
+        return value
+
+    engine = make_engine(tools=[effect])
+    clean = [program for program in corpus() if "# fails" not in program and "# differs" not in program]
+    assert len(clean) > 50
+    programs = [*clean, *map(generate, range(30))]
+    assert {program: problems for program in programs if (problems := engine.check(program))} == {}
+
+
+def test_a_literal_argument_is_a_problem_only_if_the_call_would_be_refused(make_engine):
+    @tool
+    def take(a: str = "", b: int = 0, c: bool | None = None, d: list[int] = (), e: Literal["x"] = "x", f: float = 0):
+        """Take anything."""
+
+    engine = make_engine(tools=[take])
+    literals = ["'x'", "'1'", "1", "1.0", "True", "None", "[1]", "(1,)", "{}", "b'1'"]
+    faulted = [call for name in "abcdef" for literal in literals if engine.check(call := f"take({name}={literal})")]
+    assert len(faulted) > 30
+    run = engine.run("".join(f"try: {call}; print({call!r})\nexcept ToolError: pass\n" for call in faulted))
+    assert run.raise_for_status().output == ""
+
+
+def test_a_table_that_an_action_may_make_is_not_missed_before_it_is_made(make_engine, tmp_path):
+    def execute(sql):
+        with closing(sqlite3.connect(tmp_path / "db.sqlite")) as connection:
+            connection.execute(sql)
+
+    @action
+    def load() -> None:
+        """Make a table."""
+        execute("CREATE TABLE fresh (n INTEGER)")
+
+    execute("CREATE TABLE old (n INTEGER)")
+    engine = make_engine(sources={"db": tmp_path / "db.sqlite"}, tools=[load])
+    for query in ("run_sql('SELECT n FROM fresh', source='db')", "run_sql('SELECT n FROM db.fresh')"):
+        assert engine.check(f"load()\n{query}") == []
+        assert len(engine.check(f"{query}\nload()")) == 1
+    engine.run("load()", actions="allow").raise_for_status()
+    assert engine.check("run_sql('SELECT n FROM db.fresh')\nrun_sql('SELECT n FROM fresh', source='db')") == []

@@ -6,11 +6,13 @@ is asked again: a guess could run half a program.
 """
 
 import ast
+import html
 import re
 import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, cast
 
 from planloom.models import Reply
@@ -18,9 +20,20 @@ from planloom.models import Reply
 Kind = Literal["plan", "explore", "clarify", "answer", "give_up"]
 
 _OPENER = re.compile(r"(?i)<(plan|explore|clarify|answer)(\s[^<>]{0,200})?>")
-_THOUGHT = re.compile(r"(?is)\A\s*<(think|thinking)>.*?(</\1>|\Z)")
-_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*")
-_CDATA = re.compile(r"(?s)\s*<!\[CDATA\[(.*)\]\]>\s*")
+_THOUGHT = re.compile(r"(?is)\A\s*<(think|thinking|thought|reasoning|scratchpad)>.*?(</\1>|\Z)")
+_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[^`~\n]*")
+_THOUGHT_END = re.compile(r"(?im)</think>[ \t]*$")
+_WRAPPERS = (
+    re.compile(r"(?s)\s*<!\[CDATA\[(?P<code>.*)\]\]>\s*"),
+    re.compile(r"(?is)\s*<(code|python|pre|plan)(?:\s[^<>]*)?>(?P<code>(?:(?!</\1>).)*)</\1>\s*"),
+    re.compile(r"\s*`(?P<code>[^`]+)`\s*"),
+)
+# With no tag, only the full form of a plan, and nothing around it, shows that code is meant to be run.
+_UNTAGGED_PLAN = re.compile(r'(?s)\s*```(?:python|py|plan)?\n(?=\s*""".*\n# %%)(?:(?!```).)*\n```\s*')
+_ELISION = re.compile(
+    r"(?im)^[ \t]*#[ \t(\[]*(?:(?:\.\.\.|…).*\b(?:unchanged|as before|as above|existing code|previous code)"
+    r"|(?:\.\.\.|…)?[ (]*(?:the )?rest of (?:the )?(?:code|plan)\b.*(?:same|unchanged|here|as before|\.\.\.))"
+)
 _CITATION = re.compile(r"""(?i)<artifact\s[^<>]*?\bidentifier\s*=\s*["']?([^"'<>\s/]+)""")
 
 
@@ -43,7 +56,9 @@ def read_reply(reply: Reply) -> Move | Unusable:
     if reply.stop_reason != "end_turn":
         return Unusable(f"was cut off before its end ({reply.stop_reason})")
     moves: list[Move] = []
-    text = _THOUGHT.sub("", re.sub(r"\r\n?", "\n", reply.text))
+    text = _without_thought(re.sub(r"\r\n?", "\n", reply.text))
+    if _UNTAGGED_PLAN.fullmatch(text):
+        return _plan(text, "")
     for found in _moves(text):
         if isinstance(found, Unusable):
             return found
@@ -63,6 +78,20 @@ def read_reply(reply: Reply) -> Move | Unusable:
 
 def cited_artifacts(text: str) -> list[str]:
     return list(dict.fromkeys(_CITATION.findall(text)))
+
+
+def _without_thought(text: str) -> str:
+    if thought := _THOUGHT.match(text):
+        return text[thought.end() :]
+    # Some chat templates open the thought themselves, so that the reply holds only its end.
+    if end := _THOUGHT_END.search(text):
+        before = text[: end.start()].lower()
+        if all(before.rfind(f"</{tag[1]}") > tag.start() for tag in _OPENER.finditer(before)):
+            after = text[end.end() :]
+            # Unless it was inside a tag that had quoted its own end.
+            if all(after.lower().count(f"</{tag}") <= after.lower().count(f"<{tag}") for tag in ("plan", "answer")):
+                return after
+    return text
 
 
 def _moves(text: str) -> Iterator[Move | Unusable]:
@@ -101,14 +130,19 @@ def _is_mention(text: str, opener: re.Match[str], closers: list[re.Match[str]]) 
 
 
 def _plan(body: str, rest: str) -> Move | Unusable:
-    if rest.strip() and body.rpartition("\n")[2].lstrip().startswith("#"):
+    last_line = body.rpartition("\n")[2]
+    if rest.strip() and (last_line.lstrip().startswith("#") or ("#" in last_line and _parse(rest.strip()))):
         return Unusable("had </plan> only inside a comment")
-    if wrapped := _CDATA.fullmatch(body):
-        body = wrapped[1]
+    if _ELISION.search(body):
+        return Unusable("left out part of its plan, where a comment stands for it")
+    for wrapper in _WRAPPERS * 2:
+        if wrapped := wrapper.fullmatch(body):
+            body = wrapped["code"]
     layouts = list(_layouts(body))
     if _parse(layouts[0]) is None and (fenced := _fenced(body)) is not None:
         layouts = list(_layouts(fenced))
-    source = next((layout for layout in layouts if _parse(layout) is not None), None)
+    mended = (layout for code in _mended(layouts[0]) for layout in _layouts(code))
+    source = next((layout for layout in chain(layouts, mended) if _parse(layout) is not None), None)
     if source is None:
         if re.search(r"(?is)</plan\s*>.*<plan[\s>]", body):
             return Unusable("had more than one plan")
@@ -131,6 +165,15 @@ def _layouts(code: str) -> Iterator[str]:
     if first.strip():
         yield f"{first.lstrip()}\n{rest}"
         yield f"{first.lstrip()}\n{textwrap.dedent(rest)}"
+
+
+def _mended(code: str) -> Iterator[str]:
+    """Code that doesn't parse, with what markup may have done to it undone."""
+    yield re.sub(r"(?m)^[ \u00a0\u200b\ufeff]+", lambda margin: " " * len(re.findall(r"\s", margin[0])), code)
+    if "<" not in code:
+        yield re.sub(r"&(?:lt|gt|amp|quot|#39|#x27);", lambda entity: html.unescape(entity[0]), code)
+    # A closing fence on the last line of code, or one whose opening stood outside the tag.
+    yield re.sub(r"```\s*\Z", "", code)
 
 
 def _fenced(body: str) -> str | None:

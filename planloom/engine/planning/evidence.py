@@ -1,0 +1,85 @@
+"""Warnings that come from comparing an answer with what its plans did. No model is asked.
+
+A warning that is often wrong is soon ignored, so whatever has an innocent reading is passed over.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from planloom.artifacts import Artifact
+from planloom.engine.notes import notes_of
+from planloom.engine.plan import syntax_tree
+from planloom.engine.planning.answers import runs_of, thread_store
+from planloom.engine.planning.figures import figures_in, unsupported
+from planloom.engine.planning.progress import Citation, Progress
+from planloom.engine.planning.typed_data import typed_data
+from planloom.engine.records import Run
+from planloom.engine.scope import Scope
+from planloom.errors import NotFoundError
+
+_MOST_NAMED = 8
+_MOST_TURNS = 20
+_PRINTED_NOTHING = re.compile(r"\s*(\[\]|\{\}|Empty DataFrame\nColumns: .*\nIndex: \[\])\s*")
+
+
+def evidence_warnings(
+    scope: Scope, question: str, text: str, runs: list[Run], cited: list[Citation], thread: str
+) -> list[str]:
+    records = thread_store(scope).latest_answers(thread, _MOST_TURNS)
+    told = "\n".join([question, notes_of(scope), *(record.question for record in records)])
+    succeeded = [run for run in runs if run.status == "succeeded"]
+    shown = list(_cited(scope, cited))
+    warnings = []
+    if figures := figures_in(text):
+        attempts = [attempt for record in records for attempt in Progress.from_state(record.state).attempts]
+        every_run = ({run.id: run for run in runs} | runs_of(scope, attempts)).values()
+        stored = [artifact for run in every_run for artifact in run.artifacts.values()]
+        artifacts = [*shown, *stored, *scope.artifacts.list(thread=thread)]
+        texts = [told, *(said for run in every_run for said in _said(run))]
+        if missing := unsupported(figures, texts, artifacts):
+            warnings.append(_not_held([figure.written for figure in missing]))
+    for run in succeeded:
+        warnings += (
+            f"Line {line} of the plan has {count:,} values typed into it, rather than read from a source. "
+            "Check where they came from."
+            for line, count in typed_data(run.plan, told)
+        )
+    return list(dict.fromkeys([*warnings, *_empty_results(succeeded[-1:], shown)]))
+
+
+def _cited(scope: Scope, cited: list[Citation]) -> Iterator[Artifact]:
+    for citation in cited:
+        with suppress(NotFoundError):
+            yield scope.artifacts.get(citation.identifier, version=citation.version, thread=citation.thread)
+
+
+def _said(run: Run) -> list[str]:
+    """What a run reported, and the limits that it worked with. Its docstring is only the model's word."""
+    tree = syntax_tree(run.plan)
+    code = tree.body[1:] if run.plan.goal else tree.body
+    literals = [node.value for statement in code for node in ast.walk(statement) if isinstance(node, ast.Constant)]
+    limits = [str(literal) for literal in literals if isinstance(literal, str | float) or _is_short_integer(literal)]
+    return [run.output, str(run.params), run.error.message if run.error else "", *run.warnings, *limits]
+
+
+def _is_short_integer(literal: object) -> bool:
+    return isinstance(literal, int) and literal.bit_length() < 128
+
+
+def _not_held(numbers: list[str]) -> str:
+    rest = len(numbers) - _MOST_NAMED
+    named = "; ".join(numbers[:_MOST_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
+    what, it = ("a number", "it") if len(numbers) == 1 else ("numbers", "them")
+    return f"The answer gives {what} that no output or artifact holds: {named}. Check {it} before relying on {it}."
+
+
+def _empty_results(last: list[Run], shown: list[Artifact]) -> Iterator[str]:
+    """An earlier plan's empty table is one that the planner has seen and moved on from."""
+    advice = "A filter may not match how the data is spelled."
+    for artifact in [*shown, *(artifact for run in last for artifact in run.artifacts.values())]:
+        if artifact.kind == "table" and artifact.row_count == 0:
+            yield f'The table "{artifact.identifier}" is empty. {advice}'
+    if any(not run.artifacts and _PRINTED_NOTHING.fullmatch(run.output) for run in last):
+        yield f"The plan's result is empty. {advice}"

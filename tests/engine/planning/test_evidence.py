@@ -1,0 +1,97 @@
+import pytest
+
+from planloom.engine.plan import Plan
+from planloom.engine.planning.typed_data import typed_data
+
+TOTALS = """<plan>
+rows = run_sql("SELECT customer, SUM(total) * 7716.05 AS total, SUM(total) / 240 p FROM orders GROUP BY 1 LIMIT 25")
+store_table_artifact("totals", "Totals", rows)
+print(-17 * 3)
+</plan>"""
+IDS = list(range(101, 121))
+PEOPLE = [{"name": "Ann", "paid": 31}, {"name": "Bo", "paid": 47}]
+
+
+@pytest.fixture
+def ask(make_shop, script):
+    engine = make_shop(router=False, notes="A large order is one above 950.")
+
+    def ask(plan, text, question="Who spent most in the past 45 days?", **options):
+        script(*filter(None, [plan, f"<answer>{text}</answer>"]))
+        answer = engine.ask(question, **options)
+        assert answer.status == "answered" and all(run.status == "succeeded" for run in answer.runs)
+        return answer
+
+    return ask
+
+
+def test_figures_that_the_evidence_holds_and_digits_that_are_no_figures_raise_no_warning(ask):
+    text = """acme spent $1,234,568.00, or 1.2M, $1.23 million, 1,235k, about 1,000,000, over 617,000: 66.7%,
+    or 67 percent.
+    14. It fell by 51 across 2 customers, of at most 25, in 45 days; large means above 950.
+    On 2024-03-17 at 14:35, March 28, 19 May 2023 and 12/31/2022: Q3, SKU-8841, #7731, v2.14.3, the 33rd, `x = 77`.
+    <artifact identifier="totals" />"""
+    assert ask(TOTALS, text).warnings == []
+
+
+def test_figures_that_nothing_holds_are_named_in_one_warning(ask):
+    [warning] = ask(TOTALS, "acme spent $1,234,586, or 1.4M, which is 71.5% over 38 orders.").warnings
+    assert "$1,234,586; 1.4M; 71.5%; 38." in warning
+
+
+def test_a_follow_up_may_repeat_what_the_thread_found(ask):
+    thread = ask(TOTALS, "acme.").thread
+    [warning] = ask(None, "617,284 and 51 in 45 days, not 8,642.", "And globex?", thread=thread).warnings
+    assert "holds: 8,642." in warning
+
+
+def test_a_figure_is_found_at_the_end_of_a_large_table_and_in_text_or_nested_cells(ask):
+    sql = (
+        "SELECT i * 1000 AS n, 'paid ' || (i * 1000 + 7) AS note, [{'x': i * 1000 + 9}] AS deep FROM range(30001) t(i)"
+    )
+    plan = f'<plan>store_table_artifact("big", "Big", run_sql("{sql}", frame=True))</plan>'
+    [warning] = ask(plan, "29,999,000, 29,999,007, 29,999,009 and 29,999,011 in 30,001 rows.").warnings
+    assert "holds: 29,999,011." in warning
+
+
+def test_an_empty_result_is_a_warning_whether_stored_or_printed(ask):
+    query = "run_sql('SELECT * FROM orders WHERE total < 0')"
+    [stored] = ask(f"<plan>store_table_artifact('none', 'None', {query})</plan>", "Nobody.").warnings
+    [printed] = ask(f"<plan>print({query})</plan>", "Nobody.").warnings
+    assert '"none" is empty' in stored and "result is empty" in printed
+
+
+def test_typed_data_is_a_warning_unless_the_user_gave_it(ask):
+    plan = f"<plan>rows = {PEOPLE}\nstore_table_artifact('paid', 'Paid', rows)</plan>"
+    [warning] = ask(plan, "Bo.").warnings
+    assert warning.startswith("Line 1 of the plan has 4 values typed")
+    assert ask(plan, "Bo.", "Ann paid 31 and Bo 47. Who paid more?").warnings == []
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"ids = {IDS}",
+        f"run_sql('SELECT * FROM orders WHERE id IN {tuple(IDS)}')",
+        "pd.DataFrame({'name': ['Ann', 'Bo'], 'paid': [31, 47]})",
+        f"rows = {PEOPLE * 4}",
+        "text = " + repr("Ann,31\n" * 8),
+    ],
+)
+def test_data_is_found_in_each_form_that_it_is_typed_in(code):
+    assert [line for line, _ in typed_data(Plan(code), "")] == [1]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"labels = {[f'Label {n}' for n in IDS]}\nprimitives_classify('Sort', rows, labels, examples={PEOPLE * 4})",
+        f"codes = {IDS}\nschema = {{'enum': codes}}\nprimitives_extract(schema, 'Find', text)",
+        f"store_chart_artifact('c', 'C', rows, {{'values': {IDS}}})",
+        f"ids = param('ids', {IDS})",
+        "tiers = [(0, 'low'), (100, 'middle'), (1000, 'high')]\nweights = {'gold': 3, 'silver': 2}",
+        f"columns = {[f'column_{n}' for n in IDS]}",
+    ],
+)
+def test_settings_and_small_lookups_are_not_data(code):
+    assert list(typed_data(Plan(code), "")) == []
