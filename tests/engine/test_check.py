@@ -62,6 +62,7 @@ VALID = [
     "try: pass\nexcept ValueError: missing\nraise SystemExit\nmissing",
     "print(get_table_artifact('gone') if run_sql('SELECT 1 WHERE false') else 0)",
     "fetch_emails('inbox', 2.0)",
+    "store_chart_artifact('c', 'C', {'mark': 'bar', 'encoding': {'x': {'field': 'n'}}}, [{'n': 1}])",
     "run_sql('SELECT e.ID, id + 1 AS n FROM artifacts.emails e WHERE id > :low ORDER BY n', {'low': 0})",
     "store_table_artifact('emails', 'E', [{'new': 1}])\nrun_sql('SELECT new FROM artifacts.emails')",
     "def fetch_emails(other): pass\nfetch_emails(other=1)",

@@ -79,7 +79,7 @@ def _empty_results(last: list[Run], shown: list[Artifact]) -> Iterator[str]:
     """An earlier plan's empty table is one that the planner has seen and moved on from."""
     advice = "A filter may not match how the data is spelled."
     for artifact in [*shown, *(artifact for run in last for artifact in run.artifacts.values())]:
-        if artifact.kind == "table" and artifact.row_count == 0:
-            yield f'The table "{artifact.identifier}" is empty. {advice}'
+        if artifact.row_count == 0:
+            yield f'The {artifact.kind} "{artifact.identifier}" is empty. {advice}'
     if any(not run.artifacts and _PRINTED_NOTHING.fullmatch(run.output) for run in last):
         yield f"The plan's result is empty. {advice}"

@@ -18,11 +18,16 @@ _SETTINGS: _Places = {
     "classify": (0, 2),
     "primitives_extract": (0, 1),
     "extract": (0, 1),
-    "store_chart_artifact": (2, 3),
+    "store_chart_artifact": (2,),
     "param": (1,),
 }
 _SETTING_WORDS = {"categories", "examples", "json_schema", "instructions", "spec", "default", "columns", "bins"}
-_TABLES: _Places = {"store_table_artifact": (2, 3), "store_artifact": (3,), "DataFrame": (0,)}
+_TABLES: _Places = {
+    "store_table_artifact": (2, 3),
+    "store_artifact": (3,),
+    "store_chart_artifact": (3,),
+    "DataFrame": (0,),
+}
 _SQL_VALUE = r"'(?:[^']|'')*+'|-?\d[\d.]*+"
 _SQL_ROW = rf"\(\s*(?:{_SQL_VALUE})(?:\s*,\s*(?:{_SQL_VALUE}|NULL))*+\s*\)"
 _SQL_LIST = re.compile(rf"(?i)\b(?:IN|VALUES)\s*((?:{_SQL_ROW}\s*,?\s*)++)")

@@ -72,6 +72,7 @@ def test_typed_data_is_a_warning_unless_the_user_gave_it(ask):
     "code",
     [
         f"ids = {IDS}",
+        f"store_chart_artifact('c', 'C', spec, {PEOPLE})",
         f"run_sql('SELECT * FROM orders WHERE id IN {tuple(IDS)}')",
         "pd.DataFrame({'name': ['Ann', 'Bo'], 'paid': [31, 47]})",
         f"rows = {PEOPLE * 4}",
@@ -87,7 +88,7 @@ def test_data_is_found_in_each_form_that_it_is_typed_in(code):
     [
         f"labels = {[f'Label {n}' for n in IDS]}\nprimitives_classify('Sort', rows, labels, examples={PEOPLE * 4})",
         f"codes = {IDS}\nschema = {{'enum': codes}}\nprimitives_extract(schema, 'Find', text)",
-        f"store_chart_artifact('c', 'C', rows, {{'values': {IDS}}})",
+        f"store_chart_artifact('c', 'C', {{'values': {IDS}}}, rows)",
         f"ids = param('ids', {IDS})",
         "tiers = [(0, 'low'), (100, 'middle'), (1000, 'high')]\nweights = {'gold': 3, 'silver': 2}",
         f"columns = {[f'column_{n}' for n in IDS]}",
