@@ -1,7 +1,7 @@
 """What would stop a plan, found without running it.
 
 A problem keeps the planner's plan from running, so a false alarm is worse than a miss: whatever depends on values
-known only at run time is passed over, and so are code that may never run and any failure that the plan is
+known only at run time is passed over, and so are code that can never run and any failure that the plan is
 ready to catch.
 """
 
@@ -17,7 +17,7 @@ from planloom.engine.drift import drift, harmless_changes
 from planloom.engine.execution.functions import signatures
 from planloom.engine.params import declared_params
 from planloom.engine.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
-from planloom.engine.reach import last_word, reached
+from planloom.engine.reach import last_word, reachable, reached
 from planloom.engine.records import Problem
 from planloom.engine.scope import Scope
 from planloom.errors import NotFoundError, UsageError, suggest
@@ -38,10 +38,11 @@ def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Proble
     problems = [Problem(line, message) for line, message in faults] + drift(scope, plan)
     if not any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
         refused = {problem.line for problem in problems}
-        sure = reached(tree)
-        calls = [(name, call) for name, call in exposed_calls(plan) if call in sure]
-        problems += (found for found in _unknown_names(tree, functions, sure) if found.line not in refused)
-        problems += _wrong_arguments(calls, functions)
+        # A wrong name or call is wrong in any branch. A table or an artifact may be just what the branch tests for.
+        possible, sure, exposed = reachable(tree), reached(tree), exposed_calls(plan)
+        calls = [(name, call) for name, call in exposed if call in sure]
+        problems += (found for found in _unknown_names(tree, functions, possible) if found.line not in refused)
+        problems += _wrong_arguments([(name, call) for name, call in exposed if call in possible], functions)
         problems += _wrong_queries(scope, plan, _before_changes(scope, plan, calls))
         problems += _wrong_artifacts(scope, plan, calls, thread)
     problems += harmless_changes(scope, plan)
@@ -109,13 +110,13 @@ def _caught(node: ast.Try | ast.TryStar | ast.With) -> set[str]:
     return {last_word(part) for kind in kinds for part in ast.walk(kind)} - {""}
 
 
-def _unknown_names(tree: ast.Module, functions: Mapping[str, object], sure: set[ast.AST]) -> Iterator[Problem]:
+def _unknown_names(tree: ast.Module, functions: Mapping[str, object], nodes: set[ast.AST]) -> Iterator[Problem]:
     guards = _guards(tree)
     known = {*bound_names(tree), *sandbox.PLAN_BUILTINS, *(name.partition(".")[0] for name in functions)}
     # Whether an annotation is evaluated depends on where it stands, and on the version of Python.
     hints = (getattr(node, field, None) for node in ast.walk(tree) for field in ("annotation", "returns"))
     annotations = {node for hint in hints if hint for node in ast.walk(hint)}
-    names = [node for node in sure - annotations if isinstance(node, ast.Name)]
+    names = [node for node in nodes - annotations if isinstance(node, ast.Name)]
     for node in sorted(names, key=lambda node: (node.lineno, node.col_offset)):
         if node.id in known or node.id.startswith("__") or guards.get(node, set()) & _CATCH_NAME_ERROR:
             continue

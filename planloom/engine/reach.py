@@ -1,4 +1,4 @@
-"""Which parts of a plan run whichever way its conditions fall. Only a fault in those is sure to stop it.
+"""Which parts of a plan run whichever way its conditions fall, and which can run at all.
 
 A loop is taken to run, unless it plainly can't: a plan that works only when it has no rows is not a valid one.
 """
@@ -23,6 +23,20 @@ def reached(tree: ast.Module) -> set[ast.AST]:
             pending += _until_way_out(_sure_parts(node), leaving)
         if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             pending += _until_way_out(bodies.pop(last_word(node), []), leaving)
+    return found
+
+
+def reachable(tree: ast.Module) -> set[ast.AST]:
+    """Leaves out only what a constant condition rules out, and the functions that nothing names."""
+    named = {last_word(node) for node in ast.walk(tree) if isinstance(getattr(node, "ctx", None), ast.Load)}
+    found: set[ast.AST] = set()
+    pending: list[ast.AST] = [tree]
+    while pending:
+        found.add(node := pending.pop())
+        is_dead = isinstance(node, ast.If | ast.While) and _truth(node.test) is not None
+        is_empty = isinstance(node, ast.For) and _truth(node.iter) is False
+        if (name := _defined_name(node)) is None or name in named:
+            pending += _sure_parts(node) if is_dead or is_empty else ast.iter_child_nodes(node)
     return found
 
 

@@ -29,6 +29,8 @@ FAULTS = {
     "fetch_emails(folder=['inbox'], limit=len(rows))": '"folder" must be str',
     "run_sql('SELECT idd FROM artifacts.emails')": 'Did you mean "id"?',
     "for row in rows: print(rowz)": '"rowz" is not defined',
+    "if run_sql('SELECT 1'): prnit(1)": 'Did you mean "print"',
+    "run_sql('SELECT 1') and get_text_artifact()": "identifier",
     "def main(): missing\nif __name__ == '__main__': main()": '"missing" is not defined',
     "store_chart_artifact('c')": "store_chart_artifact",
     "print(": "SyntaxError",
@@ -57,9 +59,9 @@ FAULTS = {
 
 VALID = [
     "if False: missing\nwhile 0: missing\nfor _ in []: missing\ndef unused(): missing\nlater = lambda: missing",
-    "rows = []\nif rows: run_sql('FROM gone')\nprint(rows and missing, missing if rows else 0)",
+    "rows = []\nif rows: run_sql('FROM gone')",
     "def load(ready):\n    if not ready: return\n    get_table_artifact('gone')\nload(False)",
-    "try: pass\nexcept ValueError: missing\nraise SystemExit\nmissing",
+    "try: pass\nexcept ValueError: run_sql('FROM gone')\nraise SystemExit\nget_table_artifact('gone')",
     "print(get_table_artifact('gone') if run_sql('SELECT 1 WHERE false') else 0)",
     "fetch_emails('inbox', 2.0)",
     "store_chart_artifact('c', 'C', {'mark': 'bar', 'encoding': {'x': {'field': 'n'}}}, [{'n': 1}])",
