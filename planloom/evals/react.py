@@ -1,0 +1,204 @@
+"""The baseline: a loop of thought, action and observation, with every result in the model's context.
+
+It has the planner's model, catalog, notes, SQL, search and read-only tools. It has no code, artifacts or primitives.
+Each call is made as a one-line probe, so it is validated and journaled as a plan's is, and can never be an action.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from planloom.engine.execution import runner
+from planloom.engine.execution.journal import Journal
+from planloom.engine.notes import notes_of
+from planloom.engine.options import Options
+from planloom.engine.plan import Plan
+from planloom.engine.planning.fitting import most_relevant
+from planloom.engine.planning.planner import require_question
+from planloom.engine.planning.templates import render
+from planloom.engine.records import Run
+from planloom.engine.scope import Scope
+from planloom.errors import UsageError, suggest
+from planloom.evals.scoring import Outcome
+from planloom.models import Meter, Request
+from planloom.models.seam import TOO_LONG
+from planloom.storage.runs import get_entries
+from planloom.tools.search import describe_documents
+from planloom.values import jsonable, to_json
+
+MAX_TURNS = 40
+MAX_UNUSABLE = 3
+# Characters of one result. The model's window is meant to be the limit that binds, and this only a backstop.
+MAX_OBSERVATION = 400_000
+_LEAST_OBSERVATION = 500
+# For each of the catalog, the notes and the tools: no less than the planner is given.
+_SECTION = 24_000
+
+_CALL = re.compile(r"<call>(.*?)</call>", re.DOTALL)
+_ANSWER = re.compile(r"<answer>(.*)</answer>", re.DOTALL)
+_ROWS = re.compile(r"<rows>(.*)</rows>", re.DOTALL)
+_INVENTED_OBSERVATION = re.compile(r"(?<=</call>)\s*(?:<observation|Observation\b).*", re.DOTALL)
+_FENCE = re.compile(r"\A\s*```(?:json)?|```\s*\Z")
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """What came of a question. With no answer, the outcome's text says why."""
+
+    outcome: Outcome
+    run_ids: list[str]
+    is_answered: bool
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """A reply, with the results of its calls or the reason why it was not used."""
+
+    reply: str
+    observations: Sequence[str] = ()
+    fault: str = ""
+
+
+def react(scope: Scope, question: str, meter: Meter, *, poll: Callable[[], None] = lambda: None) -> Transcript:
+    """Answers by calling tools in context. `poll` is called between steps and during waits, and stops it by raising."""
+    require_question(question)
+    return _Loop(scope, question, meter, poll).run()
+
+
+class _Loop:
+    def __init__(self, scope: Scope, question: str, meter: Meter, poll: Callable[[], None]) -> None:
+        self._scope, self._question, self._meter, self._poll = scope, question, meter, poll
+        self._tools = {name: tool.describe() for name, tool in sorted(scope.tools.items()) if not tool.is_action}
+        self._turns: list[_Turn] = []
+        self._run_ids: list[str] = []
+
+    def run(self) -> Transcript:
+        model, system, room = self._scope.models.planner(), self._system(), MAX_OBSERVATION
+        while len(self._turns) < MAX_TURNS:
+            self._poll()
+            request = Request("plan", system, self._prompt(room))
+            reply = self._scope.dispatcher.complete(model, request, self._meter, poll=self._poll)
+            if reply.stop_reason == "refusal":
+                return self._unanswered(f'Model "{model.id}" declined to work on this.')
+            if reply.stop_reason == TOO_LONG:
+                longest = max((len(each) for turn in self._turns for each in turn.observations), default=0)
+                room = min(room, longest) * 2 // 3
+                if room < _LEAST_OBSERVATION:
+                    return self._unanswered(f'The conversation is too long for the window of model "{model.id}".')
+                continue
+            move = self._take(reply.text)
+            if isinstance(move, Outcome):
+                return Transcript(move, self._run_ids, is_answered=True)
+            if move.fault and reply.stop_reason != "end_turn":
+                move = replace(move, fault="The reply was cut off. Write a shorter one.")
+            self._turns.append(move)
+            if sum(bool(turn.fault) for turn in self._turns[-MAX_UNUSABLE:]) == MAX_UNUSABLE:
+                return self._unanswered(f"No usable reply came in {MAX_UNUSABLE} tries. {move.fault}")
+        return self._unanswered(f"No answer was reached in {MAX_TURNS} turns.")
+
+    def _unanswered(self, reason: str) -> Transcript:
+        return Transcript(Outcome(reason, {}), self._run_ids, is_answered=False)
+
+    def _system(self) -> str:
+        scope, question = self._scope, self._question
+        folders = most_relevant(describe_documents(scope.sources), question, _SECTION // 4, "folders")
+        return render(
+            "react.jinja",
+            catalog=f"{scope.sources.catalog().describe(question, _SECTION).strip()}\n\n{folders}".strip(),
+            notes=most_relevant(re.split(r"\n(?=\S)", notes_of(scope).strip()), question, _SECTION, "notes"),
+            tools=most_relevant(list(self._tools.values()), question, _SECTION, "tools"),
+            now=datetime.now(ZoneInfo(scope.settings.timezone)),
+        )
+
+    def _prompt(self, room: int) -> str:
+        turns = [replace(turn, observations=[_cut(each, room) for each in turn.observations]) for turn in self._turns]
+        return render("react_turns.jinja", question=self._question, turns=turns, turns_left=MAX_TURNS - len(turns))
+
+    def _take(self, text: str) -> Outcome | _Turn:
+        """Calls come before an answer beside them, which was written without their results."""
+        text = _INVENTED_OBSERVATION.sub("", text)
+        if calls := list(_CALL.finditer(text)):
+            return _Turn(text[: calls[-1].end()], [self._observe(call[1]) for call in calls])
+        try:
+            return _read_answer(text)
+        except UsageError as error:
+            return _Turn(text, fault=str(error))
+
+    def _observe(self, call: str) -> str:
+        self._poll()
+        try:
+            plan = _as_plan(call, ["run_sql", "search", *self._tools])
+        except UsageError as error:
+            return f"Error: {error}"
+        run = runner.start(self._scope, plan, Options.of({}, self._scope.settings), meter=self._meter, probe=True)
+        self._run_ids.append(run.id)
+        if run.status != "succeeded":
+            return f"Error: {run.error.message if run.error else f'The call was {run.status}.'}"
+        return "\n".join([*(f"Warning: {warning}" for warning in run.warnings), _shown(self._result(run))])
+
+    def _result(self, run: Run) -> Any:
+        store = self._scope.store
+        with store.database.read() as connection:
+            entries = get_entries(connection, run.id)
+        return jsonable(Journal(entries, store.blobs).result(entries[0]))
+
+
+def _as_plan(call: str, names: Collection[str]) -> Plan:
+    """Only a known name and JSON values get into the source, so the model can't write code."""
+    match _read_json(call, "The call"):
+        case {"tool": str(name), **rest} if rest.keys() <= {"arguments"}:
+            arguments = rest.get("arguments", {})
+        case _:
+            raise UsageError('A call is {"tool": NAME, "arguments": {...}}, with no other keys.')
+    if name not in names:
+        raise UsageError(f'There is no tool "{name}".{suggest(name, names)}')
+    if not isinstance(arguments, dict):
+        raise UsageError('"arguments" is an object, from each argument\'s name to its value.')
+    return Plan(f'"""Call {name} for the baseline."""\n\n{name}(**{arguments!r})\n')
+
+
+def _read_answer(text: str) -> Outcome:
+    if not (answer := _ANSWER.search(text)):
+        raise UsageError("The reply has no <call> and no <answer>. Write one, and close its tag.")
+    prose = _ROWS.sub("", answer[1]).strip()
+    if not (table := _ROWS.search(text)):
+        if "<rows>" in text:
+            raise UsageError("The <rows> tag is not closed.")
+        return Outcome(prose, {})
+    rows = _read_json(table[1], "What is in <rows>")
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise UsageError("<rows> holds a JSON list with an object for each row.")
+    return Outcome(prose, {"answer": rows})
+
+
+def _read_json(text: str, what: str) -> Any:
+    try:
+        # Not strict, since SQL is often written over several lines.
+        return json.loads(_FENCE.sub("", text), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{what} is not valid JSON: {error}.") from None
+
+
+def _shown(value: Any) -> str:
+    """A table's column names are written once, so that the baseline pays no more tokens than it must."""
+    if not isinstance(value, list):
+        return to_json(value)
+    count = f"{len(value):,} {'row' if len(value) == 1 else 'rows'}"
+    if value and all(isinstance(row, dict) and list(row) == list(value[0]) for row in value):
+        lines = (to_json(list(row.values())) for row in value)
+        return "\n".join([f"{count}, with the columns {to_json(list(value[0]))}", *lines])
+    return "\n".join([count, *map(to_json, value)])
+
+
+def _cut(observation: str, room: int) -> str:
+    """At the end of a row, unless that would waste most of the room."""
+    if len(observation) <= room:
+        return observation
+    end = observation.rfind("\n", room // 2, room)
+    kept = observation[: room if end < 0 else end]
+    missing = len(observation) - len(kept)
+    return f"{kept}\n[Cut: {missing:,} more characters are not shown. Ask for less, or for the rest in pages.]"
