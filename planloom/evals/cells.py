@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-ANY = object()
+ANY: Hashable = object()
 """The cell of an expected row that doesn't name the field."""
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*")
@@ -112,9 +112,7 @@ def same(wanted: Any, got: Any, tolerance: float) -> bool:
 
 
 def _key(cell: Any) -> Hashable:
-    if cell is ANY:
-        return ANY
-    value = _canonical(cell)
+    value = ANY if cell is ANY else _canonical(cell)
     if isinstance(value, list | dict):
         return (json.dumps(steady(cell), sort_keys=True),)
     if isinstance(value, float) or (isinstance(value, int) and abs(value) <= _LARGEST_EXACT_FLOAT):

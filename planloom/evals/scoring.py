@@ -113,7 +113,9 @@ def _readings(text: str) -> list[Any]:
 
 def _score_text(wanted: str, text: str) -> Score:
     phrase, whole = (" ".join(words.casefold().split()) for words in (wanted, text))
-    start = r"(?<!\w)(?<!\d[.,])" if phrase[0].isdigit() else r"(?<![a-z])" if phrase[0].isalpha() else ""
+    start = (
+        r"(?<![\w.])(?<!\d,)(?<!\s-)(?<!^-)" if phrase[0].isdigit() else r"(?<![a-z])" if phrase[0].isalpha() else ""
+    )
     end = r"(?![.,]?\d)" if phrase[-1].isdigit() else r"(?![a-z])" if phrase[-1].isalpha() else ""
     if re.search(start + re.escape(phrase) + end, whole):
         return Score(True, [], {}, phrase)

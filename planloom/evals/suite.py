@@ -167,10 +167,10 @@ def _source(name: str, place: Any, folder: Path) -> str:
 def _existing(place: Any, folder: Path, what: str) -> Path:
     if not isinstance(place, str) or not place.strip() or "\0" in place:
         raise UsageError(f"A {what} is given by its path, not {_brief(place)}.")
-    path = folder / os.path.expanduser(place)
-    if not os.path.exists(path):
-        raise UsageError(f"The {what} {path} doesn't exist. Paths are relative to the suite.")
-    return path.resolve()
+    try:
+        return (folder / Path(place).expanduser()).resolve(strict=True)
+    except (OSError, RuntimeError, UnicodeError):
+        raise UsageError(f"There is no {what} at {folder / place}. Paths are relative to the suite.") from None
 
 
 def _check_keys(fields: Any, known: tuple[str, ...], what: str) -> None:
