@@ -53,6 +53,12 @@ def open_scope(
     )
 
 
+def extended_tools(toolbox: Toolbox, files: Iterable[str | Path]) -> Toolbox:
+    """The toolbox and the tools of these files, which replace any of the same name."""
+    added = _tools([], files)
+    return Toolbox(added, lambda: {name: tool for name, tool in toolbox.items() if name not in added})
+
+
 def _private(workspace: Path, sources: Mapping[str, Any]) -> list[Path]:
     """What a plan may reach only through its calls."""
     places = [source.url if isinstance(source, Source) else source for source in sources.values()]

@@ -51,6 +51,8 @@ threads = Table(
     Column("title", _Json, nullable=False),
     Column("created", Text, nullable=False),
     Column("updated", Text, nullable=False),
+    # The id of the experiment whose case it holds, if it is not a person's.
+    Column("experiment", Text),
     Index("threads_by_owner", "owner", "updated"),
 )
 
@@ -205,6 +207,32 @@ notes = Table(
     Column("text", _Json, nullable=False),
     Column("created", Text, nullable=False),
     UniqueConstraint("owner", "digest"),
+)
+
+# One eval. `cases` lists each case's id with the keys of its trials, in the suite's order.
+experiments = Table(
+    "experiments",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("suite", _Json, nullable=False),
+    Column("conditions", _Json, nullable=False),
+    Column("cases", _Json, nullable=False),
+    Column("seconds", Float, nullable=False),
+    Column("created", Text, nullable=False),
+    UniqueConstraint("owner", "name"),
+)
+
+# One repeat of one case. `exchanges` is its model requests and replies, as compressed JSON.
+trials = Table(
+    "trials",
+    metadata,
+    Column("experiment", Text, ForeignKey("experiments.id", ondelete="CASCADE"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("result", _Json, nullable=False),
+    Column("exchanges", LargeBinary, nullable=False),
 )
 
 # Which run or artifact needs which blob. A claim is committed before its blob is written.

@@ -59,7 +59,9 @@ class ThreadStore:
             return ThreadRecord(*connection.execute(_THREADS.where(threads.c.id == str(thread))).one())
 
     def latest_threads(self, limit: int | None) -> list[ThreadRecord]:
-        query = _THREADS.where(threads.c.owner == self.owner).order_by(threads.c.updated.desc()).limit(limit)
+        """Without those of evals, which nobody means to continue."""
+        asked = _THREADS.where(threads.c.owner == self.owner, threads.c.experiment.is_(None))
+        query = asked.order_by(threads.c.updated.desc()).limit(limit)
         with self.database.read() as connection:
             return [ThreadRecord(*row) for row in connection.execute(query)]
 

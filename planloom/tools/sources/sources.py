@@ -55,7 +55,7 @@ class Sources:
             self._backends[name] = backend = open_backend(name, source, self.cache_dir)
             if isinstance(backend, FolderBackend):
                 self._folders[name] = backend.path
-        stated = [StatedLink.parse(text) for text in relationships]
+        self._stated = stated = [StatedLink.parse(text) for text in relationships]
         for link in stated:
             for name, *_ in link.ends:
                 if find(name, self._backends) is None:
@@ -82,6 +82,12 @@ class Sources:
         view._backends = {name: backend for name, backend in self._backends.items() if name in names}
         view._is_view = True
         return view
+
+    def extended(self, declared: Mapping[str, Any]) -> Sources:
+        """These sources and more, which replace any of the same name. It has its own connections, so close it."""
+        every = {name: each.source for name, each in self._backends.items() if not find(name, declared)} | {**declared}
+        links = [link.text for link in self._stated if all(find(name, every) for name, *_ in link.ends)]
+        return Sources(every, cache_dir=self.cache_dir, relationships=links)
 
     def query(
         self, sql: str, params: Mapping[str, Any] | None = None, *, source: str | None = None, context: QueryContext

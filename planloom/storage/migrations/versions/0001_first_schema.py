@@ -70,6 +70,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner", "scope", "name", name="pk_counters"),
     )
     op.create_table(
+        "experiments",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("suite", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("conditions", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("cases", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_experiments"),
+        sa.UniqueConstraint("id", name="uq_experiments_id"),
+        sa.UniqueConstraint("owner", "name", name="uq_experiments_owner_name"),
+    )
+    op.create_table(
         "notes",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -129,6 +144,7 @@ def upgrade() -> None:
         sa.Column("title", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("created", sa.Text(), nullable=False),
         sa.Column("updated", sa.Text(), nullable=False),
+        sa.Column("experiment", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("number", name="pk_threads"),
         sa.UniqueConstraint("id", name="uq_threads_id"),
     )
@@ -172,4 +188,13 @@ def upgrade() -> None:
         sa.Column("notes", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_calls_run_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "serial", name="pk_calls"),
+    )
+    op.create_table(
+        "trials",
+        sa.Column("experiment", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("result", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("exchanges", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["experiment"], ["experiments.id"], name="fk_trials_experiment", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("experiment", "key", name="pk_trials"),
     )

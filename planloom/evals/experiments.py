@@ -1,0 +1,87 @@
+"""One owner's stored experiments."""
+
+import builtins
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from planloom.engine.engine import Engine
+from planloom.engine.runs import Runs
+from planloom.engine.threads import Threads
+from planloom.errors import NotFoundError, suggest
+from planloom.evals.conditions import differences
+from planloom.evals.results import CaseResult, Comparison, Exchange, Experiment, Trial
+from planloom.models import Usage
+from planloom.storage.experiments import ExperimentRow, ExperimentStore
+
+
+class Experiments:
+    """The past evals of an Engine's workspace."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._scope = engine._scope
+        self._store = ExperimentStore(self._scope.store.database, self._scope.owner)
+
+    def get(self, name: str) -> Experiment:
+        return self._record(self._row(name))
+
+    def list(self) -> builtins.list[Experiment]:
+        """The newest first."""
+        return [self._record(row) for row in self._store.all()]
+
+    def exchanges(self, name: str, case: str) -> builtins.list[builtins.list[Exchange]]:
+        """For each repeat of a case, its requests to models and their replies, in order."""
+        row = self._row(name)
+        if case not in row.cases:
+            raise NotFoundError(f'The experiment "{name}" has no case "{case}".{suggest(str(case), row.cases)}')
+        return [[Exchange(**each) for each in self._store.exchanges(row.id, key)] for key in row.cases[case]]
+
+    def compare(self, before: str, after: str) -> Comparison:
+        """Cases are matched by id."""
+        rows = self._row(before), self._row(after)
+        old, new = ({case.id: case.passed for case in self._record(row).cases} for row in rows)
+        shared = [case for case in new if case in old]
+        return Comparison(
+            before,
+            after,
+            fixed=[case for case in shared if new[case] and not old[case]],
+            broken=[case for case in shared if old[case] and not new[case]],
+            still_failing=[case for case in shared if not (old[case] or new[case])],
+            added=[case for case in new if case not in old],
+            removed=[case for case in old if case not in new],
+            changed=differences(rows[0].conditions, rows[1].conditions),
+        )
+
+    def delete(self, name: str) -> None:
+        """Deletes the experiment with its prompts, replies, runs and artifacts."""
+        scope, experiment = self._scope, self._row(name).id
+        with scope.store.locks.hold(experiment):
+            for thread in self._store.threads(experiment):
+                Threads(scope).delete(thread)
+            # The baseline's runs are in no thread.
+            for result in self._store.results(experiment).values():
+                for run_id in result["run_ids"]:
+                    with suppress(NotFoundError):
+                        Runs(scope).delete(run_id)
+            self._store.delete(experiment)
+
+    def _row(self, name: str) -> ExperimentRow:
+        rows = {row.name: row for row in self._store.all()}
+        if name not in rows:
+            hint = suggest(str(name), rows) or " The list of experiments gives their names."
+            raise NotFoundError(f'No experiment "{name}".{hint}')
+        return rows[name]
+
+    def _record(self, row: ExperimentRow) -> Experiment:
+        results = self._store.results(row.id)
+        cases = [
+            CaseResult.of(case, [_trial(results[key]) for key in keys])
+            for case, keys in row.cases.items()
+            if all(key in results for key in keys)
+        ]
+        facts = {"created": datetime.fromisoformat(row.created), "seconds": row.seconds, "total": len(row.cases)}
+        return Experiment(row.name, row.suite, **row.conditions | facts, cases=cases)
+
+
+def _trial(result: dict[str, Any]) -> Trial:
+    return Trial(**result | {"usage": Usage(**result["usage"])})
