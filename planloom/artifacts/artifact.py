@@ -12,6 +12,7 @@ from planloom.artifacts.draft import Draft
 from planloom.errors import UsageError
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.blobs import Blobs
+from planloom.storage.files import as_path
 from planloom.values import Table, jsonable
 
 if TYPE_CHECKING:
@@ -79,11 +80,12 @@ class Artifact:
         """
         from planloom.artifacts.export import export, export_chart
 
+        path = as_path(path, "path")
         if (spec := self.spec) is not None:
-            export_chart(self.identifier, self.title, spec, self._table(), Path(path))
+            export_chart(self.identifier, self.title, spec, self._table(), path)
         else:
-            export(self.identifier, self._load(None), Path(path))
-        return Path(path)
+            export(self.identifier, self._load(None), path)
+        return path
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values, without the rows."""

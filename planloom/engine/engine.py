@@ -22,6 +22,7 @@ from planloom.engine.settings import Settings
 from planloom.engine.threads import Threads
 from planloom.engine.twins import twin
 from planloom.engine.workspace import open_scope
+from planloom.storage.files import as_path
 from planloom.tools import Tool
 from planloom.tools.catalog import Catalog
 
@@ -48,7 +49,7 @@ class Engine:
         relationships: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
-        folder = Path(workspace).expanduser().resolve()
+        folder = as_path(workspace, "workspace").resolve()
         self._scope: Scope = open_scope(folder, sources, tools, notes, relationships, settings)
         self._is_view = False
 
@@ -98,7 +99,7 @@ class Engine:
         self, plan: AnyPlan, params_list: Iterable[Mapping[str, Any]], **options: Unpack[OptionKeywords]
     ) -> list[Run]:
         """A run for each set of parameters, in order. Each has its own budget and commit."""
-        return batch.run_many(self._scope, as_plan(plan), list(params_list), Options.of(options, self.settings))
+        return batch.run_many(self._scope, as_plan(plan), params_list, Options.of(options, self.settings))
 
     def replay(self, run_id_or_bundle_path: str | os.PathLike[str]) -> Run:
         """Re-executes a run from its journal, and raises `ReplayError` at any difference. It changes nothing."""

@@ -27,6 +27,7 @@ from planloom.engine.scope import Scope
 from planloom.errors import StorageError, UsageError
 from planloom.models import Usage
 from planloom.storage import artifacts, runs
+from planloom.storage.files import as_path
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
 from planloom.storage.threads import require_thread
@@ -55,7 +56,7 @@ class Runs:
         """The newest first. A `limit` of None gives them all."""
         if status is not None and status not in get_args(RunStatus):
             raise UsageError(f'There is no status "{status}". They are {", ".join(get_args(RunStatus))}.')
-        if limit is not None and (type(limit) is not int or limit < 0):
+        if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
             raise UsageError(f"limit is a whole number or None, not {limit!r}.")
         owner, database = self._scope.owner, self._store.database
         with database.read() as connection:
@@ -78,7 +79,7 @@ class Runs:
         """Writes one file that replays anywhere. It holds the data that the run read."""
         from planloom.engine.execution.recordings import export
 
-        return export(self._scope, run_id, Path(path))
+        return export(self._scope, run_id, as_path(path, "path"))
 
     def delete(self, run_id: str) -> None:
         """Erases the run, its journal and its unpublished artifacts. Those that it published stay."""

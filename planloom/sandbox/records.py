@@ -7,6 +7,9 @@ from typing import Any, Literal, Protocol
 
 Isolation = Literal["kernel", "process"]
 
+# The one keyword of a call whose real arguments could not be sent. Its value says why.
+UNSENDABLE = "<unsendable>"
+
 KB = 1024
 MB = 1024 * KB
 MAX_THREADS = 256

@@ -1,4 +1,4 @@
-"""Writes a user's file wholly or not at all."""
+"""The paths that users give. A file is written wholly or not at all."""
 
 import os
 import secrets
@@ -8,6 +8,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from planloom.errors import UsageError
+
+
+def as_path(given: object, what: str) -> Path:
+    if not isinstance(given, str | os.PathLike) or "\0" in os.fspath(given):
+        raise UsageError(f"{what} is a path, not {given!r:.60}.")
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's can raise)
 
 
 @contextmanager

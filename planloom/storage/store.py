@@ -1,5 +1,6 @@
 """The `.planloom` folder of a workspace."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ class Store:
             if not self.folder.is_dir():
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (self.folder / ".gitignore").write_text("*\n")
+            elif self.folder.stat().st_mode & 0o077 and self.folder.stat().st_uid == os.getuid():
+                self.folder.chmod(0o700)
         except OSError as error:
             raise StorageError(
                 f"The workspace {workspace} can't be created: {error.strerror}. Choose a folder that you can write to."

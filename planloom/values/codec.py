@@ -142,6 +142,8 @@ def _from_data_library(item: Any) -> Any:
     import numpy as np
     import pandas as pd
 
+    from planloom.values.frames import has_labels
+
     if item is pd.NA or item is pd.NaT:
         return None
     if isinstance(item, np.datetime64 | np.timedelta64) and np.isnat(item):
@@ -158,6 +160,8 @@ def _from_data_library(item: Any) -> Any:
         return _text(Tag.NANO_TIMEDELTA, str(item.value)) if item.nanoseconds else item.to_pytimedelta()
     if isinstance(item, pd.Period | pd.Interval):
         return str(item)
+    if isinstance(item, pd.Series) and has_labels(item):
+        return dict(item.items()) if item.index.is_unique else list(item.items())
     if isinstance(item, np.floating):
         return float(item)
     if isinstance(item, np.ndarray) and item.dtype.kind in "mM" and item.ndim:

@@ -28,9 +28,9 @@ def _series(field: pa.Field, data: pa.ChunkedArray) -> "pd.Series[Any]":
         cells = [None if cell is None else tables.as_text(cell) for cell in tables.cells_of(field, data)]
         return pd.Series(cells, dtype=_DTYPES[pa.string()])
     if data.type == pa.float64():
-        # Built by hand because pandas would turn NaN, which is a value, into a gap.
+        # NaN becomes a gap, as pandas has it: otherwise `dropna` would leave it, and every sum would be missing.
         numbers = np.require(data.to_numpy(), requirements="W")
-        return pd.Series(pd.arrays.FloatingArray(numbers, np.array(data.is_null())), copy=False)
+        return pd.Series(pd.arrays.FloatingArray(numbers, np.isnan(numbers)), copy=False)
     if data.type in _DTYPES:
         return pd.Series(_DTYPES[data.type].__from_arrow__(data), copy=False)  # type: ignore[attr-defined]
     if pa.types.is_timestamp(data.type) or pa.types.is_duration(data.type):
@@ -45,12 +45,23 @@ def from_frame(frame: pd.DataFrame) -> pa.Table:
     levels = [
         (name or ("index" if index.nlevels == 1 else f"level_{level}"), pd.Series(index.get_level_values(level)))
         for level, name in enumerate(index.names)
-        if name is not None or not (index.nlevels == 1 and (pd.api.types.is_integer_dtype(index) or index.empty))
+        if has_labels(frame)
     ]
     kept = [(name, cells) for name, cells in levels if not _repeats(frame, name, cells)]
     if len(frame) and not kept and frame.columns.empty:
         raise UsageError("The frame has rows but no columns, and a table needs at least one.")
     return tables.assemble([_column(_name(name), cells) for name, cells in [*kept, *frame.items()]])
+
+
+def has_labels(data: "pd.DataFrame | pd.Series[Any]") -> bool:
+    """Whether the index carries data. Unnamed integers are taken for row numbers, except in `value_counts`' result."""
+    index = data.index
+    names = [data.name] if isinstance(data, pd.Series) else list(data.columns)
+    if index.nlevels > 1 or index.name is not None:
+        return True
+    if isinstance(index, pd.RangeIndex) or index.empty:
+        return False
+    return names in (["count"], ["proportion"]) or not pd.api.types.is_integer_dtype(index)
 
 
 def _repeats(frame: pd.DataFrame, name: Any, cells: "pd.Series[Any]") -> bool:

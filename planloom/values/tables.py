@@ -106,6 +106,13 @@ def mixed_columns(table: pa.Table) -> list[str]:
     return [field.name for field in table.schema if is_mixed(field)]
 
 
+def columns_with_nan(table: pa.Table) -> list[str]:
+    import pyarrow.compute as pc
+
+    floats = [field.name for field in table.schema if field.type == pa.float64()]
+    return [name for name in floats if pc.any(pc.is_nan(table[name])).as_py()]
+
+
 def portable(table: pa.Table) -> pa.Table:
     """The table with each boxed column in the nearest type that other programs read, which may be text."""
     for index, field in enumerate(table.schema):

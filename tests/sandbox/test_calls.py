@@ -10,6 +10,7 @@ import pytest
 
 from planloom.errors import UsageError
 from planloom.sandbox import Call, Sandbox
+from planloom.sandbox.records import UNSENDABLE
 from planloom.values import Table
 
 
@@ -70,10 +71,11 @@ def test_tables_reach_the_host_as_tables_and_the_plan_opened(recorder, level, ro
     assert table.arrow["n"].to_pylist() == list(range(rows))
 
 
-def test_a_value_that_cannot_cross_is_the_plans_error_and_no_call(run):
-    host = run("echo(lambda: 1)")
-    assert (host.fault.type, host.fault.line, host.calls) == ("UsageError", 1, [])
-    assert "echo" in host.fault.message
+def test_a_value_that_cannot_cross_reaches_the_host_as_its_reason(recorder, sandbox):
+    host = recorder(echo=lambda **reason: None).run(sandbox, "echo(lambda: 1)")
+    [call] = host.calls
+    assert (call.args, call.line, list(call.kwargs)) == ([], 1, [UNSENDABLE])
+    assert "echo" in call.kwargs[UNSENDABLE]
 
 
 def test_dotted_names_and_aliases_make_namespaces(recorder):

@@ -270,6 +270,7 @@ def test_wrappers_are_described_by_what_is_in_them():
         order: Order
         count: int
 
+    taking(Order).prepare()  # Before Python 3.12, pydantic takes the TypedDict inside Order only after this.
     stub = taking(pydantic.RootModel[list[Pair]]).describe()
     assert "value: list[tuple[Order, int]]" in stub
     assert stub.count("class Order") == 1

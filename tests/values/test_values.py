@@ -69,7 +69,7 @@ def test_different_tables_have_different_digests():
 
 
 def test_rows_a_frame_and_arrow_with_the_same_values_have_one_digest():
-    rows = [{"n": 1, "s": "é", "d": date(2024, 2, 29), "x": 0.5}, {"n": None, "s": None, "d": None, "x": float("nan")}]
+    rows = [{"n": 1, "s": "é", "d": date(2024, 2, 29), "x": 0.5}, {"n": None, "s": None, "d": None, "x": None}]
     table = Table.of(rows)
     narrow = table.arrow.set_column(0, "n", pa.array([1, None], pa.int8()))
     assert Table.of(tables.to_frame(table.arrow)).digest == Table.of(narrow).digest == table.digest

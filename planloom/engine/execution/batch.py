@@ -2,7 +2,7 @@
 
 import contextvars
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,10 @@ from planloom.errors import UsageError
 _AT_ONCE = min(2 * (os.cpu_count() or 1), 16)
 
 
-def run_many(scope: Scope, plan: Plan, params_list: list[Mapping[str, Any]], options: Options) -> list[Run]:
+def run_many(scope: Scope, plan: Plan, given: Iterable[Mapping[str, Any]], options: Options) -> list[Run]:
+    if not isinstance(given, Iterable):
+        raise UsageError(f"params_list is a list of dicts, not {given!r}.")
+    params_list = list(given)
     for number, params in enumerate(params_list):
         try:
             runner.checked_params(plan, params)

@@ -4,7 +4,7 @@ Each takes hold of the run, checks that it is still as the caller believes, and 
 that of two people who decide at once, one gets a `ConflictError`.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -57,6 +57,9 @@ class _Change:
 
 
 def approve(scope: Scope, run_id: str, calls: Collection[str] | None, by: str | None, on_event: OnEvent | None) -> Run:
+    if isinstance(calls, str) or not isinstance(calls, Iterable | None):
+        raise UsageError("calls is a list of the ids that were reviewed: [call.id for call in run.pending].")
+
     def decide(change: _Change) -> None:
         pending = change.having("pending")
         if calls is not None and set(map(str, calls)) != {call_id(run_id, entry.slot) for entry in pending}:

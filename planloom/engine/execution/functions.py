@@ -126,7 +126,7 @@ def store_chart_artifact(use: Use, identifier: str, title: str, spec: Any, data:
 
 @_provide("artifact")
 def get_table_artifact(use: Use, identifier: str, *, version: int | None = None, frame: bool = False) -> Table:
-    return use.table(identifier, version).shaped("frame" if frame else "rows")
+    return use.delivered(use.table(identifier, version).shaped("frame" if frame else "rows"))
 
 
 @_provide("artifact")

@@ -15,7 +15,7 @@ from planloom.engine.runs import Runs, current_row, record_of
 from planloom.engine.scope import Scope
 from planloom.errors import ConflictError
 from planloom.storage import artifacts, runs
-from planloom.storage.files import replacing
+from planloom.storage.files import as_path, replacing
 
 
 def replay_run(scope: Scope, run_id_or_path: str | os.PathLike[str]) -> Run:
@@ -24,7 +24,7 @@ def replay_run(scope: Scope, run_id_or_path: str | os.PathLike[str]) -> Run:
         replay(restored(scope, Terms(**recording.row.terms).access), recording)
         return Runs(scope).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
-    recording = bundle.read(Path(run_id_or_path).expanduser(), scope.owner, scope.settings.memory_mb)
+    recording = bundle.read(as_path(run_id_or_path, "What is not a run's id"), scope.owner, scope.settings.memory_mb)
     row = recording.row
     drafts = replay(scope, recording)
     made = {name: unsaved(draft, row.id, datetime.fromisoformat(row.created)) for name, draft in drafts.items()}

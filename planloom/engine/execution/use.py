@@ -118,8 +118,11 @@ class Use:
 
     def delivered(self, table: Table) -> Table:
         """A table on its way to the plan, with a warning for whatever its shape can't keep."""
-        from planloom.values.tables import mixed_columns
+        from planloom.values.tables import columns_with_nan, mixed_columns
 
-        for name in mixed_columns(table.arrow) if table.shape == "frame" else ():
-            self.warnings.append(f'The column "{name}" holds values of different kinds, so in a frame it is text.')
+        if table.shape == "frame":
+            for name in mixed_columns(table.arrow):
+                self.warnings.append(f'The column "{name}" holds values of different kinds, so in a frame it is text.')
+            for name in columns_with_nan(table.arrow):
+                self.warnings.append(f'The column "{name}" holds NaN, which in a frame is a gap, like None.')
         return table

@@ -1,5 +1,6 @@
 """Validates calls and makes them. Only the gate's policies come here."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -9,6 +10,7 @@ from planloom.engine.execution.tool_thread import TimedOut, ToolThread
 from planloom.engine.execution.use import Means, Use
 from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsError, ToolError, UsageError, redact
 from planloom.sandbox import Call, Failure
+from planloom.sandbox.records import UNSENDABLE
 from planloom.storage.runs import Entry
 from planloom.tools import Bound, InDoubt, Tool, ToolContext
 from planloom.values import Unknown, plain, snapshot
@@ -32,6 +34,8 @@ class World:
 
     def bind(self, call: Call) -> Bound | Failure:
         try:
+            if UNSENDABLE in call.kwargs:
+                raise ToolError(str(call.kwargs[UNSENDABLE]))
             if function := FUNCTIONS.get(call.name):
                 arguments = function.bind(call.args, call.kwargs)
                 return Bound(arguments, arguments)
@@ -77,6 +81,10 @@ class World:
         except TimedOut:
             late = f"{tool.name} did not finish within its timeout of {tool.timeout:g} seconds."
             raise (LimitError if tool.is_action else ToolError)(late) from None
+        if isinstance(failure, asyncio.CancelledError | SystemExit):
+            # It was broken off from inside, at a point that nobody knows.
+            broken_off = f"{tool.name} was broken off by {failure!r}."
+            raise (InDoubt if tool.is_action else ToolError)(broken_off) from failure
         if isinstance(failure, Exception) and not isinstance(failure, ToolError | InDoubt):
             log.debug("The tool %s failed", tool.name, exc_info=failure)
             raise ToolError(f"{tool.name} failed: {type(failure).__name__}: {failure}") from failure

@@ -1,5 +1,6 @@
 """The commands by name, and the entry point."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -14,6 +15,7 @@ from planloom.interfaces.cli.commands import (
     data,
     demo,
     doctor,
+    evals,
     history,
     notes,
     plans,
@@ -52,6 +54,7 @@ app = _group(
         "correct": corrections.correct,
         "sql": data.sql,
         "catalog": data.catalog,
+        "eval": evals.evaluate,
         "gc": upkeep.gc,
     },
 )
@@ -93,6 +96,13 @@ app.add_typer(
     name="notes",
 )
 app.add_typer(
+    _group(
+        "Look at past evals.",
+        {"list": evals.list_experiments, "show": evals.show, "compare": evals.compare, "delete": evals.delete},
+    ),
+    name="experiments",
+)
+app.add_typer(
     _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),
     name="threads",
 )
@@ -115,9 +125,19 @@ def _planloom(
     """Holds the flags that come before any command."""
 
 
+def _own_the_process(words: list[str]) -> None:
+    sys.set_int_max_str_digits(0)  # A value may be an integer of any size.
+    if "--json" in words and sys.stdout is not None and sys.stdout is sys.__stdout__:
+        # What a tool's subprocess prints would otherwise land in the JSON.
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+        os.dup2(2, 1)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Carry out one command line, and give its exit status."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        _own_the_process(words)
     try:
         return int(get_command(app).main(words or ["--help"], prog_name="planloom", standalone_mode=False))
     except TyperException as error:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from planloom.errors import PrimitiveError, ToolError, UsageError
 from planloom.sandbox import wire
 from planloom.sandbox.policy import FILENAME
+from planloom.sandbox.records import UNSENDABLE
 from planloom.sandbox.spinner import Spinner
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 from planloom.values import Table
@@ -80,7 +81,9 @@ class Link:
         try:
             pieces = wire.pack(Kind.CALL, [name, list(args), kwargs], plan_line(sys._getframe(2)))
         except UsageError as error:
-            raise UsageError(f"In the arguments of {name}: {error}") from None
+            # The host still hears of it, so that a plan that catches the failure can't hide it.
+            refused = [name, [], {UNSENDABLE: f"In the arguments of {name}: {error}"}]
+            pieces = wire.pack(Kind.CALL, refused, plan_line(sys._getframe(2)))
         _require_stack(_EXCHANGE_FRAMES)
         with self._lock:
             self.output.flush()

@@ -54,6 +54,11 @@ def layout_of(part: Part, poll: Poll) -> Layout:
     names, warnings = unique([name.strip() or f"column_{n}" for n, name in enumerate(header, 1)])
     if not options.header_row:
         warnings += title_warnings(grid[:start])
+        if all(name.strip().lstrip("-").replace(".", "", 1).isdigit() for name in header):
+            warnings.append(
+                f"Row {start + 1} holds only numbers, and was taken for the column names. If it is data, put a line "
+                f"of names above it. Otherwise add ?header_row={start + 1} after the path."
+            )
     if detected == "cp1252" and not options.encoding:
         warnings.append(
             "It is not UTF-8, and was read as Windows-1252. "

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,7 @@ from planloom.tools.sources.statement import READ_ONLY, Statement, tokens
 if TYPE_CHECKING:
     from planloom.tools.sources.backends.sqlite.pull import Puller
 
+_DATE_FUNCTION = re.compile(r"(?i)\b(date|datetime|julianday|strftime|unixepoch)\s*\(")
 _READS = ("select", "with", "values", "pragma")
 _ROW_CHANGES = ("insert", "update", "delete", "replace", "with")
 _SCHEMA_CHANGES = ("create", "alter", "drop")
@@ -93,7 +96,11 @@ class SQLiteBackend(Database):
                     context.require_room(size, "The result")
         columns = zip(*rows, strict=True) if rows else [()] * len(names)
         table = from_columns(dict(zip(names, columns, strict=True)))
-        return QueryResult(table, tuple(dict.fromkeys(warnings + renamed)), tuple(map(self.label, compiled.tables)))
+        return QueryResult(
+            table,
+            tuple(dict.fromkeys(warnings + renamed + _dates_as_text(statement))),
+            tuple(map(self.label, compiled.tables)),
+        )
 
     def write(self, statement: Statement, context: QueryContext) -> int:
         verbs = _ROW_CHANGES + (_SCHEMA_CHANGES if self.source.tables is None else ())
@@ -145,6 +152,18 @@ class SQLiteBackend(Database):
             hint = f" {READ_ONLY}" if "readonly database" in str(error) else ""
             reason = str(error) or "out of memory"
             raise ToolError(f'The query failed in source "{self.name}": {reason}.{hint}') from None
+
+
+def _dates_as_text(statement: Statement) -> list[str]:
+    """SQLite has no type for dates, so a comparison is right only if both sides happen to be spelled alike."""
+    if _DATE_FUNCTION.search(statement.sql):
+        return []
+    return [
+        f"SQLite compares the date in :{name} as text, which is wrong if the column spells its dates another way. "
+        f"To be sure, wrap both sides in {'datetime' if isinstance(value, datetime) else 'date'}()."
+        for name, value in statement.params.items()
+        if isinstance(value, date)
+    ]
 
 
 def _verb(statement: Statement) -> str:

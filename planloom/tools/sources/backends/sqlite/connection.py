@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from datetime import time as time_of_day
 from decimal import Decimal
 from pathlib import Path
@@ -118,6 +118,9 @@ def _adapted(name: str, value: Any) -> Any:
         raise ToolError(f"The value of :{name} is too large for SQLite's 64-bit integers. Pass it as text.")
     if isinstance(value, float) and math.isnan(value):
         return None
+    if isinstance(value, datetime) and value.tzinfo:
+        # SQLite's own times are in UTC with no offset, and an offset's text would upset a comparison.
+        value = value.astimezone(UTC).replace(tzinfo=None)
     if isinstance(value, datetime | date | time_of_day | UUID):
         return str(value)
     if isinstance(value, list | tuple | dict):
