@@ -81,7 +81,7 @@ class Work:
     def _account(self, usage: Usage, runs: list[Run]) -> None:
         self.usage, self.run_ids = usage, [run.id for run in runs]
         self.plan = next((run.plan.source for run in reversed(runs) if run.status == "succeeded"), None)
-        for error in (run.error for run in runs[-1:]):
+        for error in (run.error for run in runs):
             if error and error.type in _OUTAGES:
                 raise _OUTAGES[error.type](error.message)
 
