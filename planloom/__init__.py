@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         ToolError,
         UsageError,
     )
+    from planloom.evals import Experiments, evaluate
     from planloom.models import AnthropicModel, ChatModel, FunctionModel, Model, Reply, Request, Usage
     from planloom.tools import ToolContext, action, tool
     from planloom.tools.sources import Source
@@ -41,6 +42,7 @@ __all__ = [
     "ConflictError",
     "Engine",
     "Event",
+    "Experiments",
     "FunctionModel",
     "LimitError",
     "Model",
@@ -63,11 +65,22 @@ __all__ = [
     "Usage",
     "UsageError",
     "action",
+    "evaluate",
     "tool",
 ]
 
 # In order of weight, so that a light name loads no heavy module.
-_HOMES = ("errors", "models", "tools", "tools.sources", "artifacts", "engine.plan", "engine.records", "engine.engine")
+_HOMES = (
+    "errors",
+    "models",
+    "tools",
+    "tools.sources",
+    "artifacts",
+    "engine.plan",
+    "engine.records",
+    "engine.engine",
+    "evals",
+)
 
 if not TYPE_CHECKING:
 

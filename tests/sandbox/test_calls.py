@@ -71,8 +71,8 @@ def test_tables_reach_the_host_as_tables_and_the_plan_opened(recorder, level, ro
     assert table.arrow["n"].to_pylist() == list(range(rows))
 
 
-def test_a_value_that_cannot_cross_reaches_the_host_as_its_reason(recorder, sandbox):
-    host = recorder(echo=lambda **reason: None).run(sandbox, "echo(lambda: 1)")
+def test_a_value_that_cannot_cross_reaches_the_host_as_its_reason(recorder):
+    host = recorder(echo=lambda **reason: None).run(Sandbox(), "echo(lambda: 1)")
     [call] = host.calls
     assert (call.args, call.line, list(call.kwargs)) == ([], 1, [UNSENDABLE])
     assert "echo" in call.kwargs[UNSENDABLE]
