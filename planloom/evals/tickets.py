@@ -33,7 +33,7 @@ _LAST_MOMENT = datetime(2026, 6, 30, 18)
 _MONTHS = [date(2026, month, 1) for month in range(1, 7)]
 _NAME_STARTS = ("Amber", "Basalt", "Cobalt", "Delta", "Ember", "Fjord", "Garnet", "Harbor", "Indigo", "Juniper")
 _NAME_ENDS = ("Freight", "Clinic", "Market", "Studio", "Ledger", "Travel", "Foods", "Energy")
-_WORDINGS = {
+WORDINGS = {
     "downtime": (
         ("Nothing is responding", "Every request has failed for the past hour and our customers can't get in at all."),
         ("Production unreachable", "Our live site went dark this morning and it still hasn't come back."),
@@ -149,8 +149,8 @@ def generate(size: int, *, seed: int) -> Helpdesk:
     closed = set(chance.sample(range(total), total - size))
     tickets = []
     for index, (age, decoy) in enumerate(zip(ages, ids[project_count:], strict=True)):
-        category, project = chance.choice(list(_WORDINGS)), chance.choice(projects)
-        subject, complaint = chance.choice(_WORDINGS[category])
+        category, project = chance.choice(list(WORDINGS)), chance.choice(projects)
+        subject, complaint = chance.choice(WORDINGS[category])
         body, comments = _conversation(chance, complaint, project.id, decoy)
         status, created = "closed" if index in closed else "open", _LAST_MOMENT - timedelta(seconds=age)
         tickets.append(Ticket(1001 + index, subject, body, comments, status, created, category, project))

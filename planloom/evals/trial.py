@@ -4,6 +4,7 @@ import math
 import numbers
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from planloom.errors import ModelError, RunError, SandboxError, SettingsError, StorageError, UsageError, redact
@@ -26,7 +27,9 @@ def carry_out(work: Work, strategy: str, scorers: Sequence[Scorer], recording: R
     verdict: dict[str, Any] = {"passed": False, "diff": [], "metrics": {}, "answer": None, "error": None}
     try:
         outcome = work.outcome(strategy)
-        scored = score(work.case.expect, outcome)
+        # The baseline has no artifacts, so it can't be asked for one by name.
+        is_baseline = strategy == "react" and work.case.plan is None
+        scored = score(replace(work.case.expect, artifact=None) if is_baseline else work.case.expect, outcome)
         verdict |= {"diff": scored.diff, "metrics": scored.metrics, "answer": scored.answer}
         marks = {name_of(scorer): _mark(scorer, work.case, outcome) for scorer in scorers}
         verdict["metrics"] = {**scored.metrics, **marks}
