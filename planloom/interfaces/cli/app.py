@@ -17,10 +17,13 @@ from planloom.interfaces.cli.commands import (
     doctor,
     evals,
     history,
+    keys,
+    mcp,
     notes,
     plans,
     running,
     runs,
+    serve,
     threads,
     upkeep,
 )
@@ -55,6 +58,8 @@ app = _group(
         "sql": data.sql,
         "catalog": data.catalog,
         "eval": evals.evaluate,
+        "serve": serve.serve,
+        "mcp": mcp.mcp,
         "gc": upkeep.gc,
     },
 )
@@ -101,6 +106,9 @@ app.add_typer(
         {"list": evals.list_experiments, "show": evals.show, "compare": evals.compare, "delete": evals.delete},
     ),
     name="experiments",
+)
+app.add_typer(
+    _group("Keys for the server.", {"list": keys.list_keys, "create": keys.create, "revoke": keys.revoke}), name="keys"
 )
 app.add_typer(
     _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),

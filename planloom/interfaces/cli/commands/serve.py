@@ -1,0 +1,6 @@
+from planloom.interfaces.cli.invocation import Invocation, command
+
+
+@command()
+def serve(cli: Invocation) -> None:
+    """PLACEHOLDER"""
