@@ -2,6 +2,7 @@
 
 import builtins
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -79,9 +80,10 @@ class Experiments:
             for case, keys in row.cases.items()
             if all(key in results for key in keys)
         ]
-        facts = {"created": datetime.fromisoformat(row.created), "seconds": row.seconds, "total": len(row.cases)}
+        created = datetime.fromisoformat(row.created)
+        facts: dict[str, Any] = {"created": created, "seconds": row.seconds, "total": len(row.cases)}
         return Experiment(row.name, row.suite, **row.conditions | facts, cases=cases)
 
 
 def _trial(result: dict[str, Any]) -> Trial:
-    return Trial(**result | {"usage": Usage(**result["usage"])})
+    return replace(Trial(**result), usage=Usage(**result["usage"]))

@@ -48,7 +48,7 @@ class CaseResult(Trial):
     @classmethod
     def of(cls, case_id: str, repeats: list[Trial]) -> "CaseResult":
         shown = next((trial for trial in repeats if not trial.passed), repeats[0])
-        totals = {
+        totals: dict[str, Any] = {
             "usage": sum((trial.usage for trial in repeats), Usage()),
             "seconds": sum(trial.seconds for trial in repeats),
             "peak_context": max(trial.peak_context for trial in repeats),

@@ -135,9 +135,10 @@ def _planloom(
 
 def _own_the_process(words: list[str]) -> None:
     sys.set_int_max_str_digits(0)  # A value may be an integer of any size.
-    if "--json" in words and sys.stdout is not None and sys.stdout is sys.__stdout__:
+    stdout = sys.__stdout__
+    if "--json" in words and stdout is not None and sys.stdout is stdout:
         # What a tool's subprocess prints would otherwise land in the JSON.
-        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding=stdout.encoding, errors=stdout.errors)
         os.dup2(2, 1)
 
 
