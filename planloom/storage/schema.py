@@ -235,6 +235,30 @@ trials = Table(
     Column("exchanges", LargeBinary, nullable=False),
 )
 
+# The server's keys. `digest` is that of the secret, which is never stored.
+keys = Table(
+    "keys",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("name", _Json, nullable=False),
+    Column("saved_plans_only", Boolean, nullable=False),
+    Column("created", Text, nullable=False),
+    Column("revoked", Text),
+)
+
+# A browser's sign-in. `digest` is that of its cookie, and `key_digest` that of the key which it stands for.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("key_digest", Text, nullable=False),
+    Column("expires", Text, nullable=False),
+)
+
 # Which run or artifact needs which blob. A claim is committed before its blob is written.
 claims = Table(
     "claims",

@@ -85,6 +85,20 @@ def upgrade() -> None:
         sa.UniqueConstraint("owner", "name", name="uq_experiments_owner_name"),
     )
     op.create_table(
+        "keys",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("saved_plans_only", sa.Boolean(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.Column("revoked", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("number", name="pk_keys"),
+        sa.UniqueConstraint("digest", name="uq_keys_digest"),
+        sa.UniqueConstraint("id", name="uq_keys_id"),
+    )
+    op.create_table(
         "notes",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -136,6 +150,14 @@ def upgrade() -> None:
     op.create_index("runs_by_owner", "runs", ["owner", "number"], unique=False)
     op.create_index("runs_by_status", "runs", ["owner", "status", "number"], unique=False)
     op.create_index("runs_by_thread", "runs", ["thread", "number"], unique=False)
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("key_digest", sa.Text(), nullable=False),
+        sa.Column("expires", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_sessions"),
+    )
     op.create_table(
         "threads",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
