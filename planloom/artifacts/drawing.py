@@ -12,6 +12,7 @@ from typing import Any
 
 from planloom.artifacts.charts import INPUT_KEYS, drawable, objects, unescaped
 from planloom.errors import LimitError, SettingsError, UsageError
+from planloom.extras import needs_extra
 from planloom.values import Table
 from planloom.values.tables import to_rows
 
@@ -40,7 +41,7 @@ def standalone(title: str, spec: dict[str, Any], table: Table) -> dict[str, Any]
 def draw(identifier: str, chart: dict[str, Any], suffix: str) -> bytes:
     """A standalone spec as ".svg" or ".png"."""
     if importlib.util.find_spec("vl_convert") is None:
-        raise SettingsError("Drawing a chart needs an extra: pip install 'planloom[charts]'. A .json file needs none.")
+        raise SettingsError(f"{needs_extra('Drawing a chart', 'charts')} A .json file needs none.")
     command = [sys.executable, "-P", str(Path(__file__).with_name("renderer.py")), suffix, str(_SECONDS)]
     # The zone is fixed so that a chart is the same picture on every machine.
     environment = {name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ} | {"TZ": "UTC"}

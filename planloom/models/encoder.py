@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from planloom.errors import ModelError, redact
+from planloom.extras import needs_extra
 
 Vectors = NDArray[np.float32]
 
@@ -23,8 +24,6 @@ _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onn
 _TOKENIZER = ("tokenizer.json",)
 _PART_TOKENS = 254
 _MOST_THREADS = 8
-
-HOW_TO_INSTALL = "Install it from Planloom's source folder with `pip install '.[local]'`"
 
 
 def is_installed() -> bool:
@@ -37,8 +36,8 @@ class Encoder:
     def __init__(self, source: str | Path) -> None:
         if not is_installed():
             raise ModelError(
-                f'The embedded model needs the "local" extra. {HOW_TO_INSTALL}, '
-                "or configure a hosted model, for example by setting ANTHROPIC_API_KEY."
+                f"{needs_extra('The embedded model', 'local')} "
+                "Or configure a hosted model, for example by setting ANTHROPIC_API_KEY."
             )
         # Some builds of ONNX Runtime report usage to their vendor, from the moment that they are imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

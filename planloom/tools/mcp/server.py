@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.errors import SettingsError, ToolError, suggest
+from planloom.extras import needs_extra
 from planloom.tools.definition import InDoubt
 from planloom.tools.mcp.declaration import Declaration, Secrets
 
@@ -79,7 +80,7 @@ class Server:
         try:
             from planloom.tools.mcp.connection import Connection
         except ImportError as error:
-            raise SettingsError("MCP servers need an extra: pip install 'planloom[mcp]'") from error
+            raise SettingsError(needs_extra("An MCP server", "mcp")) from error
         with self._changing:
             if self._is_closed:
                 raise SettingsError(f'The MCP server "{self.name}" can\'t be used, because its Engine is closed.')

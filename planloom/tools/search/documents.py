@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 
+from planloom.extras import needs_extra
 from planloom.tools.search.passages import cut, storable
 from planloom.tools.search.records import Passage, Reading
 
@@ -55,8 +56,7 @@ def _decoded(data: bytes) -> str:
 
 def _pdf(data: bytes, poll: Callable[[], None]) -> Reading:
     if find_spec("pypdf") is None:
-        cure = "Install it from Planloom's source folder with `pip install '.[pdf]'`."
-        return Reading(problem=f'A PDF needs the "pdf" extra. {cure}', is_final=False)
+        return Reading(problem=needs_extra("A PDF", "pdf"), is_final=False)
     from pypdf import PdfReader
 
     # A damaged file makes pypdf raise almost anything. `poll` stays outside, so that what it raises gets through.

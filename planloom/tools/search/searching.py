@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from planloom.errors import ModelError, StorageError, ToolError, suggest
+from planloom.extras import needs_extra
 from planloom.models.local import LocalModel
 from planloom.tools.search.column import ColumnCorpus
 from planloom.tools.search.folder import FolderCorpus
@@ -117,7 +118,7 @@ def _obstacle(model: LocalModel) -> str | None:
     from planloom.models import encoder
 
     if not encoder.is_installed():
-        return f'Searching by meaning needs the "local" extra. {encoder.HOW_TO_INSTALL}.'
+        return needs_extra("Searching by meaning", "local")
     try:
         model.encoder()
     except ModelError as error:

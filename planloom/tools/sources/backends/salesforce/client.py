@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from planloom.errors import ToolError, UsageError, redact
+from planloom.extras import needs_extra
 from planloom.tools.sources.records import POLL_SECONDS
 
 Poll = Callable[[], None]
@@ -105,7 +106,7 @@ class Client:
             from requests import RequestException
             from simple_salesforce.exceptions import SalesforceError
         except ImportError:
-            raise ToolError(f'Source "{self._name}" needs an extra: pip install "planloom[salesforce]".') from None
+            raise ToolError(needs_extra(f'Source "{self._name}"', "salesforce")) from None
         try:
             with self._lock:
                 api = self._api = self._api or self._connect()

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from planloom.errors import PlanloomError, ToolError
+from planloom.extras import needs_extra
 from planloom.tools.sources.backends.server.address import Address
 from planloom.tools.sources.backends.server.driver import Driver
 from planloom.tools.sources.naming import UnknownName
@@ -29,7 +30,7 @@ class Connections:
             self._engine = self.driver.engine(sa.make_url(address.url()))
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             cure = (
-                "Run: pip install 'planloom[postgres]'"
+                needs_extra("PostgreSQL", "postgres")
                 if address.scheme == "postgresql+psycopg"
                 else f"Install the SQLAlchemy dialect and driver for {address.scheme}://, or check its spelling."
             )
