@@ -100,17 +100,21 @@ class Run:
     created: datetime = field(repr=False)
     seconds: float = field(repr=False)
     decisions: list[Decision] = field(repr=False)
+    _answer_id: str | None = field(repr=False)
+    _is_probe: bool = field(repr=False)
     _load_calls: Callable[[], list[Call]] = field(repr=False, compare=False)
+    _load_pending: Callable[[], list[Call]] = field(repr=False, compare=False)
+    _count_calls: Callable[[], int] = field(repr=False, compare=False)
 
     @cached_property
     def calls(self) -> list[Call]:
         """In the order made. There may be very many, so they are decoded when first asked for."""
         return self._load_calls()
 
-    @property
+    @cached_property
     def pending(self) -> list[Call]:
         """The actions that wait for approval."""
-        return [call for call in self.calls if call.status == "pending"] if self.status == "needs_approval" else []
+        return self._load_pending() if self.status == "needs_approval" else []
 
     def raise_for_status(self) -> "Run":
         """This run if it succeeded; otherwise raises `RunError`."""

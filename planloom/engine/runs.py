@@ -174,7 +174,11 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
         created=datetime.fromisoformat(row.created),
         seconds=row.seconds,
         decisions=[Decision(**{**each, "at": datetime.fromisoformat(each["at"])}) for each in row.decisions],
-        _load_calls=lambda: [_call(row.id, plan, entry, blobs) for entry in entries()],
+        _answer_id=row.answer_id,
+        _is_probe=terms.probe,
+        _load_calls=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries()],
+        _load_pending=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries() if entry.status == "pending"],
+        _count_calls=lambda: len(entries()),
     )
 
 
@@ -185,7 +189,7 @@ def _shown(table: Table) -> Any:
         return repr(table)
 
 
-def _call(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
+def call_of(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
     usage = entry.note("usage")
     return Call(
         id=call_id(run_id, entry.slot),
