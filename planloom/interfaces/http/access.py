@@ -1,31 +1,117 @@
-"""Who is calling. PLACEHOLDER: stored keys, sessions."""
+"""Who is calling: the server's own key, a stored key, or a session that stands for one of them.
+
+Nothing is remembered between requests, so a key that any process revokes stops working at once.
+"""
 
 import secrets
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Annotated
 
 from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
 
 from planloom import Engine
+from planloom.engine.scope import DEFAULT_OWNER
+from planloom.interfaces.http import browsers
 from planloom.interfaces.http.errors import Refusal
+from planloom.storage import keys
+
+SESSION_LIFETIME = timedelta(days=7)
+_SERVER_KEY_ID = "server"
 
 
 @dataclass(frozen=True)
 class Caller:
-    """`engine` is the owner's view. `name` is recorded as the person who decided."""
+    """`engine` is the owner's view. `name` is recorded as the person who decided. A session has its key's `key_id`."""
 
     engine: Engine
     owner: str
     name: str
     saved_plans_only: bool
+    key_id: str
 
 
-def _any_key(request: Request) -> Caller:
-    state = request.app.state
-    if not secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {state.key}".encode()):
-        raise Refusal(401, "Unauthorized", "Send a key as `Authorization: Bearer KEY`.")
-    return Caller(state.engine, "", "the server's key", False)
+class Access:
+    """The keys and sessions of one server. `key` is its own, which acts as `engine` does."""
+
+    def __init__(self, engine: Engine, key: str, hosts: tuple[str, ...]) -> None:
+        self._engine, self._key, self._hosts = engine, key, hosts
+        self._store, self._owner = engine._scope.store, engine._scope.owner
+        self._own = Caller(engine, self._owner, "the server's key", False, _SERVER_KEY_ID)
+
+    def identify(self, request: Request) -> Caller:
+        """Raises a `Refusal` for anyone unknown. A key that is sent decides, whatever cookie comes with it."""
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return self._holder_of(key.strip())
+        if not (token := browsers.token(request)):
+            raise _unauthorized("This needs a key. Send it as `Authorization: Bearer KEY`, or sign in.")
+        browsers.check(request, self._hosts)
+        if key_digest := keys.behind_session(self._store, token):
+            if secrets.compare_digest(key_digest, self._own_digest(token)):
+                return self._own
+            if caller := self._stored(key_digest):
+                return caller
+        raise _unauthorized("This session has ended. Sign in again.")
+
+    def sign_in(self, request: Request, key: str) -> tuple[Caller, str]:
+        """The key's holder, and the token of a new session, which takes the place of the browser's last."""
+        browsers.check(request, self._hosts)
+        caller, token = self._holder_of(key), secrets.token_urlsafe(32)
+        self.sign_out(request)
+        key_digest = self._own_digest(token) if caller is self._own else keys.digest(key)
+        keys.open_session(self._store, token, caller.owner, key_digest, SESSION_LIFETIME)
+        return caller, token
+
+    def sign_out(self, request: Request) -> None:
+        if token := browsers.token(request):
+            keys.end_session(self._store, token)
+
+    def _holder_of(self, key: str) -> Caller:
+        # Digests are compared, so that not even the key's length shows in the time taken.
+        key_digest = keys.digest(key)
+        if key and secrets.compare_digest(key_digest, keys.digest(self._key)):
+            return self._own
+        if caller := self._stored(key_digest):
+            return caller
+        raise _unauthorized("This key is wrong, or has been revoked. `planloom keys create` makes a new one.")
+
+    def _stored(self, key_digest: str) -> Caller | None:
+        key = keys.valid(self._store, key_digest)
+        # A server of one owner's view serves nobody else.
+        if key is None or self._owner not in (key.owner, DEFAULT_OWNER):
+            return None
+        engine = self._engine if key.owner == self._owner else self._engine.as_user(key.owner)
+        return Caller(engine, key.owner, key.name, key.saved_plans_only, key.id)
+
+    def _own_digest(self, token: str) -> str:
+        """A person may have chosen the server's key. Mixed with the token, it can't be guessed from the database."""
+        return keys.digest(f"{token} {self._key}")
+
+
+def _unauthorized(message: str) -> Refusal:
+    return Refusal(401, "Unauthorized", message, {"WWW-Authenticate": "Bearer"})
+
+
+# Only for the OpenAPI document: `protection` has identified the caller before any route is chosen.
+_BEARER = HTTPBearer(
+    scheme_name="key", description="The server's key, or one made by `planloom keys create`.", auto_error=False
+)
+
+
+async def _any_key(request: Request, _: Annotated[object, Depends(_BEARER)]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
 
 
 AnyKey = Annotated[Caller, Depends(_any_key)]
-FullKey = Annotated[Caller, Depends(_any_key)]
+
+
+async def _full_key(caller: AnyKey) -> Caller:
+    if caller.saved_plans_only:
+        raise Refusal(403, "Forbidden", "This key can only run saved plans. Use one without that limit.")
+    return caller
+
+
+FullKey = Annotated[Caller, Depends(_full_key)]

@@ -1,16 +1,76 @@
+"""The server's stored keys. Without --owner, `list` and `revoke` reach every owner's."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from planloom.interfaces.cli import views
 from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.tables import draw_rows, local_time
+
+if TYPE_CHECKING:
+    from planloom.storage.keys import Key
 
 
 @command()
 def list_keys(cli: Invocation) -> None:
-    """PLACEHOLDER"""
+    """List keys, newest first: every owner's, or those of --owner."""
+    from planloom.storage import keys
+
+    found = [_described(key) for key in keys.listed(cli.engine._scope.store, cli.flags.owner)]
+    if cli.terminal.as_json:
+        return cli.terminal.emit(found)
+    if not found:
+        return cli.terminal.note("No keys. Make one with `planloom keys create NAME`.")
+    rows = [
+        {
+            "key": key["id"],
+            "name": key["name"],
+            "owner": key["owner"] or "(the workspace)",
+            "reach": "saved plans" if key["saved_plans_only"] else "full",
+            "made": local_time(key["created"]),
+            "revoked": key["revoked"] and local_time(key["revoked"]),
+        }
+        for key in found
+    ]
+    draw_rows(cli.terminal.out, rows)
 
 
 @command()
-def create(cli: Invocation) -> None:
-    """PLACEHOLDER"""
+def create(
+    cli: Invocation,
+    name: Annotated[str, Argument(metavar="NAME", help="Who holds it. Their approvals are recorded under this name.")],
+    saved_plans_only: Annotated[
+        bool, Option("--saved-plans-only", help="Let it do nothing but run saved plans and read those runs.")
+    ] = False,
+) -> None:
+    """Make a key for --owner, or for the workspace's own records. It is shown only once."""
+    from planloom.storage import keys
+
+    scope = cli.engine._scope
+    key, secret = keys.create(scope.store, scope.owner, name, saved_plans_only=saved_plans_only)
+    if cli.terminal.as_json:
+        return cli.terminal.emit({**_described(key), "key": secret})
+    # The key is alone on standard output, for KEY=$(planloom keys create NAME).
+    cli.terminal.out.say(secret)
+    whose = f'the records of "{key.owner}"' if key.owner else "the workspace's own records"
+    said = f"Copy this key now: it can't be shown again. It is for {whose}. To revoke it:"
+    views.draw_commands(cli.terminal.err, said, [cli.flags.command("keys", "revoke", key.id)])
 
 
 @command()
-def revoke(cli: Invocation) -> None:
-    """PLACEHOLDER"""
+def revoke(
+    cli: Invocation, key_id: Annotated[str, Argument(metavar="KEY_ID", help="The key's id, from `keys list`.")]
+) -> None:
+    """Revoke a key and end its sessions, at once, on every running server."""
+    from planloom.storage import keys
+
+    key = keys.revoke(cli.engine._scope.store, cli.flags.owner, key_id)
+    cli.terminal.emit(_described(key))
+    cli.terminal.out.say(f'Revoked {key.id}, the key of "{key.name}".')
+
+
+def _described(key: "Key") -> dict[str, Any]:
+    revoked = key.revoked and datetime.fromisoformat(key.revoked)
+    return {**vars(key), "created": datetime.fromisoformat(key.created), "revoked": revoked}

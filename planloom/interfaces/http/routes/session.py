@@ -1,5 +1,38 @@
-"""PLACEHOLDER"""
+"""Signing a browser in and out."""
 
-from fastapi import APIRouter
+from datetime import timedelta
 
-router = APIRouter()
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict
+
+from planloom.interfaces.http import browsers
+from planloom.interfaces.http.access import SESSION_LIFETIME, AnyKey
+
+router = APIRouter(tags=["sessions"])
+
+
+class SignIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    key: str
+
+
+class Session(BaseModel):
+    owner: str
+    name: str
+    saved_plans_only: bool
+
+
+@router.post("/session")
+def sign_in(body: SignIn, request: Request, response: Response) -> Session:
+    """Exchange a key for a cookie. This is for the server's own pages, and needs their `Origin`."""
+    caller, token = request.app.state.access.sign_in(request, body.key.strip())
+    browsers.set_token(request, response, token, SESSION_LIFETIME)
+    return Session(owner=caller.owner, name=caller.name, saved_plans_only=caller.saved_plans_only)
+
+
+@router.delete("/session", status_code=204)
+def sign_out(_: AnyKey, request: Request, response: Response) -> None:
+    """End the session whose cookie is sent. Its key stays valid."""
+    request.app.state.access.sign_out(request)
+    browsers.set_token(request, response, "", timedelta(0))
