@@ -51,13 +51,14 @@ def create(store: Store, owner: str, name: str, *, saved_plans_only: bool = Fals
 def listed(store: Store, owner: str | None) -> list[Key]:
     """One owner's keys, or everyone's for None. The newest is first, and revoked ones are included."""
     with store.database.read() as connection:
-        return [Key(*row) for row in connection.execute(_owned_by(owner).order_by(keys.c.number.desc()))]
+        rows = connection.execute(_owned_by(owner).order_by(keys.c.number.desc()))
+        return [Key(**row._asdict()) for row in rows]
 
 
 def valid(store: Store, key_digest: str) -> Key | None:
     with store.database.read() as connection:
         row = connection.execute(_ROWS.where(keys.c.digest == key_digest, keys.c.revoked.is_(None))).first()
-    return Key(*row) if row else None
+    return Key(**row._asdict()) if row else None
 
 
 def revoke(store: Store, owner: str | None, key_id: str) -> Key:
@@ -69,7 +70,7 @@ def revoke(store: Store, owner: str | None, key_id: str) -> Key:
             raise NotFoundError("No key has that id. `planloom keys list` shows the ids, which start with key_.")
         connection.execute(keys.update().where(named, keys.c.revoked.is_(None)).values(revoked=timestamp()))
         connection.execute(sessions.delete().where(sessions.c.key_digest.in_(sa.select(keys.c.digest).where(named))))
-        return Key(*connection.execute(_ROWS.where(named)).one())
+        return Key(**connection.execute(_ROWS.where(named)).one()._asdict())
 
 
 def open_session(store: Store, token: str, owner: str, key_digest: str, lifetime: timedelta) -> None:
