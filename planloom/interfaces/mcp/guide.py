@@ -1,0 +1,124 @@
+"""What the assistant is told before it plans: how to write a plan, and what the sources hold.
+
+The rules, the functions and the signatures are the planner's own prompt. Only what differs here is written here: how
+a plan is handed over, that each run is a new intent, and who approves.
+"""
+
+import re
+from collections.abc import Sequence
+
+from planloom import sandbox
+from planloom.engine.notes import notes_of
+from planloom.engine.planning.fitting import clip, leading, most_relevant
+from planloom.engine.planning.templates import render
+from planloom.interfaces.mcp.session import Session
+from planloom.interfaces.mcp.text import CEILING, data, joined, section
+from planloom.models import LocalModel
+from planloom.tools.catalog import Catalog
+from planloom.tools.catalog.describe import describe
+from planloom.tools.search import describe_documents
+
+_TABLES = 14_000
+
+_ROLE = """\
+Planloom answers questions about the user's data, and carries out tasks on it. You are its planner: you write a \
+Python program, the plan, which a sandbox runs. The data stays there. You see only descriptions, previews and what a \
+plan prints, so every fact that you report must come from a plan that ran."""
+
+_METHOD = """\
+1. Call get_guide once, for how plans are written and the functions that they can call.
+2. Call get_catalog with the user's question, for the tables, the joins and the user's own definitions. list_plans \
+shows whether a saved plan does the job already.
+3. Call run_plan, and answer from its result. read_artifact pages through a long one."""
+
+_ACTIONS = """\
+An action is a function that changes something. Call one only when the user has asked for that change, and only on \
+what they meant. Do the reading and deciding first, store the list of what will be changed, and act in the last step. \
+Actions are never rolled back, and each run_plan is a new run that makes its actions afresh: when you repair a plan \
+that has already acted, leave out what has happened. If actions are rejected or denied, don't seek another way to the \
+same effect."""
+
+_POLICIES = {
+    "ask": "A run pauses before it acts, until a person approves it in a terminal or the console. You can't approve, "
+    "and must not run their command for them.",
+    "allow": "Actions are made at once, with no approval, so be sure that the user wants them before you run a plan.",
+    "deny": "Actions are turned off: a plan that calls one fails.",
+}
+
+_ANSWERS = """\
+An empty result, a zero, a suspiciously large total or a warning usually means a wrong filter value or join: find out \
+with another plan before you report it. Give only figures that an output or a preview shows, and don't count or add \
+up a partial preview. State the assumptions that matter, and exactly which actions did and did not happen."""
+
+_LOCAL = """\
+No model is configured for the primitives. primitives_classify uses a small embedded model, which matches inputs to \
+the categories' descriptions and examples; primitives_extract and primitives_summarize fail."""
+
+
+def instructions(session: Session) -> str:
+    return joined(_ROLE, _METHOD, _POLICIES[session.actions], _data_rule())
+
+
+def guide(session: Session, query: str) -> str:
+    scope = session.scope
+    imports = clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500)
+    prompt = render("plan.jinja", tools=[], imports=imports, can_write=bool(scope.sources.writable))
+    rules = prompt[prompt.index("\n# Plans\n") : prompt.rindex("\n# Actions\n")].strip()
+    head = joined(
+        _ROLE,
+        rules.replace("<plan>", "```python").replace("</plan>", "```"),
+        section("Primitives here", _LOCAL if isinstance(scope.models.fast, LocalModel) else ""),
+    )
+    tail = joined(
+        section("Actions", f"{_ACTIONS} {_POLICIES[session.actions]}"), section("Answers", _ANSWERS), _data_rule()
+    )
+    return joined(head, _tools(session, query, CEILING - len(head) - len(tail) - 400), tail)
+
+
+def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) -> str:
+    known, topic = session.engine.catalog(refresh=refresh), " ".join([query, *tables])
+    described = _named(known, tables, query) if tables else known.describe(query, _TABLES)
+    folders = most_relevant(describe_documents(session.scope.sources), topic, 2_000, "folders")
+    notes = [note for note in re.split(r"\n(?=\S)", notes_of(session.scope)) if note]
+    chosen = most_relevant(notes, topic, 6_000, "notes")
+    advice = "Row counts and values may be stale or partial: use them to plan, not to answer."
+    if not known.sources:
+        advice = (
+            "The user declares sources in the workspace's planloom.toml, or with --source, then restarts the server."
+        )
+    elif "Left out for lack of room" in described or " more columns" in described:
+        advice += " For what was left out, call again with `tables`, or with other words in `query`."
+    return joined(
+        section("Sources", data(joined(described.strip(), folders, leading(known.warnings, 500, "warnings")), 17_000)),
+        advice,
+        section("The user's notes", chosen and f"Their definitions and rules hold over your assumptions.\n\n{chosen}"),
+    )
+
+
+def _data_rule() -> str:
+    return render("data.jinja").replace("in a brief", "in a result")
+
+
+def _tools(session: Session, query: str, budget: int) -> str:
+    signatures = [f"{tool.describe()}\n" for _, tool in sorted(session.scope.tools.items())]
+    if not signatures:
+        return ""
+    about = "These are globals in a plan too. Their results are plain values: an object comes as a dict."
+    if len("\n".join(signatures)) > budget:
+        about += " There are too many to list: for others, call get_guide again with their subject as `query`."
+    return section("Tools", joined(about, most_relevant(signatures, query, budget, "tools").rstrip()))
+
+
+def _named(known: Catalog, names: Sequence[str], query: str) -> str:
+    """These tables, those on the way between them, and their links to the rest."""
+    path = known.join_path(names)
+    everything = {table.sql_name: table for source in known.sources for table in source.tables}
+    wanted = sorted([*path.tables, *path.unreachable], key=lambda name: name in path.bridges)
+    outward = [link.condition for link in known.relationships if (link.table in wanted) != (link.target in wanted)]
+    return joined(
+        describe(
+            known.sources, known.relationships, [everything[name] for name in wanted], path, query, _TABLES - 2_000
+        ),
+        clip(f"No known link leads from {path.start} to {', '.join(path.unreachable)}.", 400) * bool(path.unreachable),
+        f"Joins to other tables:\n{leading(outward, 1_500, 'joins')}" * bool(outward),
+    )

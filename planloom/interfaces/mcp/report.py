@@ -1,0 +1,103 @@
+"""A run's state, as the assistant reads it: what happened, and who must do what next."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from planloom.engine.planning.brief import _is_empty, _previews
+from planloom.engine.planning.fitting import clip, leading
+from planloom.engine.records import Call, Problem, Run
+from planloom.interfaces.mcp.session import Session
+from planloom.interfaces.mcp.text import data, joined, section
+from planloom.values import to_json
+
+_NEXT = {
+    "running": "It is still going. Call get_run with wait_seconds to wait for it, or cancel_run to stop it.",
+    "failed": "It published no artifact. Mend the cause, and run the whole plan again.",
+    "rejected": "A person rejected its pending actions, so those did not happen and it published no artifact. "
+    "Unless their reason asks for a change, tell the user what was not done, and don't try again.",
+    "cancelled": "It was stopped, and published no artifact.",
+}
+_EMPTY = (
+    "A result is empty. That may be the truth, or a filter or a join that misses how the data is spelled, typed or "
+    "dated: rule that out before you say that there is nothing."
+)
+
+
+def problems(found: Sequence[Problem]) -> str:
+    return data(leading([clip(str(problem), 1_500) for problem in found], 8_000, "problems"), 8_000)
+
+
+def report(session: Session, run: Run) -> str:
+    can_act = session.scope.sources.writable or any(tool.is_action for tool in session.scope.tools.values())
+    # Reading the calls decodes them all, which is slow for a run over much data.
+    acted = [call for call in run.calls if call.kind == "action"] if can_act or run.status != "succeeded" else []
+    trouble = [str(run.error), run.error.traceback] if run.error else []
+    trouble += [f"Warning: {warning}" for warning in run.warnings]
+    decisions = [
+        f"{each.verdict} by {each.by or 'a person'}: {each.reason or 'no reason given'}" for each in run.decisions
+    ]
+    return joined(
+        f"Run {run.id}: {run.status}.",
+        _next_move(session, run),
+        section("Trouble", data(leading([clip(line, 1_200) for line in trouble if line], 3_000, "problems"), 3_000)),
+        section("Actions that wait for approval", _calls(run.pending)),
+        section("Actions in doubt", _calls([call for call in acted if call.status == "started"])),
+        section("Actions that have happened", _calls([call for call in acted if call.status == "succeeded"])),
+        section("Actions that failed", _calls([call for call in acted if call.status == "failed"])),
+        section(
+            "Decisions, latest first", data(leading([clip(each, 600) for each in decisions[::-1]], 800, "more"), 800)
+        ),
+        section("It printed", data(run.output.rstrip(), 4_000)),
+        _artifacts(run),
+    )
+
+
+def _next_move(session: Session, run: Run) -> str:
+    match run.status:
+        case "succeeded":
+            return _EMPTY if _is_empty(run) else ""
+        case "needs_approval":
+            about = "It has paused before the actions below. You can't approve them: a person does."
+            return _for_a_person(
+                session,
+                run,
+                about,
+                {"Review": ["runs", "show", run.id], "Approve": ["approve", run.id], "Reject": ["reject", run.id]},
+            )
+        case "in_doubt":
+            about = "It stopped inside an action, which may or may not have happened. A person must find out which."
+            findings = {"If it happened": "--happened", "If not, to make it now": "--not-happened"}
+            return _for_a_person(
+                session, run, about, {key: ["resolve", run.id, flag] for key, flag in findings.items()}
+            )
+        case "interrupted":
+            about = "Its process ended in mid-run. A person can carry it on, with no action repeated."
+            return _for_a_person(session, run, about, {"Resume": ["resume", run.id]})
+    return _NEXT[run.status]
+
+
+def _for_a_person(session: Session, run: Run, about: str, choices: dict[str, list[str]]) -> str:
+    commands = "\n".join(f"{purpose}: {session.command(*words)}" for purpose, words in choices.items())
+    return joined(
+        f"{about} Give the user these commands for their terminal, and don't run them yourself"
+        + (" (they put the password in place of ***):" if "***" in commands else ":"),
+        commands,
+        f"Or they open the page #/runs/{run.id} in the console, which `planloom serve` gives with the same flags. "
+        "Afterwards, get_run gives the outcome. Don't run the plan again: that would be a second run.",
+    )
+
+
+def _calls(calls: Sequence[Call]) -> str:
+    totals = [f"{name}: {count:,} in all" for name, count in Counter(call.name for call in calls).items()]
+    each = [clip(f"{call.name} {to_json(call.arguments)}", 400) for call in calls]
+    return data(leading([*totals, *each], 1_500, "calls"), 1_500)
+
+
+def _artifacts(run: Run) -> str:
+    if not run.artifacts:
+        return ""
+    # The last one stored is usually the result, and the first preview gets most room.
+    previews = _previews(sorted(run.artifacts.values(), key=lambda each: each.created, reverse=True), 7_000)
+    title = "Artifacts" if run.status == "succeeded" else "Artifacts so far, which no other plan can read"
+    more = f'For what is not shown, call read_artifact with the identifier and run_id="{run.id}".'
+    return section(title, joined(data(previews, 7_000), more if " more " in previews else ""))

@@ -1,0 +1,51 @@
+"""One client's use of a workspace, and the two rules that keep it from steering work that runs unattended.
+
+A scheduled plan may have its actions allowed. So the assistant's runs store their artifacts in a thread, never over
+the workspace's, and it can save a plan only under a name that has never been used.
+"""
+
+import threading
+from collections.abc import Callable
+
+from planloom import Engine, Plan
+from planloom.engine.planning.answers import thread_store
+from planloom.engine.saved import require_name
+from planloom.engine.settings import Actions
+from planloom.errors import ConflictError, NotFoundError
+from planloom.storage import assistants
+
+_TITLE = "An assistant's plans, over MCP"
+
+
+class Session:
+    def __init__(self, engine: Engine, actions: Actions, thread: str | None, command: Callable[..., str]) -> None:
+        """`command` makes of some words the command line by which a person reaches the same workspace."""
+        self.engine, self.actions, self.command = engine, actions, command
+        self.scope = engine._scope
+        self._thread = thread and thread_store(self.scope).thread(thread).id
+        self._starting = threading.Lock()
+
+    @property
+    def thread(self) -> str | None:
+        """None until the first run, and again if a person deletes it."""
+        try:
+            return self._thread and thread_store(self.scope).thread(self._thread).id
+        except NotFoundError:
+            return None
+
+    def thread_for_a_run(self) -> str:
+        with self._starting:
+            self._thread = self.thread or assistants.start_thread(self.scope.store.database, self.scope.owner, _TITLE)
+            return self._thread
+
+    def save(self, name: str, source: str) -> Plan:
+        require_name(name)
+        if not assistants.has_named_a_plan(self.scope.store.database, self.scope.owner, name):
+            return self.engine.plans.save(name, source)
+        for saved in self.engine.plans.list():
+            if (saved.name, saved.source) == (name, source):
+                return saved
+        raise ConflictError(
+            f'Nothing was saved: "{name}" is or was the name of a saved plan, which a schedule may run with its '
+            "actions allowed, so only a person can change what it means."
+        )

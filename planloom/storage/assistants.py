@@ -1,0 +1,23 @@
+"""What keeps an outside assistant's work apart from the work that runs unattended."""
+
+import sqlalchemy as sa
+
+from planloom.storage.database import Database, new_id, timestamp
+from planloom.storage.schema import counters, threads
+
+
+def start_thread(database: Database, owner: str, title: str) -> str:
+    """The id of a new thread that has no question."""
+    thread, now = new_id("thread"), timestamp()
+    with database.write() as connection:
+        connection.execute(threads.insert().values(id=thread, owner=owner, title=title, created=now, updated=now))
+    return thread
+
+
+def has_named_a_plan(database: Database, owner: str, name: str) -> bool:
+    """Whether a plan was ever saved under this name, even one that has since been deleted."""
+    found = sa.select(counters.c.last).where(
+        counters.c.owner == owner, counters.c.scope == "plans", counters.c.name == name
+    )
+    with database.read() as connection:
+        return connection.scalar(found) is not None
