@@ -78,6 +78,25 @@ class Artifacts:
         self._store.blobs.erase(blobs)
         self._store.database.scrub()
 
+    def _history(self, artifact: Artifact) -> builtins.list[Artifact]:
+        """Every published version of its name in its place, the newest first."""
+        place = artifact.thread or WORKSPACE
+        with self._store.database.read() as connection:
+            rows = artifacts.find(connection, self._owner, thread=place, identifier=artifact.identifier)
+        return [stored(row, self._store.blobs) for row in rows]
+
+    def _lineage_of(self, artifact: Artifact) -> Lineage:
+        """As `lineage`, which can't name one that its run never published."""
+        from planloom.artifacts.lineage import trace
+
+        if artifact.version is not None or artifact.run_id is None:
+            return self.lineage(artifact.identifier, version=artifact.version, thread=artifact.thread)
+        with self._store.database.read() as connection:
+            for row in artifacts.made_by(connection, [artifact.run_id]):
+                if (row.id, row.owner) == (artifact._id, self._owner):
+                    return trace(self._store, connection, row)
+        raise NotFoundError(f'The artifact "{artifact.identifier}" went with its run, which has ended or been deleted.')
+
     def _check(self, connection: sa.Connection, thread: str | None) -> None:
         if thread is not None:
             require_thread(connection, self._owner, thread)

@@ -21,7 +21,7 @@ from planloom.storage.packing import unpack
 from planloom.storage.runs import Entry
 from planloom.values import decode, encode
 
-_CALL_ID = re.compile(r"call_(\w+)_\w+_\d+")
+_CALL_ID = re.compile(r"call_(\w+)_(\w+)_\d+")
 
 
 @dataclass(frozen=True)
@@ -60,15 +60,7 @@ class Corrections:
 
     def rows(self, call_id: str) -> builtins.list[CallRow]:
         """The inputs of a primitive's call, with the answers that its plan received."""
-        entry = _entry(self._scope, call_id)
-        arguments = _arguments(self._scope, entry)
-        inputs = _inputs(arguments)
-        answers = [None] * len(inputs)
-        if entry.status == "succeeded" and entry.result is not None:
-            result = unpack(entry.result, self._scope.store.blobs)
-            answers = [result] if "input" in arguments else result
-        corrected = set(entry.note("corrected", ()))
-        return [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
+        return asked_in(self._scope, call_id)[1]
 
     def delete(self, correction_id: str) -> None:
         """Later runs go back to the model's answer."""
@@ -76,6 +68,19 @@ class Corrections:
             if not corrections.remove(connection, self._scope.owner, correction_id):
                 raise NotFoundError(f'No correction "{correction_id}". `planloom corrections list` shows them.')
         self._database.scrub()
+
+
+def asked_in(scope: Scope, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
+    """A primitive's call: its arguments by name, and its rows."""
+    entry = _entry(scope, call_id)
+    arguments = _arguments(scope, entry)
+    inputs = _inputs(arguments)
+    answers = [None] * len(inputs)
+    if entry.status == "succeeded" and entry.result is not None:
+        result = unpack(entry.result, scope.store.blobs)
+        answers = [result] if "input" in arguments else result
+    corrected = set(entry.note("corrected", ()))
+    return arguments, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
 
 
 def correct(scope: Scope, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
@@ -116,7 +121,7 @@ def _entry(scope: Scope, call_id: str) -> Entry:
     if match := _CALL_ID.fullmatch(str(call_id)):
         with suppress(NotFoundError), scope.store.database.read() as connection:
             run = runs.get_run(connection, scope.owner, f"run_{match[1]}")
-            for entry in runs.get_entries(connection, run.id):
+            for entry in runs.entries_with_key(connection, run.id, match[2]):
                 if journal.call_id(run.id, entry.slot) != call_id:
                     continue
                 if entry.kind != "primitive":

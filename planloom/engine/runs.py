@@ -59,10 +59,7 @@ class Runs:
         if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
             raise UsageError(f"limit is a whole number or None, not {limit!r}.")
         owner, database = self._scope.owner, self._store.database
-        with database.read() as connection:
-            running = runs.find_runs(connection, owner, status="running")
-        for row in running:
-            _noticed(self._scope, row)
+        notice_the_dead(self._scope)
         with database.read() as connection:
             if thread is not None:
                 require_thread(connection, owner, thread)
@@ -123,6 +120,13 @@ def current_row(scope: Scope, run_id: str) -> RunRow:
     with scope.store.database.read() as connection:
         row = runs.get_run(connection, scope.owner, run_id)
     return _noticed(scope, row)
+
+
+def notice_the_dead(scope: Scope) -> None:
+    with scope.store.database.read() as connection:
+        running = runs.find_runs(connection, scope.owner, status="running")
+    for row in running:
+        _noticed(scope, row)
 
 
 def _noticed(scope: Scope, row: RunRow) -> RunRow:

@@ -76,6 +76,8 @@ class Entry(NamedTuple):
 
 _RUNS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
+# Without the output, which may be megabytes.
+_OUTLINES = sa.select(*(sa.literal("") if column.name == "output" else column for column in _RUNS.selected_columns))
 _ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(calls.c.run_id == sa.bindparam("run_id"))
 
 
@@ -100,9 +102,22 @@ def get_run(connection: sa.Connection, owner: str, run_id: str) -> RunRow:
 
 def find_runs(connection: sa.Connection, owner: str, *, limit: int | None = None, **equal: str | None) -> list[RunRow]:
     """The newest first, among those whose columns have the values given. None matches anything."""
-    conditions = [runs.c[name] == value for name, value in equal.items() if value is not None]
-    query = _RUNS.where(runs.c.owner == owner, *conditions).order_by(runs.c.number.desc()).limit(limit)
+    query = _RUNS.where(*_matching(owner, equal)).order_by(runs.c.number.desc()).limit(limit)
     return [RunRow(*row) for row in connection.execute(query)]
+
+
+def find_outlines(connection: sa.Connection, owner: str, offset: int, limit: int, **equal: str | None) -> list[RunRow]:
+    """Part of what `find_runs` gives, each with an empty `output`."""
+    query = _OUTLINES.where(*_matching(owner, equal)).order_by(runs.c.number.desc()).offset(offset).limit(limit)
+    return [RunRow(*row) for row in connection.execute(query)]
+
+
+def count_runs(connection: sa.Connection, owner: str, **equal: str | None) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(*_matching(owner, equal))).scalar_one()
+
+
+def _matching(owner: str, equal: dict[str, str | None]) -> list[sa.ColumnElement[bool]]:
+    return [runs.c.owner == owner, *(runs.c[name] == value for name, value in equal.items() if value is not None)]
 
 
 def is_cancel_requested(connection: sa.Connection, run_id: str) -> bool:
@@ -113,6 +128,24 @@ def get_entries(connection: sa.Connection, run_id: str, **equal: str) -> list[En
     query = _ENTRIES.where(*(calls.c[name] == value for name, value in equal.items()))
     entries = list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
     return sorted(entries, key=lambda entry: entry.position)
+
+
+def count_entries(connection: sa.Connection, run_id: str) -> int:
+    return connection.execute(sa.select(sa.func.count()).where(calls.c.run_id == run_id)).scalar_one()
+
+
+def page_of_entries(connection: sa.Connection, run_id: str, offset: int, limit: int) -> list[Entry]:
+    """Part of what `get_entries` gives."""
+    order = (calls.c.position, calls.c.serial)
+    # The page is chosen first, so that arguments and results are not sorted along.
+    page = sa.select(calls.c.serial).where(calls.c.run_id == run_id).order_by(*order).offset(offset).limit(limit)
+    query = _ENTRIES.where(calls.c.serial.in_(page.correlate(None))).order_by(*order)
+    return list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
+
+
+def entries_with_key(connection: sa.Connection, run_id: str, start_of_key: str) -> list[Entry]:
+    query = _ENTRIES.where(calls.c.key.startswith(start_of_key, autoescape=True))
+    return list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
 
 
 def put_entries(database: Database, connection: sa.Connection, run_id: str, entries: Iterable[Entry]) -> None:

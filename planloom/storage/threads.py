@@ -58,12 +58,13 @@ class ThreadStore:
             require_thread(connection, self.owner, thread)
             return ThreadRecord(*connection.execute(_THREADS.where(threads.c.id == str(thread))).one())
 
-    def latest_threads(self, limit: int | None) -> list[ThreadRecord]:
-        """Without those of evals, which nobody means to continue."""
-        asked = _THREADS.where(threads.c.owner == self.owner, threads.c.experiment.is_(None))
-        query = asked.order_by(threads.c.updated.desc()).limit(limit)
+    def latest_threads(self, limit: int | None, offset: int = 0) -> list[ThreadRecord]:
+        query = self._asked().order_by(threads.c.updated.desc(), threads.c.number.desc()).offset(offset).limit(limit)
         with self.database.read() as connection:
             return [ThreadRecord(*row) for row in connection.execute(query)]
+
+    def count_threads(self) -> int:
+        return self._count(self._asked())
 
     def delete_thread(self, thread: str) -> None:
         with self.database.write() as connection:
@@ -108,8 +109,15 @@ class ThreadStore:
             return found[0]
         raise NotFoundError(f'No answer "{answer_id}". A thread lists the ids of its answers.')
 
-    def latest_answers(self, thread: str, limit: int | None = None) -> list[AnswerRecord]:
-        return self._answers(_ANSWERS.where(answers.c.thread == thread).order_by(answers.c.number.desc()).limit(limit))
+    def keyed_answer(self, key: str) -> AnswerRecord | None:
+        return next(iter(self._answers(_ANSWERS.where(answers.c.key == key))), None)
+
+    def latest_answers(self, thread: str, limit: int | None = None, offset: int = 0) -> list[AnswerRecord]:
+        newest_first = _ANSWERS.where(answers.c.thread == thread).order_by(answers.c.number.desc())
+        return self._answers(newest_first.offset(offset).limit(limit))
+
+    def count_answers(self, thread: str) -> int:
+        return self._count(_ANSWERS.where(answers.c.thread == thread, answers.c.owner == self.owner))
 
     def waiting_answers(self, thread: str) -> list[AnswerRecord]:
         return self._answers(_ANSWERS.where(answers.c.thread == thread, answers.c.status.in_(WAITING)))
@@ -128,6 +136,14 @@ class ThreadStore:
         )
         with self.database.write() as connection:
             connection.execute(unfinished.values(status="failed", cancel_requested=True))
+
+    def _asked(self) -> sa.Select[*tuple[Any, ...]]:
+        """The threads, without those of evals, which nobody means to continue."""
+        return _THREADS.where(threads.c.owner == self.owner, threads.c.experiment.is_(None))
+
+    def _count(self, query: sa.Select[*tuple[Any, ...]]) -> int:
+        with self.database.read() as connection:
+            return connection.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
 
     def _answers(self, query: sa.Select[*tuple[Any, ...]]) -> list[AnswerRecord]:
         with self.database.read() as connection:

@@ -47,7 +47,7 @@ class Cuts:
         return kept
 
     def first(self, name: str, items: list[Any], count: int) -> list[Any]:
-        if len(items) > count:
+        if len(items) > count and name not in self.names:
             self.names.append(name)
         return items[:count]
 

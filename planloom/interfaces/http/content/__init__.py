@@ -1,0 +1,1 @@
+"""An artifact's content on its way in and out: pages of rows, pictures, downloads and uploads."""

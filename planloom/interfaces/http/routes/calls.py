@@ -1,0 +1,88 @@
+"""The rows of a primitive's call, and a person's corrections to them."""
+
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from planloom.engine.browsing import Browser
+from planloom.interfaces.http.access import FullKey
+from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
+from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Cut, Page, Shape
+from planloom.interfaces.http.values import Cuts
+
+router = APIRouter(tags=["runs"])
+
+
+class CallRow(Shape):
+    """One row as its run had it. `answer` is null if the row or the call failed."""
+
+    row: int
+    input: Any
+    answer: Any
+    corrected: bool
+    cut: Cut
+
+
+class CallRows(Page[CallRow]):
+    primitive: str = Field(description="`classify`, `extract` or `summarize`.")
+    instructions: Any
+    labels: list[str] | None = Field(description="What `classify` may answer.")
+    allow_multiple: bool = Field(description="Whether an answer is a list of labels.")
+    json_schema: Any = Field(description="What an answer of `extract` must fit.")
+    cut: Cut
+
+
+class CorrectionRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    value: Any = Field(description="A label, a list of labels, a value that fits the schema, or a summary.")
+    row: int | None = Field(None, strict=True, ge=0, lt=2**31, description="From 0. A call of one row needs none.")
+
+
+class Correction(Shape):
+    id: str
+    primitive: str
+    instructions: str
+    input: Any
+    value: Any
+    call_id: str
+    row: int
+    by: str | None
+    created: datetime
+    cut: Cut
+
+
+@router.get("/calls/{id}/rows")
+def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> CallRows:
+    """The inputs of a primitive's call, the answers that its plan received, and what may be answered."""
+    arguments, rows = Browser(caller.engine).asked_in(id)
+    items = []
+    for row in rows[offset : offset + limit]:
+        cut = Cuts()
+        given, answer = cut("input", row.input, PARAGRAPH), cut("answer", row.answer, 5 * PARAGRAPH, PARAGRAPH)
+        items.append(CallRow(row=row.row, input=given, answer=answer, corrected=row.corrected, cut=cut.names))
+    # A call that failed may have any arguments at all.
+    cut, given = Cuts(), arguments.get("categories")
+    labels = [label for label in given if isinstance(label, str)] if isinstance(given, list | dict) else None
+    others = "extract" if "json_schema" in arguments else "summarize"
+    return CallRows(
+        items=items,
+        offset=offset,
+        total=len(rows),
+        primitive="classify" if "categories" in arguments else others,
+        instructions=cut("instructions", arguments.get("instructions"), PAGE),
+        labels=cut("labels", labels, BOOK, BOOK),
+        allow_multiple=arguments.get("allow_multiple") is True,
+        json_schema=cut("json_schema", arguments.get("json_schema"), PAGE, PAGE),
+        cut=cut.names,
+    )
+
+
+@router.post("/calls/{id}/correct")
+def correct_call(caller: FullKey, id: Id, body: CorrectionRequest) -> Correction:
+    """Fixes one answer. Later runs use it, and this one still replays as it was."""
+    fields, cut = vars(caller.engine.correct(id, body.value, row=body.row, by=caller.name)), Cuts()
+    shown = {name: cut(name, fields[name], PAGE, PAGE) for name in ("instructions", "input", "value")}
+    return Correction(**fields | shown, cut=cut.names)

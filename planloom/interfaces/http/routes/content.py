@@ -1,0 +1,127 @@
+"""An artifact's rows, picture and files. Each kind of work has a few threads of its own, so none starves the rest."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from anyio import CapacityLimiter
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
+
+from planloom.artifacts.draft import checked_identifier
+from planloom.engine.browsing import Browser
+from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.content.downloads import INERT, MEDIA_TYPES, Format, described, download
+from planloom.interfaces.http.content.paging import Pager, Rows
+from planloom.interfaces.http.content.pictures import Pictures, Theme
+from planloom.interfaces.http.content.uploads import Upload
+from planloom.interfaces.http.routes.parameters import NAME, Id, InThread, Offset, Selected
+from planloom.interfaces.http.shapes import PAGE, Artifact
+from planloom.interfaces.http.values import Cuts
+
+router = APIRouter(tags=["artifacts"])
+
+_Option = Annotated[str | None, Query(**NAME)]
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+
+@dataclass(frozen=True)
+class _Workshop:
+    pager: Pager = field(default_factory=Pager)
+    pictures: Pictures = field(default_factory=Pictures)
+    paging: CapacityLimiter = field(default_factory=partial(CapacityLimiter, 4))
+    drawing: CapacityLimiter = field(default_factory=partial(CapacityLimiter, 4))
+    writing: CapacityLimiter = field(default_factory=partial(CapacityLimiter, 4))
+    reading: CapacityLimiter = field(default_factory=partial(CapacityLimiter, 2))
+
+
+async def _workshop(request: Request) -> _Workshop:
+    state = request.app.state
+    if not hasattr(state, "workshop"):
+        state.workshop = _Workshop()
+    shop: _Workshop = state.workshop
+    return shop
+
+
+_Shop = Annotated[_Workshop, Depends(_workshop)]
+
+
+class Uploaded(Artifact):
+    warnings: list[str] = Field(description="What was guessed, skipped or left as text in reading the file.")
+
+
+@router.get("/artifacts/{identifier}/rows")
+async def list_rows(
+    caller: AnyKey,
+    identifier: Id,
+    selector: Selected,
+    shop: _Shop,
+    offset: Offset = 0,
+    limit: Annotated[int, Query(ge=0, le=1000)] = 100,
+    sort: Annotated[str | None, Query(description="A column's name.")] = None,
+    descending: bool = False,
+) -> Rows:
+    """A page of a table, or of a chart's data. Equal values keep the table's order, and missing ones come last."""
+    artifact = await run_sync(selector.find, caller, identifier)
+    return await run_sync(shop.pager.page, artifact, offset, limit, sort, descending, limiter=shop.paging)
+
+
+@router.get("/artifacts/{identifier}/chart", response_class=Response, responses=described(MEDIA_TYPES["svg"]))
+async def draw_chart(
+    caller: AnyKey, identifier: Id, selector: Selected, shop: _Shop, theme: Theme = "light"
+) -> Response:
+    """A chart as a picture for an `<img>`. The dark one has no background. It needs the `charts` extra."""
+    artifact = await run_sync(selector.find, caller, identifier)
+    picture = await run_sync(shop.pictures.svg, artifact, theme, limiter=shop.drawing)
+    return Response(picture, headers=INERT, media_type=MEDIA_TYPES["svg"])
+
+
+@router.get("/artifacts/{identifier}/download", response_class=Response, responses=described(*MEDIA_TYPES.values()))
+async def download_artifact(
+    caller: AnyKey, identifier: Id, selector: Selected, shop: _Shop, format: Format | None = None
+) -> Response:
+    """The whole artifact as a file: by default csv, or txt for a text. A chart's json is its Vega-Lite spec."""
+    artifact = await run_sync(selector.find, caller, identifier)
+    return await run_sync(download, artifact, format, limiter=shop.writing)
+
+
+async def _upload(
+    filename: Annotated[str, Query(**NAME, description="Its suffix gives the format.")],
+    sheet: _Option = None,
+    dates: Literal["day-first", "month-first"] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    delimiter: Annotated[str | None, Query(max_length=3, description="One character, or `tab`.")] = None,
+    encoding: _Option = None,
+    header_row: Annotated[int | None, Query(ge=1, lt=10**9)] = None,
+    text: Annotated[list[str] | None, Query(max_length=1000, description="Columns to keep as text.")] = None,
+) -> Upload:
+    given = {"dates": dates, "decimal": decimal, "delimiter": delimiter, "encoding": encoding, "header_row": header_row}
+    options = [(name, str(value)) for name, value in given.items() if value is not None]
+    return Upload(filename, sheet, options + [("text", column) for column in text or ()])
+
+
+@router.put("/artifacts/{identifier}", openapi_extra={"requestBody": {"required": True, "content": _FILE}})
+async def upload_artifact(
+    caller: FullKey,
+    identifier: Id,
+    upload: Annotated[Upload, Depends(_upload)],
+    request: Request,
+    shop: _Shop,
+    title: Annotated[str | None, Query(max_length=1000, description="By default the identifier.")] = None,
+    thread: InThread = None,
+) -> Uploaded:
+    """Stores the request's body, which is the file itself, as a new version: a table, or a text."""
+    checked_identifier(identifier)
+    if thread is not None:
+        await run_sync(Browser(caller.engine).thread, thread, 0, 0)
+
+    def store(path: Path) -> Uploaded:
+        content, warnings = upload.read(path, caller.engine.settings)
+        stored, cut = Artifact.of(caller.engine.artifacts.put(identifier, content, title=title, thread=thread)), Cuts()
+        warnings = cut("warnings", warnings, PAGE)
+        return Uploaded(**dict(stored) | {"cut": stored.cut + cut.names}, warnings=warnings)
+
+    async with upload.received(request) as path:
+        return await run_sync(store, path, limiter=shop.reading)

@@ -1,0 +1,91 @@
+"""Checking a plan, and saved plans."""
+
+from typing import Self
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+import planloom
+from planloom.engine.plan import as_plan
+from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.routes.parameters import NAME, Id, Limit, Offset, Version, page_of
+from planloom.interfaces.http.shapes import LINE, PARAGRAPH, Cut, Page, Plan, Shape
+from planloom.interfaces.http.values import MOST_ITEMS, Cuts
+
+router = APIRouter(tags=["plans"])
+
+
+class SaveRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    source: str
+
+
+class CheckRequest(SaveRequest):
+    thread: str | None = Field(None, description="The thread whose artifacts it may read.", **NAME)
+
+
+class Problem(Shape):
+    line: int
+    message: str
+
+
+class Checked(Shape):
+    problems: list[Problem]
+    plan: Plan
+    cut: Cut
+
+
+class PlanSummary(Shape):
+    """`goal` is the first line of the plan's, and `params` holds its parameters' names."""
+
+    name: str | None
+    version: int | None
+    goal: str
+    params: list[str]
+    cut: Cut
+
+    @classmethod
+    def of(cls, plan: planloom.Plan) -> Self:
+        cut = Cuts()
+        goal, params = cut("goal", plan.goal.partition("\n")[0], LINE), cut("params", list(plan.params), PARAGRAPH)
+        return cls(name=plan.name, version=plan.version, goal=goal, params=params, cut=cut.names)
+
+
+@router.post("/check")
+def check_plan(caller: FullKey, body: CheckRequest) -> Checked:
+    """What would stop a plan, as far as can be told without running it, and the plan as prose."""
+    plan, cut = as_plan(body.source), Cuts()
+    found = cut.first("problems", caller.engine.check(plan, thread=body.thread), MOST_ITEMS)
+    problems = [Problem(line=each.line, message=cut("problems", each.message, PARAGRAPH)) for each in found]
+    return Checked(problems=problems, plan=Plan.of(plan), cut=cut.names)
+
+
+@router.get("/plans")
+def list_plans(caller: AnyKey, offset: Offset = 0, limit: Limit = 200) -> Page[PlanSummary]:
+    """The latest version of each saved plan, in order of name."""
+    return Page(**page_of(caller.engine.plans.list(), PlanSummary.of, offset, limit))
+
+
+@router.get("/plans/{name}")
+def get_plan(caller: AnyKey, name: Id, version: Version = None) -> Plan:
+    """A saved plan."""
+    return Plan.of(caller.engine.plans.get(name, version=version))
+
+
+@router.get("/plans/{name}/versions")
+def list_plan_versions(caller: AnyKey, name: Id, offset: Offset = 0, limit: Limit = 200) -> Page[PlanSummary]:
+    """The newest first."""
+    return Page(**page_of(caller.engine.plans.history(name), PlanSummary.of, offset, limit))
+
+
+@router.put("/plans/{name}")
+def save_plan(caller: FullKey, name: Id, body: SaveRequest) -> Plan:
+    """Stores a new version, unless the latest is the same. A plan with problems is refused."""
+    return Plan.of(caller.engine.plans.save(name, body.source))
+
+
+@router.delete("/plans/{name}", status_code=204)
+def delete_plan(caller: FullKey, name: Id) -> None:
+    """Deletes every version. Past runs keep their own copy of the source."""
+    caller.engine.plans.delete(name)

@@ -1,0 +1,70 @@
+"""Threads, and the answers in them."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from planloom.engine.browsing import Browser
+from planloom.interfaces.http.access import FullKey
+from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
+from planloom.interfaces.http.shapes import PAGE, Answer, Cut, Page, Shape
+from planloom.interfaces.http.values import Cuts
+
+router = APIRouter(tags=["threads"])
+
+
+class ThreadSummary(Shape):
+    """`title` is the start of the first question."""
+
+    id: str
+    title: str
+    created: datetime
+    updated: datetime
+
+
+class OpenQuestion(Shape):
+    """`id` is that of its answer."""
+
+    id: str
+    question: str
+    cut: Cut
+
+
+class Thread(ThreadSummary):
+    answers: list[Answer] = Field(description="Oldest first.")
+    answering: list[OpenQuestion] = Field(description="The questions that are still being worked on.")
+    offset: int
+    total: int = Field(description="How many questions the whole thread has.")
+
+
+@router.get("/threads")
+def list_threads(caller: FullKey, offset: Offset = 0, limit: Limit = 50) -> Page[ThreadSummary]:
+    """The most recently used first."""
+    threads, total = Browser(caller.engine).threads(offset, limit)
+    return Page(items=[ThreadSummary(**vars(thread)) for thread in threads], offset=offset, total=total)
+
+
+@router.get("/threads/{id}")
+def get_thread(caller: FullKey, id: Id, offset: Offset = 0, limit: Annotated[int, Query(ge=0, le=50)] = 50) -> Thread:
+    """A thread with its latest answers. `offset` counts back from the latest."""
+    part = Browser(caller.engine).thread(id, offset, limit)
+    answering = []
+    for record in part.in_hand:
+        cut = Cuts()
+        answering.append(OpenQuestion(id=record.id, question=cut("question", record.question, PAGE), cut=cut.names))
+    answers = [Answer.of(answer) for answer in part.answers]
+    return Thread(**vars(part.thread), answers=answers, answering=answering, offset=offset, total=part.total)
+
+
+@router.delete("/threads/{id}", status_code=204)
+def delete_thread(caller: FullKey, id: Id) -> None:
+    """Deletes a thread with its answers, runs and artifacts. What was kept for the workspace stays."""
+    caller.engine.threads.delete(id)
+
+
+@router.get("/answers/{id}")
+def get_answer(caller: FullKey, id: Id) -> Answer:
+    """One answer. While its question is being worked on, this is a 409."""
+    return Answer.of(Browser(caller.engine).answer(id))

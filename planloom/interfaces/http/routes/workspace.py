@@ -1,0 +1,109 @@
+"""What the server has to work with. Neither route tells where a source is, or how to connect to it."""
+
+import re
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from planloom.engine.settings import Actions
+from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.shapes import Shape
+from planloom.interfaces.http.values import whole
+
+router = APIRouter(tags=["workspace"])
+
+_URL = re.compile(r"\b[A-Za-z][\w+.-]{0,30}://\S*")
+# Their drivers' errors name hosts and users.
+_REMOTE_KINDS = ("postgres", "salesforce")
+_WITHHELD = "It could not be read. `planloom catalog`, on the server, says why."
+
+
+class Status(Shape):
+    version: str
+    owner: str
+    name: str = Field(description="The key's name, which is recorded with each decision.")
+    saved_plans_only: bool
+    model: str | None = Field(description="Null if none is configured. Plans still run.")
+    fast_model: str
+    isolation: str
+    actions: Actions
+    sources: list[str]
+    tools: list[str]
+
+
+class CatalogColumn(Shape):
+    """`values` is all of them where there are few, and `samples` is some of them where there are many."""
+
+    name: str
+    type: str
+    values: list[Any]
+    samples: list[Any]
+    range: list[Any]
+    comment: str | None
+    has_nulls: bool | None
+    is_unique: bool | None
+
+
+class CatalogTable(Shape):
+    """`sql_name` is how a query spells it. `rows` is null where counting would take too long."""
+
+    name: str
+    sql_name: str
+    columns: list[CatalogColumn]
+    primary_key: list[str]
+    rows: int | None
+    sampled_rows: int
+    is_view: bool
+    problem: str | None
+    comment: str | None
+
+
+class CatalogSource(Shape):
+    name: str
+    kind: str
+    dialect: str
+    description: str | None
+    writable: bool
+    tables: list[CatalogTable]
+    problem: str | None
+
+
+class Relationship(Shape):
+    """`origin` is `declared`, `user` or `inferred`."""
+
+    table: str
+    columns: list[str]
+    target: str
+    target_columns: list[str]
+    origin: str
+
+
+class Catalog(Shape):
+    sources: list[CatalogSource]
+    relationships: list[Relationship]
+    warnings: list[str]
+
+
+@router.get("/status")
+def get_status(caller: AnyKey) -> Status:
+    """Who the key is, and what is in force."""
+    facts = whole(caller.engine.diagnose())
+    return Status(
+        **{name: facts[name] for name in ("version", "model", "fast_model", "isolation", "sources", "tools")},
+        owner=caller.owner,
+        name=caller.name,
+        saved_plans_only=caller.saved_plans_only,
+        actions=caller.engine.settings.actions,
+    )
+
+
+@router.get("/catalog")
+def get_catalog(caller: FullKey, refresh: bool = False) -> Catalog:
+    """The tables, columns and links that the planner knows. `refresh` reads the sources again."""
+    catalog = whole(caller.engine.catalog(refresh=refresh).to_dict())
+    for source in catalog["sources"]:
+        for part in (source, *source["tables"]):
+            if problem := part["problem"]:
+                part["problem"] = _WITHHELD if source["kind"] in _REMOTE_KINDS else _URL.sub("(a URL)", problem)
+    return Catalog(**catalog)
