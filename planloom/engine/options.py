@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any, TypedDict, get_args
 
 from planloom.engine.records import Event
@@ -47,6 +47,8 @@ class Options:
             raise UsageError(f"cache is True or False, not {options.cache!r}.")
         if options.now is not None and (not isinstance(options.now, datetime) or options.now.utcoffset() is None):
             raise UsageError("now is a datetime with a zone, such as datetime(2026, 1, 31, tzinfo=UTC).")
+        if options.now is not None and options.now.year in (MINYEAR, MAXYEAR):  # Another zone may have no such day.
+            raise UsageError(f"now lies between the years {MINYEAR + 1} and {MAXYEAR - 1}.")
         if options.key is not None and not (isinstance(options.key, str) and options.key.isprintable() and options.key):
             raise UsageError("key is printable text, and not empty.")
         if options.on_event is not None and not callable(options.on_event):

@@ -1,7 +1,7 @@
 """Who is calling, and everything that their work may reach. `Engine` builds one; the rest of the engine takes it."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,6 +37,8 @@ class Scope:
     only_sources: frozenset[str] | None = None
     # Where async tools run. Set by the `_async` calls.
     loop: asyncio.AbstractEventLoop | None = None
+    # Called several times a second while work goes on, though never inside an action. It breaks it off by raising.
+    poll: Callable[[], None] = field(default=lambda: None)
 
     @property
     def artifacts(self) -> Artifacts:

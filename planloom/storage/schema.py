@@ -259,6 +259,51 @@ sessions = Table(
     Column("expires", Text, nullable=False),
 )
 
+# Work that the server has accepted. It goes when its run, question or thread does. `request` is emptied when it
+# ends, and `outcome` holds only what has no record of its own: an error, or a plan that was written. `turn` names
+# the state of a run or question that an unfinished job is to change, so that no second job is accepted for it.
+jobs = Table(
+    "jobs",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("request", _Json),
+    Column("outcome", _Json),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE")),
+    Column("answer_id", Text, ForeignKey("answers.id", ondelete="CASCADE")),
+    Column("thread", Text, ForeignKey("threads.id", ondelete="CASCADE")),
+    Column("key_id", Text),
+    Column("key", Text),
+    Column("fingerprint", Text),
+    Column("turn", Text, unique=True),
+    Column("attempts", Integer, nullable=False),
+    Column("last_event", Integer, nullable=False),
+    Column("cancel_requested", Boolean, nullable=False),
+    Column("created", Text, nullable=False),
+    Column("finished", Text),
+    UniqueConstraint("owner", "key"),
+    Index("jobs_by_owner", "owner", "number"),
+    Index("jobs_by_finish", "finished"),
+    Index("jobs_by_run", "run_id"),
+    Index("jobs_by_answer", "answer_id"),
+    Index("jobs_by_thread", "thread"),
+)
+
+# A job's events, some at a time: `events` is a list, whose last member has the number `last`. All are of one run,
+# or of none.
+job_events = Table(
+    "job_events",
+    metadata,
+    Column("job", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("last", Integer, primary_key=True, autoincrement=False),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE")),
+    Column("events", _Json, nullable=False),
+    Index("job_events_by_run", "run_id"),
+)
+
 # Which run or artifact needs which blob. A claim is committed before its blob is written.
 claims = Table(
     "claims",

@@ -62,14 +62,24 @@ def approve(scope: Scope, run_id: str, calls: Collection[str] | None, by: str | 
 
     def decide(change: _Change) -> None:
         pending = change.having("pending")
-        if calls is not None and set(map(str, calls)) != {call_id(run_id, entry.slot) for entry in pending}:
-            raise ConflictError(
-                f"The calls that were reviewed are not those that {run_id} has pending, so nothing was approved. "
-                "Review its pending calls again."
-            )
+        if calls is not None:
+            require_reviewed(run_id, calls, [call_id(run_id, entry.slot) for entry in pending])
         change.decide("approved", [entry._replace(status="approved") for entry in pending], by)
 
     return _carry_on(scope, run_id, "approved", ["needs_approval"], decide, on_event)
+
+
+def require_reviewed(run_id: str, calls: Collection[str], pending: Collection[str]) -> None:
+    if set(map(str, calls)) != set(pending):
+        raise ConflictError(
+            f"The calls that were reviewed are not those that {run_id} has pending, so nothing was approved. "
+            "Review its pending calls again."
+        )
+
+
+def require_status(run_id: str, status: str, verb: str, statuses: Collection[str]) -> None:
+    if status not in statuses:
+        raise ConflictError(f"{run_id} can't be {verb}: its status is {status}.{_NEXT_MOVE.get(status, '')}")
 
 
 def resume(scope: Scope, run_id: str, on_event: OnEvent | None) -> Run:
@@ -159,17 +169,13 @@ def _require_functions(scope: Scope, run_id: str, plan: Plan, terms: Terms) -> N
 
 @contextmanager
 def _held(scope: Scope, run_id: str, verb: str, statuses: list[str]) -> Iterator[_Change]:
-    def require(status: str) -> None:
-        if status not in statuses:
-            raise ConflictError(f"{run_id} can't be {verb}: its status is {status}.{_NEXT_MOVE.get(status, '')}")
-
-    require(current_row(scope, run_id).status)
+    require_status(run_id, current_row(scope, run_id).status, verb, statuses)
     with scope.store.locks.hold(run_id):
         with scope.store.database.write() as connection:
             # Whoever ran it no longer holds it.
             row = mark_dead(connection, runs.get_run(connection, scope.owner, run_id))
             entries = runs.get_entries(connection, run_id)
-        require(row.status)
+        require_status(run_id, row.status, verb, statuses)
         yield _Change(row, entries)
 
 

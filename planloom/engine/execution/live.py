@@ -46,6 +46,7 @@ class Live:
         self.current: Attempt | None = None
 
     def poll(self) -> None:
+        self._world.means.scope.poll()
         self._recorder.tend()
         self._keep_time()
 

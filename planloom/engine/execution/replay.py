@@ -3,6 +3,7 @@
 No tool, source or model is present, and nothing is written.
 """
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -43,7 +44,7 @@ def replay(scope: Scope, recording: Recording) -> dict[str, Draft]:
         raise ReplayError(f"{row.id} is still running. Replay it when it has ended.")
     means = means_of(replace(scope.narrowed([], []), context={}), row, scope.meter())
     job = job_for(Plan(row.source), decode(row.params), means.terms, scope.settings)
-    policy = _Replay(recording)
+    policy = _Replay(recording, scope.poll)
     with closing(World(means)) as world:
         try:
             policy.compare_end(scope.sandbox.run(job, Gate(Journal(recording.entries, recording.blobs), world, policy)))
@@ -58,8 +59,8 @@ class _CaughtUp(Stop):
 
 
 class _Replay:
-    def __init__(self, recording: Recording) -> None:
-        self._recording, self._row = recording, recording.row
+    def __init__(self, recording: Recording, poll: Callable[[], None]) -> None:
+        self._recording, self._row, self._poll = recording, recording.row, poll
         self._expected = [entry for entry in recording.entries if entry.is_settled and entry.position >= 0]
         self._is_whole = Ending(self._row.status, self._row.error).is_whole
         self._calls = self._characters = 0
@@ -88,6 +89,7 @@ class _Replay:
         self._characters += len(text)
 
     def poll(self) -> None:
+        self._poll()
         if not self._is_whole and self._calls == len(self._expected) and self._characters >= len(self._row.output):
             raise _CaughtUp
 

@@ -68,8 +68,7 @@ def start(
     row = RunRow(new_id("run"), scope.owner, plan.source, encode(values), asdict(terms), scope.sandbox.isolation)
     row = replace(row, thread=thread, answer_id=answer_id)
     if options.key is not None and answer_id is None:
-        asked = [plan.source, values, thread, seed, options.actions, options.cache, options.now, options.timezone]
-        row = replace(row, key=options.key, fingerprint=fingerprint(asked))
+        row = replace(row, key=options.key, fingerprint=run_fingerprint(plan, values, thread, seed, options))
     with scope.store.locks.hold(row.id):
         with scope.store.database.write() as connection:
             if thread is not None:
@@ -79,10 +78,18 @@ def start(
                 runs.insert_run(connection, row)
         if not same_key:
             return execute(scope, row, plan, options.on_event, meter.child() if meter else None)
-    first = same_key[0]
-    if first.fingerprint != row.fingerprint:
-        raise ConflictError(f'The key "{row.key}" already started {first.id}, with other arguments. Use a new key.')
-    return wait_for(scope, first.id, scope.settings.wall_seconds)
+    require_same_run(same_key[0], row.fingerprint)
+    return wait_for(scope, same_key[0].id, scope.settings.wall_seconds)
+
+
+def run_fingerprint(plan: Plan, values: dict[str, Any], thread: str | None, seed: int | None, options: Options) -> str:
+    chosen = [options.actions, options.cache, options.now, options.timezone]
+    return fingerprint([plan.source, values, thread, seed, *chosen])
+
+
+def require_same_run(first: RunRow, asked: str | None) -> None:
+    if first.fingerprint != asked:
+        raise ConflictError(f'The key "{first.key}" already started {first.id}, with other arguments. Use a new key.')
 
 
 def checked_params(plan: Plan, params: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -95,6 +102,7 @@ def wait_for(scope: Scope, run_id: str, seconds: float) -> Run:
     """The run once nobody holds it, or as it stands after so long."""
     deadline = time.monotonic() + (0 if run_id in _enclosing_runs.get() else seconds)
     while scope.store.locks.is_held(run_id) and time.monotonic() < deadline:
+        scope.poll()
         time.sleep(0.02)
     return Runs(scope).get(run_id)
 

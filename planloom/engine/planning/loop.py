@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from planloom.engine.access import access_of, restored
-from planloom.engine.execution import runner
+from planloom.engine.execution import control, runner
 from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.params import resolve_params
 from planloom.engine.plan import Plan
@@ -36,8 +36,7 @@ def ask(scope: Scope, question: str, options: Options, *, thread: str | None, re
     scope.models.planner()  # With no model, fail before a thread is made.
     progress = Progress.new(options, review=bool(review))
     progress.access = access_of(scope)
-    terms = [question, thread, progress.review, progress.actions, progress.timezone, progress.cache, progress.now]
-    fingerprint = hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()
+    fingerprint = question_fingerprint(question, thread, progress)
     answer_id = new_id("answer")
     with scope.store.locks.hold(answer_id):
         record = thread_store(scope).add_answer(
@@ -46,9 +45,18 @@ def ask(scope: Scope, question: str, options: Options, *, thread: str | None, re
         if record.id == answer_id:
             cancel_pending(scope, record.thread)
             return _Loop(scope, record, options.on_event).carry_on()
+    require_same_question(record, options.key, fingerprint)
+    return repeated(scope, record.id, options.on_event)
+
+
+def question_fingerprint(question: str, thread: str | None, progress: Progress) -> str:
+    terms = [question, thread, progress.review, progress.actions, progress.timezone, progress.cache, progress.now]
+    return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()
+
+
+def require_same_question(record: AnswerRecord, key: str | None, fingerprint: str) -> None:
     if record.fingerprint != fingerprint:
-        raise ConflictError(f'The key "{options.key}" was used for {record.id}, with other arguments. Use a new key.')
-    return _repeated(scope, record.id, options.on_event)
+        raise ConflictError(f'The key "{key}" was used for {record.id}, with other arguments. Use a new key.')
 
 
 def continue_answer(scope: Scope, answer_id: str, *, plan: Plan | None, on_event: OnEvent | None) -> Answer:
@@ -56,10 +64,7 @@ def continue_answer(scope: Scope, answer_id: str, *, plan: Plan | None, on_event
     store = thread_store(scope)
     with scope.store.locks.hold(store.answer(answer_id).id):
         record = store.answer(answer_id)
-        if record.status == "needs_clarification":
-            raise ConflictError(f'{record.id} asked a question. Reply to it with ask(..., thread="{record.thread}").')
-        if plan is not None and record.status != "needs_review":
-            raise ConflictError(f"{record.id} is not waiting for a review, so it can't take a plan. Ask again.")
+        require_continuable(record, plan)
         if record.status not in ("running", *WAITING):
             return answer_of(scope, record)
         loop = _Loop(scope, record, on_event)
@@ -68,7 +73,14 @@ def continue_answer(scope: Scope, answer_id: str, *, plan: Plan | None, on_event
         return loop.carry_on()
 
 
-def _repeated(scope: Scope, answer_id: str, on_event: OnEvent | None) -> Answer:
+def require_continuable(record: AnswerRecord, plan: Plan | None) -> None:
+    if record.status == "needs_clarification":
+        raise ConflictError(f'{record.id} asked a question. Reply to it with ask(..., thread="{record.thread}").')
+    if plan is not None and record.status != "needs_review":
+        raise ConflictError(f"{record.id} is not waiting for a review, so it can't take a plan. Ask again.")
+
+
+def repeated(scope: Scope, answer_id: str, on_event: OnEvent | None) -> Answer:
     """A retried request gets what the first gets: it waits for that one, or takes over if that one has died."""
     store = thread_store(scope)
     while (record := store.answer(answer_id)).status == "running":
@@ -76,6 +88,7 @@ def _repeated(scope: Scope, answer_id: str, on_event: OnEvent | None) -> Answer:
             with suppress(ConflictError), scope.store.locks.hold(answer_id):
                 if (record := store.answer(answer_id)).status == "running":
                     return _Loop(scope, record, on_event).carry_on()
+        scope.poll()
         time.sleep(_WAIT_SECONDS)
     return answer_of(scope, record)
 
@@ -92,12 +105,17 @@ class _Loop:
         scope = restored(scope, progress.access) if progress.access else scope
         self._scope, self._record, self._on_event = scope, record, on_event
         self._store = thread_store(scope)
+        self._accepted = False
+        self._equip()
+
+    def _equip(self) -> None:
+        """Gives the question a planner, and a budget that counts all that it has spent so far."""
+        scope, record, progress = self._scope, self._record, self._progress
         self._spent_before = progress.spent
         self._meter = scope.meter(
             sum((run.usage for run in runs_of(scope, progress.attempts).values()), progress.spent)
         )
         self._planning = self._meter.child()
-        self._accepted = False
         self._planner = Planner(
             scope,
             record.question,
@@ -140,6 +158,10 @@ class _Loop:
     def _work(self) -> tuple[str, str]:
         """Goes on until the question ends or must wait for a person. Gives its status and its text."""
         progress = self._progress
+        for last in runs_of(self._scope, progress.attempts[-1:]).values():
+            if last.status == "interrupted":  # Nothing is wrong with its plan, so the planner has nothing to repair.
+                control.resume(self._scope, last.id, self._observe)
+                self._equip()
         if last_word := self._planner.route():
             return self._conclude(last_word)
         while True:
@@ -213,6 +235,7 @@ class _Loop:
         return self._store.answer(self._record.id).cancel_requested
 
     def _stop_if_cancelled(self) -> None:
+        self._scope.poll()
         if self._is_cancelled():
             raise _Cancelled(CANCELLED)
 

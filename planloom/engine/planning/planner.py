@@ -212,7 +212,7 @@ def write_plan(scope: Scope, question: str, *, thread: str | None) -> Plan:
     if thread is not None:
         thread_store(scope).thread(thread)
     progress = Progress.new(Options.of({}, scope.settings))
-    move = Planner(scope, question, progress, scope.meter(), thread=thread).next_move()
+    move = Planner(scope, question, progress, scope.meter(), thread=thread, poll=scope.poll).next_move()
     if move.kind == "clarify":
         raise ClarificationNeeded(move.text)
     if move.kind != "plan":

@@ -56,11 +56,7 @@ class _Turn:
 
 def revise(scope: Scope, plan: Plan, feedback: str | None, *, thread: str | None) -> Plan:
     """The smallest change that fits the feedback or, with none, that makes the code do what the prose says."""
-    if feedback is not None and not isinstance(feedback, str):
-        raise UsageError(f"Feedback is text, not {type(feedback).__name__}.")
-    wish = (feedback or "").strip()
-    if not (wish or plan.goal or plan.steps):
-        raise UsageError("The plan has no docstring or `# %%` step for its code to follow. Add one, or give feedback.")
+    wish = wish_of(plan, feedback)
     if thread is not None:
         thread_store(scope).thread(thread)
     task = render("revise.jinja", source=plan.source.rstrip(), feedback=wish)
@@ -68,9 +64,29 @@ def revise(scope: Scope, plan: Plan, feedback: str | None, *, thread: str | None
     return _rewrite(scope, _Job(task, thread, lambda revised: [] if wish else _altered_prose(plan, revised), cure))
 
 
+def wish_of(plan: Plan, feedback: str | None) -> str:
+    if feedback is not None and not isinstance(feedback, str):
+        raise UsageError(f"Feedback is text, not {type(feedback).__name__}.")
+    wish = (feedback or "").strip()
+    if not (wish or plan.goal or plan.steps):
+        raise UsageError("The plan has no docstring or `# %%` step for its code to follow. Add one, or give feedback.")
+    return wish
+
+
 def plan_from(scope: Scope, answer_id: str) -> Plan:
     """One plan that does the answer's whole job from the sources, and so can be saved."""
     record = thread_store(scope).answer(answer_id)
+    own = runs_to_plan_from(scope, record)
+    chain, rebuilt = _with_makers(scope, own)
+    only = Plan(own[0].plan.source)
+    if len(chain) == 1 and _used_defaults(own[0]) and not (_thread_reads(scope, only, rebuilt) or check(scope, only)):
+        return only
+    task = render("plan_from.jinja", turns=_turns(scope, record, chain))
+    cure = "Ask for the whole job in one question, in a new thread, and make the plan from that answer."
+    return _rewrite(scope, _Job(task, None, lambda plan: _thread_reads(scope, plan, rebuilt), cure))
+
+
+def runs_to_plan_from(scope: Scope, record: AnswerRecord) -> list[Run]:
     own = [run for run in answer_of(scope, record).runs if run.status == "succeeded"]
     if not own:
         raise UsageError(
@@ -79,13 +95,7 @@ def plan_from(scope: Scope, answer_id: str) -> Plan:
         )
     if record.status in WAITING:
         raise ConflictError(f"{record.id} has status {record.status}, so its job is not done. Continue it first.")
-    chain, rebuilt = _with_makers(scope, own)
-    only = Plan(own[0].plan.source)
-    if len(chain) == 1 and _used_defaults(own[0]) and not (_thread_reads(scope, only, rebuilt) or check(scope, only)):
-        return only
-    task = render("plan_from.jinja", turns=_turns(scope, record, chain))
-    cure = "Ask for the whole job in one question, in a new thread, and make the plan from that answer."
-    return _rewrite(scope, _Job(task, None, lambda plan: _thread_reads(scope, plan, rebuilt), cure))
+    return own
 
 
 def _rewrite(scope: Scope, job: _Job) -> Plan:
@@ -96,7 +106,7 @@ def _rewrite(scope: Scope, job: _Job) -> Plan:
     draft, problems = "", ""
     for tries_left in range(MAX_TRIES, 0, -1):
         request = _request(scope, job, draft, problems, tries_left, ceiling)
-        reply = scope.dispatcher.complete(model, request, meter)
+        reply = scope.dispatcher.complete(model, request, meter, poll=scope.poll)
         if reply.stop_reason == "refusal":
             raise ModelError(f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
         move = read_reply(reply)

@@ -1,6 +1,10 @@
-"""What the server takes on, and from where."""
+"""What the server takes on, and from where. The command line imports this, so it imports nothing heavy."""
 
 from dataclasses import dataclass
+
+from planloom.errors import UsageError
+
+_MOST = 100_000
 
 
 @dataclass(frozen=True)
@@ -12,3 +16,11 @@ class Limits:
     max_upload_mb: float = 256
     # The host names, besides loopback's, under which browsers reach the server.
     hosts: tuple[str, ...] = ()
+    keep_jobs_days: float = 7
+    # Under the ten seconds after which Docker kills a container that it has asked to stop.
+    stop_seconds: float = 5
+
+    def __post_init__(self) -> None:
+        for name in ("max_body_mb", "max_upload_mb", "keep_jobs_days", "stop_seconds"):
+            if not 0 < (value := getattr(self, name)) <= _MOST:
+                raise UsageError(f"--{name.replace('_', '-')} is above 0 and at most {_MOST:,}, not {value:g}.")

@@ -1,6 +1,138 @@
+"""`planloom serve`."""
+
+import ipaddress
+import logging
+import os
+import secrets
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option
+
+from planloom.errors import SettingsError, UsageError, redact
+from planloom.extras import needs_extra
+from planloom.interfaces.cli.flags import MODELS, REACH
 from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.terminal import Terminal
+from planloom.interfaces.http.limits import Limits
+
+_SHORTEST_KEY = 16
 
 
-@command()
-def serve(cli: Invocation) -> None:
-    """PLACEHOLDER"""
+@command(*REACH, *MODELS, "actions")
+def serve(
+    cli: Invocation,
+    host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option("--port", metavar="PORT", min=0, max=65535, help="0 takes any free one.")] = 8000,
+    allow_host: Annotated[
+        list[str] | None,
+        Option("--allow-host", metavar="NAME", help="A name under which browsers reach the server. Repeatable."),
+    ] = None,
+    workers: Annotated[int, Option("--workers", metavar="N", min=1, help="Jobs that run at once.")] = Limits.workers,
+    max_queued: Annotated[
+        int, Option("--max-queued", metavar="N", min=0, help="Jobs that may wait behind them.")
+    ] = Limits.max_queued,
+    max_body_mb: Annotated[
+        float, Option("--max-body-mb", metavar="MB", help="The size of a request.")
+    ] = Limits.max_body_mb,
+    max_upload_mb: Annotated[
+        float, Option("--max-upload-mb", metavar="MB", help="The size of an upload.")
+    ] = Limits.max_upload_mb,
+    keep_jobs_days: Annotated[
+        float, Option("--keep-jobs-days", metavar="DAYS", help="How long a finished job and its events are kept.")
+    ] = Limits.keep_jobs_days,
+    stop_seconds: Annotated[
+        float, Option("--stop-seconds", metavar="SECONDS", help="How long stopping waits for actions to finish.")
+    ] = Limits.stop_seconds,
+) -> None:
+    """Serve the HTTP API and the console.
+
+    The key is PLANLOOM_API_KEY. Without one, a key is made for this start, and printed as a sign-in link.
+    """
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise UsageError(needs_extra("`planloom serve`", "server"))
+    from planloom.interfaces.http.server import Server, listen
+
+    hosts = tuple(name.lower() for name in (*(allow_host or ()), host))
+    limits = Limits(workers, max_queued, max_body_mb, max_upload_mb, hosts, keep_jobs_days, stop_seconds)
+    given = _given_key()
+    key = given or secrets.token_urlsafe(32)
+    _require_isolation(cli)
+    with listen(host, port) as listener, _logging(cli.terminal):
+        address = listener.getsockname()[:2]
+        server = Server(cli.engine, key, limits, lambda: _announce(cli.terminal, *address, None if given else key))
+        # uvicorn raises a signal again once it has stopped, for whichever handler was there before its own.
+        before = {number: signal.signal(number, server.handle_exit) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            server.run([listener])
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+    if not server.is_idle:
+        cli.terminal.warn("Some work had not stopped. A run that was inside an action will be in doubt.")
+        sys.stderr.flush()
+        # Closing the Engine would fail those runs. Left as a crash leaves them, the next start takes them up.
+        os._exit(0)
+
+
+def _given_key() -> str | None:
+    key = os.environ.get("PLANLOOM_API_KEY", "").strip()
+    if key and (len(key) < _SHORTEST_KEY or not (key.isascii() and key.isprintable())):
+        raise SettingsError(
+            f"PLANLOOM_API_KEY needs at least {_SHORTEST_KEY} characters, all of them printable ASCII. "
+            "Make one with `openssl rand -hex 24`, or unset it to have one made."
+        )
+    return key or None
+
+
+def _require_isolation(cli: Invocation) -> None:
+    facts = cli.engine.diagnose()
+    if facts["isolation"] != "kernel" and cli.engine.settings.isolation != "process":
+        raise SettingsError(
+            f"The server runs the plans that its clients send. {facts['isolation_reason']} "
+            'If you trust everyone who will have a key, set isolation to "process", as in PLANLOOM_ISOLATION=process.'
+        )
+
+
+def _announce(terminal: Terminal, host: str, port: int, made_key: str | None) -> None:
+    bound = ipaddress.ip_address(host)
+    if not bound.is_loopback:
+        terminal.warn(
+            f"The server listens on {host}, beyond this machine, and has no TLS: keys and data cross the network "
+            "unencrypted. Put it behind a proxy that adds TLS."
+        )
+    reachable = ({4: "127.0.0.1", 6: "::1"}[bound.version]) if bound.is_unspecified else host
+    url = f"http://[{reachable}]:{port}" if bound.version == 6 else f"http://{reachable}:{port}"
+    link = made_key and f"{url}/#key={made_key}"
+    terminal.emit({"url": url, "host": host, "port": port, "key": made_key, "sign_in": link})
+    terminal.out.say(f"Planloom is serving at {url}. Ctrl-C stops it.")
+    terminal.out.say(f"Sign in: {link}" if link else "Sign in with the key in PLANLOOM_API_KEY.")
+
+
+@contextmanager
+def _logging(terminal: Terminal) -> Iterator[None]:
+    """A client is told nothing of an unexpected error, so its traceback has to be here."""
+    handler = _Tracebacks(terminal)
+    logs = [logging.getLogger(name) for name in ("planloom", "uvicorn.error")]
+    for log in logs:
+        log.addHandler(handler)
+    try:
+        yield
+    finally:
+        for log in logs:
+            log.removeHandler(handler)
+
+
+class _Tracebacks(logging.Handler):
+    def __init__(self, terminal: Terminal) -> None:
+        super().__init__(logging.ERROR)
+        self._terminal = terminal
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = record.exc_info and record.exc_info[1]
+        self._terminal.err.say(redact("".join(traceback.format_exception(cause)) if cause else record.getMessage()))

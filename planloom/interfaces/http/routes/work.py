@@ -1,5 +1,153 @@
-"""PLACEHOLDER"""
+"""The routes that start long work, each as a job, and those that end a run or a question."""
 
-from fastapi import APIRouter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
 
-router = APIRouter()
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from planloom.engine.admission import Admission
+from planloom.interfaces.http import shapes
+from planloom.interfaces.http.access import AnyKey, Caller, FullKey
+from planloom.interfaces.http.errors import declared
+from planloom.interfaces.http.jobs import Jobs, orders, reading
+from planloom.interfaces.http.jobs.orders import Body, Order
+from planloom.interfaces.http.jobs.reading import Job
+from planloom.interfaces.http.jobs.watchers import Ended
+
+router = APIRouter(tags=["work"])
+
+_AS_A_JOB: dict[str, Any] = {
+    "status_code": 202,
+    "response_model": Job,
+    "response_description": "The job, which has been stored and will be done.",
+    "responses": {200: {"model": Job, "description": "With `wait`, the job once it has ended."}, **declared(429)},
+}
+
+
+@dataclass(frozen=True)
+class _Desk:
+    """Takes one request for a job, and answers it."""
+
+    service: Jobs
+    wait: bool
+    key: str | None
+
+    def key_of(self, caller: Caller) -> str | None:
+        """A limited key has its own, so that it can't reach its owner's runs by guessing theirs."""
+        return f"{caller.key_id} {self.key}" if self.key and caller.saved_plans_only else self.key
+
+    async def take(self, caller: Caller, kind: str, order: Callable[[], Order], *asked: Body | str) -> Response:
+        key = self.key_of(caller)
+        arguments = key and [vars(each) if isinstance(each, Body) else each for each in asked]
+        row = await run_in_threadpool(self.service.accept, caller, kind, arguments, key, order)
+        ended = await reading.end_of(self.service, caller, row) if self.wait else Ended(row)
+        status = 200 if self.wait and ended.row.finished else 202
+        job = await run_in_threadpool(lambda: reading.shown(caller, *ended).model_dump_json())
+        return Response(job, status, {"location": f"/v1/jobs/{row.id}"}, "application/json")
+
+
+async def _desk(
+    request: Request,
+    wait: Annotated[bool, Query(description="Answer only when the job has ended.")] = False,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            max_length=255, pattern=r"^[ -~]+$", description="Sent again, it gives the same job and starts no other."
+        ),
+    ] = None,
+) -> _Desk:
+    return _Desk(request.app.state.jobs, wait, idempotency_key)
+
+
+Desk = Annotated[_Desk, Depends(_desk)]
+
+
+@router.post("/ask", summary="Ask a question", **_AS_A_JOB)
+async def ask(caller: FullKey, desk: Desk, body: orders.AskBody) -> Response:
+    """Plans, runs and answers. No `thread` starts a new one. The result is an Answer."""
+    return await desk.take(caller, "ask", partial(body.order, caller, desk.key_of(caller)), body)
+
+
+@router.post("/answers/{answer_id}/continue", summary="Carry a question on", **_AS_A_JOB)
+async def continue_answer(
+    caller: FullKey, desk: Desk, answer_id: str, body: orders.ContinueBody | None = None
+) -> Response:
+    """After a review, or a decision on its run's actions. The result is an Answer."""
+    body = body or orders.ContinueBody()
+    return await desk.take(caller, "continue", partial(body.order, caller, answer_id), answer_id, body)
+
+
+@router.post("/answers/{answer_id}/plan", summary="Make one plan of an answer's work", **_AS_A_JOB)
+async def plan_from_answer(caller: FullKey, desk: Desk, answer_id: str) -> Response:
+    """The result is a Plan that does the whole job from the sources, and so can be saved."""
+    return await desk.take(caller, "plan_from", partial(orders.plan_from_order, caller, answer_id), answer_id)
+
+
+@router.post("/answers/{answer_id}/cancel", summary="Cancel a question")
+def cancel_answer(caller: FullKey, answer_id: str) -> shapes.Answer:
+    """Ends a question that is being answered or is waiting. One that has ended stays as it is."""
+    admission = Admission(caller.engine)
+    caller.engine.cancel(admission.answer(answer_id).id)
+    return shapes.Answer.of(admission.answer_as_it_stands(answer_id))
+
+
+@router.post("/plan", summary="Write a plan", **_AS_A_JOB)
+async def write_plan(caller: FullKey, desk: Desk, body: orders.PlanBody) -> Response:
+    """The result is a Plan, which has not been run. A question asked back is the error `ClarificationNeeded`."""
+    return await desk.take(caller, "plan", partial(body.order, caller), body)
+
+
+@router.post("/revise", summary="Revise a plan", **_AS_A_JOB)
+async def revise_plan(caller: FullKey, desk: Desk, body: orders.ReviseBody) -> Response:
+    """The result is a Plan with the smallest change that fits the feedback."""
+    return await desk.take(caller, "revise", partial(body.order, caller), body)
+
+
+@router.post("/runs", summary="Run a plan", **_AS_A_JOB)
+async def start_run(caller: AnyKey, desk: Desk, body: orders.RunBody) -> Response:
+    """The result is a Run, whose status says whether it succeeded, failed or waits for approval."""
+    return await desk.take(caller, "run", partial(body.order, caller, desk.key_of(caller)), body)
+
+
+@router.post("/runs/{run_id}/approve", summary="Approve a run's pending actions", **_AS_A_JOB)
+async def approve_run(caller: FullKey, desk: Desk, run_id: str, body: orders.ApproveBody) -> Response:
+    """Makes them and carries the run on. If `calls` is not what is pending, the answer is 409 and nothing runs."""
+    return await desk.take(caller, "approve", partial(body.order, caller, run_id), run_id, body)
+
+
+@router.post("/runs/{run_id}/resume", summary="Resume an interrupted or failed run", **_AS_A_JOB)
+async def resume_run(caller: FullKey, desk: Desk, run_id: str) -> Response:
+    """No action is made again."""
+    return await desk.take(caller, "resume", partial(orders.resume_order, caller, run_id), run_id)
+
+
+@router.post("/runs/{run_id}/resolve", summary="Settle the action that left a run in doubt", **_AS_A_JOB)
+async def resolve_run(caller: FullKey, desk: Desk, run_id: str, body: orders.ResolveBody) -> Response:
+    """Then the run carries on."""
+    return await desk.take(caller, "resolve", partial(body.order, caller, run_id), run_id, body)
+
+
+@router.post("/runs/{run_id}/replay", summary="Replay a run from its journal", **_AS_A_JOB)
+async def replay_run(caller: FullKey, desk: Desk, run_id: str) -> Response:
+    """No tool or model is called. At any difference the job fails with a `ReplayError`."""
+    return await desk.take(caller, "replay", partial(orders.replay_order, caller, run_id), run_id)
+
+
+class RejectBody(Body):
+    reason: str | None = None
+
+
+@router.post("/runs/{run_id}/reject", summary="Reject a run's pending actions")
+def reject_run(caller: FullKey, run_id: str, body: RejectBody | None = None) -> shapes.Run:
+    """Ends the run without making them."""
+    return shapes.Run.of(caller.engine.reject(run_id, reason=body.reason if body else None, by=caller.name))
+
+
+@router.post("/runs/{run_id}/cancel", summary="Cancel a run")
+def cancel_run(caller: FullKey, run_id: str) -> shapes.Run:
+    """An action that has begun is allowed to finish, so the run may still be `running` for now."""
+    caller.engine.cancel(Admission(caller.engine).run_row(run_id).id)
+    return shapes.Run.of(caller.engine.runs.get(run_id))

@@ -220,3 +220,48 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["experiment"], ["experiments.id"], name="fk_trials_experiment", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("experiment", "key", name="pk_trials"),
     )
+    op.create_table(
+        "jobs",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("request", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("outcome", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("answer_id", sa.Text(), nullable=True),
+        sa.Column("thread", sa.Text(), nullable=True),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=True),
+        sa.Column("turn", sa.Text(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("last_event", sa.Integer(), nullable=False),
+        sa.Column("cancel_requested", sa.Boolean(), nullable=False),
+        sa.Column("created", sa.Text(), nullable=False),
+        sa.Column("finished", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["answer_id"], ["answers.id"], name="fk_jobs_answer_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_jobs_run_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["thread"], ["threads.id"], name="fk_jobs_thread", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name="pk_jobs"),
+        sa.UniqueConstraint("id", name="uq_jobs_id"),
+        sa.UniqueConstraint("owner", "key", name="uq_jobs_owner_key"),
+        sa.UniqueConstraint("turn", name="uq_jobs_turn"),
+    )
+    op.create_index("jobs_by_answer", "jobs", ["answer_id"], unique=False)
+    op.create_index("jobs_by_finish", "jobs", ["finished"], unique=False)
+    op.create_index("jobs_by_owner", "jobs", ["owner", "number"], unique=False)
+    op.create_index("jobs_by_run", "jobs", ["run_id"], unique=False)
+    op.create_index("jobs_by_thread", "jobs", ["thread"], unique=False)
+    op.create_table(
+        "job_events",
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("last", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("events", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(["job"], ["jobs.id"], name="fk_job_events_job", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_job_events_run_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job", "last", name="pk_job_events"),
+    )
+    op.create_index("job_events_by_run", "job_events", ["run_id"], unique=False)

@@ -1,0 +1,95 @@
+"""Makes the jobs' writes, many to a transaction: a commit waits for the disk, however little it holds."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from planloom.storage.database import Database
+
+T = TypeVar("T")
+
+_GATHER_SECONDS = 0.05
+
+
+class _Write(NamedTuple):
+    change: Callable[[sa.Connection], Any]
+    done: Future[Any]
+
+
+class Ledger:
+    """A change may be called again after a failed transaction, so it must do nothing outside its own."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._changed = threading.Condition()
+        self._now: list[_Write] = []
+        self._soon: dict[str, tuple[float, _Write]] = {}
+        self._is_closed = False
+        self._thread: threading.Thread | None = None
+
+    def write(self, change: Callable[[sa.Connection], T], *, instead_of: str = "") -> T:
+        """Gives the change's result once it is on disk. It takes the place of the named write, if that still waits."""
+        write = _Write(change, Future())
+        with self._changed:
+            self._soon.pop(instead_of, None)
+            self._now.append(write)
+            self._rouse()
+        result: T = write.done.result()
+        return result
+
+    def write_soon(self, name: str, change: Callable[[sa.Connection], T], then: Callable[[Future[T]], None]) -> None:
+        """Writes after a moment, unless a write of this name waits already. `then` is called before the next commit."""
+        with self._changed:
+            if name not in self._soon:
+                write = _Write(change, Future())
+                write.done.add_done_callback(then)
+                self._soon[name] = time.monotonic() + _GATHER_SECONDS, write
+                if len(self._soon) == 1:
+                    self._rouse()
+
+    def close(self) -> None:
+        """Lets its thread end once there is nothing to write. It still works afterwards."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+
+    def _rouse(self) -> None:
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="planloom-ledger", daemon=True)
+            self._thread.start()
+        self._changed.notify()
+
+    def _serve(self) -> None:
+        while writes := self._next():
+            self._commit(writes)
+
+    def _next(self) -> list[_Write]:
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                due = [name for name, (moment, _) in self._soon.items() if moment <= now]
+                if due or self._now:
+                    writes, self._now = [*(self._soon.pop(name)[1] for name in due), *self._now], []
+                    return writes
+                if self._is_closed and not self._soon:
+                    self._thread = None
+                    return []
+                self._changed.wait(min((moment - now for moment, _ in self._soon.values()), default=None))
+
+    def _commit(self, writes: list[_Write]) -> None:
+        try:
+            with self._database.write() as connection:
+                results = [write.change(connection) for write in writes]
+        except Exception as error:
+            if len(writes) == 1:
+                writes[0].done.set_exception(error)
+                return
+            for write in writes:  # The fault may be one write's alone.
+                self._commit([write])
+        else:
+            for write, result in zip(writes, results, strict=True):
+                write.done.set_result(result)

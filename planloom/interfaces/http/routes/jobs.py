@@ -1,0 +1,72 @@
+"""The routes that follow a job, or cancel it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.jobs import reading
+from planloom.interfaces.http.jobs.orders import Name
+from planloom.interfaces.http.jobs.reading import Job, JobStatus, JobSummary
+from planloom.interfaces.http.shapes import Shape
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+_MOST = 2**31 - 1
+
+
+class JobList(Shape):
+    items: list[JobSummary]
+
+
+@router.get("", summary="List jobs")
+def list_jobs(
+    caller: AnyKey,
+    status: JobStatus | None = None,
+    run: Name | None = None,
+    answer: Name | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    offset: Annotated[int, Query(ge=0, le=_MOST)] = 0,
+) -> JobList:
+    """The newest first, without their results."""
+    return JobList(items=reading.find(caller, limit=limit, offset=offset, status=status, run_id=run, answer_id=answer))
+
+
+@router.get("/{job_id}", summary="Get a job")
+def get_job(caller: AnyKey, job_id: str) -> Job:
+    return reading.shown(caller, reading.get(caller, job_id))
+
+
+@router.post("/{job_id}/cancel", summary="Cancel a job")
+def cancel_job(request: Request, caller: FullKey, job_id: str) -> Job:
+    """A queued job fails at once. One that has begun ends shortly, and cancels its run or question."""
+    request.app.state.jobs.cancel(reading.get(caller, job_id).id)
+    return get_job(caller, job_id)
+
+
+@router.get(
+    "/{job_id}/events",
+    summary="Stream a job's events",
+    response_class=Response,
+    responses={
+        200: {"description": "Server-sent events.", "content": {"text/event-stream": {}}},
+        204: {"description": "The job has ended, and the client has had every event."},
+    },
+)
+async def stream_job_events(
+    request: Request,
+    caller: AnyKey,
+    job_id: str,
+    after: Annotated[int, Query(ge=0, le=_MOST, description="The id of the last event already seen.")] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=_MOST, description="It takes the place of `after`.")] = None,
+) -> Response:
+    """Each has an `id`, and as its `data` the JSON `{type, run_id, step, data}`. The last is `job_finished`."""
+    row = await run_in_threadpool(reading.get, caller, job_id)
+    seen = after if last_event_id is None else last_event_id
+    if row.finished and seen > row.last_event:
+        return Response(status_code=204)  # This is what stops a browser from reconnecting.
+    events = reading.stream(request.app.state.jobs, caller, row.id, seen)
+    # The header keeps nginx from holding events back.
+    return StreamingResponse(events, headers={"x-accel-buffering": "no"}, media_type="text/event-stream")

@@ -1,0 +1,157 @@
+"""Rows of the server's jobs and of their events.
+
+A job is `queued` until it is first claimed, and `running` from then until it ends, whether or not anyone still holds
+its lock. An event gets its number in the transaction that stores it, so a number never means two events.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from planloom.storage.database import timestamp
+from planloom.storage.schema import answers, job_events, jobs, runs, threads
+
+_PRUNED_AT_ONCE = 500
+_BATCHES_AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class JobRow:
+    id: str
+    owner: str
+    kind: str
+    request: dict[str, Any] | None
+    run_id: str | None = None
+    answer_id: str | None = None
+    thread: str | None = None
+    key_id: str | None = None
+    key: str | None = None
+    fingerprint: str | None = None
+    turn: str | None = None
+    status: str = "queued"
+    outcome: dict[str, Any] | None = None
+    attempts: int = 0
+    last_event: int = 0
+    cancel_requested: bool = False
+    created: str = field(default_factory=timestamp)
+    finished: str | None = None
+
+
+class Unfinished(NamedTuple):
+    id: str
+    owner: str
+    attempts: int
+    last_event: int
+    cancel_requested: bool
+
+
+_COLUMNS = [jobs.c[column.name] for column in fields(JobRow)]
+_THIS = jobs.c.id == sa.bindparam("job")
+_IS_UNFINISHED = jobs.c.finished.is_(None)
+_INSERT, _INSERT_EVENTS = jobs.insert(), job_events.insert()
+_GET = sa.select(*_COLUMNS).where(_THIS)
+_CHANGE = jobs.update().where(_THIS, _IS_UNFINISHED)
+_CLAIM = _CHANGE.values(attempts=jobs.c.attempts + 1, status="running").returning(*_COLUMNS)
+_ADVANCE = _CHANGE.values(last_event=jobs.c.last_event + sa.bindparam("count")).returning(*_COLUMNS)
+_UNFINISHED = sa.select(*(jobs.c[name] for name in Unfinished._fields)).where(_IS_UNFINISHED).order_by(jobs.c.number)
+_EXISTS = {
+    column: sa.select(table.c.id).where(table.c.id == sa.bindparam("id"))
+    for column, table in (("run_id", runs), ("answer_id", answers), ("thread", threads))
+}
+
+
+def add(connection: sa.Connection, row: JobRow) -> JobRow | None:
+    """This job; or instead the one that has its key or its turn; or None, if what it is for has been deleted."""
+    if row.key is not None and (same := find(connection, row.owner, key=row.key)):
+        return same[0]
+    if row.turn is not None and (same := find(connection, row.owner, turn=row.turn)):
+        return same[0]
+    if not _all_exist(connection, vars(row)):
+        return None
+    connection.execute(_INSERT, vars(row))
+    return row
+
+
+def get(connection: sa.Connection, job_id: str) -> JobRow | None:
+    return _row(connection.execute(_GET, {"job": ascii(job_id)[1:-1]}))
+
+
+def find(
+    connection: sa.Connection, owner: str, *, limit: int = 1, offset: int = 0, **equal: str | None
+) -> list[JobRow]:
+    """The newest first, among those whose columns have the values given. None matches anything."""
+    conditions = [jobs.c[name] == value for name, value in equal.items() if value is not None]
+    query = sa.select(*_COLUMNS).where(jobs.c.owner == owner, *conditions).order_by(jobs.c.number.desc())
+    return [JobRow(*row) for row in connection.execute(query.limit(limit).offset(offset))]
+
+
+def unfinished(connection: sa.Connection) -> list[Unfinished]:
+    """Every owner's, the oldest first."""
+    return list(map(Unfinished._make, connection.execute(_UNFINISHED)))
+
+
+def claim(connection: sa.Connection, job_id: str) -> JobRow | None:
+    """Counts an attempt, unless the job has ended or gone. The caller holds its lock."""
+    return _row(connection.execute(_CLAIM, {"job": job_id}))
+
+
+def advance(
+    connection: sa.Connection, job_id: str, events: Sequence[Mapping[str, Any]], changes: Mapping[str, Any]
+) -> JobRow | None:
+    """Adds events to an unfinished job, and changes its columns. What belongs to something deleted is not stored."""
+    if not _all_exist(connection, changes):
+        connection.execute(jobs.delete().where(_THIS), {"job": job_id})
+        return None
+    batches = [(run_id, list(batch)) for run_id, batch in groupby(events, _run_of)]
+    known = (None, changes.get("run_id"))
+    batches = [each for each in batches if each[0] in known or _all_exist(connection, {"run_id": each[0]})]
+    count = sum(len(batch) for _, batch in batches)
+    row = _row(connection.execute(_ADVANCE, {"job": job_id, "count": count, **changes}))
+    if row is not None:
+        last = row.last_event - count
+        for run_id, batch in batches:
+            last += len(batch)
+            connection.execute(_INSERT_EVENTS, {"job": job_id, "last": last, "run_id": run_id, "events": batch})
+    return row
+
+
+def ending(status: str, outcome: dict[str, Any] | None) -> dict[str, Any]:
+    """The changes that end a job."""
+    return {"status": status, "outcome": outcome, "finished": timestamp(), "request": None, "turn": None}
+
+
+def events_after(connection: sa.Connection, job_id: str, after: int) -> list[tuple[int, dict[str, Any]]]:
+    """The next events with their numbers: some of them, if there are many."""
+    last = job_events.c.last
+    query = sa.select(last, job_events.c.events).where(job_events.c.job == job_id, last > after).order_by(last)
+    batches = connection.execute(query.limit(_BATCHES_AT_ONCE))
+    numbered = (pair for end, batch in batches for pair in enumerate(batch, end - len(batch) + 1))
+    return [(number, event) for number, event in numbered if number > after]
+
+
+def are_due(connection: sa.Connection, before: str) -> list[str]:
+    """Some of the jobs that ended before this time."""
+    return list(connection.scalars(sa.select(jobs.c.id).where(jobs.c.finished < before).limit(_PRUNED_AT_ONCE)))
+
+
+def remove(connection: sa.Connection, job_ids: Sequence[str]) -> None:
+    connection.execute(jobs.delete().where(jobs.c.id.in_(job_ids)))
+
+
+def _row(result: sa.CursorResult[Any]) -> JobRow | None:
+    row = result.first()
+    return None if row is None else JobRow(*row)
+
+
+def _all_exist(connection: sa.Connection, values: Mapping[str, Any]) -> bool:
+    named = [(query, values[column]) for column, query in _EXISTS.items() if values.get(column) is not None]
+    return all(connection.scalar(query, {"id": name}) for query, name in named)
+
+
+def _run_of(event: Mapping[str, Any]) -> str | None:
+    """A question's own events carry its id in the place of a run's."""
+    run_id: str | None = event["run_id"]
+    return run_id if run_id and run_id.startswith("run_") else None
