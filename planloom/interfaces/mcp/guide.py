@@ -6,6 +6,8 @@ a plan is handed over, that each run is a new intent, and who approves.
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from planloom import sandbox
 from planloom.engine.notes import notes_of
@@ -88,9 +90,11 @@ def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) 
         )
     elif "Left out for lack of room" in described or " more columns" in described:
         advice += " For what was left out, call again with `tables`, or with other words in `query`."
+    zone = session.scope.settings.timezone
     return joined(
         section("Sources", data(joined(described.strip(), folders, leading(known.warnings, 500, "warnings")), 17_000)),
         advice,
+        f"Today is {datetime.now(ZoneInfo(zone)):%A %Y-%m-%d} in the plans' time zone, {zone}.",
         section("The user's notes", chosen and f"Their definitions and rules hold over your assumptions.\n\n{chosen}"),
     )
 

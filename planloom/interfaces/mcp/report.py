@@ -12,7 +12,8 @@ from planloom.values import to_json
 
 _NEXT = {
     "running": "It is still going. Call get_run with wait_seconds to wait for it, or cancel_run to stop it.",
-    "failed": "It published no artifact. Mend the cause, and run the whole plan again.",
+    "failed": "It published no artifact. Mend the cause, and send the whole plan again. A new run repeats any action "
+    "that is listed below as having happened, so leave those out.",
     "rejected": "A person rejected its pending actions, so those did not happen and it published no artifact. "
     "Unless their reason asks for a change, tell the user what was not done, and don't try again.",
     "cancelled": "It was stopped, and published no artifact.",
@@ -48,7 +49,7 @@ def report(session: Session, run: Run) -> str:
             "Decisions, latest first", data(leading([clip(each, 600) for each in decisions[::-1]], 800, "more"), 800)
         ),
         section("It printed", data(run.output.rstrip(), 4_000)),
-        _artifacts(run),
+        _artifacts(session, run),
     )
 
 
@@ -93,11 +94,17 @@ def _calls(calls: Sequence[Call]) -> str:
     return data(leading([*totals, *each], 1_500, "calls"), 1_500)
 
 
-def _artifacts(run: Run) -> str:
+def _artifacts(session: Session, run: Run) -> str:
     if not run.artifacts:
         return ""
     # The last one stored is usually the result, and the first preview gets most room.
     previews = _previews(sorted(run.artifacts.values(), key=lambda each: each.created, reverse=True), 7_000)
     title = "Artifacts" if run.status == "succeeded" else "Artifacts so far, which no other plan can read"
     more = f'For what is not shown, call read_artifact with the identifier and run_id="{run.id}".'
-    return section(title, joined(data(previews, 7_000), more if " more " in previews else ""))
+    is_partial, has_chart = " more " in previews, any(each.kind == "chart" for each in run.artifacts.values())
+    export = session.command(
+        "artifacts", "export", "IDENTIFIER", "FILE", *(["--thread", run.thread] if run.thread else [])
+    )
+    whole = f"The user gets a whole table (FILE.csv, .xlsx) or a drawn chart (FILE.png, .svg) with: {export}"
+    can_export = run.status == "succeeded" and (is_partial or has_chart)
+    return section(title, joined(data(previews, 7_000), more * is_partial, whole * can_export))

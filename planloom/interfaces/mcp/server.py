@@ -16,9 +16,14 @@ from planloom.errors import PlanloomError, redact, suggest
 from planloom.interfaces.mcp.guide import instructions
 from planloom.interfaces.mcp.running import Flights
 from planloom.interfaces.mcp.session import Session
-from planloom.interfaces.mcp.text import CEILING, data
+from planloom.interfaces.mcp.text import CEILING, data, joined
 from planloom.interfaces.mcp.tools import Tools
 from planloom.interfaces.mcp.wire import Wire
+
+_OTHER_THREAD = (
+    "Each start of this server has a thread of its own. Have a plan compute that artifact again, or read it with "
+    "read_artifact and the `run_id` that stored it."
+)
 
 
 def serve(session: Session, wire: Wire) -> None:
@@ -83,11 +88,11 @@ class _Server(MCPServer[None]):
             if not isinstance(cause := error.__cause__, PlanloomError):
                 raise
             # The engine's messages quote names and values from the data.
-            return _result(f"{name} failed with {type(cause).__name__}:\n{data(redact(str(cause)), 8_000)}", True)
+            return _failure(f"{name} failed with {type(cause).__name__}:\n{data(redact(str(cause)), 8_000)}")
         except ToolError as error:
-            return _result(str(error).removeprefix(f"Error executing tool {name}: "), True)
+            return _failure(str(error).removeprefix(f"Error executing tool {name}: "))
         parts = result.content if isinstance(result, CallToolResult) else []
-        return _result("".join(part.text for part in parts if isinstance(part, TextContent)), False)
+        return _result("".join(part.text for part in parts if isinstance(part, TextContent)), is_error=False)
 
     async def _require_known(self, name: str, arguments: dict[str, Any]) -> None:
         """The SDK drops an unknown argument, so a misspelt `params` would run the plan with its defaults."""
@@ -100,7 +105,12 @@ class _Server(MCPServer[None]):
                 raise ToolError(f'{name} has no argument "{given[:100]}".{hint} It takes {", ".join(known[name])}.')
 
 
-def _result(text: str, is_error: bool) -> CallToolResult:
+def _failure(text: str) -> CallToolResult:
+    """The engine's cure for another thread's artifact is a person's command. The assistant has cures of its own."""
+    return _result(joined(text, _OTHER_THREAD * ("belongs to the thread" in text)), is_error=True)
+
+
+def _result(text: str, *, is_error: bool) -> CallToolResult:
     """Each part of a result has its own budget; this holds the ceiling whatever they do."""
     sendable = clip(text, CEILING).encode(errors="replace").decode()  # A lone surrogate can't be sent.
     return CallToolResult(content=[TextContent(type="text", text=sendable)], is_error=is_error)

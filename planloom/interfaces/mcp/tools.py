@@ -140,7 +140,7 @@ class Tools:
             raise ToolError(
                 f"{error} Save yours under a new name. If it is to replace that one, give the user these commands, "
                 f"and don't run them yourself. They read the file before the second:\n"
-                f"{command('plans', 'show', 'NEW_NAME')} > plan.py\n{command('plans', 'save', name, 'plan.py')}"
+                f"{command('plans', 'show', 'NEW_NAME')} > NEW_NAME.py\n{command('plans', 'save', name, 'NEW_NAME.py')}"
             ) from None
         return f"Saved as {name}, version {saved.version}. The user can run it with: {command('run', name)}"
 

@@ -100,7 +100,7 @@ def test_the_assistant_can_change_neither_a_scheduled_plan_nor_the_artifacts_tha
         engine.plans.delete("retired")
         assistant = connect(*TOOLS)
         for name in ("nightly", "retired"):
-            assert f"plans save {name} plan.py" in assistant.refused("save_plan", name=name, source="remind('bo')")
+            assert f"plans save {name} NEW_NAME.py" in assistant.refused("save_plan", name=name, source="remind('bo')")
         assert "version 1" in assistant.call("save_plan", name="nightly", source=nightly)
         assistant.call("run_plan", source="store_table_artifact('debtors', 'Debtors', [{'name': 'bo'}])")
 

@@ -1,6 +1,7 @@
 """An assistant learns how to plan, runs plans and reads what they made."""
 
 import re
+import shlex
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -153,3 +154,13 @@ def test_an_owner_sees_only_their_own(connect):
         assistant.call("save_plan", name="totals", source="print(1)")
         hers = engine.as_user("ada").runs.get(run_id(assistant.call("run_plan", name="totals")))
         assert hers.output == "1\n"
+
+
+def test_a_long_result_can_be_exported_by_the_user_and_read_after_a_restart(connect, planloom):
+    ran = connect().call("run_plan", source="store_table_artifact('long', 'Long', [{'n': n} for n in range(99)])")
+    words = shlex.split(re.search(r"artifacts export .*", ran)[0].replace("IDENTIFIER FILE", "long long.csv"))
+    assert planloom(*words).status == 0 and len(Path("long.csv").read_text().splitlines()) == 100
+    restarted = connect()
+    assert "`run_id` that stored it" in restarted.refused("read_artifact", identifier="long")
+    assert "[98]" in restarted.call("read_artifact", identifier="long", run_id=run_id(ran), offset=98)
+    assert "[0]" in connect("--continue").call("read_artifact", identifier="long")
