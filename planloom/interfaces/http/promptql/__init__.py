@@ -1,5 +1,5 @@
-"""PLACEHOLDER"""
+"""PromptQL's two routes, `POST /query` and `POST /execute_program`, so that its clients need only a new base URL."""
 
-from fastapi import APIRouter
+from planloom.interfaces.http.promptql.routes import router
 
-router = APIRouter()
+__all__ = ["router"]

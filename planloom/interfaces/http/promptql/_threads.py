@@ -1,0 +1,116 @@
+"""What these routes need and `Engine` doesn't offer. Nothing else in this package reaches behind it.
+
+A client names no thread, so a thread is found by its history. After each reply, the answer's key is set to a
+bookmark: the digest of the conversation as the client now holds it. A bookmark is taken once, by whichever server
+gets the next question, so two branches of a conversation never share a thread.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from uuid import UUID, uuid4
+
+import sqlalchemy as sa
+
+from planloom import Engine
+from planloom.engine.planning.fitting import clip
+from planloom.engine.planning.progress import Progress
+from planloom.engine.runs import last_plan_run
+from planloom.interfaces.http.promptql.history import Turn, digest_of
+from planloom.storage import runs
+from planloom.storage.database import new_id, timestamp
+from planloom.storage.schema import answers, threads
+
+# A few more than the planner is ever shown, so that it is told that there are older ones.
+_KEPT_TURNS = 32
+_TITLE_CHARACTERS = 80
+_OUTCOME_CHARACTERS = 1_000
+_IMPORTED = "A PromptQL client sent this turn as its history. Nothing was run for it in this thread."
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    thread: str
+    replied: datetime
+
+
+def start_thread(engine: Engine, title: str, turns: Sequence[Turn] = ()) -> str:
+    """A new thread, which holds the latest of `turns` as its earlier questions."""
+    scope, now, thread = engine._scope, timestamp(), f"thread_{uuid4().hex}"
+    title = " ".join(title.split())[:_TITLE_CHARACTERS]
+    with scope.store.database.write() as connection:
+        connection.execute(threads.insert().values(id=thread, owner=scope.owner, title=title, created=now, updated=now))
+        for turn in turns[-_KEPT_TURNS:]:
+            progress = Progress("deny", scope.settings.timezone, text=_reply(turn), warnings=[_IMPORTED])
+            row = {"question": turn.question, "state": progress.to_state(), "thread": thread, "created": now}
+            status = "answered" if turn.actions else "failed"
+            connection.execute(answers.insert().values(id=new_id("answer"), owner=scope.owner, status=status, **row))
+    return thread
+
+
+def uuid_of(thread: str) -> UUID:
+    return UUID(thread.removeprefix("thread_"))
+
+
+def leave_bookmark(engine: Engine, answer_id: str, turns: Sequence[Turn]) -> None:
+    key = f"{_prefix(turns)}{timestamp()} {answer_id}"
+    with engine._scope.store.database.write() as connection:
+        connection.execute(answers.update().where(answers.c.id == answer_id).values(key=key))
+
+
+def take_bookmark(engine: Engine, turns: Sequence[Turn]) -> Bookmark | None:
+    """The thread that ends with just these turns. Where two do, nothing says which is the client's, so neither is."""
+    scope, prefix = engine._scope, _prefix(turns)
+    # A range, unlike LIKE, uses the index.
+    marked = (answers.c.owner == scope.owner, answers.c.key > prefix, answers.c.key < f"{prefix}z")
+    with scope.store.database.write() as connection:
+        found = connection.execute(sa.select(answers.c.number, answers.c.thread, answers.c.key).where(*marked).limit(2))
+        if len(rows := found.all()) != 1:
+            return None
+        number, thread, key = rows[0]
+        taken = connection.execute(answers.update().where(answers.c.number == number, *marked).values(key=None))
+        latest = connection.scalar(sa.select(sa.func.max(answers.c.number)).where(answers.c.thread == thread))
+    if not taken.rowcount or latest != number:
+        return None
+    return Bookmark(thread, datetime.fromisoformat(key.removeprefix(prefix).split()[0]))
+
+
+def has_run_a_plan(engine: Engine, thread: str) -> bool:
+    return last_plan_run(engine._scope, thread) is not None
+
+
+def with_notes(engine: Engine, notes: Sequence[str]) -> Engine:
+    """A view whose planner is given these notes too. They are not stored."""
+    view = copy.copy(engine)
+    view._scope = replace(engine._scope, notes="\n".join([engine._scope.notes, *notes]))
+    view._is_view = True
+    return view
+
+
+def require_planner(engine: Engine) -> None:
+    """Raises what `ask` would with no model, before a thread is made for nothing."""
+    engine._scope.models.planner()
+
+
+def primitives_model(engine: Engine) -> str:
+    return engine._scope.models.fast.id
+
+
+def artifacts_read(engine: Engine, run_id: str) -> list[str]:
+    """From the journal, which also knows those that a query named."""
+    with engine._scope.store.database.read() as connection:
+        reads = [read for entry in runs.get_entries(connection, run_id) for read in entry.note("reads", ())]
+    return list(dict.fromkeys(read["artifact"] for read in reads if "artifact" in read))
+
+
+def _prefix(turns: Sequence[Turn]) -> str:
+    return f"promptql{digest_of(turns)}"
+
+
+def _reply(turn: Turn) -> str:
+    parts = [action.message for action in turn.actions if action.message]
+    if program := turn.last_program:
+        outcomes = {"The plan printed": program.code_output, "The plan failed": program.code_error}
+        parts += [f"{what}:\n{clip(text, _OUTCOME_CHARACTERS)}" for what, text in outcomes.items() if text]
+    return "\n\n".join(parts) or "The question got no reply."
