@@ -93,7 +93,8 @@ class _RequireKey:
             message = "Keys can't be checked, as the workspace's database can't be read. Run `planloom doctor` there."
             response = error_response(503, "StorageError", message)
         else:
-            return await self.app(scope, receive, self._while_valid(request, send))
+            # PromptQL's stream, the reply to a POST, has no end marker: cut short, it would pass for a whole answer.
+            return await self.app(scope, receive, self._while_valid(request, send) if request.method == "GET" else send)
         await response(scope, receive, send)
 
     def _while_valid(self, request: Request, send: Send) -> Send:
