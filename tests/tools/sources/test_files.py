@@ -41,7 +41,7 @@ COLUMNS = [
 
 
 def test_a_column_takes_a_type_only_where_nothing_is_lost(load):
-    lines = [map(str, range(len(COLUMNS))), *zip(*(cells for cells, _ in COLUMNS), strict=True)]
+    lines = [[f"c{n}" for n in range(len(COLUMNS))], *zip(*(cells for cells, _ in COLUMNS), strict=True)]
     result = load("\n".join(map(",".join, lines)))
     for found, (cells, expected) in zip(result.table.columns, COLUMNS, strict=True):
         assert [(type(v), v) for v in found.to_pylist()] == [(type(v), v) for v in expected or cells]
