@@ -1,11 +1,11 @@
 """Artifacts as files for other programs. Each writer takes a binary file object, and leaves it open."""
 
-import codecs
 import csv
+import io
 import math
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -17,7 +17,7 @@ from planloom.artifacts.drawing import draw, standalone
 from planloom.errors import UsageError
 from planloom.storage.files import replacing
 from planloom.values import Table, to_json
-from planloom.values.tables import as_text, portable, to_rows
+from planloom.values.tables import as_text, cells_of, portable, to_rows
 
 _BATCH_ROWS = 8192
 # Some spreadsheets trim a cell first, and some read the full-width forms of = + - @ as those signs.
@@ -71,10 +71,15 @@ def write_text(text: str, file: BinaryIO) -> None:
 
 
 def write_csv(table: pa.Table, file: BinaryIO) -> None:
-    writer = csv.writer(codecs.getwriter("utf-8")(file))
+    def write(rows: Iterable[Iterable[Any]]) -> None:
+        csv.writer(text := io.StringIO(newline="")).writerows(rows)
+        file.write(text.getvalue().encode())
+
     if table.num_columns:
-        writer.writerow(map(_csv_cell, table.column_names))
-    writer.writerows(map(_csv_cell, row.values()) for row in _rows(table))
+        write([map(_csv_cell, table.column_names)])
+    for start in range(0, table.num_rows, _BATCH_ROWS):
+        batch = table.slice(start, _BATCH_ROWS)
+        write(zip(*map(_csv_column, batch.schema, batch.columns), strict=True))
 
 
 def write_json(table: pa.Table, file: BinaryIO) -> None:
@@ -124,6 +129,18 @@ WRITERS: dict[str, Callable[[pa.Table, BinaryIO], None]] = {
 def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     for start in range(0, table.num_rows, _BATCH_ROWS):
         yield from to_rows(table.slice(start, _BATCH_ROWS))
+
+
+def _csv_column(field: pa.Field, data: pa.ChunkedArray) -> list[Any]:
+    """The commonest types skip `_csv_cell` where the csv module writes the same text, several times faster."""
+    cells = cells_of(field, data)
+    if field.type in (pa.int64(), pa.date32()):
+        return cells
+    if field.type == pa.float64():
+        return [_csv_cell(cell) if cell == -math.inf else cell for cell in cells]
+    if field.type in (pa.string(), pa.large_string()):
+        return [_csv_cell(cell) if cell and _FORMULA.match(cell) else cell for cell in cells]
+    return list(map(_csv_cell, cells))
 
 
 def _csv_cell(cell: Any) -> str:
