@@ -9,6 +9,7 @@ from fastapi import Depends, Path, Query
 from planloom import Artifact
 from planloom.engine.browsing import Browser
 from planloom.errors import NotFoundError, UsageError
+from planloom.interfaces.http import jobs
 from planloom.interfaces.http.access import Caller
 from planloom.interfaces.http.errors import Refusal
 
@@ -48,11 +49,7 @@ Selected = Annotated[Selector, Depends()]
 
 def require_readable(caller: Caller, run_id: str) -> None:
     """To a key that is limited to saved plans, a run that it did not start does not exist."""
-    if not caller.saved_plans_only:
-        return
-    from planloom.interfaces.http import jobs
-
-    if not jobs.started_by(caller, run_id):
+    if caller.saved_plans_only and not jobs.started_by(caller, run_id):
         raise NotFoundError(f'No run "{run_id}" was started with this key.')
 
 

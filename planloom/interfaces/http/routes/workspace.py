@@ -14,8 +14,6 @@ from planloom.interfaces.http.values import whole
 router = APIRouter(tags=["workspace"])
 
 _URL = re.compile(r"\b[A-Za-z][\w+.-]{0,30}://\S*")
-# Their drivers' errors name hosts and users.
-_REMOTE_KINDS = ("postgres", "salesforce")
 _WITHHELD = "It could not be read. `planloom catalog`, on the server, says why."
 
 
@@ -103,7 +101,9 @@ def get_catalog(caller: FullKey, refresh: bool = False) -> Catalog:
     """The tables, columns and links that the planner knows. `refresh` reads the sources again."""
     catalog = whole(caller.engine.catalog(refresh=refresh).to_dict())
     for source in catalog["sources"]:
+        # Any other source is a server, whose driver's errors name hosts and users.
+        is_local = source["dialect"] in ("duckdb", "sqlite") and source["kind"] != "salesforce"
         for part in (source, *source["tables"]):
             if problem := part["problem"]:
-                part["problem"] = _WITHHELD if source["kind"] in _REMOTE_KINDS else _URL.sub("(a URL)", problem)
+                part["problem"] = _URL.sub("(a URL)", problem) if is_local else _WITHHELD
     return Catalog(**catalog)

@@ -1,0 +1,140 @@
+"""Files sent to the server become artifacts, or are refused in the sender's own terms."""
+
+import io
+import tempfile
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from planloom import Engine, FunctionModel
+from tests.support.server import serving
+
+
+@pytest.fixture
+def prompts():
+    return []
+
+
+@pytest.fixture
+def engine(prompts):
+    def reply(request):
+        prompts.append(request.prompt)
+        return "<answer>Seen.</answer>"
+
+    with Engine(model=FunctionModel(reply), max_value_mb=4, memory_mb=256) as engine:
+        yield engine
+
+
+@pytest.fixture
+def upload(engine, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    with serving(engine, max_upload_mb=1) as client:
+        monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+
+        def put(filename, content, **params):
+            response = client.put("/v1/artifacts/up", params={"filename": filename, **params}, content=content)
+            assert "scratch" not in response.text
+            assert "planloom-upload" not in response.text
+            return response
+
+        yield put
+    assert list(scratch.glob("planloom-upload*")) == []
+
+
+def workbook(**sheets):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
+        for name, cells in sheets.items():
+            sheet = book.add_worksheet(name)
+            for place, value in cells.items():
+                sheet.write(place, value)
+    return file.getvalue()
+
+
+def refusal(response):
+    return response.status_code, response.json()["error"]["message"]
+
+
+def test_an_uploaded_table_is_in_the_planners_brief(engine, upload, prompts):
+    made = upload("../../Q1 #2?.CSV", "owner,due\nAda,01/02/2024\n", title="Invoices owed").json()
+    assert (made["version"], made["row_count"], made["thread"]) == (1, 1, None)
+    (warning,) = made["warnings"]
+    assert warning.startswith('../../Q1 #2?.CSV: Column "due" is text')
+    engine.ask("Who owes us?")
+    assert all(words in prompts[-1] for words in ("Invoices owed", "due", "Ada"))
+
+
+def test_options_settle_how_a_file_is_read(engine, upload):
+    thread = engine.ask("Hello?").thread
+    options = {"dates": "day-first", "decimal": ",", "delimiter": "|", "encoding": "cp1250", "header_row": 2}
+    content = "Title\nday|sum|a&b/?|c\n01/02/2024|1,5|7|č\n".encode("cp1250")
+    assert upload("a.csv", content, text=["a&b/?", "c"], thread=thread, **options).json()["warnings"] == []
+    (row,) = engine.artifacts.get("up", thread=thread).rows()
+    assert (str(row.pop("day")), row) == ("2024-02-01", {"sum": 1.5, "a&b/?": "7", "c": "č"})
+
+
+def test_a_workbook_of_several_sheets_asks_for_one(engine, upload):
+    book = workbook(North={"A1": "n", "A2": 1}, South={"A1": "n", "A2": 2})
+    status, message = refusal(upload("book.xlsx", book))
+    assert (status, message.startswith("book.xlsx can't"), '"sheet=North"' in message) == (422, True, True)
+    assert upload("book.xlsx", book, sheet="South").status_code == 200
+    assert engine.artifacts.get("up").rows() == [{"n": 2}]
+
+
+def test_json_keeps_its_exact_values(engine, upload):
+    upload("a.json", '[{"n": 123456789012345678901234567890123456789012, "more": {"a": [1]}}]').raise_for_status()
+    assert engine.artifacts.get("up").rows() == [{"n": 123456789012345678901234567890123456789012, "more": {"a": [1]}}]
+
+
+def test_a_text_file_becomes_a_text(upload):
+    for encoding, warnings in (("utf-8-sig", 0), ("utf-16", 0), ("cp1252", 1)):
+        made = upload("notes.md", "# Café".encode(encoding)).json()
+        assert (made["kind"], made["text"], len(made["warnings"])) == ("text", "# Café", warnings)
+
+
+@pytest.mark.parametrize(
+    ("filename", "content", "params", "words"),
+    [
+        ("a.exe", b"MZ", {}, "no known format"),
+        ("csv", b"a\n1", {}, "no known format"),
+        ("a.csv", b"", {}, "empty"),
+        ("a.csv", b'a,b\n1,2\n1,2,3\n1,"2', {}, "line"),
+        ("a.csv", b"a\n1", {"sheet": "x"}, "no sheets"),
+        ("a.xlsx", b"PK", {"sheet": "../a.csv"}, "sheet's name"),
+        ("a.xlsx", b"not a workbook", {}, "no xlsx workbook"),
+        ("a.parquet", b"not parquet", {}, "Parquet"),
+        ("a.json", b"[" * 100_000, {}, ""),
+        ("a.txt", b"\x89PNG\0\0", {}, "not text"),
+        ("a.txt", b"a", {"encoding": "rot13"}, "not text"),
+        ("a.txt", b"a", {"dates": "day-first"}, "doesn't apply"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_file_is_refused_by_its_own_name(engine, upload, filename, content, params, words):
+    status, message = refusal(upload(filename, content, **params))
+    assert status == 422
+    assert message.startswith(f"{filename} can't be imported. ")
+    assert words in message
+    assert engine.artifacts.list() == []
+
+
+def test_a_small_file_that_unfolds_beyond_the_limits_is_refused(engine, upload):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(8 * 2**20))
+    pq.write_table(pa.table({"n": pa.repeat(0, 2_000_000)}), repeated := io.BytesIO())
+    far_apart = workbook(Sheet={"A1": "n", "CU1000000": 1})
+    for filename, content in (("a.xlsx", packed.getvalue()), ("a.parquet", repeated.getvalue()), ("a.xlsx", far_apart)):
+        status, message = refusal(upload(filename, content))
+        assert (status, "Unpacked" in message) == (413, True)
+    assert engine.artifacts.list() == []
+
+
+def test_a_body_over_the_limit_stores_nothing(engine, upload):
+    assert upload("a.txt", iter([b"a" * 2**19, b"a" * 2**19, b"a"])).status_code == 413
+    assert engine.artifacts.list() == []
+
+
+def test_an_unknown_thread_takes_no_upload(upload):
+    assert upload("a.txt", "a", thread="thread_0").status_code == 404
