@@ -141,7 +141,7 @@ def remove(connection: sa.Connection, job_ids: Sequence[str]) -> None:
     connection.execute(jobs.delete().where(jobs.c.id.in_(job_ids)))
 
 
-def _row(result: sa.CursorResult[Any]) -> JobRow | None:
+def _row(result: sa.CursorResult[*tuple[Any, ...]]) -> JobRow | None:
     row = result.first()
     return None if row is None else JobRow(*row)
 

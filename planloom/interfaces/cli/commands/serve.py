@@ -64,8 +64,8 @@ def serve(
     key = given or secrets.token_urlsafe(32)
     _require_isolation(cli)
     with listen(host, port) as listener, _logging(cli.terminal):
-        address = listener.getsockname()[:2]
-        server = Server(cli.engine, key, limits, lambda: _announce(cli.terminal, *address, None if given else key))
+        address, port = listener.getsockname()[:2]
+        server = Server(cli.engine, key, limits, lambda: _announce(cli.terminal, address, port, None if given else key))
         # uvicorn raises a signal again once it has stopped, for whichever handler was there before its own.
         before = {number: signal.signal(number, server.handle_exit) for number in (signal.SIGINT, signal.SIGTERM)}
         try:

@@ -3,6 +3,7 @@
 import logging
 import threading
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -37,6 +38,7 @@ class Attempt:
         self._job, self._ledger, self._watchers, self._halt = job, ledger, watchers, halt
         self.is_cancelled = job.cancel_requested
         self._feed = Feed()
+        self._has_acted = False
         self._links: dict[str, Any] = {}
         self._changes: dict[str, Any] = {}
         self._record: Run | Answer | Plan | None = None
@@ -77,7 +79,8 @@ class Attempt:
 
     def conclude(self) -> None:
         """Stores what came of the work, with its last events, and tells those who wait."""
-        row = self._ledger.write(lambda connection: self._store(connection, self._changes), instead_of=self._job.id)
+        store = partial(self._store, **self._changes)
+        row = self._ledger.write(store, instead_of=self._job.id, then=lambda _: self._feed.confirm())
         self._watchers.tell_of_end(self._job.id, Ended(row, self._record) if row and row.finished else None)
 
     def _poll(self) -> None:
@@ -90,14 +93,18 @@ class Attempt:
         if not self._links and event.type in ("run_started", "answer_started"):
             self._link(event.run_id, event.data.get("thread"))
         self._feed.add(event)
-        self._ledger.write_soon(self._job.id, lambda connection: self._store(connection, {}), self._stored)
+        if event.type == "call_started" and event.data["kind"] == "action" and not self._has_acted:
+            # Once it has acted, a job must be tied to its run: were that deleted, it would otherwise start another.
+            self._has_acted = True
+            self._ledger.write(self._store, instead_of=self._job.id, then=self._stored)
+        else:
+            self._ledger.write_soon(self._job.id, self._store, self._stored)
 
     def _link(self, subject: str, thread: str | None) -> None:
-        self._links = {"run_id" if subject.startswith("run_") else "answer_id": subject} | (
-            {"thread": thread} if thread else {}
-        )
+        column = "run_id" if subject.startswith("run_") else "answer_id"
+        self._links = {column: subject, "thread": thread or self._job.thread}
 
-    def _store(self, connection: sa.Connection, changes: dict[str, Any]) -> JobRow | None:
+    def _store(self, connection: sa.Connection, **changes: Any) -> JobRow | None:
         return jobs.advance(connection, self._job.id, self._feed.offer(), self._links | changes)
 
     def _stored(self, write: Future[JobRow | None]) -> None:

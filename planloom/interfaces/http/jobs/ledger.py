@@ -31,9 +31,17 @@ class Ledger:
         self._is_closed = False
         self._thread: threading.Thread | None = None
 
-    def write(self, change: Callable[[sa.Connection], T], *, instead_of: str = "") -> T:
+    def write(
+        self,
+        change: Callable[[sa.Connection], T],
+        *,
+        instead_of: str = "",
+        then: Callable[[Future[T]], None] | None = None,
+    ) -> T:
         """Gives the change's result once it is on disk. It takes the place of the named write, if that still waits."""
         write = _Write(change, Future())
+        if then:
+            write.done.add_done_callback(then)
         with self._changed:
             self._soon.pop(instead_of, None)
             self._now.append(write)

@@ -109,7 +109,7 @@ class ReviseBody(Body):
 
 
 class ContinueBody(Body):
-    source: str | None = Field(None, description="An edit of the plan that waits for review.")
+    source: str | None = Field(default=None, description="An edit of the plan that waits for review.")
 
     def order(self, caller: Caller, answer_id: str) -> Order:
         edited = None if self.source is None else Plan(self.source)

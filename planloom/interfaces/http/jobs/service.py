@@ -92,7 +92,7 @@ class Jobs:
             job_id = new_id("job")
             try:
                 self.pool.reserve(job_id)
-                known = {"key_id": caller.key_id, "key": key, "fingerprint": fingerprint}
+                known: dict[str, Any] = {"key_id": caller.key_id, "key": key, "fingerprint": fingerprint}
                 row = self._add(JobRow(job_id, caller.owner, kind, **vars(order()), **known))
             except Exception:
                 # A retry may have overtaken this request, and then what it did is no reason to refuse this one.
