@@ -1,0 +1,95 @@
+// What a stopped run needs from a person: an approval, or the truth about an action in doubt.
+
+import { path } from "../lib/address.js";
+import { api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { counted, revealed, typedJson, valueText } from "../lib/format.js";
+import { continueQuestion, watchHere } from "../lib/jobs.js";
+import { refresh } from "../lib/router.js";
+import { server } from "../lib/session.js";
+import { button, field } from "./controls.js";
+import { dialog } from "./dialog.js";
+import { facts, meta } from "./layout.js";
+import { cutNote, deferred, notice } from "./notices.js";
+
+const MOST_CALLS = 200;
+
+/** Whole, and with hidden characters written out: a person must see exactly what they agree to. */
+export const argumentList = (call) =>
+  facts(Object.entries(call.arguments).map(([name, value]) => [revealed(name), h("span.mono", revealed(valueText(value, 2)))]));
+
+function actionList(calls) {
+  const item = (call) =>
+    h("li", h(".row.spread", h("code", h("strong", call.name)), meta(call.step, `line ${call.line}`)), argumentList(call), cutNote(call, "arguments"));
+  return h("ol.actions.scroll", { tabindex: 0, "aria-label": "Actions" }, calls.map(item));
+}
+
+const panel = (title, content, remark, ...choices) =>
+  h(
+    "section.card.decision",
+    { "aria-label": title },
+    h(".card-head", h("h2", title)),
+    content,
+    h(".card-foot", h("span", remark), h(".row", choices)),
+  );
+
+const decide = async (run, verb, body) => watchHere(await api.post(path`/runs/${run.id}/${verb}`, body));
+
+function approval(run) {
+  const count = counted(run.pending.length, "action");
+  const reject = async () => {
+    const reason = h("textarea.input", { rows: 2 });
+    const rejected = await dialog({
+      title: `Reject ${count}?`,
+      content: field("Reason (optional)", reason, run.answer_id ? "The planner reads it, and may propose something else." : "It is kept with the run."),
+      confirm: "Reject",
+      kind: "danger",
+      action: () => api.post(path`/runs/${run.id}/reject`, { reason: reason.value.trim() || undefined }),
+    });
+    if (!rejected) return;
+    const job = run.answer_id && (await continueQuestion(run.answer_id));
+    await (job ? watchHere(job) : refresh());
+  };
+  const approve = () => decide(run, "approve", { calls: run.pending.map((call) => call.id) });
+  return panel(
+    `${count} ${run.pending.length === 1 ? "waits" : "wait"} for your approval`,
+    actionList(run.pending),
+    "Approval covers exactly these calls.",
+    button("Reject", reject),
+    button(`Approve ${count}`, approve, { kind: "primary", symbol: "check" }),
+  );
+}
+
+function doubt(run) {
+  const unknown = async () => {
+    // A run stops inside the action, so it is near the end of the trace.
+    const offset = Math.max(0, run.call_count - MOST_CALLS);
+    const calls = await api.list(path`/runs/${run.id}/calls`, { offset, limit: MOST_CALLS });
+    return actionList(calls.filter((call) => call.status === "started"));
+  };
+  const happened = () => {
+    const result = h("textarea.input.mono", { rows: 2 });
+    return dialog({
+      title: "Record that it happened",
+      content: field("What it returned, as JSON (optional)", result, "The plan carries on with this value. The call is not made again."),
+      confirm: "Record and carry on",
+      action: () => decide(run, "resolve", { happened: true, result: result.value.trim() ? typedJson(result.value) : undefined }),
+    });
+  };
+  return panel(
+    "An action may or may not have happened",
+    deferred(unknown),
+    "The run stopped inside this call. Look in the other system first.",
+    button("It didn't happen: make the call", () => decide(run, "resolve", { happened: false })),
+    button("It happened", happened),
+  );
+}
+
+export const resumeButton = (run) => button("Resume", () => decide(run, "resume"), { symbol: "play" });
+
+/** Nothing, if the run waits for no one. */
+export function decision(run) {
+  const ask = { needs_approval: approval, in_doubt: doubt }[run.status];
+  if (ask && server.saved_plans_only) return notice("warn", "This run waits for a person", "Someone with a full key must decide on its actions.");
+  return ask?.(run);
+}

@@ -1,0 +1,68 @@
+// A plan as prose, with each step's code one click away.
+
+import { fill, h } from "../lib/dom.js";
+import { outline } from "../lib/outline.js";
+import { codeBlock } from "./code.js";
+import { icon } from "./icons.js";
+import { card } from "./layout.js";
+
+const MARKS = {
+  waiting: ["plain", "", (number) => number],
+  running: ["info", "Running", () => h("span.spinner")],
+  done: ["good", "Done", () => icon("check")],
+  failed: ["bad", "Failed", () => icon("close")],
+  paused: ["warn", "Waiting", () => icon("pause")],
+};
+
+function step(title, part, number, faulty) {
+  const mark = h("span");
+  const note = h(".meta");
+  const isFaulty = faulty >= part.line && faulty < part.line + part.code.split("\n").length;
+  const element = h(
+    "details.step",
+    { open: isFaulty },
+    h("summary", { "data-focus": `step ${title}` }, mark, h(".step-words", title, note), icon("next", "chevron")),
+    codeBlock(part.code, part.line, [faulty]),
+  );
+  let shown;
+  const setState = (state) => {
+    if (state === shown) return;
+    shown = state;
+    const [tone, said, draw] = MARKS[state];
+    mark.className = `mark ${tone}`;
+    fill(mark, draw(number), said && h("span.unseen", `${said}: `));
+  };
+  setState("waiting");
+  return { element: h("li", element), setState, setNote: (...content) => fill(note, content) };
+}
+
+/** `steps` can each be given a state and a note. `faulty` is a line to show as the cause of an error. */
+export function planCard(plan, { actions, faulty, foot } = {}) {
+  const parts = outline(plan);
+  const [goal, ...assumptions] = plan.goal.split(/\n\s*\n/).map((text) => text.replace(/\n(?![-*\d]|Assumes)/g, " "));
+  const steps = parts.steps.map((part, i) => step(part.title, part, i + 1, faulty));
+  const setup = parts.setup.code && step(steps.length ? h("span.muted", "Set-up") : "The code", parts.setup, icon("code"), faulty);
+  const element = card(
+    "Plan",
+    [
+      goal && h(".goal", h("strong.lines", goal), assumptions.map((text) => h("p.muted.small.lines", text))),
+      h("ol.steps", setup?.element, steps.map((each) => each.element)),
+      foot && h(".card-foot", foot),
+    ],
+    actions,
+  );
+  return { element, steps };
+}
+
+/** A run's plan, marked with how far it came. */
+export function ranPlanCard(run, options) {
+  const { element, steps } = planCard(run.plan, { ...options, faulty: run.error?.line });
+  const stop = run.error ?? run.pending[0];
+  let reached = stop?.step ? run.plan.steps.indexOf(stop.step) : -1;
+  if (run.status === "succeeded") reached = steps.length;
+  steps.forEach((each, i) => {
+    if (i < reached) each.setState("done");
+    if (i === reached) each.setState(run.status === "failed" ? "failed" : "paused");
+  });
+  return element;
+}

@@ -1,0 +1,44 @@
+// A saved plan: its steps, a form that runs it, and its versions.
+
+import { diffView } from "../components/code.js";
+import { button, form, menu, submit } from "../components/controls.js";
+import { confirmDeletion } from "../components/dialog.js";
+import { card, links, page, split } from "../components/layout.js";
+import { badge } from "../components/notices.js";
+import { paramFields } from "../components/params.js";
+import { planCard } from "../components/plan.js";
+import { path, to } from "../lib/address.js";
+import { api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { go } from "../lib/router.js";
+import { server } from "../lib/session.js";
+
+export async function planPage({ params: { name }, query, signal }) {
+  const route = path`/plans/${name}`;
+  const [plan, versions] = await Promise.all([api.get(route, { version: query.version }, signal), api.list(`${route}/versions`, {}, signal)]);
+  const { version } = plan;
+  const earlier = version > 1 && (await api.get(route, { version: version - 1 }, signal));
+
+  const fields = paramFields(plan.params);
+  const run = async () => go(to.job((await api.post("/runs", { name, version, params: fields.values() })).id));
+  const remove = async () => {
+    const consequence = "Every version goes, and whatever runs it by name will fail. Past runs stay.";
+    if (await confirmDeletion(`"${name}"`, consequence, () => api.delete(route))) go("#/plans");
+  };
+  const actions = !server.saved_plans_only && [
+    button("Edit", to.editor({ plan: name, version }), { symbol: "edit" }),
+    menu("Plan options", [["Delete the plan", remove]], { symbol: "more", bare: true }),
+  ];
+  const link = (each, i) => [
+    h("a", { href: to.plan(name, { version: each.version }), "data-focus": `v${each.version}`, "aria-current": each.version === version ? "page" : null }, `Version ${each.version}`),
+    i === 0 && h("span", "Latest"),
+  ];
+  const inputs = fields.elements.length ? fields.elements : h("p.muted", "This plan has no parameters.");
+  return page(
+    { title: name, crumb: ["Saved plans", "#/plans"], about: [badge(`v${version}`), version < versions[0].version && "An earlier version"], actions },
+    split(
+      [planCard(plan).element, earlier && card(`Changes since version ${earlier.version}`, h(".card-body", diffView(earlier.source, plan.source)))],
+      [card("Run it", form(".card-body.stack", run, inputs, submit("Run", { symbol: "play" }))), card("Versions", links(versions.map(link)))],
+    ),
+  );
+}

@@ -1,0 +1,24 @@
+// Every thread, the most recently used first.
+
+import { button } from "../components/controls.js";
+import { PAGE_SIZE, listing, moreLinks, page } from "../components/layout.js";
+import { empty } from "../components/notices.js";
+import { to } from "../lib/address.js";
+import { api } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { when } from "../lib/format.js";
+
+const COLUMNS = {
+  "First question": [(thread) => h("a", { href: to.thread(thread.id) }, thread.title), "main most"],
+  "Last used": [(thread) => when(thread.updated)],
+};
+
+export async function threadsPage({ query, signal }) {
+  const found = await api.get("/threads", { offset: query.offset, limit: PAGE_SIZE }, signal);
+  const none = empty("threads", "No threads yet", "Each question starts a thread, and its follow-ups build on what came before.");
+  return page(
+    { title: "Threads", about: "Questions, with their follow-ups", actions: button("New question", "#/", { kind: "primary", symbol: "add" }) },
+    h(".card", found.items.length ? listing(COLUMNS, found.items) : none),
+    moreLinks("#/threads", query, found),
+  );
+}
