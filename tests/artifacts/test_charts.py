@@ -114,7 +114,7 @@ def test_without_the_renderer_a_chart_is_stored_and_exported_as_json(store, tmp_
     chart = store(bar())
     assert json.loads(chart.export(tmp_path / "a.json").read_text())["data"] == {"values": ROWS}
     assert chart.export(tmp_path / "a.csv").read_text().startswith("city,total")
-    with pytest.raises(SettingsError, match=r"planloom\[charts\]"):
+    with pytest.raises(SettingsError, match=r"\[charts\]"):
         chart.export(tmp_path / "a.svg")
     with pytest.raises(UsageError, match=r"\.svg, \.png or \.json"):
         chart.export(tmp_path / "a.gif")
