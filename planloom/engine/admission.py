@@ -115,7 +115,7 @@ class Admission:
 
     def keyed_run(self, key: str) -> RunRow | None:
         with self._scope.store.database.read() as connection:
-            return next(iter(runs.find_runs(connection, self._scope.owner, key=key)), None)
+            return runs.keyed_run(connection, self._scope.owner, key)
 
     def keyed_answer(self, key: str) -> AnswerRecord | None:
         return self._threads.keyed_answer(key)

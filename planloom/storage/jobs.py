@@ -17,6 +17,8 @@ from planloom.storage.schema import answers, job_events, jobs, runs, threads
 _PRUNED_AT_ONCE = 500
 _BATCHES_AT_ONCE = 50
 
+Numbered = tuple[int, dict[str, Any]]
+
 
 @dataclass(frozen=True)
 class JobRow:
@@ -99,23 +101,23 @@ def claim(connection: sa.Connection, job_id: str) -> JobRow | None:
 
 
 def advance(
-    connection: sa.Connection, job_id: str, events: Sequence[Mapping[str, Any]], changes: Mapping[str, Any]
-) -> JobRow | None:
+    connection: sa.Connection, job_id: str, events: Sequence[dict[str, Any]], changes: Mapping[str, Any]
+) -> tuple[JobRow | None, list[Numbered]]:
     """Adds events to an unfinished job, and changes its columns. What belongs to something deleted is not stored."""
     if not _all_exist(connection, changes):
         connection.execute(jobs.delete().where(_THIS), {"job": job_id})
-        return None
+        return None, []
     batches = [(run_id, list(batch)) for run_id, batch in groupby(events, _run_of)]
     known = (None, changes.get("run_id"))
     batches = [each for each in batches if each[0] in known or _all_exist(connection, {"run_id": each[0]})]
-    count = sum(len(batch) for _, batch in batches)
-    row = _row(connection.execute(_ADVANCE, {"job": job_id, "count": count, **changes}))
-    if row is not None:
-        last = row.last_event - count
-        for run_id, batch in batches:
-            last += len(batch)
-            connection.execute(_INSERT_EVENTS, {"job": job_id, "last": last, "run_id": run_id, "events": batch})
-    return row
+    kept = [event for _, batch in batches for event in batch]
+    if not (row := _row(connection.execute(_ADVANCE, {"job": job_id, "count": len(kept), **changes}))):
+        return None, []
+    last = before = row.last_event - len(kept)
+    for run_id, batch in batches:
+        last += len(batch)
+        connection.execute(_INSERT_EVENTS, {"job": job_id, "last": last, "run_id": run_id, "events": batch})
+    return row, list(enumerate(kept, before + 1))
 
 
 def ending(status: str, outcome: dict[str, Any] | None) -> dict[str, Any]:
@@ -123,7 +125,7 @@ def ending(status: str, outcome: dict[str, Any] | None) -> dict[str, Any]:
     return {"status": status, "outcome": outcome, "finished": timestamp(), "request": None, "turn": None}
 
 
-def events_after(connection: sa.Connection, job_id: str, after: int) -> list[tuple[int, dict[str, Any]]]:
+def events_after(connection: sa.Connection, job_id: str, after: int) -> list[Numbered]:
     """The next events with their numbers: some of them, if there are many."""
     last = job_events.c.last
     query = sa.select(last, job_events.c.events).where(job_events.c.job == job_id, last > after).order_by(last)

@@ -78,6 +78,7 @@ _RUNS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _RUN = _RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
 # Without the output, which may be megabytes.
 _OUTLINES = sa.select(*(sa.literal("") if column.name == "output" else column for column in _RUNS.selected_columns))
+_KEYED = _RUNS.where(runs.c.key == sa.bindparam("key"), runs.c.owner == sa.bindparam("owner"))
 _ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(calls.c.run_id == sa.bindparam("run_id"))
 
 
@@ -98,6 +99,11 @@ def get_run(connection: sa.Connection, owner: str, run_id: str) -> RunRow:
     if row is None:
         raise NotFoundError(f'No run "{run_id}". `planloom runs list` shows the runs of this workspace.')
     return RunRow(*row)
+
+
+def keyed_run(connection: sa.Connection, owner: str, key: str) -> RunRow | None:
+    row = connection.execute(_KEYED, {"key": key, "owner": owner}).first()
+    return None if row is None else RunRow(*row)
 
 
 def find_runs(connection: sa.Connection, owner: str, *, limit: int | None = None, **equal: str | None) -> list[RunRow]:

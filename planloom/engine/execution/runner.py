@@ -73,13 +73,13 @@ def start(
         with scope.store.database.write() as connection:
             if thread is not None:
                 require_thread(connection, scope.owner, thread)
-            same_key = runs.find_runs(connection, scope.owner, key=row.key) if row.key else []
+            same_key = runs.keyed_run(connection, scope.owner, row.key) if row.key else None
             if not same_key:
                 runs.insert_run(connection, row)
         if not same_key:
             return execute(scope, row, plan, options.on_event, meter.child() if meter else None)
-    require_same_run(same_key[0], row.fingerprint)
-    return wait_for(scope, same_key[0].id, scope.settings.wall_seconds)
+    require_same_run(same_key, row.fingerprint)
+    return wait_for(scope, same_key.id, scope.settings.wall_seconds)
 
 
 def run_fingerprint(plan: Plan, values: dict[str, Any], thread: str | None, seed: int | None, options: Options) -> str:

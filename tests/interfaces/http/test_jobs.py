@@ -6,13 +6,15 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
 from planloom import Engine, FunctionModel, tool
-from planloom.interfaces.http.jobs import feed, reading
-from planloom.storage import keys
+from planloom.errors import StorageError
+from planloom.interfaces.http.jobs import attempt, feed, reading, service
+from planloom.storage import jobs, keys
 from tests.interfaces.conftest import REMIND
 from tests.support.server import KEY, client_of, events_of, finished, serving
 
@@ -185,8 +187,8 @@ def test_a_queued_approval_fails_if_the_run_is_rejected_first(engine, gate):
 def test_requests_that_race_with_one_key_share_one_job(engine):
     with serving(engine) as one, serving(engine) as other, ThreadPoolExecutor(8) as threads:
         once = {"headers": {"idempotency-key": "once"}, "params": {"wait": True}}
-        jobs = list(threads.map(lambda client: start(client, "print(1)", **once), [one, other] * 4))
-    assert {(job["id"], job["status"]) for job in jobs} == {(jobs[0]["id"], "done")}
+        made = list(threads.map(lambda client: start(client, "print(1)", **once), [one, other] * 4))
+    assert {(job["id"], job["status"]) for job in made} == {(made[0]["id"], "done")}
     assert len(engine.runs.list()) == 1
 
 
@@ -227,3 +229,31 @@ def test_old_jobs_are_pruned_and_their_runs_stay(engine):
     with serving(engine, keep_jobs_days=1e-9) as client:
         until(lambda: client.get(f"/v1/jobs/{job['id']}").status_code == 404)
     assert engine.runs.get(job["run_id"]).output == "1\n"
+
+
+@pytest.mark.parametrize(("plans", "stopped_at"), [([], "model_started"), ([f"<plan>{HOLD}</plan>"], "call_started")])
+def test_a_question_that_a_stop_breaks_off_is_answered_by_the_next_server(engine, gate, script, plans, stopped_at):
+    script += plans
+    # More often than a job may be attempted: a stop is not counted against it.
+    for count in range(1, attempt.MAX_ATTEMPTS + 2):
+        with serving(engine) as client:
+            job = client.post("/v1/ask", json={"question": "Sales?"}, headers={"idempotency-key": "one"}).json()
+            next(islice((event for event in events_of(client, job) if event["type"] == stopped_at), count - 1, None))
+    gate.set()
+    with serving(engine) as client:
+        answer = finished(client, job)["result"]
+    assert (answer["text"], [run["status"] for run in answer["runs"]]) == ("Late.", ["succeeded"] * len(plans))
+
+
+def test_a_job_whose_ending_could_not_be_stored_is_not_run_again(engine, monkeypatch):
+    def advance(connection, job_id, events, changes):
+        if "finished" in changes and faults:
+            raise faults.pop()
+        return real(connection, job_id, events, changes)
+
+    real, faults = jobs.advance, [StorageError("The disk is full.")]
+    monkeypatch.setattr(jobs, "advance", advance)
+    monkeypatch.setattr(service, "_REST_SECONDS", 0)
+    with serving(engine) as client:
+        job = start(client, "print(1)", params={"wait": True})
+    assert (faults, [run.id for run in engine.runs.list()]) == ([], [job["result"]["id"]])

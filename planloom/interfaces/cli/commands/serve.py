@@ -1,5 +1,6 @@
 """`planloom serve`."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -66,6 +67,7 @@ def serve(
     with listen(host, port) as listener, _logging(cli.terminal):
         address, port = listener.getsockname()[:2]
         server = Server(cli.engine, key, limits, lambda: _announce(cli.terminal, address, port, None if given else key))
+        gc.freeze()  # Or each full collection would hold every request up, to walk the imported libraries again.
         # uvicorn raises a signal again once it has stopped, for whichever handler was there before its own.
         before = {number: signal.signal(number, server.handle_exit) for number in (signal.SIGINT, signal.SIGTERM)}
         try:

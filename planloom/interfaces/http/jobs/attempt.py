@@ -14,14 +14,17 @@ from planloom.errors import PlanloomError, redact
 from planloom.interfaces.http.errors import UNEXPECTED
 from planloom.interfaces.http.jobs.feed import Feed
 from planloom.interfaces.http.jobs.ledger import Ledger
+from planloom.interfaces.http.jobs.shapes import Job
 from planloom.interfaces.http.jobs.tasks import TASKS, Task
 from planloom.interfaces.http.jobs.watchers import Ended, Watchers
 from planloom.storage import jobs
-from planloom.storage.jobs import JobRow
+from planloom.storage.jobs import JobRow, Numbered
 
 log = logging.getLogger("planloom")
 
 MAX_ATTEMPTS = 4
+
+_Stored = tuple[JobRow | None, list[Numbered]]
 
 
 def failure(kind: str, message: str) -> dict[str, Any]:
@@ -80,8 +83,14 @@ class Attempt:
     def conclude(self) -> None:
         """Stores what came of the work, with its last events, and tells those who wait."""
         store = partial(self._store, **self._changes)
-        row = self._ledger.write(store, instead_of=self._job.id, then=lambda _: self._feed.confirm())
-        self._watchers.tell_of_end(self._job.id, Ended(row, self._record) if row and row.finished else None)
+        row, events = self._ledger.write(store, instead_of=self._job.id, then=lambda _: self._feed.confirm())
+        ended = None
+        try:
+            # While the result is in hand: it would be slower to read it back.
+            if row and row.finished and self._watchers.is_watched(row.id):
+                ended = Ended(Job.holding(row, self._record), row.last_event, events)
+        finally:
+            self._watchers.tell_of_end(self._job.id, ended)
 
     def _poll(self) -> None:
         if self.is_cancelled:
@@ -104,10 +113,10 @@ class Attempt:
         column = "run_id" if subject.startswith("run_") else "answer_id"
         self._links = {column: subject, "thread": thread or self._job.thread}
 
-    def _store(self, connection: sa.Connection, **changes: Any) -> JobRow | None:
+    def _store(self, connection: sa.Connection, **changes: Any) -> _Stored:
         return jobs.advance(connection, self._job.id, self._feed.offer(), self._links | changes)
 
-    def _stored(self, write: Future[JobRow | None]) -> None:
+    def _stored(self, write: Future[_Stored]) -> None:
         if write.exception() is None:
             self._feed.confirm()
-            self._watchers.tell_of_events(self._job.id)
+            self._watchers.tell_of_events(self._job.id, write.result()[1])

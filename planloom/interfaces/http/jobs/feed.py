@@ -42,7 +42,7 @@ class Feed:
         """The events that are not yet stored, as JSON values. They are offered again until `confirm`."""
         with self._lock:
             waiting, self._waiting = self._waiting, []
-        self._offered += map(whole, waiting)
+        self._offered += [{**event, "step": whole(event["step"]), "data": whole(event["data"])} for event in waiting]
         return self._offered
 
     def confirm(self) -> None:

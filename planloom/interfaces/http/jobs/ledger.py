@@ -12,7 +12,7 @@ from planloom.storage.database import Database
 
 T = TypeVar("T")
 
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.1
 
 
 class _Write(NamedTuple):

@@ -1,4 +1,4 @@
-"""Jobs as a caller may see them: their shapes, their ends and their events.
+"""Jobs as a caller may see them: their results, their ends and their events.
 
 A key that is limited to saved plans sees only the jobs that it started. A job's result is read from its run or question
 each time, so it is that record as it stands now.
@@ -6,57 +6,24 @@ each time, so it is that record as it stands now.
 
 import json
 from collections.abc import AsyncIterator
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
 
-import planloom
+from planloom import Plan
 from planloom.engine.admission import Admission
 from planloom.errors import NotFoundError
-from planloom.interfaces.http import shapes
 from planloom.interfaces.http.access import Caller
-from planloom.interfaces.http.errors import ErrorDetail
-from planloom.interfaces.http.jobs.watchers import Ended
-from planloom.interfaces.http.values import whole
+from planloom.interfaces.http.jobs.shapes import Job, JobSummary
+from planloom.interfaces.http.jobs.watchers import Watch
 from planloom.storage import jobs
 from planloom.storage.database import Database
-from planloom.storage.jobs import JobRow
+from planloom.storage.jobs import JobRow, Numbered
 
 if TYPE_CHECKING:
     from planloom.interfaces.http.jobs.service import Jobs
 
-JobStatus = Literal["queued", "running", "done", "failed"]
-
 HEARTBEAT_SECONDS = 15.0
-
-
-class JobSummary(shapes.Shape):
-    """A job that is `done` has a result, even if that is a run that failed. One that `failed` has an error."""
-
-    id: str
-    kind: Literal["ask", "continue", "plan_from", "plan", "revise", "run", "approve", "resume", "resolve", "replay"]
-    status: JobStatus
-    run_id: str | None = Field(description="The run that it works on. A new one's id comes as the run starts.")
-    answer_id: str | None = Field(description="The question that it works on, likewise.")
-    error: ErrorDetail | None
-    events: str = Field(description="The path of its stream of events.")
-    created: datetime
-
-    @classmethod
-    def of(cls, row: JobRow, **more: Any) -> Self:
-        names = ("id", "kind", "status", "run_id", "answer_id", "created")
-        error = whole((row.outcome or {}).get("error"))
-        return cls(
-            **{name: getattr(row, name) for name in names}, error=error, events=f"/v1/jobs/{row.id}/events", **more
-        )
-
-
-class Job(JobSummary):
-    """Long work. `result` is its run, answer or plan, once it is `done`."""
-
-    result: shapes.Run | shapes.Answer | shapes.Plan | None
 
 
 def started_by(caller: Caller, run_id: str) -> bool:
@@ -80,65 +47,98 @@ def get(caller: Caller, job_id: str) -> JobRow:
     return row
 
 
-def shown(caller: Caller, row: JobRow, record: planloom.Run | planloom.Answer | planloom.Plan | None = None) -> Job:
-    if row.status == "done" and record is None:
-        if row.outcome:
-            record = planloom.Plan(row.outcome["source"])
-        elif row.run_id:
-            record = caller.engine.runs.get(row.run_id)
-        else:
-            record = Admission(caller.engine).answer_as_it_stands(str(row.answer_id))
-    return Job.of(row, result=None if record is None else shapes.shape_of(record))
+def shown(caller: Caller, row: JobRow) -> Job:
+    if row.status != "done":
+        return Job.holding(row, None)
+    if row.outcome:
+        return Job.holding(row, Plan(row.outcome["source"]))
+    if row.run_id:
+        return Job.holding(row, caller.engine.runs.get(row.run_id))
+    return Job.holding(row, Admission(caller.engine).answer_as_it_stands(str(row.answer_id)))
 
 
-async def end_of(service: "Jobs", caller: Caller, row: JobRow) -> Ended:
+async def end_of(service: "Jobs", caller: Caller, job_id: str) -> Job:
     """The job once it has ended, or as it stands when the server stops."""
-    with service.watchers.watch(row.id, hears_events=False) as watch:
+    with service.watchers.watch(job_id, hears_events=False) as watch:
         # While it has its place here, the news of its end is still to come.
-        if not row.finished and row.id in service.pool and not service.is_halted:
+        if job_id in service.pool and not service.is_halted:
             await watch.news()
         while not watch.ended:
-            row = await run_in_threadpool(get, caller, row.id)
-            if row.finished or service.is_halted:
-                return Ended(row)
+            job = await run_in_threadpool(lambda: shown(caller, get(caller, job_id)))
+            if job.has_ended or service.is_halted:
+                return job
             await watch.news()
-        return watch.ended
+        return watch.ended.job
 
 
 async def stream(service: "Jobs", caller: Caller, job_id: str, after: int) -> AsyncIterator[str]:
-    """Server-sent events, until the job's last. It ends sooner if the job is deleted or the server stops."""
+    """Server-sent events, until the job's last. It ends sooner if the job is deleted or the server stops.
+
+    Its first item comes at once. There is none only if the job has ended, and `after` is past its last event.
+    """
     with service.watchers.watch(job_id, hears_events=True) as watch:
-        yield "retry: 1000\n\n"
-        while not service.is_halted:
+        part = await run_in_threadpool(_read, caller, job_id, after)
+        if part.is_last and not part.events:
+            return
+        yield "retry: 1000\n\n" + part.text
+        while not (part.is_last or service.is_halted):
+            after = part.events[-1][0] if part.events else after
+            while not (part.has_more or await watch.news(HEARTBEAT_SECONDS)):
+                yield ": still working\n\n"
             try:
-                text, after, is_over = await run_in_threadpool(_next_events, caller, job_id, after)
+                part = _heard(watch, after) or await run_in_threadpool(_read, caller, job_id, after)
             except NotFoundError:
                 return
-            if text:
-                yield text
-            if is_over:
-                return
-            if not text and not await watch.news(HEARTBEAT_SECONDS):
-                yield ": still working\n\n"
+            if part.events:
+                yield part.text
 
 
-def _next_events(caller: Caller, job_id: str, after: int) -> tuple[str, int, bool]:
+class _Part(NamedTuple):
+    events: list[Numbered]
+    has_more: bool = False
+    is_last: bool = False
+
+    @property
+    def text(self) -> str:
+        # As ASCII, because some clients would take a Unicode line separator for the end of the line.
+        return "".join(f"id: {number}\ndata: {json.dumps(event)}\n\n" for number, event in self.events)
+
+
+def _heard(watch: Watch, after: int) -> _Part | None:
+    """What the job's worker has passed on, unless that may leave something out."""
+    ended = watch.ended
+    batches = [watch.batches.popleft() for _ in range(len(watch.batches))]
+    events = [each for batch in batches for each in batch if each[0] > after]
+    if not events or events[-1][0] != after + len(events):
+        return None
+    if ended and ended.last_event == events[-1][0]:
+        return _Part([*events, _closing(ended.job, ended.last_event)], is_last=True)
+    return _Part(events) if all(batches) and not ended else None
+
+
+def _read(caller: Caller, job_id: str, after: int) -> _Part:
     # The job is read first: if it has ended, every event is already there.
     row = get(caller, job_id)
+    events: list[Numbered] = []
     if after < row.last_event:
         with _database(caller).read() as connection:
-            if events := jobs.events_after(connection, job_id, after):
-                return "".join(_framed(number, event) for number, event in events), events[-1][0], False
-    if not row.finished:
-        return "", after, False
-    job = shown(caller, row).model_dump(mode="json")
-    last = {"type": "job_finished", "run_id": row.run_id or row.answer_id or row.id, "step": None, "data": job}
-    return _framed(row.last_event + 1, last), after, True
+            events = jobs.events_after(connection, job_id, after)
+    if events and events[-1][0] < row.last_event:
+        return _Part(events, has_more=True)
+    if row.finished and after <= row.last_event:
+        events.append(_closing(shown(caller, row), row.last_event))
+    return _Part(events, is_last=bool(row.finished))
 
 
-def _framed(number: int, event: dict[str, Any]) -> str:
-    # As ASCII, because some clients would take a Unicode line separator for the end of the line.
-    return f"id: {number}\ndata: {json.dumps(event)}\n\n"
+def _closing(job: Job, last_event: int) -> Numbered:
+    """It is not stored, as it holds the job's result."""
+    subject = job.run_id or job.answer_id or job.id
+    return last_event + 1, {
+        "type": "job_finished",
+        "run_id": subject,
+        "step": None,
+        "data": job.model_dump(mode="json"),
+    }
 
 
 def _database(caller: Caller) -> Database:

@@ -19,7 +19,7 @@ import sqlalchemy as sa
 
 from planloom import Engine
 from planloom.engine.scope import DEFAULT_OWNER
-from planloom.errors import ConflictError, NotFoundError
+from planloom.errors import ConflictError, NotFoundError, StorageError
 from planloom.interfaces.http.access import Caller
 from planloom.interfaces.http.jobs.attempt import Attempt, cancellation
 from planloom.interfaces.http.jobs.ledger import Ledger
@@ -112,7 +112,7 @@ class Jobs:
 
         def change(connection: sa.Connection) -> JobRow | None:
             is_queued = (row := jobs.get(connection, job_id)) and row.status == "queued"
-            return jobs.advance(connection, job_id, [], cancellation() if is_queued else {"cancel_requested": True})
+            return jobs.advance(connection, job_id, [], cancellation() if is_queued else {"cancel_requested": True})[0]
 
         if (row := self._ledger.write(change)) and row.finished:
             self.pool.vacate(job_id)
@@ -154,6 +154,14 @@ class Jobs:
         return row
 
     def _carry_out(self, job_id: str) -> None:
+        try:
+            self._attempt(job_id)
+        except StorageError as error:
+            # The job is still unfinished, so it is taken up again. A full disk won't have emptied by the next look.
+            log.warning("%s has to wait. %s", job_id, error)
+            self._halt.wait(_REST_SECONDS)
+
+    def _attempt(self, job_id: str) -> None:
         if self.is_halted or self._store.locks.is_held(job_id):
             return
         with ExitStack() as held:
@@ -191,7 +199,7 @@ class Jobs:
             if job_id not in unfinished:
                 self.watchers.tell_of_end(job_id)
             elif unfinished[job_id].last_event != last_events.get(job_id, 0):
-                self.watchers.tell_of_events(job_id)
+                self.watchers.tell_of_events(job_id, [])
         for job_id, attempt in self._attempts.copy().items():
             if job_id in unfinished and unfinished[job_id].cancel_requested:
                 attempt.is_cancelled = True

@@ -2,24 +2,32 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from planloom import Answer, Plan, Run
-from planloom.storage.jobs import JobRow
+from planloom.interfaces.http.jobs.shapes import Job
+from planloom.storage.jobs import Numbered
+
+# A listener that falls further behind than this reads the workspace.
+_KEPT_BATCHES = 8
 
 
 class Ended(NamedTuple):
-    """A job's last state. `record` is its result, where its worker had that in hand."""
+    """A job as its worker left it, and the events that were stored with its end."""
 
-    row: JobRow
-    record: Run | Answer | Plan | None = None
+    job: Job
+    last_event: int
+    events: list[Numbered]
 
 
 class Watch:
+    """`batches` and `ended` only save a look at the workspace, which has it all."""
+
     def __init__(self, *, hears_events: bool) -> None:
         self.hears_events = hears_events
+        self.batches: deque[list[Numbered]] = deque(maxlen=_KEPT_BATCHES)
         self.ended: Ended | None = None
         self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
 
@@ -61,14 +69,21 @@ class Watchers:
         with self._lock:
             return list(self._watches)
 
-    def tell_of_events(self, job_id: str) -> None:
+    def is_watched(self, job_id: str) -> bool:
+        return job_id in self._watches
+
+    def tell_of_events(self, job_id: str, events: list[Numbered]) -> None:
+        """With no `events`, each looks for itself."""
         for watch in self._of(job_id):
             if watch.hears_events:
+                watch.batches.append(events)
                 watch.wake()
 
     def tell_of_end(self, job_id: str, ended: Ended | None = None) -> None:
         """With no `ended`, each looks for itself."""
         for watch in self._of(job_id):
+            if watch.hears_events:
+                watch.batches.append(ended.events if ended else [])
             watch.ended = ended or watch.ended
             watch.wake()
 

@@ -1,15 +1,15 @@
 """The routes that follow a job, or cancel it."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.jobs import reading
 from planloom.interfaces.http.jobs.orders import Name
-from planloom.interfaces.http.jobs.reading import Job, JobStatus, JobSummary
+from planloom.interfaces.http.jobs.shapes import Job, JobStatus, JobSummary
 from planloom.interfaces.http.shapes import Shape
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -63,10 +63,16 @@ async def stream_job_events(
     last_event_id: Annotated[int | None, Header(ge=0, le=_MOST, description="It takes the place of `after`.")] = None,
 ) -> Response:
     """Each has an `id`, and as its `data` the JSON `{type, run_id, step, data}`. The last is `job_finished`."""
-    row = await run_in_threadpool(reading.get, caller, job_id)
-    seen = after if last_event_id is None else last_event_id
-    if row.finished and seen > row.last_event:
+    events = reading.stream(request.app.state.jobs, caller, job_id, after if last_event_id is None else last_event_id)
+    if (first := await anext(events, None)) is None:
         return Response(status_code=204)  # This is what stops a browser from reconnecting.
-    events = reading.stream(request.app.state.jobs, caller, row.id, seen)
     # The header keeps nginx from holding events back.
-    return StreamingResponse(events, headers={"x-accel-buffering": "no"}, media_type="text/event-stream")
+    return StreamingResponse(
+        _chained(first, events), headers={"x-accel-buffering": "no"}, media_type="text/event-stream"
+    )
+
+
+async def _chained(first: str, rest: AsyncIterator[str]) -> AsyncIterator[str]:
+    yield first
+    async for text in rest:
+        yield text

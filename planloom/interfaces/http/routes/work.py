@@ -14,8 +14,7 @@ from planloom.interfaces.http.access import AnyKey, Caller, FullKey
 from planloom.interfaces.http.errors import declared
 from planloom.interfaces.http.jobs import Jobs, orders, reading
 from planloom.interfaces.http.jobs.orders import Body, Order
-from planloom.interfaces.http.jobs.reading import Job
-from planloom.interfaces.http.jobs.watchers import Ended
+from planloom.interfaces.http.jobs.shapes import Job
 
 router = APIRouter(tags=["work"])
 
@@ -43,10 +42,12 @@ class _Desk:
         key = self.key_of(caller)
         arguments = key and [vars(each) if isinstance(each, Body) else each for each in asked]
         row = await run_in_threadpool(self.service.accept, caller, kind, arguments, key, order)
-        ended = await reading.end_of(self.service, caller, row) if self.wait else Ended(row)
-        status = 200 if self.wait and ended.row.finished else 202
-        job = await run_in_threadpool(lambda: reading.shown(caller, *ended).model_dump_json())
-        return Response(job, status, {"location": f"/v1/jobs/{row.id}"}, "application/json")
+        if row.finished:
+            job = await run_in_threadpool(reading.shown, caller, row)
+        else:
+            job = await reading.end_of(self.service, caller, row.id) if self.wait else Job.holding(row, None)
+        status = 200 if self.wait and job.has_ended else 202
+        return Response(job.model_dump_json(), status, {"location": f"/v1/jobs/{row.id}"}, "application/json")
 
 
 async def _desk(
