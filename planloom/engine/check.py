@@ -21,6 +21,7 @@ from planloom.engine.reach import last_word, reachable, reached
 from planloom.engine.records import Problem
 from planloom.engine.scope import Scope
 from planloom.errors import NotFoundError, UsageError, suggest
+from planloom.storage.threads import require_thread
 
 _QUERIES = ("run_sql", "executor.run_sql")
 _STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
@@ -32,6 +33,9 @@ _Calls = list[tuple[str, ast.Call]]
 
 def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Problem]:
     """The problems and any drift, in line order. Artifacts are looked for in `thread`, then in the workspace."""
+    if thread is not None:
+        with scope.store.database.read() as connection:
+            require_thread(connection, scope.owner, thread)
     tree, functions = syntax_tree(plan), signatures(scope)
     limits = sandbox.Limits(max_source_kb=scope.settings.max_source_kb)
     faults = [*sandbox.check(plan.source, scope.settings.imports, limits=limits), *declared_params(tree)[1]]

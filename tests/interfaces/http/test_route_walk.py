@@ -181,9 +181,7 @@ def test_no_key_a_wrong_key_and_a_revoked_key_get_401_from_every_route(site, rou
 
 
 @each_request
-def test_another_owners_id_gets_404_and_the_owners_own_request_works(site, stranger, request_, request):
-    if request_.route == "POST /v1/check":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="It looks a thread up only to read an artifact."))
+def test_another_owners_id_gets_404_and_the_owners_own_request_works(site, stranger, request_):
     owner = Records(site, "ada")
     theirs = {kind: owner[kind] for kind in request_.kinds}
     mixed = [{**{kind: stranger[kind] for kind in theirs}, kind: theirs[kind]} for kind in theirs if len(theirs) > 1]

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import anyio
@@ -113,7 +114,7 @@ class Upload:
         if done.returncode > 0:
             raise self._fault("Its reader failed. Check that the file is whole, and is what its name says.")
         # A library that is refused memory aborts.
-        outcome = {"too_large": True} if done.returncode else json.loads(done.stdout)
+        outcome: dict[str, Any] = {"too_large": True} if done.returncode else json.loads(done.stdout)
         if "too_large" in outcome:
             raise too_large
         if "error" in outcome:

@@ -121,7 +121,8 @@ async def upload_artifact(
         content, warnings = upload.read(path, caller.engine.settings)
         stored, cut = Artifact.of(caller.engine.artifacts.put(identifier, content, title=title, thread=thread)), Cuts()
         warnings = cut("warnings", warnings, PAGE)
-        return Uploaded(**dict(stored) | {"cut": stored.cut + cut.names}, warnings=warnings)
+        stored.cut.extend(cut.names)
+        return Uploaded(**dict(stored), warnings=warnings)
 
     async with upload.received(request) as path:
         return await run_sync(store, path, limiter=shop.reading)

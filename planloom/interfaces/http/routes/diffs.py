@@ -104,8 +104,9 @@ def _artifact(diff: records.ArtifactDiff, cut: Cuts) -> ArtifactDiff:
     table = None
     if diff.table:
         fields = asdict(diff.table)
-        samples = {name: [row(cells) for cells in fields.pop(name)] for name in ("added_sample", "removed_sample")}
+        added, removed = ([row(cells) for cells in fields.pop(name)] for name in ("added_sample", "removed_sample"))
         changes = [{part: row(cells) for part, cells in change.items()} for change in fields.pop("changed_sample")]
         rest = {name: cut("artifacts", value, PARAGRAPH) for name, value in fields.items()}
-        table = TableDiff(**rest, **samples, changed_sample=[RowChange(**change) for change in changes])
+        changed = [RowChange(**change) for change in changes]
+        table = TableDiff(**rest, added_sample=added, removed_sample=removed, changed_sample=changed)
     return ArtifactDiff(change=diff.change, table=table, text=cut("artifacts", diff.text, PAGE), note=diff.note)

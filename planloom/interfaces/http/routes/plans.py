@@ -1,6 +1,6 @@
 """Checking a plan, and saved plans."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
@@ -22,7 +22,7 @@ class SaveRequest(BaseModel):
 
 
 class CheckRequest(SaveRequest):
-    thread: str | None = Field(None, description="The thread whose artifacts it may read.", **NAME)
+    thread: Annotated[str | None, Field(description="The thread whose artifacts it may read.", **NAME)] = None
 
 
 class Problem(Shape):
