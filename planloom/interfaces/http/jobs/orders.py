@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from planloom import Plan
 from planloom.engine.admission import Admission
+from planloom.engine.plan import as_plan
 from planloom.engine.settings import Actions
 from planloom.errors import UsageError
 from planloom.interfaces.http.access import Caller
@@ -82,7 +82,7 @@ class RunBody(_Options):
         if caller.saved_plans_only and (self.name is None or self.thread is not None):
             raise Refusal(403, "Forbidden", "This key can only run saved plans. Give a name, and no source or thread.")
         options, engine = self._options(caller, key), caller.engine
-        plan = Plan(self.source or "") if self.name is None else engine.plans.get(self.name, version=self.version)
+        plan = as_plan(self.source or "") if self.name is None else engine.plans.get(self.name, version=self.version)
         named = {"source": plan.source, "name": plan.name, "version": plan.version}
         request = {"plan": named, "params": self.params, "seed": self.seed, "options": options}
         Admission(engine).run(plan, self.params or {}, self.thread, self.seed, options_of(engine, request))
@@ -104,7 +104,7 @@ class ReviseBody(Body):
     thread: Name | None = None
 
     def order(self, caller: Caller) -> Order:
-        Admission(caller.engine).revise(Plan(self.source), self.feedback, self.thread)
+        Admission(caller.engine).revise(as_plan(self.source), self.feedback, self.thread)
         return Order({"source": self.source, "feedback": self.feedback}, thread=self.thread)
 
 
@@ -112,7 +112,7 @@ class ContinueBody(Body):
     source: str | None = Field(default=None, description="An edit of the plan that waits for review.")
 
     def order(self, caller: Caller, answer_id: str) -> Order:
-        edited = None if self.source is None else Plan(self.source)
+        edited = None if self.source is None else as_plan(self.source)
         record = Admission(caller.engine).continue_answer(answer_id, edited)
         review = answer_turn(record) if record.status == "needs_review" else None
         return Order({"source": self.source, "review": review}, answer_id=record.id, thread=record.thread, turn=review)
