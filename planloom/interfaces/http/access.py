@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Annotated
 
 from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
 from planloom import Engine
@@ -40,11 +41,15 @@ class Access:
         self._store, self._owner = engine._scope.store, engine._scope.owner
         self._own = Caller(engine, self._owner, "the server's key", False, _SERVER_KEY_ID)
 
-    def identify(self, request: Request) -> Caller:
+    async def identify(self, request: Request) -> Caller:
         """Raises a `Refusal` for anyone unknown. A key that is sent decides, whatever cookie comes with it."""
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return self._holder_of(key.strip())
+        if scheme.lower() != "bearer":
+            return await run_in_threadpool(self._behind_cookie, request)
+        # The server's own key needs no look at the database, and so no thread.
+        return self._own if self._is_own(key.strip()) else await run_in_threadpool(self._holder_of, key.strip())
+
+    def _behind_cookie(self, request: Request) -> Caller:
         if not (token := browsers.token(request)):
             raise _unauthorized("This needs a key. Send it as `Authorization: Bearer KEY`, or sign in.")
         browsers.check(request, self._hosts)
@@ -68,12 +73,14 @@ class Access:
         if token := browsers.token(request):
             keys.end_session(self._store, token)
 
-    def _holder_of(self, key: str) -> Caller:
+    def _is_own(self, key: str) -> bool:
         # Digests are compared, so that not even the key's length shows in the time taken.
-        key_digest = keys.digest(key)
-        if key and secrets.compare_digest(key_digest, keys.digest(self._key)):
+        return bool(key) and secrets.compare_digest(keys.digest(key), keys.digest(self._key))
+
+    def _holder_of(self, key: str) -> Caller:
+        if self._is_own(key):
             return self._own
-        if caller := self._stored(key_digest):
+        if caller := self._stored(keys.digest(key)):
             return caller
         raise _unauthorized("This key is wrong, or has been revoked. `planloom keys create` makes a new one.")
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import FastAPI, Request
-from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -85,7 +84,7 @@ class _RequireKey:
             return await self.app(scope, receive, send)
         request = Request(scope)
         try:
-            request.state.caller = await run_in_threadpool(self.access.identify, request)
+            request.state.caller = await self.access.identify(request)
         except Refusal as refusal:
             response = error_response(refusal.status, refusal.kind, str(refusal), refusal.headers)
         except StorageError:
@@ -109,7 +108,7 @@ class _RequireKey:
                 is_stream = Headers(scope=message).get("content-type", "").startswith("text/event-stream")
             elif is_stream and message.get("body"):
                 try:
-                    await run_in_threadpool(self.access.identify, request)
+                    await self.access.identify(request)
                 except Refusal:
                     ended, message = True, {"type": "http.response.body"}
             await send(message)
