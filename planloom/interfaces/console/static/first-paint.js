@@ -1,2 +1,3 @@
 // Not a module: it must run before the first paint, or a chosen theme would flash the system's.
-if (localStorage.getItem("planloom.theme")) document.documentElement.dataset.theme = localStorage.getItem("planloom.theme");
+if (localStorage.getItem("planloom.theme"))
+  document.documentElement.dataset.theme = localStorage.getItem("planloom.theme");

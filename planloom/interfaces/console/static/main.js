@@ -43,7 +43,8 @@ const routes = {
 const app = document.getElementById("app");
 let session = null;
 
-const trouble = (title, text, action) => h(".page", h("h1.unseen", title), h(".card", empty("alert", title, text, action)));
+const trouble = (title, text, action) =>
+  h(".page", h("h1.unseen", "A problem"), h(".card", empty("alert", title, text, action)));
 const notFound = (text) => trouble("Not found", text, button("Go to the start", "#/"));
 
 function failed(error) {
@@ -96,5 +97,8 @@ async function start() {
 }
 
 addEventListener("hashchange", () => linkedKey() && start());
-addEventListener("planloom:signed-out", () => session && askForKey("Your session has ended. Sign in to carry on where you were."));
+addEventListener(
+  "planloom:signed-out",
+  () => session && askForKey("Your session has ended. Sign in to carry on where you were."),
+);
 start();

@@ -37,7 +37,9 @@ function prose(answer, cited) {
   const embed = (identifier) => {
     cited.add(identifier);
     const isKnown = Object.hasOwn(answer.artifacts, identifier);
-    return isKnown ? artifactCard(answer.artifacts[identifier]) : h("span.nothing", `(there is no artifact "${identifier}")`);
+    return isKnown
+      ? artifactCard(answer.artifacts[identifier])
+      : h("span.nothing", `(there is no artifact "${identifier}")`);
   };
   return [markdown(answer.text, embed), cutNote(answer, "text")];
 }
@@ -54,10 +56,17 @@ function outcome(answer, cited) {
       return notice("info", null, answer.text, h(".row", onward("Run the plan"), edit, cancelButton(answer)));
     }
     case "needs_approval":
-      if (isFree(answer)) return notice("info", null, "Its run no longer waits for anyone.", h(".row", onward("Continue the question"), cancelButton(answer)));
+      if (isFree(answer))
+        return notice(
+          "info",
+          null,
+          "Its run no longer waits for anyone.",
+          h(".row", onward("Continue the question"), cancelButton(answer)),
+        );
       return [decision(answer.runs.at(-1)) ?? notice("info", null, answer.text), h(".row.end", cancelButton(answer))];
     default:
-      if (answer.text.startsWith(INTERRUPTED)) return notice("warn", null, `${INTERRUPTED}.`, h(".row", onward("Continue the question")));
+      if (answer.text.startsWith(INTERRUPTED))
+        return notice("warn", null, `${INTERRUPTED}.`, h(".row", onward("Continue the question")));
       return notice("bad", "No answer", answer.text);
   }
 }
@@ -69,7 +78,9 @@ function plan(answer) {
   return ranPlanCard(run, {
     actions: [
       button("Edit", to.editor({ run: run.id }), { kind: "quiet", symbol: "edit" }),
-      answer.status === "answered" && run.status === "succeeded" && button("Save", standalone, { kind: "quiet", symbol: "plans" }),
+      answer.status === "answered" &&
+        run.status === "succeeded" &&
+        button("Save", standalone, { kind: "quiet", symbol: "plans" }),
     ],
     foot: [meta(statusBadge(run.status), duration(run.seconds)), h("a", { href: to.run(run.id) }, "Open the run")],
   });
@@ -79,15 +90,24 @@ export function answerView(answer) {
   const cited = new Set();
   const main = outcome(answer, cited);
   const others = Object.values(answer.artifacts).filter(({ identifier }) => !cited.has(identifier));
-  const earlier = answer.runs.slice(0, -1).map((run, i) => [h("a", { href: to.run(run.id) }, `Run ${i + 1}`), statusBadge(run.status)]);
-  const spent = meta(spending(answer.usage));
+  const earlier = answer.runs
+    .slice(0, -1)
+    .map((run, i) => [h("a", { href: to.run(run.id) }, `Run ${i + 1}`), statusBadge(run.status)]);
   const side = answer.plan && [
     plan(answer),
     earlier.length > 0 && card("Earlier runs", links(earlier)),
-    others.length > 0 && card("Also stored", links(others.map((each) => [h("a", { href: to.artifact(each) }, each.title || each.identifier), h("span", each.kind)]))),
-    spent,
+    others.length > 0 &&
+      card(
+        "Also stored",
+        links(
+          others.map((each) => [
+            h("a", { href: to.artifact(each) }, each.title || each.identifier),
+            h("span", each.kind),
+          ]),
+        ),
+      ),
   ];
-  const view = split([warnings(answer.warnings), main, !side && spent], side);
+  const view = split([warnings(answer.warnings), main, meta(spending(answer.usage))], side);
   if (answer.status === "needs_review") view.className = "stack review";
   return view;
 }

@@ -26,14 +26,21 @@ async function chart(artifact, size) {
   try {
     await image.decode();
   } catch (error) {
-    const { message } = await api.get(route(artifact, "/chart"), query()).then(() => error, (refusal) => refusal);
-    return [h(".card-body", notice("warn", "The chart can't be drawn, so here is its data", message)), await rowsOf(artifact, size)];
+    const { message } = await api.get(route(artifact, "/chart"), query()).then(
+      () => error,
+      (refusal) => refusal,
+    );
+    return [
+      h(".card-body", notice("warn", "The chart can't be drawn, so here is its data", message)),
+      await rowsOf(artifact, size),
+    ];
   }
   return h(".chart", image);
 }
 
 addEventListener("planloom:theme", () => {
-  for (const image of document.querySelectorAll(".chart img")) image.src = image.src.replace(/([?&]theme=)\w+/, `$1${theme()}`);
+  for (const image of document.querySelectorAll(".chart img"))
+    image.src = image.src.replace(/([?&]theme=)\w+/, `$1${theme()}`);
 });
 
 async function text(artifact) {
@@ -41,10 +48,12 @@ async function text(artifact) {
   return h(".card-body.stack.scroll", h("p.lines", whole.text), cutNote(whole, "text"));
 }
 
-export const contentOf = (artifact, size) => deferred(() => ({ table: rowsOf, chart, text })[artifact.kind](artifact, size));
+export const contentOf = (artifact, size) =>
+  deferred(() => ({ table: rowsOf, chart, text })[artifact.kind](artifact, size));
 
 export function downloads(artifact, kind) {
-  const save = (format) => () => download(route(artifact, "/download"), { ...selector(artifact), format }, `${artifact.identifier}.${format}`);
+  const save = (format) => () =>
+    download(route(artifact, "/download"), { ...selector(artifact), format }, `${artifact.identifier}.${format}`);
   const items = Object.entries(FORMATS[artifact.kind]).map(([format, name]) => [name, save(format)]);
   return menu("Download", items, { kind, symbol: "download" });
 }
@@ -52,6 +61,14 @@ export function downloads(artifact, kind) {
 export const versionBadge = ({ version }) => (version ? badge(`v${version}`) : badge("Only in its run", "warn"));
 
 export function artifactCard(artifact) {
-  const title = h(".row", h("a.artifact-title", { href: to.artifact(artifact) }, artifact.title || artifact.identifier), versionBadge(artifact));
-  return h("figure.card.artifact", h("figcaption.card-head", title, downloads(artifact, "quiet")), contentOf(artifact, 10));
+  const title = h(
+    ".row",
+    h("a.artifact-title", { href: to.artifact(artifact) }, artifact.title || artifact.identifier),
+    versionBadge(artifact),
+  );
+  return h(
+    "figure.card.artifact",
+    h("figcaption.card-head", title, downloads(artifact, "quiet")),
+    contentOf(artifact, 10),
+  );
 }

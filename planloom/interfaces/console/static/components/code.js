@@ -9,7 +9,8 @@ const CONTEXT = 2;
 const SIGNS = { "+": "good", "-": "bad" };
 
 export function codeBlock(code, first = 1, faulty = []) {
-  const line = (nodes, i) => h(".line", { "data-line": first + i, class: faulty.includes(first + i) ? "faulty" : "" }, nodes);
+  const line = (nodes, i) =>
+    h(".line", { "data-line": first + i, class: faulty.includes(first + i) ? "faulty" : "" }, nodes);
   return h(".code", colouredLines(code).map(line));
 }
 
@@ -64,6 +65,7 @@ export function diffView(before, after) {
 
 /** A diff that the server has written as text. */
 export function unifiedView(text) {
-  const line = (each) => (/^[-+ ]/.test(each) ? signedLine({ sign: each[0], text: each.slice(1) }) : h(".line.gap", each));
+  const line = (each) =>
+    /^[-+ ]/.test(each) ? signedLine({ sign: each[0], text: each.slice(1) }) : h(".line.gap", each);
   return h(".code.diff", text.split("\n").map(line));
 }

@@ -35,7 +35,11 @@ export function composer({ thread, label, waiting = false, onAsked }) {
       element.requestSubmit();
     },
   });
-  const [reviewLabel, review] = checkbox("Review the plan first", { checked: draft.review, "data-focus": "review", onchange: remember });
+  const [reviewLabel, review] = checkbox("Review the plan first", {
+    checked: draft.review,
+    "data-focus": "review",
+    onchange: remember,
+  });
   const attach = async () => {
     const artifact = await upload(thread);
     if (!artifact) return;
@@ -48,7 +52,16 @@ export function composer({ thread, label, waiting = false, onAsked }) {
     remember();
     await onAsked(job);
   };
-  const options = h(".row", button("Upload a file", attach, { kind: "quiet", symbol: "upload", bare: Boolean(thread) }), reviewLabel);
-  const element = form(".card.composer", ask, input, h(".row.spread", options, submit("Ask", { symbol: "send", "aria-disabled": waiting })));
+  const options = h(
+    ".row",
+    button("Upload a file", attach, { kind: "quiet", symbol: "upload", bare: Boolean(thread) }),
+    reviewLabel,
+  );
+  const element = form(
+    ".card.composer",
+    ask,
+    input,
+    h(".row.spread", options, submit("Ask", { symbol: "send", "aria-disabled": waiting })),
+  );
   return element;
 }

@@ -86,7 +86,8 @@ export function menu(label, items, { kind = "", symbol, bare = false } = {}) {
 
 /** `choices` are `[label, address, isCurrent]`. */
 export function tabs(label, choices) {
-  const tab = ([text, href, isCurrent]) => h("a", { href, "aria-current": isCurrent ? "page" : null, "data-focus": href }, text);
+  const tab = ([text, href, isCurrent]) =>
+    h("a", { href, "aria-current": isCurrent ? "page" : null, "data-focus": href }, text);
   return h("nav.tabs", { "aria-label": label }, choices.map(tab));
 }
 

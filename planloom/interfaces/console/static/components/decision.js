@@ -1,11 +1,11 @@
 // What a stopped run needs from a person: an approval, or the truth about an action in doubt.
 
-import { path } from "../lib/address.js";
+import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, revealed, typedJson, valueText } from "../lib/format.js";
 import { continueQuestion, watchHere } from "../lib/jobs.js";
-import { refresh } from "../lib/router.js";
+import { go, refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
 import { button, field } from "./controls.js";
 import { dialog } from "./dialog.js";
@@ -16,11 +16,21 @@ const MOST_CALLS = 200;
 
 /** Whole, and with hidden characters written out: a person must see exactly what they agree to. */
 export const argumentList = (call) =>
-  facts(Object.entries(call.arguments).map(([name, value]) => [revealed(name), h("span.mono", revealed(valueText(value, 2)))]));
+  facts(
+    Object.entries(call.arguments).map(([name, value]) => [
+      revealed(name),
+      h("span.mono", revealed(valueText(value, 2))),
+    ]),
+  );
 
 function actionList(calls) {
   const item = (call) =>
-    h("li", h(".row.spread", h("code", h("strong", call.name)), meta(call.step, `line ${call.line}`)), argumentList(call), cutNote(call, "arguments"));
+    h(
+      "li",
+      h(".row.spread", h("code", h("strong", call.name)), meta(call.step, `line ${call.line}`)),
+      argumentList(call),
+      cutNote(call, "arguments"),
+    );
   return h("ol.actions.scroll", { tabindex: 0, "aria-label": "Actions" }, calls.map(item));
 }
 
@@ -41,14 +51,18 @@ function approval(run) {
     const reason = h("textarea.input", { rows: 2 });
     const rejected = await dialog({
       title: `Reject ${count}?`,
-      content: field("Reason (optional)", reason, run.answer_id ? "The planner reads it, and may propose something else." : "It is kept with the run."),
+      content: field(
+        "Reason (optional)",
+        reason,
+        run.answer_id ? "The planner reads it, and may propose something else." : "It is kept with the run.",
+      ),
       confirm: "Reject",
       kind: "danger",
       action: () => api.post(path`/runs/${run.id}/reject`, { reason: reason.value.trim() || undefined }),
     });
     if (!rejected) return;
     const job = run.answer_id && (await continueQuestion(run.answer_id));
-    await (job ? watchHere(job) : refresh());
+    await (job ? go(to.thread(run.thread, { job: job.id }), { replace: true }) : refresh());
   };
   const approve = () => decide(run, "approve", { calls: run.pending.map((call) => call.id) });
   return panel(
@@ -71,9 +85,14 @@ function doubt(run) {
     const result = h("textarea.input.mono", { rows: 2 });
     return dialog({
       title: "Record that it happened",
-      content: field("What it returned, as JSON (optional)", result, "The plan carries on with this value. The call is not made again."),
+      content: field(
+        "What it returned, as JSON (optional)",
+        result,
+        "The plan carries on with this value. The call is not made again.",
+      ),
       confirm: "Record and carry on",
-      action: () => decide(run, "resolve", { happened: true, result: result.value.trim() ? typedJson(result.value) : undefined }),
+      action: () =>
+        decide(run, "resolve", { happened: true, result: result.value.trim() ? typedJson(result.value) : undefined }),
     });
   };
   return panel(
@@ -90,6 +109,7 @@ export const resumeButton = (run) => button("Resume", () => decide(run, "resume"
 /** Nothing, if the run waits for no one. */
 export function decision(run) {
   const ask = { needs_approval: approval, in_doubt: doubt }[run.status];
-  if (ask && server.saved_plans_only) return notice("warn", "This run waits for a person", "Someone with a full key must decide on its actions.");
+  if (ask && server.saved_plans_only)
+    return notice("warn", "This run waits for a person", "Someone with a full key must decide on its actions.");
   return ask?.(run);
 }

@@ -11,7 +11,11 @@ export function dialog({ title, content, confirm, kind = "primary", action }) {
     result = (await action()) ?? true;
     element.close();
   };
-  const choices = h(".row.end", button("Cancel", () => element.close()), submit(confirm, { kind }));
+  const choices = h(
+    ".row.end",
+    button("Cancel", () => element.close()),
+    submit(confirm, { kind }),
+  );
   const element = h("dialog.card", { "aria-labelledby": heading.id }, form(".stack", act, heading, content, choices));
   const left = new AbortController();
   addEventListener("hashchange", () => element.close(), left);

@@ -54,7 +54,14 @@ export function stepsEditor(plan, onChange, { showCode }) {
     return h(
       ".edit-step",
       h("span.mark.plain", { "aria-hidden": true }, number),
-      h("textarea.input", { rows: 1, "aria-label": `Step ${number}`, placeholder: "What this step does", value: step.title, oninput, onkeydown }),
+      h("textarea.input", {
+        rows: 1,
+        "aria-label": `Step ${number}`,
+        placeholder: "What this step does",
+        value: step.title,
+        oninput,
+        onkeydown,
+      }),
       button(`Remove step ${number}`, remove, { kind: "quiet", symbol: "trash", bare: true }),
       code(step, "Code", `Code of step ${number}`, open),
     );
@@ -69,8 +76,16 @@ export function stepsEditor(plan, onChange, { showCode }) {
   }
 
   const goal = h("textarea.input", { rows: 2, value: parts.goal, oninput: () => edit(parts, "goal")(goal.value) });
-  const setup = code(parts.setup, parts.steps.length ? "Set-up: imports and parameters" : "Code", "Set-up code", !parts.steps.length);
-  const steps = h(".stack", parts.steps.map((step) => stepFields(step, showCode)));
+  const setup = code(
+    parts.setup,
+    parts.steps.length ? "Set-up: imports and parameters" : "Code",
+    "Set-up code",
+    !parts.steps.length,
+  );
+  const steps = h(
+    ".stack",
+    parts.steps.map((step) => stepFields(step, showCode)),
+  );
   const add = button("Add a step", () => restructure(parts.steps.push(newStep())), { symbol: "add" });
   mark([]);
   return { element: h(".card-body.stack", field("Goal and assumptions", goal), setup, steps, h(".row", add)), mark };

@@ -17,7 +17,7 @@ const PATHS = {
   last: "m7 6 6 6-6 6M17 6v12",
   leave: "M10 4H5v16h5m0-8h10m-4-4 4 4-4 4",
   moon: "M20 14.5A8.5 8.5 0 1 1 9.5 4 7.5 7.5 0 0 0 20 14.5",
-  more: "M4.5 12h1m6 0h1m6 0h1",
+  more: "M4 11.5h1v1H4zm7.5 0h1v1h-1zm7.5 0h1v1h-1z",
   next: "m9 6 6 6-6 6",
   pause: "M9 6v12m6-12v12",
   plans: "M6 3h12v18l-6-4.5L6 21z",

@@ -23,7 +23,8 @@ export function lineage(graph) {
     const origin = ORIGINS[node.origin] ?? h("a", { href: to.run(node.run_id) }, "stored by a run");
     const isFirst = !drawn.has(id) && depth < DEEPEST;
     drawn.add(id);
-    const sources = () => (node.copy_of ? [version(node.copy_of, depth + 1)] : node.inputs.map((each) => input(each, depth)));
+    const sources = () =>
+      node.copy_of ? [version(node.copy_of, depth + 1)] : node.inputs.map((each) => input(each, depth));
     return h("li", meta(h("strong", name), origin), isFirst && branch(sources()));
   }
 

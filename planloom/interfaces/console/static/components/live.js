@@ -24,7 +24,10 @@ export function workingLine(text, onCancel) {
     await onCancel();
     status.textContent = "Cancelling";
   };
-  return { element: h(".card.row.working", h("span.spinner"), status, !server.saved_plans_only && button("Cancel", stop)), status };
+  return {
+    element: h(".card.row.working", h("span.spinner"), status, !server.saved_plans_only && button("Cancel", stop)),
+    status,
+  };
 }
 
 /** Draws the page again once `isOver` resolves to true. A failure to ask is the connection banner's to report. */
@@ -39,7 +42,9 @@ export function refreshWhen(isOver, signal) {
 
 /** Calls `onEnd` with the job when it has ended, and `onEvent` with each event before that. */
 export function liveView(job, signal, { onEnd, onEvent = () => {} }) {
-  const line = workingLine(job.status === "queued" ? "Waiting for its turn" : (STARTING[job.kind] ?? "Starting"), () => cancel(job));
+  const line = workingLine(job.status === "queued" ? "Waiting for its turn" : (STARTING[job.kind] ?? "Starting"), () =>
+    cancel(job),
+  );
   const [notes, planPlace, output] = [h(".stack"), h(".stack"), h("pre.output")];
   const printed = h(".stack");
   const say = (text) => (line.status.textContent = text);
@@ -50,7 +55,8 @@ export function liveView(job, signal, { onEnd, onEvent = () => {} }) {
     job_suspended: () => say("The server is stopping. This carries on when it is back."),
     job_resumed: () => say("Carrying on"),
     model_started: ({ purpose }) => say(DOING[purpose] ?? "Thinking"),
-    plan_written: ({ problems }) => say(problems.length ? "The plan has problems, so it is being rewritten" : "The plan is written"),
+    plan_written: ({ problems }) =>
+      say(problems.length ? "The plan has problems, so it is being rewritten" : "The plan is written"),
     async run_started(_, event) {
       say("Running the plan");
       const { plan } = await api.get(path`/runs/${event.run_id}`, {}, signal).catch(() => ({}));
@@ -69,7 +75,10 @@ export function liveView(job, signal, { onEnd, onEvent = () => {} }) {
     call_started: ({ name }) => current?.setNote(h("code", name)),
     call_finished: () => current?.setNote(),
     progress({ name, done, total }) {
-      current?.setNote(h("progress", { max: total, value: done, "aria-label": name }), `${number(done)} of ${number(total)}`);
+      current?.setNote(
+        h("progress", { max: total, value: done, "aria-label": name }),
+        `${number(done)} of ${number(total)}`,
+      );
     },
     output({ text }) {
       if (!printed.firstChild) fill(printed, card("Output", output));

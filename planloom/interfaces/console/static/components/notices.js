@@ -15,7 +15,11 @@ const TOAST_MS = 6000;
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 
-export const statusBadge = (status) => badge(words(status), Object.keys(TONES).find((tone) => TONES[tone].includes(status)));
+export const statusBadge = (status) =>
+  badge(
+    words(status),
+    Object.keys(TONES).find((tone) => TONES[tone].includes(status)),
+  );
 
 export const notice = (tone, title, ...content) =>
   h(`.notice.${tone}`, icon(SYMBOLS[tone]), h(".stack", title && h("strong", title), content));
@@ -28,17 +32,27 @@ export function failure(error, ...more) {
 
 export function warnings(messages) {
   if (messages.length < 2) return messages.map((message) => notice("warn", null, message));
-  return notice("warn", `${messages.length} warnings`, h("ul", messages.map((message) => h("li", message))));
+  return notice(
+    "warn",
+    `${messages.length} warnings`,
+    h(
+      "ul",
+      messages.map((message) => h("li", message)),
+    ),
+  );
 }
 
 /** For a record's `cut`, which names the fields that the server shortened. */
-export const cutNote = ({ cut }, name) => cut.includes(name) && h("p.muted.small", "This is long, so only its start is shown.");
+export const cutNote = ({ cut }, name) =>
+  cut.includes(name) && h("p.muted.small", "This is long, so only its start is shown.");
 
 /** Only good news goes before it is dismissed. */
 export function toast(tone, text) {
   const element = tone === "bad" ? failure({ message: text }) : notice(tone, null, text);
-  const dismiss = () => keepingFocus(document.getElementById("app").parentElement, () => element.remove());
-  element.append(h("button.button.quiet", { type: "button", "aria-label": "Dismiss", onclick: dismiss }, icon("close")));
+  const dismiss = () => keepingFocus(document.body, () => element.remove());
+  element.append(
+    h("button.button.quiet", { type: "button", "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
+  );
   fill(document.getElementById("toasts"), element);
   if (tone !== "bad") announce(text);
   if (tone === "good") setTimeout(dismiss, TOAST_MS);
@@ -47,7 +61,8 @@ export function toast(tone, text) {
 export const empty = (symbol, title, text, ...actions) =>
   h(".empty", icon(symbol), h("h2", title), h("p", text), h(".row", actions));
 
-export const skeleton = () => h(".skeleton", { role: "status" }, h("span.unseen", "Loading"), h("div"), h("div"), h("div"));
+export const skeleton = () =>
+  h(".skeleton", { role: "status" }, h("span.unseen", "Loading"), h("div"), h("div"), h("div"));
 
 /** Stands in for what `load` will give, and offers another try if it fails. */
 export function deferred(load) {

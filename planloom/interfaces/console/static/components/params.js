@@ -19,7 +19,11 @@ const HINTS = {
 function control({ type, required }, text) {
   if (type === "bool") {
     const choices = [...(text ? [] : [["", ""]]), ["true", "Yes"], ["false", "No"]];
-    return h("select.input", { value: text, required }, choices.map(([value, label]) => h("option", { value }, label)));
+    return h(
+      "select.input",
+      { value: text, required },
+      choices.map(([value, label]) => h("option", { value }, label)),
+    );
   }
   if (type === "list" || type === "dict") return h("textarea.input.mono", { value: text, required, rows: 2 });
   if (text.includes("\n")) return h("textarea.input", { value: text, required });

@@ -41,12 +41,22 @@ export function planCard(plan, { actions, faulty, foot } = {}) {
   const parts = outline(plan);
   const [goal, ...assumptions] = plan.goal.split(/\n\s*\n/).map((text) => text.replace(/\n(?![-*\d]|Assumes)/g, " "));
   const steps = parts.steps.map((part, i) => step(part.title, part, i + 1, faulty));
-  const setup = parts.setup.code && step(steps.length ? h("span.muted", "Set-up") : "The code", parts.setup, icon("code"), faulty);
+  const setup =
+    parts.setup.code && step(steps.length ? h("span.muted", "Set-up") : "The code", parts.setup, icon("code"), faulty);
   const element = card(
     "Plan",
     [
-      goal && h(".goal", h("strong.lines", goal), assumptions.map((text) => h("p.muted.small.lines", text))),
-      h("ol.steps", setup?.element, steps.map((each) => each.element)),
+      goal &&
+        h(
+          ".goal",
+          h("strong.lines", goal),
+          assumptions.map((text) => h("p.muted.small.lines", text)),
+        ),
+      h(
+        "ol.steps",
+        setup?.element,
+        steps.map((each) => each.element),
+      ),
       foot && h(".card-foot", foot),
     ],
     actions,

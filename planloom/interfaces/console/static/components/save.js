@@ -10,10 +10,19 @@ import { toast } from "./notices.js";
 
 /** Resolves to whether it was saved, and then shows it. */
 export async function savePlan(source, suggested) {
-  const name = h("input.input", { required: true, value: suggested ?? "", placeholder: "weekly-sales", autocomplete: "off" });
+  const name = h("input.input", {
+    required: true,
+    value: suggested ?? "",
+    placeholder: "weekly-sales",
+    autocomplete: "off",
+  });
   const saved = await dialog({
     title: "Save this plan",
-    content: field("Name", name, "A saved plan runs from a form, with no planner. A name that is in use gets a new version."),
+    content: field(
+      "Name",
+      name,
+      "A saved plan runs from a form, with no planner. A name that is in use gets a new version.",
+    ),
     confirm: "Save",
     action: () => api.put(path`/plans/${name.value.trim()}`, { source }),
   });

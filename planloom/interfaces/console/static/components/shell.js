@@ -26,7 +26,9 @@ function themeButton(signal) {
   const place = h("span");
   const draw = () => {
     const [label, symbol] = theme() === "dark" ? ["Use the light theme", "sun"] : ["Use the dark theme", "moon"];
-    keepingFocus(place, () => fill(place, button(label, toggleTheme, { kind: "quiet", symbol, bare: true, "data-focus": "theme" })));
+    keepingFocus(place, () =>
+      fill(place, button(label, toggleTheme, { kind: "quiet", symbol, bare: true, "data-focus": "theme" })),
+    );
   };
   addEventListener("planloom:theme", draw, { signal });
   draw();
@@ -35,7 +37,11 @@ function themeButton(signal) {
 
 function connectionBanner(signal) {
   const banner = h(".offline", { role: "alert" });
-  const isBack = () => api.get("/health").then(() => true, () => false);
+  const isBack = () =>
+    api.get("/health").then(
+      () => true,
+      () => false,
+    );
   const lost = async () => {
     if (banner.textContent) return;
     banner.textContent = "The connection to the server is lost. Trying again…";
@@ -59,12 +65,22 @@ export function shell(signOut, signal) {
   async function update() {
     if (server.saved_plans_only || document.hidden) return;
     const count = async (status) => (await api.get("/runs", { status, limit: 0 }, signal)).total;
-    const [threads, approvals, doubts] = await Promise.all([api.list("/threads", { limit: 8 }, signal), count("needs_approval"), count("in_doubt")]);
-    const link = (href, ...content) => h("a", { href, "data-focus": href, "aria-current": href === `#${current}` ? "page" : null }, content);
-    const queue = (label, status, total) => total > 0 && link(`#/runs?status=${status}`, icon("alert"), `${label} `, badge(total, "warn"));
+    const [threads, approvals, doubts] = await Promise.all([
+      api.list("/threads", { limit: 8 }, signal),
+      count("needs_approval"),
+      count("in_doubt"),
+    ]);
+    const link = (href, ...content) =>
+      h("a", { href, "data-focus": href, "aria-current": href === `#${current}` ? "page" : null }, content);
+    const queue = (label, status, total) =>
+      total > 0 && link(`#/runs?status=${status}`, icon("alert"), `${label} `, badge(total, "warn"));
     keepingFocus(sidebar, () => {
       fill(waiting, queue("To approve", "needs_approval", approvals), queue("In doubt", "in_doubt", doubts));
-      fill(recent, threads.length > 0 && h(".eyebrow", "Recent"), threads.map(({ id, title }) => link(to.thread(id), title)));
+      fill(
+        recent,
+        threads.length > 0 && h(".eyebrow", "Recent"),
+        threads.map(({ id, title }) => link(to.thread(id), title)),
+      );
     });
   }
   // The banner or the sign-in page says why an update failed, and the next one makes it good.
@@ -80,13 +96,22 @@ export function shell(signOut, signal) {
     updateQuietly();
   }
 
-  const who = h(".who", h("div", { title: server.name }, server.owner || server.name), h(".muted", { title: server.model }, server.model ?? "No model"));
+  const who = h(
+    ".who",
+    h("div", { title: server.name }, server.owner || server.name),
+    h(".muted", { title: server.model }, server.model ?? "No model"),
+  );
   const sidebar = h(
     "header.sidebar",
     h("a.brand", { href: "#/" }, brand()),
     h("nav.nav", { "aria-label": "Sections" }, sections, waiting),
     recent,
-    h(".account", who, themeButton(signal), button("Sign out", signOut, { kind: "quiet", symbol: "leave", bare: true })),
+    h(
+      ".account",
+      who,
+      themeButton(signal),
+      button("Sign out", signOut, { kind: "quiet", symbol: "leave", bare: true }),
+    ),
   );
   const skip = button("Skip to the content", () => focusOn(outlet.querySelector("h1")), { kind: "skip" });
   return { element: h(".shell", skip, sidebar, h("div", connectionBanner(signal), outlet)), outlet, onShown };

@@ -23,7 +23,8 @@ export function cell(value) {
 export function pager(size, noun, onMove) {
   let [current, last] = [0, 0];
   const move = (page) => onMove(Math.min(Math.max(page, 0), last) * size);
-  const arrow = (label, symbol, target) => button(`${label} page`, () => move(target()), { kind: "quiet", symbol, bare: true });
+  const arrow = (label, symbol, target) =>
+    button(`${label} page`, () => move(target()), { kind: "quiet", symbol, bare: true });
   const back = [arrow("First", "first", () => 0), arrow("Previous", "previous", () => current - 1)];
   const forward = [arrow("Next", "next", () => current + 1), arrow("Last", "last", () => last)];
   const input = h("input.input", { type: "number", min: 1, onchange: () => move(Math.trunc(input.value) - 1) });
@@ -52,7 +53,11 @@ export async function dataTable(label, wanted, load) {
   const kinds = first.columns.map(({ type }) => (NUMERIC.test(type) ? "numeric" : ""));
   const heads = first.columns.map(({ name, type, sortable }, i) => {
     const sorter = { type: "button", title: `${type}: click to sort`, onclick: () => sortBy(name) };
-    return h("th", { scope: "col", class: kinds[i] }, sortable ? h("button", sorter, name) : h("div", { title: type }, name));
+    return h(
+      "th",
+      { scope: "col", class: kinds[i] },
+      sortable ? h("button", sorter, name) : h("div", { title: type }, name),
+    );
   });
   const [body, problem] = [h("tbody"), h("div")];
   const table = h("table.grid", { "aria-label": label }, h("thead", h("tr", heads)), body);
@@ -60,8 +65,19 @@ export async function dataTable(label, wanted, load) {
 
   function draw(page) {
     const isCut = new Set(page.cut_cells.map(String));
-    const shown = (value, row, i) => [cell(value), isCut.has(`${row},${i}`) && h(".nothing", "Cut short: download for the rest")];
-    fill(body, page.rows.map((values, row) => h("tr", values.map((value, i) => h("td", { class: kinds[i] }, shown(value, row, i))))));
+    const shown = (value, row, i) => [
+      cell(value),
+      isCut.has(`${row},${i}`) && h(".nothing", "Cut short: download for the rest"),
+    ];
+    fill(
+      body,
+      page.rows.map((values, row) =>
+        h(
+          "tr",
+          values.map((value, i) => h("td", { class: kinds[i] }, shown(value, row, i))),
+        ),
+      ),
+    );
     const order = view.descending ? "descending" : "ascending";
     heads.forEach((head, i) => (head.ariaSort = first.columns[i].name === view.sort ? order : null));
     pages.show(page.offset, page.total);
@@ -70,7 +86,10 @@ export async function dataTable(label, wanted, load) {
   async function change(part) {
     const asked = (latest = { ...(latest ?? view), ...part });
     table.ariaBusy = "true";
-    const [page, error] = await load(asked).then((loaded) => [loaded], (refusal) => [null, refusal]);
+    const [page, error] = await load(asked).then(
+      (loaded) => [loaded],
+      (refusal) => [null, refusal],
+    );
     if (asked !== latest) return;
     [latest, table.ariaBusy] = [null, null];
     fill(problem, error && h(".card-body", failure(error)));
@@ -82,11 +101,18 @@ export async function dataTable(label, wanted, load) {
   /** Ascending, descending, then as stored. */
   async function sortBy(name) {
     const { sort, descending } = latest ?? view;
-    await change({ offset: 0, sort: sort === name && descending ? null : name, descending: sort === name && !descending });
-    announce(view.sort ? `Sorted by ${view.sort}, ${view.descending ? "descending" : "ascending"}` : "In the stored order");
+    await change({
+      offset: 0,
+      sort: sort === name && descending ? null : name,
+      descending: sort === name && !descending,
+    });
+    announce(
+      view.sort ? `Sorted by ${view.sort}, ${view.descending ? "descending" : "ascending"}` : "In the stored order",
+    );
   }
 
   draw(first);
-  const narrowed = first.cut.includes("columns") && h(".card-foot", "Not every column is shown in full. Download it for the rest.");
+  const narrowed =
+    first.cut.includes("columns") && h(".card-foot", "Not every column is shown in full. Download it for the rest.");
   return [problem, h(".scroll", table), narrowed, pages.element];
 }

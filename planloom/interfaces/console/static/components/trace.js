@@ -11,7 +11,10 @@ import { PAGE_SIZE, meta, moreLinks } from "./layout.js";
 import { badge, cutNote, empty, notice, statusBadge } from "./notices.js";
 
 function entry(run, call) {
-  const gist = Object.values(call.arguments).map((value) => valueText(value).slice(0, 160)).join(", ").replace(/\s+/g, " ");
+  const gist = Object.values(call.arguments)
+    .map((value) => valueText(value).slice(0, 160))
+    .join(", ")
+    .replace(/\s+/g, " ");
   const summary = h(
     "summary",
     icon("next", "chevron"),
@@ -28,7 +31,11 @@ function entry(run, call) {
     call.error && notice("bad", null, call.error),
     h(".scroll.arguments", argumentList(call)),
     cutNote(call, "arguments"),
-    meta(call.line && `Line ${call.line}`, call.kind === "primitive" && spending(call.usage).join(", "), h("code", call.id)),
+    meta(
+      call.line && `Line ${call.line}`,
+      call.kind === "primitive" && spending(call.usage).join(", "),
+      h("code", call.id),
+    ),
   );
   const review = call.kind === "primitive" && button("Review answers", to.call(run.id, call.id));
   return h(".call", h("details.entry", summary, body), review);
@@ -36,7 +43,8 @@ function entry(run, call) {
 
 export async function trace(run, query, signal) {
   const found = await api.get(path`/runs/${run.id}/calls`, { offset: query.offset, limit: PAGE_SIZE }, signal);
-  if (!found.total) return h(".card", empty("runs", "No calls", "The plan made no query, and called no tool or model."));
+  if (!found.total)
+    return h(".card", empty("runs", "No calls", "The plan made no query, and called no tool or model."));
   const isNewStep = (call, i) => call.step && call.step !== found.items[i - 1]?.step;
   const entries = found.items.map((call, i) => [isNewStep(call, i) && h("h2.trace-step", call.step), entry(run, call)]);
   return [h(".card.trace", entries), moreLinks(to.run(run.id), query, found)];

@@ -9,12 +9,19 @@ import { dialog } from "./dialog.js";
 import { toast } from "./notices.js";
 
 function identifierFor(filename) {
-  const stem = filename.replace(/\.[^.]*$/, "").toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "_").replace(/^_|_$/g, "");
+  const stem = filename
+    .replace(/\.[^.]*$/, "")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]+/gu, "_")
+    .replace(/^_|_$/g, "");
   return (/^\p{L}/u.test(stem) ? stem : `file_${stem}`).slice(0, 60);
 }
 
 const choice = (choices) =>
-  h("select.input", Object.entries({ "": "Tell from the file", ...choices }).map(([value, label]) => h("option", { value }, label)));
+  h(
+    "select.input",
+    Object.entries({ "": "Tell from the file", ...choices }).map(([value, label]) => h("option", { value }, label)),
+  );
 
 /** Resolves to the artifact, or to undefined if the person thinks better of it. */
 export async function upload(thread) {
@@ -29,18 +36,29 @@ export async function upload(thread) {
     content: [
       field("File", chooser, "CSV, Excel, JSON or Parquet becomes a table. Text and Markdown stay text."),
       field("Name", name, "Questions and plans call it this. A name that is in use gets a new version."),
-      fold("How to read it", h(".stack", field("Sheet of a workbook", sheet), field("Dates", dates), field("Decimals", decimal))),
+      fold(
+        "How to read it",
+        h(".stack", field("Sheet of a workbook", sheet), field("Dates", dates), field("Decimals", decimal)),
+      ),
     ],
     confirm: "Upload",
     action() {
       const [file] = chooser.files;
       const reading = { sheet: sheet.value, dates: dates.value, decimal: decimal.value };
-      return api.put(path`/artifacts/${name.value.trim()}`, file, { filename: file.name, title: file.name, thread, ...reading });
+      return api.put(path`/artifacts/${name.value.trim()}`, file, {
+        filename: file.name,
+        title: file.name,
+        thread,
+        ...reading,
+      });
     },
   });
   if (artifact) {
     const size = artifact.row_count === null ? "" : `, with ${counted(artifact.row_count, "row")}`;
-    toast(artifact.warnings.length ? "warn" : "good", [`Uploaded "${artifact.identifier}"${size}.`, ...artifact.warnings].join("\n"));
+    toast(
+      artifact.warnings.length ? "warn" : "good",
+      [`Uploaded "${artifact.identifier}"${size}.`, ...artifact.warnings].join("\n"),
+    );
   }
   return artifact;
 }

@@ -14,10 +14,16 @@ export const url = (address, query) => withQuery(`/v1${address}`, query);
 
 async function send(method, address, { query, body, signal } = {}) {
   const isJson = body !== undefined && !(body instanceof Blob);
-  const headers = body === undefined ? {} : { "content-type": isJson ? "application/json" : "application/octet-stream" };
+  const headers =
+    body === undefined ? {} : { "content-type": isJson ? "application/json" : "application/octet-stream" };
   let response;
   try {
-    response = await fetch(url(address, query), { method, headers, signal, body: isJson ? JSON.stringify(body) : body });
+    response = await fetch(url(address, query), {
+      method,
+      headers,
+      signal,
+      body: isJson ? JSON.stringify(body) : body,
+    });
   } catch (error) {
     if (signal?.aborted) throw error;
     dispatchEvent(new Event("planloom:offline"));

@@ -4,14 +4,14 @@
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
-  element.classList.add(...classes);
+  for (const name of classes) element.classList.add(name);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   fill(element, rest);
   for (const [name, value] of Object.entries(attributes)) {
     if (value === undefined || value === null) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "value") element.value = value;
-    else if (name === "class") element.classList.add(...value.split(" ").filter(Boolean));
+    else if (name === "class") value && element.classList.add(...value.split(" "));
     else if (name.startsWith("aria-")) element.setAttribute(name, value);
     else if (value !== false) element.setAttribute(name, value === true ? "" : value);
   }

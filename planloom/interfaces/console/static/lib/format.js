@@ -11,7 +11,9 @@ export const valueText = (value, indent) => (typeof value === "string" ? value :
 /** JSON that a person typed, to be sent on. Its numbers stay as written: a long id must not be rounded. */
 export function typedJson(text) {
   try {
-    return JSON.parse(text, (_, value, context) => (typeof value === "number" && context ? JSON.rawJSON(context.source) : value));
+    return JSON.parse(text, (_, value, context) =>
+      typeof value === "number" && context ? JSON.rawJSON(context.source) : value,
+    );
   } catch {
     throw new Error('That is not JSON. Put text in double quotes, as in "A-17".');
   }

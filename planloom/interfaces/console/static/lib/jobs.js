@@ -35,7 +35,9 @@ export function follow(job, signal, onEvent = () => {}) {
         source.close();
         // A stream doesn't say why it broke. A plain request tells an outage from a refusal.
         const retry = () => setTimeout(connect, RETRY_MS);
-        api.get(path`/jobs/${job.id}`, {}, signal).then(retry, (error) => (error.status >= 400 && error.status < 429 ? reject(error) : retry()));
+        api
+          .get(path`/jobs/${job.id}`, {}, signal)
+          .then(retry, (error) => (error.status >= 400 && error.status < 429 ? reject(error) : retry()));
       };
     };
     signal.addEventListener("abort", () => {
@@ -84,4 +86,7 @@ export async function jobFinder(id, signal) {
 }
 
 /** The job that carries a question on, once `job` has settled its run. */
-export const sequel = (job) => (job?.status === "done" && job.kind !== "replay" && job.result?.answer_id ? continueQuestion(job.result.answer_id) : null);
+export const sequel = (job) =>
+  job?.status === "done" && job.kind !== "replay" && job.result?.answer_id
+    ? continueQuestion(job.result.answer_id)
+    : null;

@@ -97,8 +97,22 @@ const isDivider = (line) => cells(line).every((cell) => DIVIDER.test(cell));
 
 function table([head, divider, ...rows], embed) {
   const aligned = (i) => ({ class: /^-+:$/.test(divider[i]) ? "numeric" : "" });
-  const row = (tag, texts) => h("tr", texts.map((text, i) => h(tag, aligned(i), inline(text, embed))));
-  return h(".card.scroll", h("table", h("thead", row("th", head)), h("tbody", rows.map((each) => row("td", each)))));
+  const row = (tag, texts) =>
+    h(
+      "tr",
+      texts.map((text, i) => h(tag, aligned(i), inline(text, embed))),
+    );
+  return h(
+    ".card.scroll",
+    h(
+      "table",
+      h("thead", row("th", head)),
+      h(
+        "tbody",
+        rows.map((each) => row("td", each)),
+      ),
+    ),
+  );
 }
 
 /** An artifact in the middle of a paragraph parts it in two. */

@@ -29,7 +29,10 @@ export function colouredLines(code) {
   let done = 0;
   for (const { 0: text, index, groups } of code.matchAll(TOKEN)) {
     add(code.slice(done, index));
-    add(text, Object.keys(groups).find((kind) => groups[kind]));
+    add(
+      text,
+      Object.keys(groups).find((kind) => groups[kind]),
+    );
     done = index + text.length;
   }
   add(code.slice(done));

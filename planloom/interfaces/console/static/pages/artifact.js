@@ -30,7 +30,9 @@ function actions(artifact) {
     go(to.artifact(kept));
   };
   const remove = async () => {
-    const gone = await confirmDeletion(`"${identifier}"`, "Every version of it goes.", () => api.delete(route(artifact), { thread }));
+    const gone = await confirmDeletion(`"${identifier}"`, "Every version of it goes.", () =>
+      api.delete(route(artifact), { thread }),
+    );
     if (gone) go(withQuery("#/artifacts", { thread }));
   };
   const more = [(thread || !version) && ["Keep for the workspace", keep], version && ["Delete the artifact", remove]];
@@ -43,7 +45,11 @@ function actions(artifact) {
 async function versions(artifact) {
   const all = await api.list(route(artifact, "/versions"), selector(artifact));
   const link = (each) => [
-    h("a", { href: to.artifact(each), "aria-current": each.version === artifact.version ? "page" : null }, `Version ${each.version}`),
+    h(
+      "a",
+      { href: to.artifact(each), "aria-current": each.version === artifact.version ? "page" : null },
+      `Version ${each.version}`,
+    ),
     h("span", each.row_count !== null && `${counted(each.row_count, "row")} · `, when(each.created)),
   ];
   return all.length ? links(all.map(link)) : h("p.card-body.muted", "Its run has not succeeded, so it has no version.");
@@ -68,8 +74,21 @@ export async function artifactPage({ params, query: { version, thread, run }, si
       actions: [downloads(artifact), isFull && actions(artifact)],
     },
     split(
-      [h(".card.whole", contentOf(artifact, ROWS)), artifact.kind === "chart" && card("Its data", deferred(() => rowsOf(artifact, 10)))],
-      isFull && [card("Versions", deferred(() => versions(artifact))), card("Lineage", deferred(origin))],
+      [
+        h(".card.whole", contentOf(artifact, ROWS)),
+        artifact.kind === "chart" &&
+          card(
+            "Its data",
+            deferred(() => rowsOf(artifact, 10)),
+          ),
+      ],
+      isFull && [
+        card(
+          "Versions",
+          deferred(() => versions(artifact)),
+        ),
+        card("Lineage", deferred(origin)),
+      ],
     ),
   );
 }

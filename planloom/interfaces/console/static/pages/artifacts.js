@@ -11,7 +11,13 @@ import { number, when, words } from "../lib/format.js";
 import { go } from "../lib/router.js";
 
 const COLUMNS = {
-  Artifact: [(each) => [h("a", { href: to.artifact(each) }, each.title || each.identifier), h(".muted", h("code", each.identifier))], "main most"],
+  Artifact: [
+    (each) => [
+      h("a", { href: to.artifact(each) }, each.title || each.identifier),
+      h(".muted", h("code", each.identifier)),
+    ],
+    "main most",
+  ],
   Kind: [(each) => words(each.kind)],
   Rows: [(each) => each.row_count !== null && number(each.row_count), "numeric"],
   Version: [(each) => each.version, "numeric"],
@@ -25,7 +31,11 @@ export async function artifactsPage({ query, signal }) {
     const artifact = await upload(thread);
     if (artifact) go(to.artifact(artifact));
   };
-  const none = empty("table", "No artifacts yet", "Tables, charts and texts are listed here when a plan stores them, or when you upload or keep one.");
+  const none = empty(
+    "table",
+    "No artifacts yet",
+    "Tables, charts and texts are listed here when a plan stores them, or when you upload or keep one.",
+  );
   return page(
     {
       title: thread ? "A thread's artifacts" : "Artifacts",

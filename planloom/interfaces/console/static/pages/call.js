@@ -23,9 +23,20 @@ function editor(call, answer) {
   const labels = call.labels ?? [];
   if (call.allow_multiple) {
     const boxes = labels.map((label) => checkbox(label, { checked: answer?.includes(label) }));
-    return [h("fieldset.stack.tight", h("legend", "Labels"), boxes.map(([label]) => label)), () => labels.filter((_, i) => boxes[i][1].checked)];
+    return [
+      h(
+        "fieldset.stack.tight",
+        h("legend", "Labels"),
+        boxes.map(([label]) => label),
+      ),
+      () => labels.filter((_, i) => boxes[i][1].checked),
+    ];
   }
-  const input = h("select.input", { required: true, value: answer ?? "" }, labels.map((label) => h("option", { value: label }, label)));
+  const input = h(
+    "select.input",
+    { required: true, value: answer ?? "" },
+    labels.map((label) => h("option", { value: label }, label)),
+  );
   return [field("Label", input), () => input.value];
 }
 
@@ -34,7 +45,9 @@ const shown = (answer) => (answer === null ? h("span.nothing", "No answer") : ce
 export async function callPage({ params, query, signal }) {
   const call = await api.get(path`/calls/${params.call}/rows`, { offset: query.offset, limit: PAGE_SIZE }, signal);
   const next = h(".stack");
-  const places = new Map(call.items.map((row) => [row, h(".row", shown(row.answer), row.corrected && badge("Corrected", "info"))]));
+  const places = new Map(
+    call.items.map((row) => [row, h(".row", shown(row.answer), row.corrected && badge("Corrected", "info"))]),
+  );
 
   async function correct(row) {
     const [control, read] = editor(call, row.answer);
@@ -45,9 +58,22 @@ export async function callPage({ params, query, signal }) {
       action: () => api.post(path`/calls/${params.call}/correct`, { value: read(), row: row.row }),
     });
     if (!correction) return;
-    fill(places.get(row), h("del.muted", shown(row.answer)), shown(correction.value), badge("From the next run", "good"));
+    fill(
+      places.get(row),
+      h("del.muted", shown(row.answer)),
+      shown(correction.value),
+      badge("From the next run", "good"),
+    );
     const again = button("Run it again", to.editor({ run: params.id }), { symbol: "play" });
-    fill(next, notice("good", "Corrected", "Later runs use your answer and don't ask the model. This run stays as it was.", h(".row", again)));
+    fill(
+      next,
+      notice(
+        "good",
+        "Corrected",
+        "Later runs use your answer and don't ask the model. This run stays as it was.",
+        h(".row", again),
+      ),
+    );
     announce("Corrected. Later runs use your answer.");
   }
 
@@ -55,7 +81,14 @@ export async function callPage({ params, query, signal }) {
     Row: [(row) => row.row, "numeric"],
     Input: [(row) => [cell(row.input), cutNote(row, "input")], "main"],
     Answer: [(row) => places.get(row), "main"],
-    Change: [(row) => button("Correct", () => correct(row), { kind: "quiet", symbol: "edit", "aria-label": `Correct row ${row.row}` })],
+    Change: [
+      (row) =>
+        button("Correct", () => correct(row), {
+          kind: "quiet",
+          symbol: "edit",
+          "aria-label": `Correct row ${row.row}`,
+        }),
+    ],
   };
   return page(
     {
@@ -64,7 +97,12 @@ export async function callPage({ params, query, signal }) {
       about: valueText(call.instructions),
     },
     next,
-    h(".card.answers", call.items.length ? listing(columns, call.items) : empty("table", "No rows", "The plan gave this call no inputs.")),
+    h(
+      ".card.answers",
+      call.items.length
+        ? listing(columns, call.items)
+        : empty("table", "No rows", "The plan gave this call no inputs."),
+    ),
     moreLinks(to.call(params.id, params.call), query, call),
   );
 }

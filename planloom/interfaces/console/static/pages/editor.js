@@ -5,6 +5,7 @@ import { diffView } from "../components/code.js";
 import { button, field, form, submit } from "../components/controls.js";
 import { dialog } from "../components/dialog.js";
 import { fileEditor, stepsEditor } from "../components/editor.js";
+import { icon } from "../components/icons.js";
 import { card, page } from "../components/layout.js";
 import { workingLine } from "../components/live.js";
 import { failure, notice } from "../components/notices.js";
@@ -45,45 +46,85 @@ async function subjectOf(query, signal) {
   }
   if (query.written) {
     const { result } = await api.get(path`/jobs/${query.written}`, {}, signal);
-    return { title: "Save the plan", about: "It does the whole job from the sources. Read it, then save it.", plan: result };
+    return {
+      title: "Save the plan",
+      about: "It does the whole job from the sources. Read it, then save it.",
+      plan: result,
+    };
   }
-  return { title: "Write a plan", crumb: ["Saved plans", "#/plans"], plan: { source: STARTER }, thread: query.thread, isNew: true };
+  return {
+    title: "Write a plan",
+    crumb: ["Saved plans", "#/plans"],
+    plan: { source: STARTER },
+    thread: query.thread,
+    isNew: true,
+  };
 }
 
 const proseOf = (plan) => JSON.stringify([plan.goal, plan.steps]);
-const codeOf = (plan) => (({ setup, steps }) => [setup, ...steps].map(({ code }) => code).filter(Boolean).join("\n"))(outline(plan));
+
+function codeOf(plan) {
+  const { setup, steps } = outline(plan);
+  return [setup, ...steps].flatMap(({ code }) => code || []).join("\n");
+}
 
 export async function editorPage({ query, signal }) {
   const subject = await subjectOf(query, signal);
   const { thread } = subject;
   const name = location.hash;
+  const base = subject.plan.source;
+  // One question may have several plans reviewed in turn, and a draft of one must not stand in for the next.
+  if (query.answer && drafts.get(name)?.base !== base) drafts.drop(name);
   // `agreed` is the last source whose code was known to follow its words.
-  const draft = drafts.get(name) ?? { source: subject.plan.source, agreed: subject.plan.source };
+  const draft = drafts.get(name) ?? { base, source: base, agreed: base, given: subject.given };
   const keep = (change) => drafts.set(name, Object.assign(draft, change));
   const check = (source = draft.source) => api.post("/check", { source, thread: thread ?? undefined });
   const [first, { plan: agreed }] = await Promise.all([check(), check(draft.agreed)]);
 
-  const [changes, verdict, behind, inputs, progress] = [h(".card-body"), h(".stack", { role: "status" }), h(".stack"), h(".stack"), h(".stack")];
+  const [changes, behind, progress] = [h(".card-body"), h(".stack"), h(".stack")];
+  const verdict = h(".stack", { role: "status" });
+  const inputs = h(".stack.tight", { oninput: () => keep({ given: fields.values() }) });
   let fields = paramFields({});
   let declared;
   let timer;
 
   function showChecked({ plan, problems }) {
     editor.mark(problems.map(({ line }) => line));
-    const list = h("ul", problems.map(({ line, message }) => h("li", `Line ${line}: ${message}`)));
-    fill(verdict, problems.length ? notice("bad", counted(problems.length, "problem"), list) : notice("good", null, "The check finds no problems."));
-    const isBehind = !subject.isNew && plan.goal + plan.steps && proseOf(plan) !== proseOf(agreed) && codeOf(plan) === codeOf(agreed);
-    const cure = server.model ? h(".row", button("Update the code to match", () => revise())) : "With no model configured, edit the code too.";
-    keepingFocus(side, () => fill(behind, isBehind && notice("warn", null, "The words have changed, and the code has not.", cure)));
+    const list = h(
+      "ul",
+      problems.map(({ line, message }) => h("li", `Line ${line}: ${message}`)),
+    );
+    fill(
+      verdict,
+      problems.length
+        ? notice("bad", counted(problems.length, "problem"), list)
+        : h(".row.verdict", icon("check"), "The check finds no problems"),
+    );
+    const isBehind =
+      !subject.isNew && plan.goal + plan.steps && proseOf(plan) !== proseOf(agreed) && codeOf(plan) === codeOf(agreed);
+    const cure = server.model
+      ? h(
+          ".row",
+          button("Update the code to match", () => revise()),
+        )
+      : "With no model configured, edit the code too.";
+    keepingFocus(side, () =>
+      fill(behind, isBehind && notice("warn", null, "The words have changed, and the code has not.", cure)),
+    );
     // A question's parameters are the router's to give. A plan that doesn't parse declares none, for the moment.
     if (query.answer || declared === JSON.stringify(plan.params) || (declared && problems.length)) return;
-    fields = paramFields(plan.params, declared ? fields.values() : subject.given);
+    fields = paramFields(plan.params, draft.given);
     declared = JSON.stringify(plan.params);
-    fill(inputs, fields.elements);
+    fill(inputs, fields.elements.length > 0 && h(".eyebrow", "Parameters"), fields.elements);
   }
 
   function showChanges() {
-    fill(changes, draft.source === subject.plan.source ? h("p.muted", "Nothing has changed yet.") : h(".scroll.changes", diffView(subject.plan.source, draft.source)));
+    fill(
+      changes,
+      draft.source === base
+        ? h("p.muted", "Nothing has changed yet.")
+        : h(".scroll.changes", diffView(base, draft.source)),
+    );
   }
 
   async function recheck() {
@@ -97,10 +138,14 @@ export async function editorPage({ query, signal }) {
     keep({ source });
     showChanges();
     clearTimeout(timer);
-    timer = setTimeout(() => signal.aborted || recheck().catch((error) => fill(verdict, failure(error))), CHECK_AFTER_MS);
+    timer = setTimeout(
+      () => signal.aborted || recheck().catch((error) => fill(verdict, failure(error))),
+      CHECK_AFTER_MS,
+    );
   }
 
   async function revise(feedback) {
+    if (draft.job) return;
     keep({ job: await api.post("/revise", { source: draft.source, feedback, thread: thread ?? undefined }) });
     await awaitRevision();
   }
@@ -126,7 +171,8 @@ export async function editorPage({ query, signal }) {
     if (draft.job) throw new Error("The plan is being revised. Wait for that, or cancel it.");
     await recheck();
     const { source } = draft;
-    if (query.answer) return go(to.thread(thread, { job: (await api.post(path`/answers/${query.answer}/continue`, { source })).id }));
+    if (query.answer)
+      return go(to.thread(thread, { job: (await api.post(path`/answers/${query.answer}/continue`, { source })).id }));
     const job = await api.post("/runs", { source, params: fields.values(), thread: thread ?? undefined });
     go(to.job(job.id, { since: query.run }));
   }
@@ -137,7 +183,16 @@ export async function editorPage({ query, signal }) {
 
   async function startOver() {
     const content = h("p.muted", "The plan goes back to what it was when you opened it.");
-    if (await dialog({ title: "Discard your changes?", content, confirm: "Discard", kind: "danger", action: () => drafts.drop(name) })) await refresh();
+    if (
+      await dialog({
+        title: "Discard your changes?",
+        content,
+        confirm: "Discard",
+        kind: "danger",
+        action: () => drafts.drop(name),
+      })
+    )
+      await refresh();
   }
 
   async function switchView() {
@@ -145,11 +200,28 @@ export async function editorPage({ query, signal }) {
     await refresh();
   }
 
-  const editor = (draft.asFile ? fileEditor : stepsEditor)(first.plan, onChange, { showCode: subject.isNew || !server.model });
-  const wish = h("textarea.input", { rows: 2, required: true, "data-focus": "wish", value: draft.feedback ?? "", oninput: () => keep({ feedback: wish.value }) });
-  const feedback = form(".card.card-body.stack.tight", () => revise(wish.value), field("Or say what should change", wish), h(".row.end", submit("Revise", { kind: "" })));
+  const editor = (draft.asFile ? fileEditor : stepsEditor)(first.plan, onChange, {
+    showCode: subject.isNew || !server.model,
+  });
+  const wish = h("textarea.input", {
+    rows: 2,
+    required: true,
+    "data-focus": "wish",
+    value: draft.feedback ?? "",
+    oninput: () => keep({ feedback: wish.value }),
+  });
+  const feedback = form(
+    ".card.card-body.stack.tight",
+    () => revise(wish.value),
+    field("Or say what should change", wish),
+    h(".row.end", submit("Revise", { kind: "" })),
+  );
   const isToSave = Boolean(query.written);
-  const choices = h(".row.end", button("Save as…", save, { kind: isToSave ? "primary" : "", symbol: "plans" }), submit("Run", { kind: isToSave ? "" : "primary", symbol: "play" }));
+  const choices = h(
+    ".row.end",
+    button("Save as…", save, { kind: isToSave ? "primary" : "", symbol: "plans" }),
+    submit("Run", { kind: isToSave ? "" : "primary", symbol: "play" }),
+  );
   const side = h(
     ".stack",
     form(".card.card-body.stack", run, verdict, behind, inputs, choices),
@@ -160,6 +232,10 @@ export async function editorPage({ query, signal }) {
   showChecked(first);
   showChanges();
   if (draft.job) awaitRevision();
-  const view = button(draft.asFile ? "Edit as steps" : "Edit as one file", switchView, { kind: "quiet", symbol: "code", "data-focus": "view" });
+  const view = button(draft.asFile ? "Edit as steps" : "Edit as one file", switchView, {
+    kind: "quiet",
+    symbol: "code",
+    "data-focus": "view",
+  });
   return page(subject, h(".split.even", card("Plan", editor.element, view), side));
 }

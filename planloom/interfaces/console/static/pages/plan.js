@@ -15,7 +15,10 @@ import { server } from "../lib/session.js";
 
 export async function planPage({ params: { name }, query, signal }) {
   const route = path`/plans/${name}`;
-  const [plan, versions] = await Promise.all([api.get(route, { version: query.version }, signal), api.list(`${route}/versions`, {}, signal)]);
+  const [plan, versions] = await Promise.all([
+    api.get(route, { version: query.version }, signal),
+    api.list(`${route}/versions`, {}, signal),
+  ]);
   const { version } = plan;
   const earlier = version > 1 && (await api.get(route, { version: version - 1 }, signal));
 
@@ -30,15 +33,35 @@ export async function planPage({ params: { name }, query, signal }) {
     menu("Plan options", [["Delete the plan", remove]], { symbol: "more", bare: true }),
   ];
   const link = (each, i) => [
-    h("a", { href: to.plan(name, { version: each.version }), "data-focus": `v${each.version}`, "aria-current": each.version === version ? "page" : null }, `Version ${each.version}`),
+    h(
+      "a",
+      {
+        href: to.plan(name, { version: each.version }),
+        "data-focus": `v${each.version}`,
+        "aria-current": each.version === version ? "page" : null,
+      },
+      `Version ${each.version}`,
+    ),
     i === 0 && h("span", "Latest"),
   ];
   const inputs = fields.elements.length ? fields.elements : h("p.muted", "This plan has no parameters.");
   return page(
-    { title: name, crumb: ["Saved plans", "#/plans"], about: [badge(`v${version}`), version < versions[0].version && "An earlier version"], actions },
+    {
+      title: name,
+      crumb: ["Saved plans", "#/plans"],
+      about: [badge(`v${version}`), version < versions[0].version && "An earlier version"],
+      actions,
+    },
     split(
-      [planCard(plan).element, earlier && card(`Changes since version ${earlier.version}`, h(".card-body", diffView(earlier.source, plan.source)))],
-      [card("Run it", form(".card-body.stack", run, inputs, submit("Run", { symbol: "play" }))), card("Versions", links(versions.map(link)))],
+      [
+        planCard(plan).element,
+        earlier &&
+          card(`Changes since version ${earlier.version}`, h(".card-body", diffView(earlier.source, plan.source))),
+      ],
+      [
+        card("Run it", form(".card-body.stack", run, inputs, submit("Run", { symbol: "play" }))),
+        card("Versions", links(versions.map(link))),
+      ],
     ),
   );
 }

@@ -17,7 +17,11 @@ const COLUMNS = {
 export async function plansPage({ query, signal }) {
   const found = await api.get("/plans", { offset: query.offset, limit: PAGE_SIZE }, signal);
   const write = !server.saved_plans_only && button("Write a plan", to.editor(), { kind: "primary", symbol: "code" });
-  const none = empty("plans", "No saved plans yet", "Save the plan behind an answer or a run. It can then be run again from a form, on fresh data.");
+  const none = empty(
+    "plans",
+    "No saved plans yet",
+    "Save the plan behind an answer or a run. It can then be run again from a form, on fresh data.",
+  );
   return page(
     { title: "Saved plans", about: "They run by name, with no planner", actions: write },
     h(".card", found.items.length ? listing(COLUMNS, found.items) : none),

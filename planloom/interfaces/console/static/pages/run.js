@@ -25,10 +25,17 @@ const route = (run, part = "") => path`/runs/${run.id}` + part;
 async function compare(run) {
   const others = (await api.list("/runs", { limit: 100 })).filter(({ id }) => id !== run.id);
   if (!others.length) throw new Error("There is no other run to compare this one with.");
-  const like = others.find(({ goal, created }) => goal === firstLine(run.plan.goal) && created < run.created) ?? others[0];
-  const option = (each) => h("option", { value: each.id }, `${each.goal || each.id} · ${new Date(each.created).toLocaleString()}`);
+  const like =
+    others.find(({ goal, created }) => goal === firstLine(run.plan.goal) && created < run.created) ?? others[0];
+  const option = (each) =>
+    h("option", { value: each.id }, `${each.goal || each.id} · ${new Date(each.created).toLocaleString()}`);
   const choice = h("select.input", { value: like.id }, others.map(option));
-  const other = await dialog({ title: "Compare runs", content: field("Show what changed since", choice), confirm: "Compare", action: () => choice.value });
+  const other = await dialog({
+    title: "Compare runs",
+    content: field("Show what changed since", choice),
+    confirm: "Compare",
+    action: () => choice.value,
+  });
   if (other) go(to.diff(other, run.id));
 }
 
@@ -60,31 +67,61 @@ function actions(run) {
 
 function stopped(run) {
   const resume = !server.saved_plans_only && h(".row", resumeButton(run));
-  if (run.status === "interrupted") return notice("warn", "This run was interrupted", "Resuming carries it on from its journal, and repeats no action.", resume);
+  if (run.status === "interrupted")
+    return notice(
+      "warn",
+      "This run was interrupted",
+      "Resuming carries it on from its journal, and repeats no action.",
+      resume,
+    );
   if (!run.error || run.status === "in_doubt") return decision(run);
   const { type, message, line, traceback } = run.error;
   const details = traceback && fold("Traceback", h("pre", traceback));
-  return notice(run.status === "failed" ? "bad" : "plain", line ? `${type} at line ${line}` : type, message, details, run.status === "failed" && resume);
+  return notice(
+    run.status === "failed" ? "bad" : "plain",
+    line ? `${type} at line ${line}` : type,
+    message,
+    details,
+    run.status === "failed" && resume,
+  );
 }
 
 function results(run) {
   const artifacts = Object.values(run.artifacts);
-  const rest = artifacts.slice(MOST_DRAWN).map((each) => h("a", { href: to.artifact(each) }, each.title || each.identifier));
-  const whole = button("Download all of it", () => download(route(run, "/output"), {}, `${run.id}.txt`), { kind: "quiet" });
+  const rest = artifacts
+    .slice(MOST_DRAWN)
+    .map((each) => h("a", { href: to.artifact(each) }, each.title || each.identifier));
+  const whole = button("Download all of it", () => download(route(run, "/output"), {}, `${run.id}.txt`), {
+    kind: "quiet",
+  });
   const isCut = run.cut.includes("output");
-  const printed = [h("pre.output", { tabindex: 0 }, run.output), isCut && h(".card-foot", cutNote(run, "output"), whole)];
+  const printed = [
+    h("pre.output", { tabindex: 0 }, run.output),
+    isCut && h(".card-foot", cutNote(run, "output"), whole),
+  ];
   return [
     artifacts.slice(0, MOST_DRAWN).map(artifactCard),
     rest.length > 0 && card("More artifacts", links(rest)),
     run.output && card("Output", printed),
-    !artifacts.length && !run.output && run.status === "succeeded" && h(".card", empty("check", "Done", "The plan printed nothing and stored no artifact. Its calls are in the trace.")),
+    !artifacts.length &&
+      !run.output &&
+      run.status === "succeeded" &&
+      h(
+        ".card",
+        empty("check", "Done", "The plan printed nothing and stored no artifact. Its calls are in the trace."),
+      ),
   ];
 }
 
 function details(run) {
   const params = Object.entries(run.params).map(([name, value]) => [name, h("code", valueText(value))]);
   const verdict = ({ verdict, calls, by, reason, at }) =>
-    h("div", `${words(verdict)}: ${counted(calls.length, "action")}`, meta(by && `By ${by}`, when(at)), reason && h("p.lines", reason));
+    h(
+      "div",
+      `${words(verdict)}: ${counted(calls.length, "action")}`,
+      meta(by && `By ${by}`, when(at)),
+      reason && h("p.lines", reason),
+    );
   const record = [
     ["Run", h("code", run.id)],
     ["Spent", spending(run.usage).join(", ")],
@@ -110,6 +147,7 @@ export async function runPage({ params, query, signal }) {
   const job = (await jobFinder(query.job, signal))(({ run_id }) => run_id === params.id);
   const run = await api.get(path`/runs/${params.id}`, {}, signal);
   const next = !server.saved_plans_only && (await sequel(job));
+  signal.throwIfAborted();
   if (next) return void go(to.thread(run.thread, { job: next.id }), { replace: true });
 
   const isFull = !server.saved_plans_only;
@@ -119,7 +157,13 @@ export async function runPage({ params, query, signal }) {
   const head = {
     title: firstLine(goal) || "Untitled plan",
     crumb: isFull ? ["Runs", "#/runs"] : ["Plans", "#/plans"],
-    about: [statusBadge(isLive ? "running" : run.status), when(run.created), !isLive && duration(run.seconds), saved, run.thread && h("a", { href: to.thread(run.thread) }, "Open its thread")],
+    about: [
+      statusBadge(isLive ? "running" : run.status),
+      when(run.created),
+      !isLive && duration(run.seconds),
+      saved,
+      run.thread && h("a", { href: to.thread(run.thread) }, "Open its thread"),
+    ],
     actions: isFull && !isLive && actions(run),
   };
   const onEnd = async (ended) => {
@@ -136,9 +180,18 @@ export async function runPage({ params, query, signal }) {
   ];
   const notes = [
     job?.error && failure(job.error),
-    job?.kind === "replay" && !job.error && notice("good", "The replay is identical", "Its output and artifacts came out the same, with no tool and no model called."),
-    query.since && notice("info", null, h("a", { href: to.diff(query.since, run.id) }, "See what changed since the earlier run")),
+    job?.kind === "replay" &&
+      !job.error &&
+      notice(
+        "good",
+        "The replay is identical",
+        "Its output and artifacts came out the same, with no tool and no model called.",
+      ),
+    query.since &&
+      notice("info", null, h("a", { href: to.diff(query.since, run.id) }, "See what changed since the earlier run")),
   ];
-  const body = isTrace ? await trace(run, query, signal) : split([notes, stopped(run), warnings(run.warnings), results(run)], [ranPlanCard(run), details(run)]);
+  const body = isTrace
+    ? await trace(run, query, signal)
+    : split([notes, stopped(run), warnings(run.warnings), results(run)], [ranPlanCard(run), details(run)]);
   return page(head, isFull && tabs("Views of the run", views), body);
 }

@@ -11,8 +11,14 @@ import { duration, when, words } from "../lib/format.js";
 const FILTERS = ["needs_approval", "in_doubt", "running", "interrupted", "failed", "succeeded"];
 
 function described(run) {
-  const origin = (run.name && `${run.name} v${run.version}`) || (run.exploration && "Exploration") || (run.answer_id && "For a question");
-  return [h("a", { href: to.run(run.id) }, run.goal || "Untitled plan"), meta(h("code", run.id), origin, run.error?.type)];
+  const origin =
+    (run.name && `${run.name} v${run.version}`) ||
+    (run.exploration && "Exploration") ||
+    (run.answer_id && "For a question");
+  return [
+    h("a", { href: to.run(run.id) }, run.goal || "Untitled plan"),
+    meta(h("code", run.id), origin, run.error?.type),
+  ];
 }
 
 const COLUMNS = {
@@ -28,7 +34,11 @@ export async function runsPage({ query, signal }) {
   const tab = (name) => [name ? words(name) : "All", withQuery("#/runs", { status: name, thread }), name === status];
   const none = status
     ? empty("check", "Nothing here", `No run has the status "${words(status)}".`)
-    : empty("runs", "No runs yet", "Ask a question or write a plan. Each run is recorded here, with every call that it made.");
+    : empty(
+        "runs",
+        "No runs yet",
+        "Ask a question or write a plan. Each run is recorded here, with every call that it made.",
+      );
   return page(
     {
       title: thread ? "A thread's runs" : "Runs",

@@ -36,7 +36,8 @@ const isAbout = (job, { id, runs = [] }) => id === job.answer_id || runs.some((r
 
 /** A question that another process holds sends no events here, so the thread is looked at again until it ends. */
 function answeredElsewhere(thread, { id }, signal) {
-  const isOver = async () => !(await api.get(path`/threads/${thread.id}`, { limit: 1 }, signal)).answering.some((open) => open.id === id);
+  const isOver = async () =>
+    !(await api.get(path`/threads/${thread.id}`, { limit: 1 }, signal)).answering.some((open) => open.id === id);
   refreshWhen(isOver, signal);
   return workingLine("It is being answered", () => api.post(path`/answers/${id}/cancel`)).element;
 }
@@ -47,6 +48,7 @@ export async function threadPage({ params, query, signal }) {
   const questions = [...thread.answers, ...thread.answering];
   const job = find((each) => isAnswering(each) && questions.some((question) => isAbout(each, question)));
   const next = await sequel(job);
+  signal.throwIfAborted();
   if (next) return void watchHere(next);
 
   const onEnd = async (ended) => {
@@ -77,7 +79,10 @@ export async function threadPage({ params, query, signal }) {
   return h(
     ".page",
     h("h1.unseen", thread.title),
-    moreLinks(to.thread(thread.id), { offset: query.offset }, thread, { size: TURNS, labels: ["Later questions", "Earlier questions"] }),
+    moreLinks(to.thread(thread.id), { offset: query.offset }, thread, {
+      size: TURNS,
+      labels: ["Later questions", "Earlier questions"],
+    }),
     turns,
     job?.error && failure(job.error),
     server.model ? h(".dock", composer({ thread: thread.id, label, waiting: isWorking, onAsked })) : noModel(),

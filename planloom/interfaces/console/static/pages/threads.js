@@ -15,9 +15,17 @@ const COLUMNS = {
 
 export async function threadsPage({ query, signal }) {
   const found = await api.get("/threads", { offset: query.offset, limit: PAGE_SIZE }, signal);
-  const none = empty("threads", "No threads yet", "Each question starts a thread, and its follow-ups build on what came before.");
+  const none = empty(
+    "threads",
+    "No threads yet",
+    "Each question starts a thread, and its follow-ups build on what came before.",
+  );
   return page(
-    { title: "Threads", about: "Questions, with their follow-ups", actions: button("New question", "#/", { kind: "primary", symbol: "add" }) },
+    {
+      title: "Threads",
+      about: "Questions, with their follow-ups",
+      actions: button("New question", "#/", { kind: "primary", symbol: "add" }),
+    },
     h(".card", found.items.length ? listing(COLUMNS, found.items) : none),
     moreLinks("#/threads", query, found),
   );
