@@ -32,7 +32,9 @@ class Pictures:
             raise UsageError(f'The artifact "{artifact.identifier}" is a {artifact.kind}, not a chart.')
 
         def drawn() -> bytes:
-            chart = standalone(artifact.title, spec, artifact._table())
+            # The page shows the artifact's title. The font has the widths by which the labels were laid out.
+            config = {"font": "Arial, Liberation Sans, sans-serif", **_as_dict(spec.get("config"))}
+            chart = standalone(artifact.title, {"title": None, **spec, "config": config}, artifact._table())
             return draw(artifact.identifier, _darkened(chart) if theme == "dark" else chart, ".svg")
 
         return bytes(self._cache.get((artifact.digest, artifact.title, theme), drawn))
