@@ -77,6 +77,16 @@ class Settings(BaseModel):
     prices: Annotated[Prices, BeforeValidator(_from_json)] = Field(
         {}, description='Dollars for a million tokens, by model: `{"openai:ID": {"input": 1, "output": 4}}`.'
     )
+    database: str | None = Field(
+        None, repr=False, description="A `postgresql://` URL, to share the workspace's records. By default, SQLite."
+    )
+    blobs: str | None = Field(
+        None, repr=False, description="An `s3://BUCKET/PREFIX` URL, to share its large values. By default, a folder."
+    )
+    runner: Literal["local", "ray"] = Field("local", description="Where runs execute: `local` or `ray`.")
+    ray_address: str | None = Field(
+        None, description="The Ray cluster's address. By default `RAY_ADDRESS`, or else a local cluster is started."
+    )
 
 
 def read_file(workspace: Path) -> dict[str, Any]:
