@@ -20,7 +20,8 @@ from tests.support.server import serving
 
 CHART = """
 encoding = {"x": {"field": "city", "type": "nominal"}, "y": {"field": "n", "type": "quantitative"}}
-store_chart_artifact("c", "<script>1</script>", {"mark": "bar", "encoding": encoding}, [{"city": "<img>", "n": 2}])
+spec = {"title": "<script>1</script>", "mark": "bar", "encoding": encoding}
+store_chart_artifact("c", "<b>Cities</b>", spec, [{"city": "<img>", "n": 2}])
 """
 
 
