@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 
-.PHONY: demo test lint docs pins clean
+.PHONY: demo test lint docs snapshot release-fixtures pins clean
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/planloom demo
@@ -19,6 +19,14 @@ lint: .venv-test/ready
 # Rewrites the generated references in docs/cli.md and docs/settings.md.
 docs: .venv-test/ready
 	.venv-test/bin/python -m tests.interfaces.reference
+
+# Records a deliberate addition to the public names, flags and routes.
+snapshot: .venv-test/ready
+	.venv-test/bin/python -m tests.compatibility.surface
+
+# Keeps this version's surface, workspace and bundle, which every later version must honour.
+release-fixtures: .venv-test/ready
+	.venv-test/bin/python -m tests.compatibility.release
 
 # Brings constraints.txt in line with pyproject.toml. `make pins PIN_ARGS=--upgrade` also moves to newer versions.
 pins: .venv-pins/bin/uv

@@ -1,0 +1,170 @@
+"""Writes what a release promises to `releases/VERSION`: its surface, a workspace, a bundle, and what those hold.
+
+`make release-fixtures` runs this once for each release. The files are never changed afterwards, and neither are the
+tools and the model here, because the stored runs were made with them.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import zipfile
+from contextlib import chdir
+from dataclasses import asdict
+from pathlib import Path
+
+import planloom
+from planloom import Engine, Experiments, FunctionModel, action, evaluate, tool
+from planloom.storage import keys, schema
+from planloom.values import jsonable
+from tests.compatibility import surface
+
+RELEASES = Path(__file__).with_name("releases")
+OWNERS = ("", "team-b")
+SALES = "city,amount,day\nOslo,5.5,2026-01-01\nLima,20,2026-01-02\nOslo,7,2026-01-03\n"
+VALUES = '''"""Keep a value of every kind."""
+import random
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+row = {
+    "none": None, "flag": True, "big": 2**70, "ratio": float("inf"), "text": "naïve 東京", "raw": b"\\x00\\xff",
+    "price": Decimal("1.10"), "day": date(2026, 1, 31), "at": time(9, 30), "wait": timedelta(days=1, seconds=1),
+    "when": datetime(2026, 1, 31, 9, tzinfo=ZoneInfo("Europe/Oslo")), "id": UUID(int=7),
+    "tags": ["a"], "more": {"n": 1},
+}
+print(echo(row), random.random(), datetime.now(), len(echo("long " * 40_000)))
+store_table_artifact("values", "A value of every kind", [row])
+'''
+REPORT = '''"""Total the sales."""
+least = param("least", 0)
+# %% Add them up
+rows = run_sql("SELECT city, sum(amount) AS total FROM sales GROUP BY city ORDER BY city")
+rows = [row for row in rows if row["total"] >= least]
+# %% Keep them
+store_table_artifact("totals", "Sales by city", rows)
+store_text_artifact("summary", "Summary", f"{len(rows)} cities")
+axes = {"x": {"field": "city", "type": "nominal"}, "y": {"field": "total", "type": "quantitative"}}
+store_chart_artifact("bars", "Sales by city", {"mark": "bar", "encoding": axes}, rows)
+'''
+LABELS = 'print(primitives_classify("Which team?", ["It crashes", "Charged twice"], ["bug", "billing"]))'
+REMIND = 'for name in ["first", "second"]:\n    remind(name)'
+FRAGILE = 'remind("before")\nprint(connect())\nremind("after")'
+COUNT = 'store_table_artifact("count", "Sales", run_sql("SELECT count(*) AS n FROM sales"))'
+
+
+def open_engine(workspace, sent, *, is_down=False):
+    @tool
+    def echo(value):
+        """Give the value back."""
+        return value
+
+    @tool
+    def connect() -> str:
+        """Reach a service."""
+        if is_down:
+            raise ConnectionError("The service is down.")
+        return "connected"
+
+    @action
+    def remind(name: str) -> None:
+        """Send a reminder."""
+        sent.append(name)
+
+    model = FunctionModel(reply, id="scripted")
+    sources = {"sales": Path(workspace, "sales.csv")}
+    return Engine(workspace, sources=sources, tools=[echo, connect, remind], model=model, router=False)
+
+
+def reply(request):
+    if request.purpose == "classify":
+        return "bug"
+    if "count(*) AS n" in request.prompt:
+        return '<answer>Here is the count. <artifact identifier="count" /></answer>'
+    return f"<plan>{COUNT}</plan>"
+
+
+def fill(engine):
+    """Makes a record of every kind, and gives the ids of those that a later release must carry on."""
+    values = engine.run(VALUES, key="values").raise_for_status()
+    engine.plans.save("report", REPORT.replace("Total the", "Sum the"))
+    engine.plans.save("report", REPORT)
+    for least in (0, 15):
+        engine.run(engine.plans.get("report"), params={"least": least}).raise_for_status()
+    engine.correct(engine.run(LABELS).raise_for_status().calls[0].id, "billing", row=1, by="support")
+    engine.approve(engine.run(REMIND).id, by="support").raise_for_status()
+    engine.notes.add("Amounts are in euros.")
+    engine.ask("How many sales are there?")
+    engine.as_user(OWNERS[1]).artifacts.put("totals", [{"city": "Pune", "total": 1}])
+    case = {"id": "count", "plan": "count.py", "expect": {"artifact": "count", "rows": [[3]]}}
+    Path("count.py").write_text(COUNT)
+    Path("suite.jsonl").write_text(json.dumps(case))
+    assert evaluate("suite.jsonl", engine=engine, name="baseline").passed == 1
+    with engine._scope.store.database.write() as connection:  # The writer's own folder is no part of a release.
+        connection.execute(schema.experiments.update().values(suite="suite.jsonl"))
+    return {
+        "values": values.id,
+        "waiting": engine.run(REMIND).id,
+        "failed": engine.run(FRAGILE, actions="allow").id,
+        "in_review": engine.ask("How many are there now?", review=True).id,
+        "key": keys.create(engine._scope.store, OWNERS[1], "a key to this fixture only")[1],
+    }
+
+
+def contents(engine):
+    """All that the public calls can read."""
+    return {owner: _owned(engine.as_user(owner) if owner else engine) for owner in OWNERS}
+
+
+def _owned(engine):
+    def whole(artifact):
+        return artifact.to_dict() | {"content": repr(artifact.text if artifact.kind == "text" else artifact.rows())}
+
+    versions = [
+        engine.artifacts.get(latest.identifier, version=number + 1)
+        for latest in engine.artifacts.list()
+        for number in range(latest.version)
+    ]
+    runs = engine.runs.list(limit=None)
+    described = {
+        "runs": [run.to_dict() | {"calls": [_call(call) for call in run.calls]} for run in runs],
+        "made": [whole(artifact) for run in runs for artifact in run.artifacts.values()],
+        "artifacts": [whole(artifact) for artifact in versions],
+        "plans": [plan.to_dict() for latest in engine.plans.list() for plan in engine.plans.history(latest.name)],
+        "threads": [thread.to_dict() for thread in engine.threads.list()],
+        "notes": [asdict(note) for note in engine.notes.list()],
+        "corrections": [asdict(correction) for correction in engine.corrections.list()],
+        "experiments": [experiment.to_dict() for experiment in Experiments(engine).list()],
+    }
+    return json.loads(json.dumps(jsonable(described)))
+
+
+def _call(call):
+    arguments = repr(call.arguments)
+    return asdict(call) | {"arguments": [arguments[:2000], len(arguments)]}
+
+
+def main():
+    folder = RELEASES / planloom.__version__
+    if folder.exists():
+        sys.exit(f"{folder} is already written, and must not change. Raise the version in pyproject.toml.")
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        Path("sales.csv").write_text(SALES)
+        Path("release").mkdir()
+        with open_engine(".", [], is_down=True) as engine:
+            ids = fill(engine)
+            engine.runs.export(ids["values"], "release/run.bundle")
+            expected = {"ids": ids, "contents": contents(engine)}
+        Path("release/expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+        surface.write(Path("release/surface.txt"), surface.facts())
+        with zipfile.ZipFile("release/workspace.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for path in [Path("sales.csv"), *sorted(Path(".planloom").rglob("*"))]:
+                if path.is_file() and "cache" not in path.parts:
+                    archive.write(path)
+        shutil.copytree("release", folder)
+
+
+if __name__ == "__main__":
+    main()
