@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 
-.PHONY: demo test lint docs snapshot release-fixtures pins clean
+.PHONY: demo test lint bench docs snapshot release-fixtures pins clean
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/planloom demo
@@ -15,6 +15,11 @@ lint: .venv-test/ready
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/lint-imports --no-logo
 	.venv-test/bin/mypy
+
+# Every speed figure, in about 20 minutes on an otherwise idle machine. BENCH="sandbox runs" selects some.
+bench: .venv-test/ready
+	@$(call uv,.venv-test) pip install --quiet --python .venv-test/bin/python --group bench
+	.venv-test/bin/python -m benchmarks $(BENCH)
 
 # Rewrites the generated references in docs/cli.md and docs/settings.md.
 docs: .venv-test/ready
