@@ -18,6 +18,7 @@ from planloom.values import jsonable
 
 _STEP = re.compile(r"# ?%%(?:\s+(.*))?")
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_FILE_NAME = re.compile(r"[\w./~-]{1,1000}\.py")
 _READS = ("get_table_artifact", "get_text_artifact", "executor.get_artifact")
 _STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
 _QUERIES = ("run_sql", "executor.run_sql")
@@ -83,6 +84,9 @@ def as_plan(plan: "Plan | str | Path") -> Plan:
     if isinstance(plan, Plan):
         return plan
     if isinstance(plan, str):
+        # By its look alone: text may come from a client, and must never make a file be read.
+        if _FILE_NAME.fullmatch(plan):
+            raise UsageError(f'"{plan}" names a file, but text is taken as source. Give its contents, or a Path.')
         return Plan(plan.removeprefix("\ufeff"))
     if not isinstance(plan, Path):
         raise UsageError(f"A plan is a Plan, source text or a Path, not {type(plan).__name__}.")
