@@ -7,6 +7,7 @@ from planloom.engine.execution.gate import Attempt
 from planloom.engine.options import OnEvent, emit
 from planloom.engine.plan import Plan, step_title
 from planloom.engine.records import Event
+from planloom.engine.telemetry import Telemetry
 from planloom.storage.runs import Entry
 
 
@@ -17,6 +18,7 @@ class Reporter:
         self._unreported = -already_printed
         self._printed: list[str] = []
         self.current_step: int | None = None
+        self.telemetry = Telemetry("run", run_id, plan)
 
     @property
     def printed(self) -> str:
@@ -28,6 +30,7 @@ class Reporter:
 
     def step(self, index: int) -> None:
         self.current_step = index
+        self.telemetry.step(index)
         self.tell("step_started", number=index + 1)
 
     def output(self, text: str) -> None:
@@ -40,10 +43,12 @@ class Reporter:
     def call_started(self, attempt: Attempt) -> Callable[[int, int], None]:
         """Gives the function through which the call reports its progress."""
         name = attempt.call.name
+        self.telemetry.call_started(name, attempt.kind, attempt.call.line)
         self.tell("call_started", name=name, kind=attempt.kind, line=attempt.call.line)
         return lambda done, total: self.tell("progress", name=name, done=done, total=total)
 
     def call_finished(self, entry: Entry) -> None:
+        self.telemetry.call_finished(entry)
         if self._on_event is not None:
             described = {name: getattr(entry, name) for name in ("name", "kind", "status", "cached", "seconds")}
             self.tell("call_finished", **described)

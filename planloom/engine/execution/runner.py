@@ -165,6 +165,9 @@ class _Execution:
         self._live = Live(*parts, intent=row.answer_id or row.id)
 
     def run(self) -> Run:
+        return self._reporter.telemetry.follow(self._run, self._means.meter.usage)
+
+    def _run(self) -> Run:
         try:
             self._reporter.tell("run_started", goal=self._plan.goal, steps=self._plan.steps)
             with closing(self._world), closing(self._prefetcher):

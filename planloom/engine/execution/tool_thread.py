@@ -65,9 +65,9 @@ class ToolThread:
 
         if self._work is None:
             self._work = SimpleQueue()
-            variables = contextvars.copy_context()
-            threading.Thread(target=variables.run, args=(_serve, self._work), name="planloom-tool", daemon=True).start()
-        self._work.put(work)
+            threading.Thread(target=_serve, args=(self._work,), name="planloom-tool", daemon=True).start()
+        # Copied for each call, because the current span is among the variables.
+        self._work.put(functools.partial(contextvars.copy_context().run, work))
         return self.close
 
     def _start_async(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:

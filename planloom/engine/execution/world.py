@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from typing import Any
 
 from planloom.artifacts import Staging
@@ -86,7 +87,9 @@ class World:
             broken_off = f"{tool.name} was broken off by {failure!r}."
             raise (InDoubt if tool.is_action else ToolError)(broken_off) from failure
         if isinstance(failure, Exception) and not isinstance(failure, ToolError | InDoubt):
-            log.debug("The tool %s failed", tool.name, exc_info=failure)
+            # Without its message, which may quote data. The journal has that.
+            frames = "".join(traceback.format_tb(failure.__traceback__)).rstrip()
+            log.debug("The tool %s raised %s at:\n%s", tool.name, type(failure).__name__, frames)
             raise ToolError(f"{tool.name} failed: {type(failure).__name__}: {failure}") from failure
         if failure is not None:
             raise failure

@@ -22,6 +22,7 @@ from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.reply import Move
 from planloom.engine.records import Answer, Event, Run
 from planloom.engine.scope import Scope
+from planloom.engine.telemetry import Telemetry
 from planloom.errors import ConflictError, LimitError, PlanloomError
 from planloom.storage.database import new_id
 from planloom.storage.threads import WAITING, AnswerRecord
@@ -139,6 +140,9 @@ class _Loop:
         self._accepted = True
 
     def carry_on(self) -> Answer:
+        return Telemetry("question", self._record.id).follow(self._carry_on, self._meter.usage)
+
+    def _carry_on(self) -> Answer:
         record = self._record
         self._observe(Event("answer_started", record.id, data={"question": record.question, "thread": record.thread}))
         status = "running"
