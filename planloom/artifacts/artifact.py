@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts.draft import Draft
-from planloom.errors import UsageError
+from planloom.errors import PlanloomError, UsageError
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.blobs import Blobs
 from planloom.storage.files import as_path
@@ -91,6 +91,19 @@ class Artifact:
         """The fields as JSON values, without the rows."""
         names = [name for name in self.__dataclass_fields__ if not name.startswith("_")]
         return {name: jsonable(getattr(self, name)) for name in [*names, "row_count", "columns", "text", "spec"]}
+
+    def _repr_html_(self) -> str:
+        from planloom.artifacts.drawing import compact_picture, standalone
+        from planloom.display import notebook
+
+        picture = obstacle = None
+        if (spec := self.spec) is not None:
+            try:
+                chart = standalone("", spec, self._table())
+                picture = notebook.image_address(*compact_picture(self.identifier, chart))
+            except PlanloomError as error:
+                obstacle = error
+        return notebook.html("artifact", artifact=self, picture=picture, obstacle=obstacle)
 
     def _table(self, rows: int | None = None) -> Table:
         content = self._load(rows)

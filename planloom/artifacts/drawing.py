@@ -17,6 +17,7 @@ from planloom.values import Table
 from planloom.values.tables import to_rows
 
 _SECONDS = 30
+_MOST_EMBEDDED = 2**20
 _SCHEMA = "https://vega.github.io/schema/vega-lite/v6.json"
 _PATH_SIGNS = re.compile(r"""[.\[\]'"\\]""")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -63,6 +64,14 @@ def draw(identifier: str, chart: dict[str, Any], suffix: str) -> bytes:
         reason = " ".join(line for line in lines if not line.lstrip().startswith("at "))
         raise UsageError(f'The chart "{identifier}" can\'t be drawn. Correct its spec. {reason:.400}')
     return done.stdout
+
+
+def compact_picture(identifier: str, chart: dict[str, Any]) -> tuple[bytes, str]:
+    """A picture small enough to embed in a page, with its suffix. An SVG is sharper, but grows with its marks."""
+    for suffix in (".svg", ".png"):
+        if len(picture := draw(identifier, chart, suffix)) <= _MOST_EMBEDDED:
+            return picture, suffix
+    raise LimitError(f'The picture of "{identifier}" is too large to show here. Export it to a file.')
 
 
 def _escaped(name: str) -> str:

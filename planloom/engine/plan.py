@@ -20,8 +20,8 @@ _STEP = re.compile(r"# ?%%(?:\s+(.*))?")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _FILE_NAME = re.compile(r"[\w./~-]{1,1000}\.py")
 _READS = ("get_table_artifact", "get_text_artifact", "executor.get_artifact")
-_STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
-_QUERIES = ("run_sql", "executor.run_sql")
+STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
+QUERIES = ("run_sql", "executor.run_sql")
 _ARTIFACT_IN_SQL = re.compile(r"""(?i)'(?:[^']|'')*'|--.*|\bartifacts"?\s*\.\s*(?:"([^"]+)"|(\w+))""")
 # Parsing takes some hundred times the source's size in memory. The sandbox refuses a plan long before this.
 _MAX_PARSED_CHARACTERS = 8_000_000
@@ -60,6 +60,11 @@ class Plan:
 
     def __str__(self) -> str:
         return self.source
+
+    def _repr_html_(self) -> str:
+        from planloom.display import notebook
+
+        return notebook.html("plan", plan=self)
 
     @cached_property
     def _tree(self) -> ast.Module:
@@ -142,25 +147,24 @@ def _only_value(tree: ast.Module, name: str) -> ast.expr | None:
     return next((node.value for node in assignments), None)
 
 
+def inside_functions(plan: Plan) -> set[ast.AST]:
+    """A function's body runs when it is called, so its place in the source says nothing of the order."""
+    functions = (node for node in ast.walk(plan._tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
+    return {inner for function in functions for inner in ast.walk(function)}
+
+
 def artifact_reads(plan: Plan) -> dict[str, int]:
     """The artifacts that the plan needs and doesn't make, each with the line that first reads it."""
-    deferred = {
-        id(inner)
-        for node in ast.walk(plan._tree)
-        if isinstance(node, ast.FunctionDef | ast.Lambda)
-        for inner in ast.walk(node)
-    }
-    calls = list(named_calls(plan))
-    stores = [(literal_text(plan, call, 0, "identifier"), call) for name, call in calls if name in _STORES]
-    # A function's body runs when it is called, so its place in the source says nothing of the order.
-    made = {identifier for identifier, call in stores if id(call) in deferred}
+    deferred, calls = inside_functions(plan), list(named_calls(plan))
+    stores = [(literal_text(plan, call, 0, "identifier"), call) for name, call in calls if name in STORES]
+    made = {identifier for identifier, call in stores if call in deferred}
     ever_made = {identifier for identifier, _ in stores}
     reads: dict[str, int] = {}
     for name, call in calls:
-        if name in _STORES:
+        if name in STORES:
             made.add(literal_text(plan, call, 0, "identifier"))
         for identifier in _identifiers_read(plan, name, call):
-            if identifier and identifier not in (ever_made if id(call) in deferred else made):
+            if identifier and identifier not in (ever_made if call in deferred else made):
                 reads.setdefault(identifier, call.lineno)
     return reads
 
@@ -168,6 +172,6 @@ def artifact_reads(plan: Plan) -> dict[str, int]:
 def _identifiers_read(plan: Plan, name: str, call: ast.Call) -> list[str | None]:
     if name in _READS:
         return [literal_text(plan, call, 0, "identifier")]
-    if name in _QUERIES and not any(word.arg == "source" for word in call.keywords):
+    if name in QUERIES and not any(word.arg == "source" for word in call.keywords):
         return [quoted or bare for quoted, bare in _ARTIFACT_IN_SQL.findall(literal_text(plan, call, 0, "sql") or "")]
     return []

@@ -126,6 +126,11 @@ class Run:
         """The fields as JSON values. Artifacts are described, without their rows."""
         return _described(self, calls=self.calls, pending=self.pending)
 
+    def _repr_html_(self) -> str:
+        from planloom.display import notebook
+
+        return notebook.html("run", run=self)
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -146,6 +151,11 @@ class Answer:
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values. Artifacts are described, without their rows."""
         return _described(self)
+
+    def _repr_html_(self) -> str:
+        from planloom.display import notebook
+
+        return notebook.html("answer", answer=self)
 
 
 @dataclass(frozen=True)

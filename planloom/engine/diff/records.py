@@ -96,6 +96,11 @@ class RunDiff:
         """The fields as JSON values."""
         return dict(jsonable(asdict(self)))
 
+    def _repr_html_(self) -> str:
+        from planloom.display import notebook
+
+        return notebook.html("diff", diff=self)
+
     def __str__(self) -> str:
         if self.identical:
             return f"{self.a} and {self.b} are identical."

@@ -14,7 +14,8 @@ from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
-from planloom.interfaces.cli.terminal import Stream, counted, shortened, visible
+from planloom.display.text import cell_text, visible
+from planloom.interfaces.cli.terminal import Stream, counted, shortened
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -35,7 +36,7 @@ def draw_rows(out: Stream, rows: Rows, *, columns: Sequence[str] = (), total: in
     if out.quiet:
         return
     if names:
-        cells = [[_one_line(name), *(_cell(row.get(name)) for row in rows)] for name in names]
+        cells = [[_one_line(name), *(_one_line(cell_text(row.get(name))) for row in rows)] for name in names]
         numeric = [_is_numeric([row.get(name) for row in rows]) for name in names]
         (_draw_fitted if out.is_terminal else _write_aligned)(out, cells, numeric)
     if len(rows) < total:
@@ -57,19 +58,6 @@ def draw_fields(out: Stream, fields: Mapping[str, str | None]) -> None:
 
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        # Fifteen digits are all that a float is sure of: the rest is noise, as in 0.30000000000000004.
-        return repr(float(f"{value:.15g}"))
-    if isinstance(value, list | dict):
-        from planloom.values import to_json
-
-        return _one_line(to_json(value))
-    return _one_line(f"{value:f}" if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value))
 
 
 def _one_line(text: str) -> str:

@@ -14,15 +14,9 @@ from typing import Any, TextIO
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-# Control characters, the marks that reorder text on screen, and the surrogates that UTF-8 can't write.
-_BEYOND_ASCII = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE = re.compile(rf"[\x00-\x08\x0b-\x1f{_BEYOND_ASCII}]")
-_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
+from planloom.display.text import BEYOND_ASCII, visible
 
-
-def visible(text: str) -> str:
-    """`text` with whatever a terminal would obey written out, as `\\x1b` is."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+_UNSAFE_IN_JSON = re.compile(f"[{BEYOND_ASCII}]")
 
 
 def literal(text: str, style: str = "") -> Text:

@@ -1,20 +1,19 @@
 """The Engine's records, drawn."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from planloom.display.text import visible, with_artifacts
 from planloom.interfaces.cli.tables import draw_rows
-from planloom.interfaces.cli.terminal import Stream, counted, literal, visible
+from planloom.interfaces.cli.terminal import Stream, counted, literal
 
 if TYPE_CHECKING:
     from planloom import Answer, Artifact, Call, Plan, Run, Usage
     from planloom.interfaces.cli.flags import Flags
 
 _PREVIEW_ROWS = 20
-_ARTIFACT_TAG = re.compile(r"""(?i)<artifact\s[^<>]*?identifier\s*=\s*["']?([^"'<>\s/]+)[^<>]*>(?:\s*</artifact>)?""")
 
 
 def draw_plan(out: Stream, plan: "Plan") -> None:
@@ -42,20 +41,13 @@ def draw_artifact(out: Stream, artifact: "Artifact", flags: "Flags", rows: int =
 
 def draw_answer(out: Stream, answer: "Answer", flags: "Flags") -> None:
     """The text, with each artifact that it points at drawn in place."""
-    written, start = False, 0
-    pieces: list[str | Artifact] = []
-    for tag in _ARTIFACT_TAG.finditer(answer.text):
-        if tag[1] in answer.artifacts:
-            pieces += [answer.text[start : tag.start()].strip(), answer.artifacts[tag[1]]]
-            start = tag.end()
-    for piece in filter(None, [*pieces, answer.text[start:].strip()]):
-        if written:
+    for number, piece in enumerate(with_artifacts(answer.text, answer.artifacts)):
+        if number:
             out.say()
         if isinstance(piece, str):
             out.prose(literal(piece))
         else:
             draw_artifact(out, piece, flags)
-        written = True
 
 
 def draw_actions(out: Stream, calls: Sequence["Call"]) -> None:

@@ -13,8 +13,9 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from planloom.display.text import visible
 from planloom.interfaces.cli.flags import Flags
-from planloom.interfaces.cli.terminal import Terminal, counted, literal, shortened, visible
+from planloom.interfaces.cli.terminal import Terminal, counted, literal, shortened
 
 if TYPE_CHECKING:
     from planloom import Event, Run

@@ -46,6 +46,11 @@ class Catalog:
         tables = [self._tables[name] for name in dict.fromkeys([*ranking.tables, *self._tables])]
         return describe(self.sources, self.relationships, tables, ranking.path, question, budget)
 
+    def _repr_html_(self) -> str:
+        from planloom.display import notebook
+
+        return notebook.html("catalog", catalog=self)
+
     @cached_property
     def _tables(self) -> dict[str, TableInfo]:
         return {table.sql_name: table for source in self.sources for table in source.tables}

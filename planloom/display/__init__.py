@@ -1,0 +1,1 @@
+"""Showing records to people: safe text for any screen, and HTML for notebooks."""
