@@ -40,17 +40,21 @@ Prices = dict[str, dict[str, Annotated[float, Field(ge=0)]]]
 
 
 class Settings(BaseModel):
+    """`planloom init` writes each field with its default, or its example if the default is empty."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     model: Any = Field(
         None,
         description="Plans and answers: `anthropic:ID`, `openai:ID`, `ollama:ID` or a `Model`. "
         "By default it follows the credentials present.",
+        examples=["anthropic:claude-sonnet-5-6"],
     )
     fast_model: Any = Field(
         None,
         description="Primitives, routing and exploring. By default Anthropic's small model beside an Anthropic "
         "`model`, else `model` itself; with no provider at all, `local`.",
+        examples=["anthropic:claude-haiku-5-5"],
     )
     actions: Actions = Field("ask", description="Whether actions wait for approval: `ask`, `allow` or `deny`.")
     concurrency: int = Field(32, ge=1, description="Model calls in flight, over all of an Engine's runs.")
@@ -60,7 +64,7 @@ class Settings(BaseModel):
         "auto", description="The sandbox's level: `kernel`, `process`, or the best available."
     )
     imports: Annotated[tuple[str, ...], BeforeValidator(_from_commas)] = Field(
-        (), description="More installed packages that plans may import, such as `scipy`."
+        (), description="More installed packages that plans may import, such as `scipy`.", examples=[["scipy"]]
     )
     timezone: Annotated[str, AfterValidator(known_zone)] = Field("UTC", description="The zone of the plan's clock.")
     cpu_seconds: float = Field(120, gt=0, description="Processor time of one run. Waiting on a call is free.")
@@ -73,19 +77,31 @@ class Settings(BaseModel):
     max_model_calls: int | None = Field(
         10_000, ge=0, description="Model calls of one run or question. Cache hits are free."
     )
-    max_cost: float | None = Field(None, ge=0, description="Dollars that one run or question may spend.")
+    max_cost: float | None = Field(
+        None, ge=0, description="Dollars that one run or question may spend.", examples=[2.5]
+    )
     prices: Annotated[Prices, BeforeValidator(_from_json)] = Field(
-        {}, description='Dollars for a million tokens, by model: `{"openai:ID": {"input": 1, "output": 4}}`.'
+        {},
+        description='Dollars for a million tokens, by model: `{"openai:ID": {"input": 1, "output": 4}}`.',
+        examples=[{"openai:my-model": {"input": 0.25, "output": 2}}],
     )
     database: str | None = Field(
-        None, repr=False, description="A `postgresql://` URL, to share the workspace's records. By default, SQLite."
+        None,
+        repr=False,
+        description="A `postgresql://` URL, to share the workspace's records. By default, SQLite.",
+        examples=["postgresql://planloom@localhost/planloom"],
     )
     blobs: str | None = Field(
-        None, repr=False, description="An `s3://BUCKET/PREFIX` URL, to share its large values. By default, a folder."
+        None,
+        repr=False,
+        description="An `s3://BUCKET/PREFIX` URL, to share its large values. By default, a folder.",
+        examples=["s3://my-bucket/planloom"],
     )
     runner: Literal["local", "ray"] = Field("local", description="Where runs execute: `local` or `ray`.")
     ray_address: str | None = Field(
-        None, description="The Ray cluster's address. By default `RAY_ADDRESS`, or else a local cluster is started."
+        None,
+        description="The Ray cluster's address. By default `RAY_ADDRESS`, or else a local cluster is started.",
+        examples=["localhost:6379"],
     )
 
 

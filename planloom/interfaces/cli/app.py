@@ -17,6 +17,7 @@ from planloom.interfaces.cli.commands import (
     doctor,
     evals,
     history,
+    init,
     keys,
     mcp,
     notes,
@@ -42,6 +43,7 @@ app = _group(
     "A model writes a Python plan, a sandbox runs it, and every run replays. Start with `planloom demo`.",
     {
         "demo": demo.demo,
+        "init": init.init,
         "doctor": doctor.doctor,
         "ask": asking.ask,
         "plan": asking.plan,
