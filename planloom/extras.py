@@ -1,34 +1,29 @@
-"""The command that adds an extra. Planloom is not on PyPI, so it names the place that this copy came from."""
+"""The command that adds an extra.
 
-import json
+It names the extra's own packages. Naming Planloom would send an installer to PyPI, where it is not, and naming the
+place that this copy came from would show a private path or URL to whoever reads the error: a client, or a model.
+"""
+
+import re
 import shlex
-from urllib.parse import unquote, urlsplit
-
-from planloom.errors import redact
+import sys
+from pathlib import Path
 
 
 def needs_extra(what: str, extra: str) -> str:
     """The sentence that tells a user how to get `what`, which is the subject of "needs"."""
-    return f'{what} needs the "{extra}" extra. Add it with `{_command(extra)}`.'
+    return f'{what} needs the "{extra}" extra (planloom[{extra}]). Add it with `{_command(extra)}`.'
 
 
 def _command(extra: str) -> str:
     from importlib import metadata
 
-    try:
-        installed = metadata.distribution("planloom")
-        origin = json.loads(installed.read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        origin = {}
-    if "url" not in origin:
+    installed = next(iter(metadata.distributions(name="planloom")), None)
+    pattern = re.compile(rf"""(.+?)\s*;\s*extra == ["']{extra}["']""")
+    packages = [found[1] for line in (installed and installed.requires) or () if (found := pattern.fullmatch(line))]
+    if not (installed and packages):  # It was imported from a clone, or its install is older than the extra.
         return f"cd PLANLOOM_CLONE && pip install '.[{extra}]'"
+    if (Path(sys.prefix) / "uv-receipt.toml").exists():  # The environment of `uv tool install` is never the active one.
+        return f'uv pip install --python "$(uv tool dir)/{Path(sys.prefix).name}" {shlex.join(packages)}'
     pip = "uv pip" if (installed.read_text("INSTALLER") or "").strip() == "uv" else "pip"
-    url = redact(origin["url"])
-    if vcs := origin.get("vcs_info"):
-        wanted = f"planloom[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"
-    elif url.startswith("file:"):
-        wanted = f"{unquote(urlsplit(url).path)}[{extra}]"
-    else:
-        wanted = f"planloom[{extra}] @ {url}"
-    editable = "--editable " if origin.get("dir_info", {}).get("editable") else ""
-    return f"{pip} install {editable}{shlex.quote(wanted)}"
+    return f"{pip} install {shlex.join(packages)}"

@@ -99,7 +99,7 @@ def test_a_folder_serves_as_the_model_and_new_weights_are_a_new_model(model, tmp
 
 def test_a_missing_extra_comes_with_its_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(ModelError, match=r"pip install .*\[local\]"):
+    with pytest.raises(ModelError, match=r"planloom\[local\].*pip install .*onnxruntime"):
         classify(LocalModel(), ["text"])
 
 

@@ -187,7 +187,7 @@ def test_without_the_encoder_hybrid_falls_back_and_vector_gives_the_cure(find, m
     result = find("purr", mode="hybrid")
     assert result.rows == find("purr").rows
     assert "keyword only" in result.warnings[0]
-    with pytest.raises(ToolError, match=r"pip install .*\[local\]"):
+    with pytest.raises(ToolError, match=r"planloom\[local\].*pip install .*onnxruntime"):
         find("purr", mode="vector")
 
 
