@@ -25,7 +25,7 @@ def init(cli: Invocation, folder: Folder = None) -> None:
     workspace = flags.workspace or Path()
     is_new = write_workspace(workspace)
     settings, tools = is_new
-    check, ask = flags.command("doctor"), flags.command("ask", "Put 'call the bank' on my to-do list")
+    check, ask = flags.command("doctor"), flags.command("ask", "Add a to-do: call the bank")
     if not all(is_new.values()):
         ask = flags.command("ask", "What data do you have?")
     cli.terminal.emit(
