@@ -8,7 +8,7 @@ demo: .venv-demo/ready
 	@.venv-demo/bin/planloom demo
 
 test: lint
-	.venv-test/bin/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+	$(call index,.venv-test) .venv-test/bin/pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
@@ -42,7 +42,8 @@ clean:
 	rm -rf .venv-demo .venv-test .venv-pins
 
 # uv doesn't read pip's settings, so a mirror that is set there is passed on.
-uv = UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$$($(1)/bin/pip config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1)}" $(1)/bin/uv
+index = UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$$($(1)/bin/pip config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1)}"
+uv = $(call index,$(1)) $(1)/bin/uv
 
 .venv-demo/ready: PACKAGES = --editable '.[local,charts]'
 .venv-test/ready: PACKAGES = --editable . --requirements pyproject.toml --all-extras --group dev
