@@ -3,11 +3,12 @@
 import math
 import re
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 
-from planloom.tools.catalog.records import ColumnInfo, Sample
+from planloom.tools.catalog.records import ColumnInfo, Sample, TableInfo
 
 SAMPLED_ROWS = 10_000
 MAX_TEXT = 60
@@ -16,6 +17,16 @@ _MAX_VALUES, _MAX_NUMBERS, _SAMPLES, _VOCABULARY = 25, 8, 3, 300
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+\-Z]+)?")
 _CONTACT = re.compile(r"\S@\S+\.|://|^\+?(?:[ ().-]*\d){7}")
 _LETTER = re.compile(r"[^\W\d_]")
+
+
+def profiled(table: TableInfo, sample: Sequence[Sequence[object]]) -> TableInfo:
+    """The table with what its first rows show. Fewer than were asked for are all that it has."""
+    columns = tuple(
+        replace(profile(column.name, column.type, [row[position] for row in sample]), comment=column.comment)
+        for position, column in enumerate(table.columns)
+    )
+    rows = len(sample) if len(sample) < SAMPLED_ROWS else table.rows and max(table.rows, SAMPLED_ROWS)
+    return replace(table, columns=columns, rows=rows, sampled_rows=len(sample))
 
 
 def profile(name: str, type: str, cells: Iterable[object]) -> ColumnInfo:

@@ -111,11 +111,7 @@ def _is_due(backend: Backend, read_at: float) -> bool:
 
 def _lasting_key(backend: Backend, version: Hashable) -> str | None:
     """Only a version that rests on file stamps means the same to another process."""
-    if backend.kind == "sqlite":
-        from planloom.tools.sources.backends.sqlite.describe import file_stamp
-        from planloom.tools.sources.backends.sqlite.snapshot import Snapshot
-
-        version = file_stamp(version) if isinstance(version, Snapshot) else None
+    version = backend.lasting_version(version)
     return _digest((version, backend.kind, vars(backend.source))) if _has_stamp(version) else None
 
 

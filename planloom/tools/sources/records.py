@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-POLL_SECONDS = 0.1
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Source:

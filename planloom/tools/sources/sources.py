@@ -48,19 +48,16 @@ class Sources:
             raise UsageError(f"`relationships` is a list: write [{relationships!r}].")
         self.cache_dir = Path(cache_dir).absolute()
         self._backends: dict[str, Backend] = {}
-        self._folders: dict[str, Path] = {}
         for name, value in declared.items():
             _check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
-            self._backends[name] = backend = open_backend(name, source, self.cache_dir)
-            if isinstance(backend, FolderBackend):
-                self._folders[name] = backend.path
+            self._backends[name] = open_backend(name, source, self.cache_dir)
         self._stated = stated = [StatedLink.parse(text) for text in relationships]
         for link in stated:
             for name, *_ in link.ends:
                 if find(name, self._backends) is None:
                     raise UsageError(f'The relationship "{link.text}" is wrong. {self._no_source(name)}')
-        self._cataloguer = Cataloguer(stated, Path(cache_dir).absolute())
+        self._cataloguer = Cataloguer(stated, self.cache_dir)
         self._sessions: Pool[Session] = Pool(_IDLE_SESSIONS)
         self._is_view = False
 
@@ -136,7 +133,8 @@ class Sources:
 
     def folder(self, source: str) -> Path | None:
         """Where a source is, if it is a folder."""
-        return self._folders.get(self.backend(source).name)
+        backend = self.backend(source)
+        return backend.path if isinstance(backend, FolderBackend) else None
 
     def close(self) -> None:
         """Closes every connection. A view has none of its own."""

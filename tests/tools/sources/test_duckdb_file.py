@@ -262,7 +262,7 @@ def test_a_file_that_its_owner_holds_says_so(shop, shop_path, monkeypatch):
 
 
 def test_only_the_needed_rows_count_against_the_cap(declare, tmp_path, monkeypatch):
-    monkeypatch.setattr(f"{PACKAGE}.pull.MAX_ROWS", 5)
+    monkeypatch.setattr("planloom.tools.sources.backends.base.MAX_ROWS", 5)
     script = "CREATE TABLE t AS SELECT range n, DATE '2024-01-01' + range::INT d, range::TEXT s FROM range(20)"
     client = declare(shop=make(tmp_path / "t.duckdb", script))
     for where in ["n < 2", "d <= '2024-01-02'", "d < DATE '2024-01-03'", "s IN ('0', '1')"]:

@@ -142,7 +142,7 @@ def test_a_huge_result_stops_at_the_memory_limit(pg):
 
 
 def test_a_join_pulls_only_what_it_needs_under_the_cap(pg, monkeypatch):
-    monkeypatch.setattr("planloom.tools.sources.backends.server.pull.MAX_ROWS", 1)
+    monkeypatch.setattr("planloom.tools.sources.backends.base.MAX_ROWS", 1)
     assert pg.column("SELECT tier FROM pg.big JOIN tiers ON n = id WHERE n < 2") == ["gold"]
     for condition in ("total = 9.99", "day <= '2024-01-02'"):
         assert pg.column(f'SELECT total FROM pg."sales.orders" WHERE {condition}') == [Decimal("9.99")]

@@ -79,7 +79,7 @@ def test_columns_that_a_query_uses_without_naming_them_are_pulled(declare, datab
 
 def test_a_table_over_the_cap_can_be_filtered_or_previewed_but_is_never_cut(declare, database, monkeypatch):
     monkeypatch.setattr(pull, "SMALL_ROWS", 0)
-    monkeypatch.setattr(pull, "MAX_ROWS", 3)
+    monkeypatch.setattr("planloom.tools.sources.backends.base.MAX_ROWS", 3)
     client = declare(db=database(TABLES))
     assert client.column("SELECT word FROM a WHERE id IN :ids", {"ids": [1, 2]}) == ["a", "B"]
     assert client.column("SELECT id FROM a WHERE day >= DATE '2024-01-02'") == [3]

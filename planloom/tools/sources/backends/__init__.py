@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 
 from planloom.errors import UsageError, redact, suggest
@@ -13,6 +12,7 @@ from planloom.tools.sources.backends.formats import FORMATS, check_options, is_w
 from planloom.tools.sources.backends.formats.options import split
 from planloom.tools.sources.backends.frame import FrameBackend
 from planloom.tools.sources.records import Source
+from planloom.values.table import is_tabular
 
 _SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
 
@@ -28,7 +28,7 @@ def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
 
 
 def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
-    if _is_frame(source.url):
+    if is_tabular(source.url):
         return FrameBackend(name, source)
     if not isinstance(source.url, str | os.PathLike) or source.url == "":
         raise UsageError(f'Source "{name}" is {source.url!r:.60}, which is no path, URL or frame. {_SUPPORTED}')
@@ -44,9 +44,9 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
 
         return DuckDBBackend(name, source, _existing(name, url[1] or url[2]))
     if re.match(r"[\w+.-]+://", location):
-        from planloom.tools.sources.backends.server import open_server
+        from planloom.tools.sources.backends.server import ServerBackend
 
-        return open_server(name, source)
+        return ServerBackend(name, source)
     location, options = split(location)
     path = _existing(name, location)
     if path.is_dir():
@@ -59,14 +59,6 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
     if sqlite.is_database(path):
         return sqlite.SQLiteBackend(name, source, path)
     raise UsageError(f'Source "{name}" is {path}, which is of no known format. {_SUPPORTED}')
-
-
-def _is_frame(value: object) -> bool:
-    # A library that was never imported has no instances.
-    classes = [
-        getattr(sys.modules.get(module), name, ()) for module, name in (("pandas", "DataFrame"), ("pyarrow", "Table"))
-    ]
-    return isinstance(value, tuple(classes))
 
 
 def _existing(name: str, location: str) -> Path:

@@ -23,6 +23,9 @@ from planloom.tools.sources.statement import Statement
 if TYPE_CHECKING:
     import pyarrow as pa
 
+MAX_ROWS = 5_000_000
+"""The most that are copied out of a database for a query in DuckDB."""
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -41,6 +44,20 @@ class Need:
     conditions: tuple[Condition, ...] = ()
     limit: int | None = None
     """So many rows are enough. Only given where there are no conditions."""
+
+    @property
+    def most_rows(self) -> int:
+        """How many to ask a database for: one over the cap at most, so that a table is refused and never cut."""
+        return MAX_ROWS + 1 if self.limit is None else min(self.limit, MAX_ROWS + 1)
+
+
+def require_under_cap(rows: int, label: str) -> None:
+    if rows > MAX_ROWS:
+        raise ToolError(
+            f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a database. "
+            f'Filter it by a plain comparison, or pass source="{label.partition(".")[0]}": '
+            "with `source`, the query runs in the database."
+        )
 
 
 @dataclass(frozen=True)
@@ -91,6 +108,10 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None:
         """Lets go of connections and of whatever is cached in memory. Later calls start afresh."""
+
+    def lasting_version(self, version: Hashable) -> Hashable:
+        """That version, as file stamps where it can be: nothing else means the same to another process."""
+        return version
 
     def relationships(self) -> Sequence[Relationship]:
         return ()

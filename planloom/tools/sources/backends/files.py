@@ -18,7 +18,8 @@ from planloom.tools.sources.backends.formats import FORMATS, Part, Unreadable, i
 from planloom.tools.sources.backends.formats.options import Options
 from planloom.tools.sources.backends.stamp import Stamp, settled_stamp
 from planloom.tools.sources.naming import unique
-from planloom.tools.sources.records import POLL_SECONDS, QueryContext, Source
+from planloom.tools.sources.records import QueryContext, Source
+from planloom.tools.sources.waiting import POLL_SECONDS
 
 if TYPE_CHECKING:
     from planloom.tools.sources.backends.datafile import DataFile, Excerpt

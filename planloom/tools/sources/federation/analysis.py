@@ -83,19 +83,20 @@ def _guesses(sql: str) -> Iterator[Reference]:
 def _is_cte(table: exp.Table) -> bool:
     if table.db == "recurring":
         return True
-    node: exp.Expr = table
-    while not table.db and node.parent is not None:
-        parent = node.parent
+    return not table.db and table.name.lower() in map(str.lower, visible_ctes(table))
+
+
+def visible_ctes(node: exp.Expr) -> Iterator[str]:
+    """The names of the WITH clauses that can be seen from here."""
+    while (parent := node.parent) is not None:
         if isinstance(parent, exp.With):
             # Within the clause, a query sees those before it, and itself where the clause is recursive.
             visible = parent.expressions if parent.recursive else parent.expressions[: node.index]
         else:
             clause = parent.args.get("with_")
             visible = clause.expressions if clause and clause is not node else []
-        if any(cte.alias.lower() == table.name.lower() for cte in visible):
-            return True
+        yield from (cte.alias for cte in visible)
         node = parent
-    return False
 
 
 def _uses_whole_rows(tree: exp.Expr, tables: list[exp.Table]) -> bool:

@@ -4,9 +4,8 @@ It runs on one thread, because with more the order of rows and the sum of floats
 """
 
 import re
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -19,8 +18,9 @@ from planloom.errors import ToolError
 from planloom.tools.catalog.names import in_quotes
 from planloom.tools.sources.backends.base import ParquetFile
 from planloom.tools.sources.federation.results import Result, read
-from planloom.tools.sources.records import POLL_SECONDS, QueryContext
+from planloom.tools.sources.records import QueryContext
 from planloom.tools.sources.statement import Statement
+from planloom.tools.sources.waiting import POLL_SECONDS, poll_until_done, start
 
 T = TypeVar("T")
 
@@ -154,21 +154,17 @@ class Session:
         self._now = now
 
     def _watched(self, work: Callable[[], T], context: QueryContext) -> T:
-        """Does `work` on another thread, so that this one is free to poll and to take Ctrl-C."""
-        outcome: Future[T] = Future()
+        """Does `work` while polling. It has ended by the time that this does."""
 
-        def attempt() -> None:
+        def translated() -> T:
             try:
-                outcome.set_result(work())
+                return work()
             except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-                outcome.set_exception(Failure(str(error)))
-            except BaseException as error:
-                outcome.set_exception(error)
+                raise Failure(str(error)) from None
 
-        threading.Thread(target=attempt, name="planloom-query", daemon=True).start()
+        outcome = start(translated)
         try:
-            while not wait([outcome], POLL_SECONDS).done:
-                context.poll()
+            poll_until_done(outcome, context.poll)
         finally:
             while not outcome.done():
                 self._connection.interrupt()  # Again and again, as it is lost when it falls between two statements.

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from planloom.errors import ToolError
-from planloom.tools.catalog import TableInfo
+from planloom.tools.catalog import ColumnInfo, TableInfo
 from planloom.tools.catalog.names import in_quotes
-from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profile
-from planloom.tools.sources.backends.duckdb_file.layout import Column, Table
+from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
+from planloom.tools.sources.backends.duckdb_file.layout import Table
 from planloom.tools.sources.backends.duckdb_file.snapshot import Snapshot
 from planloom.tools.sources.federation.session import Failure, Session
 from planloom.tools.sources.records import QueryContext
@@ -36,24 +36,19 @@ def describe_all(snapshot: Snapshot, sql_name: Callable[[str], str]) -> dict[str
 
 def _describe(snapshot: Snapshot, session: Session, table: Table, sql_name: str) -> TableInfo:
     name = table.within(snapshot.database)
-    sample = rows = None
+    info = TableInfo(
+        table.key, sql_name, table.columns, table.primary_key, is_view=table.is_view, comment=table.comment
+    )
     if snapshot.backend.source.sample:
         shown = ", ".join(map(_shown, table.columns)) or "*"
-        sample = _fetch(session, table, f"SELECT {shown} FROM {name} LIMIT {SAMPLED_ROWS}")
-    if sample is not None and len(sample) < SAMPLED_ROWS:
-        rows = len(sample)
-    elif not table.is_view and (counted := _fetch(session, table, f"SELECT count(*) FROM {name}")):
-        rows = counted[0][0]
-    columns = tuple(
-        replace(profile(column.name, column.type, (row[i] for row in sample or ())), comment=column.comment)
-        for i, column in enumerate(table.columns)
-    )
-    return TableInfo(
-        table.key, sql_name, columns, table.primary_key, rows, len(sample or ()), table.is_view, comment=table.comment
-    )
+        if (sample := _fetch(session, table, f"SELECT {shown} FROM {name} LIMIT {SAMPLED_ROWS}")) is not None:
+            info = profiled(info, sample)
+    if info.rows is None and not table.is_view and (counted := _fetch(session, table, f"SELECT count(*) FROM {name}")):
+        return replace(info, rows=counted[0][0])
+    return info
 
 
-def _shown(column: Column) -> str:
+def _shown(column: ColumnInfo) -> str:
     name = in_quotes(column.name)
     if _PLAIN.fullmatch(column.type):
         return name

@@ -5,16 +5,10 @@ from dataclasses import dataclass
 
 import duckdb
 
+from planloom.tools.catalog import ColumnInfo
 from planloom.tools.catalog.names import in_quotes
 
 _OURS = "WHERE database_name = current_database()"
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: str
-    comment: str | None
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,7 @@ class Table:
     name: str
     is_view: bool
     comment: str | None
-    columns: tuple[Column, ...]
+    columns: tuple[ColumnInfo, ...]
     primary_key: tuple[str, ...]
     foreign_keys: tuple[ForeignKey, ...]
 
@@ -49,11 +43,11 @@ def table_key(schema: str, name: str) -> str:
 
 def read_tables(connection: duckdb.DuckDBPyConnection) -> list[Table]:
     columns = defaultdict(list)
-    for schema, table, *column in connection.execute(
+    for schema, table, name, kind, comment in connection.execute(
         f"SELECT schema_name, table_name, column_name, data_type, comment FROM system.main.duckdb_columns() {_OURS} "
         "AND column_name IS NOT NULL ORDER BY column_index"
     ).fetchall():
-        columns[schema, table].append(Column(*column))
+        columns[schema, table].append(ColumnInfo(name, kind, comment=comment))
     primary, foreign = {}, defaultdict(list)
     for schema, table, kind, ours, target, theirs in connection.execute(
         "SELECT schema_name, table_name, constraint_type, constraint_column_names, referenced_table, "

@@ -7,11 +7,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from planloom.errors import ToolError
 from planloom.tools.catalog.names import in_quotes
-from planloom.tools.sources.backends.base import Condition, Need, Scan
+from planloom.tools.sources.backends.base import Condition, Need, Scan, require_under_cap
 from planloom.tools.sources.backends.duckdb_file.snapshot import Snapshot
-from planloom.tools.sources.backends.sqlite.pull import MAX_ROWS
 from planloom.tools.sources.records import QueryContext
 
 _BATCH_ROWS = 16_384
@@ -33,7 +31,7 @@ def pull(snapshot: Snapshot, name: str, need: Need, context: QueryContext) -> Sc
     sql = (
         f"SELECT {', '.join(map(in_quotes, need.columns))} FROM {table.within(snapshot.database)} "
         f"WHERE {' AND '.join(map(_sql, conditions)) or 'true'}"
-    ) + ("" if need.limit is None else f" LIMIT {min(need.limit, MAX_ROWS + 1)}")
+    ) + ("" if need.limit is None else f" LIMIT {need.most_rows}")
 
     def copy(connection: duckdb.DuckDBPyConnection) -> pa.Table:
         batches, rows, size = [], 0, 0
@@ -42,11 +40,7 @@ def pull(snapshot: Snapshot, name: str, need: Need, context: QueryContext) -> Sc
                 batches.append(batch)
                 rows, size = rows + batch.num_rows, size + batch.nbytes
                 context.require_room(size, f"What this query needs of {label}")
-                if rows > MAX_ROWS:
-                    raise ToolError(
-                        f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a "
-                        f'database. Filter them, or pass source="{snapshot.backend.name}" to run the query there.'
-                    )
+                require_under_cap(rows, label)
             return pa.Table.from_batches(batches, reader.schema)
 
     # Otherwise UUIDs and JSON would arrive as text, and huge integers as decimals.

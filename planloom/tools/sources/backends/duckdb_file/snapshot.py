@@ -13,7 +13,8 @@ from planloom.tools.sources.backends.duckdb_file.layout import Table, read_macro
 from planloom.tools.sources.federation.runner import explained
 from planloom.tools.sources.federation.session import Failure, Session, literal
 from planloom.tools.sources.naming import UnknownName, listing
-from planloom.tools.sources.records import POLL_SECONDS, QueryContext
+from planloom.tools.sources.records import QueryContext
+from planloom.tools.sources.waiting import POLL_SECONDS
 
 BEHIND_VIEWS = "planloom_file"
 """What the file is attached as where a query may see only some of it."""

@@ -4,14 +4,14 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
 from planloom.errors import ToolError, UsageError, redact
 from planloom.extras import needs_extra
-from planloom.tools.sources.records import POLL_SECONDS
+from planloom.tools.sources.waiting import poll_until_done, start
 
 Poll = Callable[[], None]
 Record = dict[str, Any]
@@ -83,22 +83,14 @@ class Client:
             api.session.close()
 
     def _request(self, method: str, path: str, body: Record | None, poll: Poll) -> Any:
-        """Waits on another thread, so that a run can be stopped while Salesforce is slow."""
-        reply: Future[Any] = Future()
-
-        def work() -> None:
-            try:
-                try:
-                    reply.set_result(self._send(method, path, body))
-                except _Expired:
-                    reply.set_result(self._send(method, path, body))
-            except BaseException as error:
-                reply.set_exception(error)
+        def send() -> Any:
+            with suppress(_Expired):
+                return self._send(method, path, body)
+            return self._send(method, path, body)
 
         poll()
-        threading.Thread(target=work, name="planloom-salesforce", daemon=True).start()
-        while not wait([reply], POLL_SECONDS).done:
-            poll()
+        reply = start(send)
+        poll_until_done(reply, poll)
         return reply.result()
 
     def _send(self, method: str, path: str, body: Record | None) -> Any:

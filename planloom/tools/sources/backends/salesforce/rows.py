@@ -8,12 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from planloom.errors import ToolError
+from planloom.tools.sources.backends.base import MAX_ROWS
 from planloom.tools.sources.backends.salesforce.client import Client, Record
 from planloom.tools.sources.backends.salesforce.selection import Column
 from planloom.tools.sources.records import QueryContext
 from planloom.values.tables import from_columns
-
-MAX_ROWS = 5_000_000
 
 _DECIMALS = ("currency", "double", "percent")
 _UNTYPED = ("anyType", "address", "location", "complexvalue", "json")

@@ -1,5 +1,5 @@
 """PostgreSQL, and any other database that SQLAlchemy reaches by URL."""
 
-from planloom.tools.sources.backends.server.backend import open_server
+from planloom.tools.sources.backends.server.backend import ServerBackend
 
-__all__ = ["open_server"]
+__all__ = ["ServerBackend"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from planloom.errors import ToolError, suggest
 from planloom.tools.catalog import Relationship, TableInfo
+from planloom.tools.catalog.profile import profiled
 from planloom.tools.sources.backends.base import Database, Need, Scan
 from planloom.tools.sources.backends.server.address import Address
 from planloom.tools.sources.naming import UnknownName, listing
@@ -24,10 +25,6 @@ if TYPE_CHECKING:
     from planloom.tools.sources.backends.server.guard import Guard
 
 _LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
-
-
-def open_server(name: str, source: Source) -> Database:
-    return ServerBackend(name, source)
 
 
 class ServerBackend(Database):
@@ -57,7 +54,7 @@ class ServerBackend(Database):
         return server.read(lambda c: pull(server.driver, c, relation, self.label(table), need, context), context)
 
     def describe(self, table: str) -> TableInfo:
-        from planloom.tools.sources.backends.server.describe import first_rows, outline, profiled
+        from planloom.tools.sources.backends.server.describe import first_rows, outline
 
         server, relation, name = self._server, self._relation(table), self.sql_name(table)
         info = server.read(lambda c: outline(server.driver, c, relation, name), self._within(_LOOKUP_SECONDS))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -13,8 +13,9 @@ from planloom.extras import needs_extra
 from planloom.tools.sources.backends.server.address import Address
 from planloom.tools.sources.backends.server.driver import Driver
 from planloom.tools.sources.naming import UnknownName
-from planloom.tools.sources.records import POLL_SECONDS, QueryContext
+from planloom.tools.sources.records import QueryContext
 from planloom.tools.sources.statement import READ_ONLY
+from planloom.tools.sources.waiting import POLL_SECONDS, poll_until_done, start
 
 T = TypeVar("T")
 
@@ -62,8 +63,6 @@ class Connections:
         self._engine.dispose()
 
     def _watched(self, transaction: Callable[[sa.Connection, threading.Event], T], context: QueryContext) -> T:
-        """Works on another thread, so that this one is free to poll and to take Ctrl-C."""
-        outcome: Future[T] = Future()
         stopped, lock = threading.Event(), threading.Lock()
         busy: list[Any] = []
 
@@ -83,18 +82,18 @@ class Connections:
                     with lock:  # A late cancel must not reach the connection's next user.
                         busy.clear()
 
-        def attempt() -> None:
+        def translated() -> T:
             try:
-                outcome.set_result(connected())
-            except PlanloomError as error:
-                outcome.set_exception(error)
+                return connected()
+            except PlanloomError:
+                raise
             except BaseException as error:  # Drivers' errors have no common base.
-                outcome.set_exception(self._explained(error))
+                failure = self._explained(error)
+            raise failure  # Out here it has no context, which might quote a password.
 
-        threading.Thread(target=attempt, name="planloom-query", daemon=True).start()
+        outcome = start(translated)
         try:
-            while not wait([outcome], POLL_SECONDS).done:
-                context.poll()
+            poll_until_done(outcome, context.poll)
         except BaseException:
             stopped.set()
             # Again and again, as a cancel is lost between two statements. A driver that ignores it is left behind.

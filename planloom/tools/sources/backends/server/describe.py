@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from planloom.tools.catalog import ColumnInfo, Relationship, TableInfo
-from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profile
-from planloom.tools.sources.backends.server.driver import Column, Driver, Relation
+from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS
+from planloom.tools.sources.backends.server.driver import Driver, Relation
 from planloom.tools.sources.statement import Statement
 
 _SHORT = re.compile(r"(smallint|integer|bigint|real|double precision|boolean|numeric|date|timestamp)\b[^\[]*")
@@ -22,25 +21,16 @@ def outline(driver: Driver, connection: sa.Connection, relation: Relation, sql_n
     with suppress(NotImplementedError):
         comment = inspector.get_table_comment(relation.name, relation.schema)["text"]
     key = [] if relation.is_view else inspector.get_pk_constraint(relation.name, relation.schema)["constrained_columns"]
-    columns = [ColumnInfo(c.name, c.type, comment=c.comment) for c in driver.columns(connection, relation)]
+    columns = driver.columns(connection, relation)
     rows = driver.estimate(connection, relation)
     return TableInfo(relation.title, sql_name, tuple(columns), tuple(key), rows, 0, relation.is_view, comment=comment)
 
 
 def first_rows(driver: Driver, connection: sa.Connection, relation: Relation, info: TableInfo) -> list[Sequence[Any]]:
-    selected = [_shortened(driver, connection, Column(c.name, c.type, None)) for c in info.columns]
+    selected = [_shortened(driver, connection, c) for c in info.columns]
     sql = driver.select(selected, driver.quoted(connection, relation.schema, relation.name), SAMPLED_ROWS)
     with closing(driver.read(connection, Statement(sql, {})).rows) as rows:
         return [[c[: MAX_TEXT + 1] if isinstance(c, str | bytes) else c for c in r] for r in rows]
-
-
-def profiled(info: TableInfo, sample: Sequence[Sequence[Any]]) -> TableInfo:
-    columns = tuple(
-        replace(profile(c.name, c.type, [row[position] for row in sample]), comment=c.comment)
-        for position, c in enumerate(info.columns)
-    )
-    count = len(sample) if len(sample) < SAMPLED_ROWS else info.rows and max(info.rows, SAMPLED_ROWS)
-    return replace(info, columns=columns, rows=count, sampled_rows=len(sample))
 
 
 def foreign_keys(
@@ -60,7 +50,7 @@ def foreign_keys(
                     yield Relationship(sql_name(table), ours, sql_name(target), theirs, "declared")
 
 
-def _shortened(driver: Driver, connection: sa.Connection, column: Column) -> str:
+def _shortened(driver: Driver, connection: sa.Connection, column: ColumnInfo) -> str:
     name = driver.quoted(connection, column.name)
     if driver.dialect != "postgresql" or _SHORT.fullmatch(column.type):
         return name

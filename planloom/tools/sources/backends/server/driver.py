@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from planloom.tools.catalog import ColumnInfo
 from planloom.tools.sources.records import QueryContext
 from planloom.tools.sources.statement import Statement, Token, tokens
 
@@ -37,13 +38,6 @@ class Relation:
     def title(self) -> str:
         """Its name among the source's tables."""
         return self.name if self.in_default_schema else f"{self.schema}.{self.name}"
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: str
-    comment: str | None
 
 
 @dataclass(frozen=True)
@@ -101,9 +95,9 @@ class Driver:
             found += [Relation(schema, name, schema == default, name in views) for name in names]
         return found
 
-    def columns(self, connection: sa.Connection, relation: Relation) -> list[Column]:
+    def columns(self, connection: sa.Connection, relation: Relation) -> list[ColumnInfo]:
         found = sa.inspect(connection).get_columns(relation.name, relation.schema)
-        return [Column(c["name"], _type_name(c["type"], connection), c.get("comment")) for c in found]
+        return [ColumnInfo(c["name"], _type_name(c["type"], connection), comment=c.get("comment")) for c in found]
 
     def estimate(self, connection: sa.Connection, relation: Relation) -> int | None:
         """The number of rows by the database's statistics."""
@@ -119,7 +113,7 @@ class Driver:
         percent = preparer.quote_identifier("%")[1:-1]
         return ".".join(preparer.quote(part).replace(percent, "%") for part in parts if part)
 
-    def selected(self, name: str, column: Column) -> str:
+    def selected(self, name: str, column: ColumnInfo) -> str:
         """How the column, whose quoted name is `name`, is fetched for DuckDB."""
         return name
 

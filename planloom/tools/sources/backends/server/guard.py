@@ -12,6 +12,7 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from planloom.errors import ToolError, suggest
 from planloom.tools.sources.backends.server.driver import Relation, respelt, with_marks
+from planloom.tools.sources.federation.analysis import visible_ctes
 from planloom.tools.sources.naming import UnknownName, find, listing
 from planloom.tools.sources.statement import READ_ONLY, Statement, Token, tokens
 
@@ -147,14 +148,4 @@ def _is_cte(table: exp.Table) -> bool:
     holder = table.parent.parent if isinstance(table.parent, exp.Schema) else table.parent
     if table.db or (isinstance(holder, exp.DML) and table.arg_key == "this"):
         return False
-    node: exp.Expr = table
-    while (parent := node.parent) is not None:
-        if isinstance(parent, exp.With):
-            visible = parent.expressions if parent.recursive else parent.expressions[: node.index]
-        else:
-            clause = parent.args.get("with_")
-            visible = clause.expressions if clause and clause is not node else []
-        if any(cte.alias == table.name for cte in visible):
-            return True
-        node = parent
-    return False
+    return table.name in visible_ctes(table)

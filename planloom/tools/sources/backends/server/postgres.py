@@ -15,8 +15,9 @@ from psycopg.adapt import Loader
 from psycopg.types.json import JsonbDumper
 from psycopg.types.string import TextLoader
 
+from planloom.tools.catalog import ColumnInfo
 from planloom.tools.catalog.names import in_quotes
-from planloom.tools.sources.backends.server.driver import BATCH_ROWS, Column, Driver, Relation, Rows, with_marks
+from planloom.tools.sources.backends.server.driver import BATCH_ROWS, Driver, Relation, Rows, with_marks
 from planloom.tools.sources.records import QueryContext
 from planloom.tools.sources.statement import Statement
 
@@ -115,9 +116,9 @@ class PostgresDriver(Driver):
     def relations(self, connection: sa.Connection) -> list[Relation]:
         return [Relation(*row) for row in _fetch(connection, _RELATIONS)]
 
-    def columns(self, connection: sa.Connection, relation: Relation) -> list[Column]:
+    def columns(self, connection: sa.Connection, relation: Relation) -> list[ColumnInfo]:
         name = self.quoted(connection, relation.schema, relation.name)
-        return [Column(*row) for row in _fetch(connection, _COLUMNS, name)]
+        return [ColumnInfo(title, kind, comment=text) for title, kind, text in _fetch(connection, _COLUMNS, name)]
 
     def estimate(self, connection: sa.Connection, relation: Relation) -> int | None:
         ((rows,),) = _fetch(connection, _ESTIMATE, self.quoted(connection, relation.schema, relation.name))
@@ -129,7 +130,7 @@ class PostgresDriver(Driver):
     def quoted(self, connection: sa.Connection, *parts: str | None) -> str:
         return ".".join(in_quotes(part) for part in parts if part)
 
-    def selected(self, name: str, column: Column) -> str:
+    def selected(self, name: str, column: ColumnInfo) -> str:
         # Otherwise the type of JSON would depend on the rows pulled, and padding would take part in comparisons.
         return f"{name}::text" if re.fullmatch(r"jsonb?|character\(\d+\)", column.type) else name
 

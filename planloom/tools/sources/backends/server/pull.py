@@ -14,15 +14,13 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from planloom.errors import ToolError
 from planloom.tools.sources.backends.arrow import scan_of
-from planloom.tools.sources.backends.base import Condition, Need, Scan
+from planloom.tools.sources.backends.base import Condition, Need, Scan, require_under_cap
 from planloom.tools.sources.backends.server.driver import Driver, Relation
 from planloom.tools.sources.backends.server.results import collect
 from planloom.tools.sources.records import QueryContext
 from planloom.tools.sources.statement import Statement
 
-MAX_ROWS = 5_000_000
 _MAX_PUSHED_VALUES = 1000
 _INTEGERS = {"smallint", "integer", "int", "bigint"}
 _NUMBERS = {*_INTEGERS, "numeric", "decimal", "real", "float", "double"}
@@ -50,14 +48,9 @@ def pull(
     origin = driver.quoted(connection, relation.schema, relation.name)
     origin += f" WHERE {' AND '.join(clauses)}" if clauses else ""
     selected = [driver.selected(driver.quoted(connection, name), columns[name]) for name in need.columns]
-    limit = MAX_ROWS + 1 if need.limit is None else min(need.limit, MAX_ROWS + 1)
-    rows = driver.read(connection, Statement(driver.select(selected, origin, limit), params))
+    rows = driver.read(connection, Statement(driver.select(selected, origin, need.most_rows), params))
     table, _ = collect(rows, context, f"The part of {label} that this query needs")
-    if table.num_rows > MAX_ROWS:
-        raise ToolError(
-            f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a "
-            "database. Filter it by a plain comparison, or pass `source` to run the query in the database."
-        )
+    require_under_cap(table.num_rows, label)
     return scan_of(label, table)
 
 

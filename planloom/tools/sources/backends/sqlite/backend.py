@@ -46,6 +46,9 @@ class SQLiteBackend(Database):
         with self._open() as snapshot:
             return snapshot
 
+    def lasting_version(self, version: Hashable) -> Hashable:
+        return describe.file_stamp(self._path)
+
     def tables(self) -> Sequence[str]:
         with self._open() as snapshot:
             return snapshot.tables

@@ -14,7 +14,8 @@ from typing import Any
 from uuid import UUID
 
 from planloom.errors import ToolError
-from planloom.tools.sources.records import POLL_SECONDS, QueryContext
+from planloom.tools.sources.records import QueryContext
+from planloom.tools.sources.waiting import POLL_SECONDS
 
 STEPS = 20_000
 """How many of SQLite's instructions run between two calls of a progress handler."""

@@ -2,13 +2,14 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
-from planloom.tools.catalog import Relationship, TableInfo
+from planloom.tools.catalog import ColumnInfo, Relationship, TableInfo
 from planloom.tools.catalog.names import in_quotes
-from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profile
+from planloom.tools.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
 from planloom.tools.sources.backends.sqlite.connection import STEPS
 from planloom.tools.sources.backends.sqlite.rows import batches
 from planloom.tools.sources.backends.sqlite.snapshot import Snapshot
@@ -25,21 +26,13 @@ def describe(snapshot: Snapshot, table: str, sql_name: str) -> TableInfo:
         f"CASE WHEN typeof({c}) IN ('text', 'blob') THEN substr({c}, 1, {MAX_TEXT + 1}) ELSE {c} END"
         for c in (in_quotes(column.name) for column in columns)
     )
-    sample = _if_cheap(snapshot, f"SELECT {shortened} FROM {name} LIMIT {SAMPLED_ROWS}")
-    rows: int | None = None
-    if sample is not None and len(sample) < SAMPLED_ROWS:
-        rows = len(sample)
-    elif counted := _if_cheap(snapshot, f"SELECT count(*) FROM {name}"):
-        rows = counted[0][0]
-    return TableInfo(
-        table,
-        sql_name,
-        tuple(profile(c.name, c.type, [row[i] for row in sample or ()]) for i, c in enumerate(columns)),
-        _primary_key(snapshot, table),
-        rows,
-        len(sample or ()),
-        table in snapshot.views,
-    )
+    outline = tuple(ColumnInfo(column.name, column.type) for column in columns)
+    info = TableInfo(table, sql_name, outline, _primary_key(snapshot, table), is_view=table in snapshot.views)
+    if (sample := _if_cheap(snapshot, f"SELECT {shortened} FROM {name} LIMIT {SAMPLED_ROWS}")) is not None:
+        info = profiled(info, sample)
+    if info.rows is None and (counted := _if_cheap(snapshot, f"SELECT count(*) FROM {name}")):
+        return replace(info, rows=counted[0][0])
+    return info
 
 
 def foreign_keys(snapshot: Snapshot, sql_name: Callable[[str], str]) -> Iterator[Relationship]:
@@ -59,10 +52,10 @@ def foreign_keys(snapshot: Snapshot, sql_name: Callable[[str], str]) -> Iterator
                     yield Relationship(sql_name(table), ours, sql_name(target), keys, "declared")
 
 
-def file_stamp(snapshot: Snapshot) -> Stamp | None:
+def file_stamp(path: Path) -> Stamp | None:
     """What tells another process that the data is the same. None while commits may lie in a write-ahead log."""
     try:
-        path = snapshot.path.resolve()
+        path = path.resolve()
         log = Path(f"{path}-wal")
         return None if log.exists() and log.stat().st_size else settled_stamp(path)
     except OSError:

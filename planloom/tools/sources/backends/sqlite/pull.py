@@ -17,13 +17,12 @@ import pyarrow as pa
 from planloom.errors import ToolError
 from planloom.tools.catalog.names import in_quotes
 from planloom.tools.sources.backends.arrow import became_text
-from planloom.tools.sources.backends.base import Condition, Need, Scan
+from planloom.tools.sources.backends.base import Condition, Need, Scan, require_under_cap
 from planloom.tools.sources.backends.sqlite.rows import batches
 from planloom.tools.sources.backends.sqlite.snapshot import Column, Snapshot
 from planloom.tools.sources.records import QueryContext
 from planloom.values.tables import as_text
 
-MAX_ROWS = 5_000_000
 # A smaller table is pulled whole, so that a loop of queries with different conditions pulls it once.
 SMALL_ROWS = 100_000
 _CACHE_BYTES, _CACHE_ENTRIES = 256 * 2**20, 64
@@ -60,7 +59,7 @@ class Puller:
         if self._rows[table] > SMALL_ROWS:
             clauses = [self._clause(condition, types[condition.column]) for condition in need.conditions]
             sql += " WHERE " + (" AND ".join(text for text, _ in clauses) or "1")
-            sql += "" if need.limit is None else f" LIMIT {min(need.limit, MAX_ROWS + 1)}"
+            sql += "" if need.limit is None else f" LIMIT {need.most_rows}"
             values = [value for _, bound in clauses for value in bound]
 
         # A view may depend on the run's clock or seed.
@@ -95,11 +94,7 @@ class Puller:
                     raise ToolError(f"{label} changed while it was being read. Run the query again.") from None
                 count, size = count + len(rows), size + pieces[-1].nbytes
                 context.require_room(size, f"The part of {label} that this query needs")
-                if count > MAX_ROWS:
-                    raise ToolError(
-                        f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a "
-                        "database. Filter it by a plain comparison, or pass `source` to run the query in the database."
-                    )
+                require_under_cap(count, label)
         return pa.Table.from_batches(pieces, schema).combine_chunks(), warnings
 
     def _column_types(self, table: str, names: Sequence[str], context: QueryContext) -> dict[str, pa.DataType]:
