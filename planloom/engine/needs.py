@@ -4,10 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from planloom.engine.check import bound_names, exposed_calls, literal_queries
+from planloom.engine.check import exposed_calls, literal_queries
 from planloom.engine.drift import ArtifactNeed, Needs, QueryNeed, ToolNeed
+from planloom.engine.names import bound_names, tools_for
 from planloom.engine.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
 from planloom.engine.scope import Scope
+from planloom.tools.catalog.names import in_quotes
 
 _STAR = re.compile(r"(?i)(\b(select|distinct|all)|[,.])\s*\*|^\s*from\b")
 _CHANGES_SCHEMA = re.compile(r"(?i)\b(create|alter)\b")
@@ -20,14 +22,14 @@ def needs_of(scope: Scope, plan: Plan) -> Needs:
 
 
 def _tools(scope: Scope, plan: Plan) -> Iterator[ToolNeed]:
-    tree = syntax_tree(plan)
+    tree, tools = syntax_tree(plan), tools_for(scope.tools, plan)
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    for name in sorted({node.id for node in names}.intersection(scope.tools) - bound_names(tree)):
-        parameters = scope.tools[name].signature.parameters
+    for name in sorted({node.id for node in names}.intersection(tools) - bound_names(tree)):
+        parameters = tools[name].signature.parameters
         yield ToolNeed(
             line=min(node.lineno for node in names if node.id == name),
             name=name,
-            fingerprint=scope.tools[name].fingerprint,
+            fingerprint=tools[name].fingerprint,
             parameters=list(parameters),
             required=[each.name for each in parameters.values() if each.default is each.empty],
         )
@@ -52,8 +54,8 @@ def _star_probes(scope: Scope, plan: Plan, sql: str, source: str | None) -> Iter
         if source is None or source.casefold() == described.name.casefold():
             for table in described.tables:
                 if _has_word(sql, table.name):
-                    used = [column.name.replace('"', '""') for column in table.columns if column.name in mentioned]
-                    yield from (f'SELECT "{column}" FROM {table.sql_name}' for column in sorted(used))
+                    used = [column.name for column in table.columns if column.name in mentioned]
+                    yield from (f"SELECT {in_quotes(column)} FROM {table.sql_name}" for column in sorted(used))
 
 
 def _artifacts(scope: Scope, plan: Plan) -> Iterator[ArtifactNeed]:

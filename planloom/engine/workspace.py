@@ -45,7 +45,7 @@ def open_scope(
         models=choose_models(settings.model, settings.fast_model),
         sandbox=Sandbox(settings.isolation, settings.imports, _private(workspace, {**declared, **(sources or {})})),
         dispatcher=Dispatcher(settings.concurrency),
-        tools=Toolbox(local, servers.tools),
+        tools=Toolbox(local, servers),
         servers=servers,
         sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links),
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
@@ -55,8 +55,7 @@ def open_scope(
 
 def extended_tools(toolbox: Toolbox, files: Iterable[str | Path]) -> Toolbox:
     """The toolbox and the tools of these files, which replace any of the same name."""
-    added = _tools([], files)
-    return Toolbox(added, lambda: {name: tool for name, tool in toolbox.items() if name not in added})
+    return toolbox.extended(_tools([], files))
 
 
 def _private(workspace: Path, sources: Mapping[str, Any]) -> list[Path]:

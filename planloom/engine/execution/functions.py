@@ -1,7 +1,7 @@
 """The functions that every plan has. Each takes its `Use` first, and then what the plan passed."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import UnionType
@@ -12,6 +12,7 @@ from planloom.engine.execution.use import Use
 from planloom.engine.scope import Scope
 from planloom.errors import UsageError
 from planloom.models.local import LocalModel
+from planloom.tools import Tool
 from planloom.tools.search import search
 from planloom.values import Table, jsonable, snapshot
 
@@ -47,18 +48,22 @@ class Function:
         return arguments
 
     def _complaint(self, fault: str) -> str:
-        bare = [each.replace(annotation=each.empty) for each in self.signature.parameters.values()]
-        signature = str(inspect.Signature(bare)).replace("Ellipsis", "...")
-        return f"Bad call of {self.name}: {fault}. The signature is {self.name}{signature}."
+        return f"Bad call of {self.name}: {fault}. The signature is {self.name}{bare(self.signature)}."
+
+
+def bare(signature: inspect.Signature) -> str:
+    """Without its annotations."""
+    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
 
 
 FUNCTIONS: dict[str, Function] = {}
 
 
-def signatures(scope: Scope) -> dict[str, inspect.Signature]:
-    """Of everything that a plan may call in the host."""
+def signatures(scope: Scope, tools: Mapping[str, Tool]) -> dict[str, inspect.Signature]:
+    """Of these tools, and of the functions that the scope offers."""
     offered = {name: function.signature for name, function in FUNCTIONS.items() if function.is_offered(scope)}
-    return offered | {name: tool.signature for name, tool in scope.tools.items()}
+    return offered | {name: tool.signature for name, tool in tools.items()}
 
 
 def _provide(

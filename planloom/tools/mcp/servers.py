@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from planloom.errors import SettingsError
 from planloom.tools.definition import Tool
 from planloom.tools.mcp.declaration import declared
 from planloom.tools.mcp.remote import RemoteTool
@@ -19,24 +20,45 @@ class Servers:
         """`folder` is where commands run, and `taken` holds the names that plans have already."""
         self._servers = [Server(name, declared(name, tables[name]), folder) for name in sorted(tables)]
         self._taken = frozenset(taken)
-        self._tools: dict[str, Tool] | None = None if tables else {}
+        self._listings: dict[Server, list[dict[str, Any]]] = {}
         self._lock = threading.Lock()
+        # The tools of the servers that have answered so far, and whether that is all of them.
+        self.found: Mapping[str, Tool] = {}
+        self.is_listed = not tables
 
     def tools(self) -> Mapping[str, Tool]:
-        """Starts the servers, the first time. After a failure, the next call tries again."""
+        """Every server's. It asks those that have not answered yet, and raises if one still doesn't."""
         with self._lock:
-            if self._tools is None:
-                self._tools = self._discover()
-            return self._tools
+            if not self.is_listed:
+                self._discover()
+            return self.found
+
+    def tool(self, name: str) -> Tool:
+        """A server's failure matters only where the name could be one of its own."""
+        if name not in self.found and name not in self._taken:
+            try:
+                self.tools()
+            except SettingsError:
+                if name not in self.found:
+                    raise
+        return self.found[name]
 
     def close(self) -> None:
         for server in self._servers:
             server.close()
 
-    def _discover(self) -> dict[str, Tool]:
-        with ThreadPoolExecutor(len(self._servers)) as pool:
-            listings = zip(self._servers, pool.map(Server.list_tools, self._servers), strict=True)
-            offered = [(server, each) for server, listing in listings for each in listing]
+    def _discover(self) -> None:
+        silent = [server for server in self._servers if server not in self._listings]
+        with ThreadPoolExecutor(len(silent)) as pool:
+            asked = {server: pool.submit(server.list_tools) for server in silent}
+        self._listings |= {server: reply.result() for server, reply in asked.items() if not reply.exception()}
+        self.found = self._named()
+        for reply in asked.values():
+            reply.result()
+        self.is_listed = True
+
+    def _named(self) -> dict[str, Tool]:
+        offered = [(server, each) for server, listing in self._listings.items() for each in listing]
         # Sorted, so that a name doesn't pass to another tool when a server lists them in another order.
         offered.sort(key=lambda pair: (pair[0].name, pair[1]["name"]))
         uses = Counter([*self._taken, *(identifier(listed["name"]) for _, listed in offered)])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from planloom import tool
+from planloom import action, tool
 from planloom.errors import SettingsError
 
 pytest.importorskip("mcp")
@@ -144,3 +144,31 @@ def test_a_busy_server_does_not_outlive_a_host_that_is_killed(shop, tmp_path):
 def test_a_server_that_cannot_be_used_says_why(shop, table, message):
     with pytest.raises(SettingsError, match=message):
         shop(table).run("look()")
+
+
+def test_a_server_that_is_down_stops_only_the_plans_that_may_need_it(shop, tmp_path):
+    @action
+    def ship() -> str:
+        return "shipped"
+
+    engine = shop(f'{STDIO}[mcp.crm]\ncommand = "./absent"', tools=[ship], actions="ask")
+    own = "from math import sqrt\ndef main():\n    print(ship(), run_sql('select 1 as n'), sqrt(4))\nmain()"
+    assert engine.check(own) == []
+    paused = engine.run(engine.plans.save("own", own))
+    assert engine.approve(paused.id).output == "shipped [{'n': 1}] 2.0\n"
+    assert noted(tmp_path, "starts") == []
+    assert engine.run("find_orders = find_orders('open')\nprint(find_orders[1]['id'])").output == "1\n"
+    assert engine.run("show = print\nshow(len(find_orders('open', 2)))").output == "2\n"
+    runs = len(engine.runs.list())
+    for attempt in (engine.run, engine.check):
+        with pytest.raises(SettingsError, match=r'"crm" can\'t be reached.*The plan uses "find_leads"'):
+            attempt("ship()\nfind_leads()")
+    assert len(engine.runs.list()) == runs and len(noted(tmp_path, "starts")) == 1
+
+
+def test_a_server_that_was_down_is_asked_again(shop, monkeypatch):
+    engine = shop(STDIO + 'env = {SHOP_KEY = "${LATE_WORD}"}')
+    with pytest.raises(SettingsError, match="LATE_WORD is not set"):
+        engine.run("look()")
+    monkeypatch.setenv("LATE_WORD", "open-sesame")
+    assert engine.run("look()").status == "succeeded"
