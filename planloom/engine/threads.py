@@ -39,7 +39,7 @@ class Threads:
         return self._thread(self._store.thread(thread_id))
 
     def list(self, *, limit: int | None = 50) -> list[Thread]:
-        """The most recently used first."""
+        """Those that have a question, the most recently used first."""
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise UsageError(f"limit is a whole number, 0 or more, not {limit!r}.")
         return [self._thread(record) for record in self._store.latest_threads(limit)]

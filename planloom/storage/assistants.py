@@ -2,16 +2,8 @@
 
 import sqlalchemy as sa
 
-from planloom.storage.database import Database, new_id, timestamp
-from planloom.storage.schema import counters, threads
-
-
-def start_thread(database: Database, owner: str, title: str) -> str:
-    """The id of a new thread that has no question."""
-    thread, now = new_id("thread"), timestamp()
-    with database.write() as connection:
-        connection.execute(threads.insert().values(id=thread, owner=owner, title=title, created=now, updated=now))
-    return thread
+from planloom.storage.database import Database
+from planloom.storage.schema import counters
 
 
 def has_named_a_plan(database: Database, owner: str, name: str) -> bool:

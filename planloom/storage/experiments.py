@@ -7,8 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from planloom.storage.database import Database, new_id, timestamp
+from planloom.storage.database import Database, timestamp
 from planloom.storage.schema import experiments, threads, trials
+from planloom.storage.threads import add_thread
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,8 @@ class ExperimentStore:
         return list(json.loads(zlib.decompress(packed))) if packed else []
 
     def add_thread(self, experiment: str, title: str) -> str:
-        thread, now = new_id("thread"), timestamp()
-        values = {"id": thread, "owner": self.owner, "title": title, "created": now, "updated": now}
         with self.database.write() as connection:
-            connection.execute(threads.insert().values(**values, experiment=experiment))
-        return thread
+            return add_thread(connection, self.owner, title, experiment=experiment)
 
     def threads(self, experiment: str) -> list[str]:
         with self.database.read() as connection:

@@ -46,6 +46,14 @@ def require_thread(connection: sa.Connection, owner: str, thread: str) -> None:
         raise NotFoundError(f'No thread "{thread}". A question asked with no thread starts one.')
 
 
+def add_thread(connection: sa.Connection, owner: str, title: str, **columns: str) -> str:
+    """The id of a new thread, which is not listed until it has a question. `columns` may set `id` or `experiment`."""
+    now, title = timestamp(), " ".join(title.split())[:_TITLE_CHARACTERS]
+    row = {"id": new_id("thread"), "owner": owner, "title": title, "created": now, "updated": now, **columns}
+    connection.execute(threads.insert().values(row))
+    return row["id"]
+
+
 @dataclass(frozen=True)
 class ThreadStore:
     """One owner's threads and questions."""
@@ -93,10 +101,7 @@ class ThreadStore:
             if key is not None and (row := connection.execute(_ANSWERS.where(mine, answers.c.key == key)).first()):
                 return AnswerRecord(*row)
             if thread is None:
-                thread, title = new_id("thread"), " ".join(question.split())[:_TITLE_CHARACTERS]
-                connection.execute(
-                    threads.insert().values(id=thread, owner=self.owner, title=title, created=now, updated=now)
-                )
+                thread = add_thread(connection, self.owner, question)
             else:
                 require_thread(connection, self.owner, thread)
                 connection.execute(threads.update().where(threads.c.id == thread).values(updated=now))
@@ -138,8 +143,9 @@ class ThreadStore:
             connection.execute(unfinished.values(status="failed", cancel_requested=True))
 
     def _asked(self) -> sa.Select[*tuple[Any, ...]]:
-        """The threads, without those of evals, which nobody means to continue."""
-        return _THREADS.where(threads.c.owner == self.owner, threads.c.experiment.is_(None))
+        """Without those of evals and those that only hold runs, which nobody means to continue."""
+        has_a_question = sa.exists().where(answers.c.thread == threads.c.id)
+        return _THREADS.where(threads.c.owner == self.owner, threads.c.experiment.is_(None), has_a_question)
 
     def _count(self, query: sa.Select[*tuple[Any, ...]]) -> int:
         with self.database.read() as connection:

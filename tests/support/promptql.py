@@ -14,6 +14,7 @@ from promptql_api_sdk.types.models import HasuraLLMProvider
 
 from planloom import Engine, FunctionModel, action, tool
 from planloom.storage import keys
+from planloom.storage.schema import threads
 from tests.support.server import KEY, serving
 
 TOTALS = '''"""Total the sales."""
@@ -22,6 +23,12 @@ rows = run_sql("SELECT city, sum(amount) AS total FROM sales GROUP BY city ORDER
 store_table_artifact("totals", "Sales by city", rows)
 print(len(rows), "cities")
 '''
+
+
+def stored_threads(engine):
+    """The ids of the owner's threads, with those that have no question and so are not listed."""
+    with engine._scope.store.database.read() as connection:
+        return [row.id for row in connection.execute(threads.select()) if row.owner == engine._scope.owner]
 
 
 def until(condition):

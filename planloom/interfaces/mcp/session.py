@@ -13,6 +13,7 @@ from planloom.engine.saved import require_name
 from planloom.engine.settings import Actions
 from planloom.errors import ConflictError, NotFoundError
 from planloom.storage import assistants
+from planloom.storage.threads import add_thread
 
 _TITLE = "An assistant's plans, over MCP"
 
@@ -35,8 +36,10 @@ class Session:
 
     def thread_for_a_run(self) -> str:
         with self._starting:
-            self._thread = self.thread or assistants.start_thread(self.scope.store.database, self.scope.owner, _TITLE)
-            return self._thread
+            if not (thread := self.thread):
+                with self.scope.store.database.write() as connection:
+                    self._thread = thread = add_thread(connection, self.scope.owner, _TITLE)
+            return thread
 
     def save(self, name: str, source: str) -> Plan:
         require_name(name)

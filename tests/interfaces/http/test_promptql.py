@@ -8,7 +8,7 @@ from promptql_api_sdk.exceptions import PromptQLAPIError
 from promptql_api_sdk.types.models import Artifact, AssistantAction, Interaction, UserMessage
 
 from planloom.errors import ModelError
-from tests.support.promptql import TOTALS, promptql_site
+from tests.support.promptql import TOTALS, promptql_site, stored_threads
 
 SHOW = 'print(get_table_artifact("totals"))'
 ROWS = [{"city": "Lima", "total": 20}, {"city": "Oslo", "total": 12}]
@@ -80,7 +80,7 @@ def test_a_conversation_carries_on_in_its_thread_on_another_server():
         conversation.client = second.client()
         second.will(SHOW)
         assert say(conversation, "Show them").code_output == f"{ROWS}\n"
-        assert len(second.engine.threads.list()) == 1
+        assert len(stored_threads(second.engine)) == 1
 
 
 def test_a_stream_has_only_data_lines_and_an_action_for_each_plan(site):
@@ -109,7 +109,7 @@ def test_an_edited_artifact_is_what_the_next_plan_reads(site):
     conversation.artifacts.append(Artifact(identifier="memo", title="Memo", artifact_type="text", data="Hello"))
     site.will(f'{SHOW}\nprint(get_text_artifact("memo"))')
     assert say(conversation, "Show them").code_output == f"{[{'city': 'Lima', 'total': 99}, ROWS[1]]}\nHello\n"
-    assert len(site.engine.threads.list()) == 1
+    assert len(stored_threads(site.engine)) == 1
     assert site.engine.artifacts.list() == []
 
 
@@ -145,7 +145,7 @@ def test_a_history_from_elsewhere_starts_a_thread_that_knows_it_and_is_then_cont
     for known in ("Total the sales", "Lima leads.", "2 cities", "GROUP BY city", "Oslo"):
         assert known in site.briefs[0]
         assert known in site.briefs[1]
-    assert (len(site.engine.threads.list()), len(site.engine.runs.list())) == (1, 1)
+    assert (len(stored_threads(site.engine)), len(site.engine.runs.list())) == (1, 1)
 
 
 def test_a_very_long_history_gives_a_bounded_brief_with_the_latest_turns(site):
@@ -186,7 +186,18 @@ def test_another_owner_with_the_same_history_gets_nothing_of_the_thread(site):
     say(conversation, "More")
     [ada], [bo] = (site.engine.as_user(owner).threads.list() for owner in ("ada", "bo"))
     assert ada.id != bo.id
-    assert site.engine.as_user("bo").runs.list() == site.engine.threads.list() == []
+    assert site.engine.as_user("bo").runs.list() == stored_threads(site.engine) == []
+
+
+def test_a_programs_thread_is_listed_only_once_it_has_a_question(site):
+    opened(site)
+    [asked] = site.engine.threads.list()
+    run = site.engine.runs.get(site.http.post("/execute_program", json={"code": "print(1)"}).json()["run_id"])
+    listed = site.http.get("/v1/threads").json()
+    assert ([each["id"] for each in listed["items"]], listed["total"]) == ([asked.id], 1)
+    site.will()
+    site.engine.ask("What did it print?", thread=run.thread)
+    assert [each.id for each in site.engine.threads.list()] == [run.thread, asked.id]
 
 
 def test_instructions_and_the_time_zone_hold_for_their_request_only(site):
@@ -233,7 +244,7 @@ def test_an_action_waits_for_a_person_and_the_next_turn_brings_what_it_made(site
     say(conversation, "Was it sent?")
     assert site.reminded == ["bo"]
     assert conversation.artifacts[0].data == [{"name": "bo"}]
-    assert len(engine.threads.list()) == 1
+    assert len(stored_threads(engine)) == 1
 
 
 def test_saying_yes_in_the_conversation_approves_nothing(site):

@@ -12,7 +12,7 @@ import pytest
 from promptql_api_sdk.exceptions import PromptQLAPIError
 from promptql_api_sdk.types.models import AnthropicLLMProvider, OpenAILLMProvider
 
-from tests.support.promptql import TOTALS, promptql_site, until
+from tests.support.promptql import TOTALS, promptql_site, stored_threads, until
 from tests.support.server import KEY, serving
 
 QUESTION = {"interactions": [{"user_message": {"text": "Total the sales"}}]}
@@ -102,7 +102,7 @@ def test_a_bad_request_is_a_422_that_says_where_and_stores_nothing(site, path, b
     response = site.http.post(path, json=body)
     [fault] = response.json()["detail"]
     assert (response.status_code, fault["loc"], set(fault)) == (422, ["body", *where], {"loc", "msg", "type"})
-    assert site.engine.threads.list() == []
+    assert stored_threads(site.engine) == []
 
 
 def test_text_that_is_not_valid_unicode_makes_the_round_trip(site):
@@ -155,7 +155,7 @@ def test_the_client_can_read_why_it_was_refused(site, stream):
 def test_with_no_model_a_program_runs_and_a_question_says_how_to_add_one(engine):
     with serving(engine) as http:
         assert "ANTHROPIC_API_KEY" in http.post("/query", json=QUESTION).json()["error"]["message"]
-        assert engine.threads.list() == []
+        assert stored_threads(engine) == []
         assert http.post("/execute_program", json={"code": "executor.print(1)"}).json()["output"] == "1\n"
 
 

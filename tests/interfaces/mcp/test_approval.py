@@ -108,6 +108,7 @@ def test_the_assistant_can_change_neither_a_scheduled_plan_nor_the_artifacts_tha
         assert Path("sent.txt").read_text() == "ada\n"
         assert [plan.name for plan in engine.plans.list()] == ["nightly"]
 
-        [thread] = engine.threads.list()
-        engine.threads.delete(thread.id)
+        assert engine.threads.list() == []
+        [thread] = {run.thread for run in engine.runs.list()} - {None}
+        engine.threads.delete(thread)
         assert "ada" in assistant.call("run_plan", source="print(get_table_artifact('debtors'))")

@@ -20,11 +20,11 @@ from planloom.engine.runs import last_plan_run
 from planloom.interfaces.http.promptql.history import Turn, digest_of
 from planloom.storage import runs
 from planloom.storage.database import new_id, timestamp
-from planloom.storage.schema import answers, threads
+from planloom.storage.schema import answers
+from planloom.storage.threads import add_thread
 
 # A few more than the planner is ever shown, so that it is told that there are older ones.
 _KEPT_TURNS = 32
-_TITLE_CHARACTERS = 80
 _OUTCOME_CHARACTERS = 1_000
 _IMPORTED = "A PromptQL client sent this turn as its history. Nothing was run for it in this thread."
 
@@ -37,10 +37,9 @@ class Bookmark:
 
 def start_thread(engine: Engine, title: str, turns: Sequence[Turn] = ()) -> str:
     """A new thread, which holds the latest of `turns` as its earlier questions."""
-    scope, now, thread = engine._scope, timestamp(), f"thread_{uuid4().hex}"
-    title = " ".join(title.split())[:_TITLE_CHARACTERS]
+    scope, now = engine._scope, timestamp()
     with scope.store.database.write() as connection:
-        connection.execute(threads.insert().values(id=thread, owner=scope.owner, title=title, created=now, updated=now))
+        thread = add_thread(connection, scope.owner, title, id=f"thread_{uuid4().hex}")
         for turn in turns[-_KEPT_TURNS:]:
             progress = Progress("deny", scope.settings.timezone, text=_reply(turn), warnings=[_IMPORTED])
             row = {"question": turn.question, "state": progress.to_state(), "thread": thread, "created": now}
