@@ -17,7 +17,8 @@ from planloom.engine.execution.journal import Journal
 from planloom.engine.notes import notes_of
 from planloom.engine.options import Options
 from planloom.engine.plan import Plan
-from planloom.engine.planning.fitting import most_relevant
+from planloom.engine.planning import telling
+from planloom.engine.planning.fitting import most_relevant, relevant_rules
 from planloom.engine.planning.planner import require_question
 from planloom.engine.planning.templates import render
 from planloom.engine.records import Run
@@ -27,7 +28,6 @@ from planloom.evals.scoring import Outcome
 from planloom.models import Meter, Request
 from planloom.models.seam import TOO_LONG
 from planloom.storage.runs import get_entries
-from planloom.tools.search import describe_documents
 from planloom.values import jsonable, to_json
 
 MAX_TURNS = 40
@@ -105,11 +105,11 @@ class _Loop:
 
     def _system(self) -> str:
         scope, question = self._scope, self._question
-        folders = most_relevant(describe_documents(scope.sources), question, _SECTION // 4, "folders")
+        folders = telling.folders(scope, question, _SECTION // 4)
         return render(
             "react.jinja",
             catalog=f"{scope.sources.catalog().describe(question, _SECTION).strip()}\n\n{folders}".strip(),
-            notes=most_relevant(re.split(r"\n(?=\S)", notes_of(scope).strip()), question, _SECTION, "notes"),
+            notes=relevant_rules(notes_of(scope), question, _SECTION, "notes"),
             tools=most_relevant(list(self._tools.values()), question, _SECTION, "tools"),
             now=datetime.now(ZoneInfo(scope.settings.timezone)),
         )

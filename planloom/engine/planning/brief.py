@@ -7,28 +7,24 @@ what one leaves unused goes to those after it.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from zoneinfo import ZoneInfo
 
-from planloom import sandbox
 from planloom.artifacts import Artifact
-from planloom.artifacts.preview import heading, preview
 from planloom.engine.notes import notes_of
-from planloom.engine.plan import Plan
+from planloom.engine.planning import telling
 from planloom.engine.planning.answers import runs_of, text_of, thread_store
-from planloom.engine.planning.fitting import by_relevance, clip, leading, most_relevant
+from planloom.engine.planning.fitting import by_relevance, clip, leading, most_relevant, relevant_rules
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.route import CONFIRMATION, SCHEMA
 from planloom.engine.planning.templates import render
-from planloom.engine.records import Run
 from planloom.engine.runs import last_plan_run
 from planloom.engine.saved import Plans
 from planloom.engine.scope import Scope
 from planloom.models import Request
-from planloom.tools.search import describe_documents
 from planloom.values import to_json
 
 CEILING = 60_000
@@ -36,7 +32,6 @@ MAX_QUESTION = 12_000
 # More tools than this are chosen by relevance, and so move from the stable part to the brief.
 _STABLE_TOOLS = 12_000
 _RECENT_QUESTIONS = 30
-_PREVIEWS = 8
 _SIMILAR_PLANS = 3
 # Every question pays for its routing, so that request gets only this much beside the question itself.
 _ROUTE_ROOM = 20_000
@@ -71,7 +66,7 @@ def build_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
     system = render(
         f"{purpose}.jinja",
         tools=tools if are_stable else [],
-        imports=clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500),
+        imports=telling.imports(scope),
         can_write=purpose == "plan" and bool(scope.sources.writable),
     )
     brief = _Brief(scope, situation, [] if are_stable else tools)
@@ -84,18 +79,6 @@ def build_route_request(scope: Scope, situation: Situation, ceiling: int) -> Req
     brief = _Brief(scope, replace(situation, task="route"), tools)
     budget = min(ceiling, _ROUTE_ROOM + len(situation.question)) - len(system)
     return Request("route", system, brief.render(budget), SCHEMA)
-
-
-def outcome(attempt: Attempt, run: Run | None) -> str:
-    """What came of a plan, in a line."""
-    goal = Plan(attempt.source).goal.partition("\n")[0] or "A plan with no stated goal"
-    if attempt.problems:
-        result = f"did not pass the check, {attempt.problems[0]}"
-    elif run is None:
-        result = "has no record of a run"
-    else:
-        result = f"{run.status}, {run.error}" if run.error else run.status
-    return " ".join(f"{clip(goal, 160).rstrip('.')}: {clip(result, 400)}".split())
 
 
 class _Brief:
@@ -124,7 +107,6 @@ class _Brief:
 
     def render(self, budget: int) -> str:
         last, run = self._last, self._run
-        notes = [line for line in re.split(r"\n(?=\S)", notes_of(self._scope).strip()) if line]
         reasons = [decision.reason for decision in run.decisions if decision.reason] if run else []
         # Each section: its greatest share of the room that is left, its greatest size, and what writes it.
         sections: dict[str, tuple[float, int, Callable[[int], str]]] = {
@@ -138,7 +120,7 @@ class _Brief:
             "findings": (0.12, 4_000, self._findings),
             "artifacts": (0.3, 10_000, self._artifacts),
             "history": (0.25, 8_000, self._history),
-            "notes": (0.35, 16_000, lambda room: most_relevant(notes, self._topic, room, "notes")),
+            "notes": (0.35, 16_000, lambda room: relevant_rules(notes_of(self._scope), self._topic, room, "notes")),
             "saved": (0.25, 6_000, self._saved_plans),
             "tools": (0.4, 12_000, self._chosen_tools),
             "catalog": (1.0, 24_000, self._catalog),
@@ -146,7 +128,8 @@ class _Brief:
         progress = self._situation.progress
         now = datetime.fromisoformat(progress.now) if progress.now else datetime.now(UTC)
         now = now.astimezone(ZoneInfo(progress.timezone))
-        frame = partial(render, "brief.jinja", it=self._situation, last=last, run=run, now=now, is_empty=_is_empty(run))
+        is_empty = run is not None and telling.is_empty(run)
+        frame = partial(render, "brief.jinja", it=self._situation, last=last, run=run, now=now, is_empty=is_empty)
         room = max(budget - len(frame(**dict.fromkeys(sections, "-"))), _LEAST_ROOM)
         texts = {}
         for name, (share, most, write) in sections.items():
@@ -156,23 +139,18 @@ class _Brief:
         return frame(**texts)
 
     def _trouble(self, budget: int) -> str:
-        lines = list(self._last.problems) if self._last else []
-        if run := self._run:
-            lines += [str(run.error), run.error.traceback] if run.error else []
-            lines += [f"Warning: {warning}" for warning in run.warnings]
-        return leading([clip(line, budget // 3) for line in lines if line], budget, "problems")
+        lines = [*(self._last.problems if self._last else ()), *(telling.trouble(self._run) if self._run else ())]
+        return leading([clip(line, budget // 3) for line in lines], budget, "problems")
 
     def _acted(self, budget: int) -> str:
-        if not (self._scope.sources.writable or any(tool.is_action for tool in self._scope.tools.values())):
+        if not telling.can_act(self._scope):
             return ""
         # A repair inherits its predecessors' actions, so the same call can be in several journals.
         done: Counter[tuple[str, str]] = Counter()
         for run in self._runs.values():
             actions = (call for call in run.calls if call.kind == "action" and call.status == "succeeded")
             done |= Counter((call.name, to_json(call.arguments)) for call in actions)
-        totals = Counter(name for name, _ in done.elements())
-        lines = [f"{name}: {count:,} in all" for name, count in totals.items()]
-        return leading([*lines, *(clip(" ".join(call), 200) for call in done.elements())], budget, "calls")
+        return telling.calls(list(done.elements()), 200, budget)
 
     def _attempts(self, budget: int) -> str:
         earlier = self._situation.progress.attempts[:-1]
@@ -180,7 +158,7 @@ class _Brief:
         for number, attempt in enumerate(earlier, 1):
             run = self._runs.get(attempt.run or "")
             printed = f"\nIt printed:\n{run.output.rstrip()}" if run and run.output.strip() else ""
-            lines.append(clip(f"{number}. {outcome(attempt, run)}{printed}", budget // len(earlier) - 1))
+            lines.append(clip(f"{number}. {telling.outcome(attempt, run)}{printed}", budget // len(earlier) - 1))
         return "\n".join(lines)
 
     def _findings(self, budget: int) -> str:
@@ -205,7 +183,7 @@ class _Brief:
         own = [stored[name] for name in made if name in stored] if thread else list(made.values())
         others = [each for name, each in stored.items() if name not in made]
         ranked = by_relevance([f"{each.identifier} {each.title}" for each in others], self._topic)
-        return _previews([*reversed(own), *(others[position] for position in ranked)], budget)
+        return telling.previews([*reversed(own), *(others[position] for position in ranked)], budget)
 
     def _history(self, budget: int) -> str:
         """Newest first. The newest gets most room: it may be the question that a clarification was about."""
@@ -224,7 +202,7 @@ class _Brief:
             return ""
         plans = Plans(self._scope).list()
         if self._situation.task == "route":
-            return most_relevant([_offer(plan) for plan in plans], self._topic, budget, "saved plans")
+            return most_relevant([telling.offer(plan) for plan in plans], self._topic, budget, "saved plans")
         shown, wanted = self._last.source if self._last else None, _long_words(self._topic)
         about = {f"{plan.name} {plan.goal}": plan for plan in plans if plan.source != shown}
         related = [text for text in about if _long_words(text) & wanted]
@@ -236,39 +214,13 @@ class _Brief:
         return most_relevant(self._tools, self._topic, budget, "tools")
 
     def _catalog(self, budget: int) -> str:
-        folders = most_relevant(describe_documents(self._scope.sources), self._topic, budget // 4, "folders")
+        folders = telling.folders(self._scope, self._topic, budget // 4)
         documents = f"\n\n{folders}" if folders else ""
         return (
             self._scope.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents
         ).strip()
 
 
-def _is_empty(run: Run | None) -> bool:
-    """Whether it stored a table with no rows, or printed nothing but an empty collection."""
-    if run is None:
-        return False
-    return run.output.strip() in ("[]", "{}") or any(each.row_count == 0 for each in run.artifacts.values())
-
-
-def _offer(plan: Plan) -> str:
-    lines = [f"{plan.name}: {clip(' '.join(plan.goal.split()), 400) or 'No stated goal.'}"]
-    for param in plan.params.values():
-        default = "no default" if param.required else f"default {to_json(param.default)}"
-        lines.append(clip(f"  {param.name} ({param.type.__name__}, {default}) {param.description or ''}".rstrip(), 300))
-    return "\n".join(lines)
-
-
 def _long_words(text: str) -> set[str]:
     """Short words, such as "the" and "by", don't make two texts related."""
     return {word.removesuffix("s") for word in re.findall(r"[^\W_]{4,}", text.casefold())}
-
-
-def _previews(artifacts: Sequence[Artifact], budget: int) -> str:
-    shown = []
-    for artifact in artifacts[:_PREVIEWS]:
-        shown.append(preview(artifact, budget // 2 if len(artifacts) > 1 else budget - 1) + "\n")
-        budget -= len(shown[-1]) + 1
-        if budget < 600:
-            break
-    named = leading([heading(artifact) for artifact in artifacts[len(shown) :]], budget, "artifacts")
-    return "\n".join([*shown, named]).rstrip()

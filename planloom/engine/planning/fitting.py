@@ -51,5 +51,10 @@ def most_relevant(items: Sequence[str], topic: str, budget: int, noun: str) -> s
     return leading([clip(items[position], budget // 3) for position in by_relevance(items, topic)], budget, noun)
 
 
+def relevant_rules(text: str, topic: str, budget: int, noun: str) -> str:
+    """As `most_relevant`, of a text in which each unindented line starts a rule."""
+    return most_relevant(re.split(r"\n(?=\S)", text.strip()), topic, budget, noun)
+
+
 def _words(text: str) -> set[str]:
     return {word.casefold().removesuffix("s") for word in _WORD.findall(text)}

@@ -14,11 +14,12 @@ from planloom.engine.execution import runner
 from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import runs_of, thread_store
-from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, build_route_request, outcome
+from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, build_route_request
 from planloom.engine.planning.fitting import clip
 from planloom.engine.planning.progress import Attempt, Citation, Finding, Progress
 from planloom.engine.planning.reply import Move, Unusable, cited_artifacts, read_reply
 from planloom.engine.planning.route import Route, read_route
+from planloom.engine.planning.telling import outcome
 from planloom.engine.records import Event
 from planloom.engine.scope import Scope
 from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError

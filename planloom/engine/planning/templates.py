@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 _MARKER = re.compile(r"(?i)<(?=\s*/?\s*untrusted_data)")
 
 
-def _as_data(text: str) -> str:
+def as_data(text: str) -> str:
     """Text from data can't close its own marker. The replacement is as long, so budgets still hold."""
     return f"<untrusted_data>\n{_MARKER.sub('‹', text)}\n</untrusted_data>"
 
@@ -31,5 +31,5 @@ def _templates() -> "jinja2.Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["data"] = _as_data
+    environment.filters["data"] = as_data
     return environment

@@ -4,21 +4,19 @@ The rules, the functions and the signatures are the planner's own prompt. Only w
 a plan is handed over, that each run is a new intent, and who approves.
 """
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from planloom import sandbox
 from planloom.engine.notes import notes_of
-from planloom.engine.planning.fitting import clip, leading, most_relevant
+from planloom.engine.planning import telling
+from planloom.engine.planning.fitting import clip, leading, most_relevant, relevant_rules
 from planloom.engine.planning.templates import render
 from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import CEILING, data, joined, section
 from planloom.models import LocalModel
 from planloom.tools.catalog import Catalog
 from planloom.tools.catalog.describe import describe
-from planloom.tools.search import describe_documents
 
 _TABLES = 14_000
 
@@ -63,12 +61,10 @@ def instructions(session: Session) -> str:
 
 def guide(session: Session, query: str) -> str:
     scope = session.scope
-    imports = clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500)
-    prompt = render("plan.jinja", tools=[], imports=imports, can_write=bool(scope.sources.writable))
-    rules = prompt[prompt.index("\n# Plans\n") : prompt.rindex("\n# Actions\n")].strip()
+    terms = {"tools": [], "imports": telling.imports(scope), "can_write": bool(scope.sources.writable)}
     head = joined(
         _ROLE,
-        rules.replace("<plan>", "```python").replace("</plan>", "```"),
+        render("rules.jinja", opening="```python", closing="```", **terms),
         section("Primitives here", _LOCAL if isinstance(scope.models.fast, LocalModel) else ""),
     )
     tail = joined(
@@ -80,9 +76,8 @@ def guide(session: Session, query: str) -> str:
 def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) -> str:
     known, topic = session.engine.catalog(refresh=refresh), " ".join([query, *tables])
     described = _named(known, tables, query) if tables else known.describe(query, _TABLES)
-    folders = most_relevant(describe_documents(session.scope.sources), topic, 2_000, "folders")
-    notes = [note for note in re.split(r"\n(?=\S)", notes_of(session.scope)) if note]
-    chosen = most_relevant(notes, topic, 6_000, "notes")
+    folders = telling.folders(session.scope, topic, 2_000)
+    chosen = relevant_rules(notes_of(session.scope), topic, 6_000, "notes")
     advice = "Row counts and values may be stale or partial: use them to plan, not to answer."
     if not known.sources:
         advice = (
@@ -100,7 +95,7 @@ def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) 
 
 
 def _data_rule() -> str:
-    return render("data.jinja").replace("in a brief", "in a result")
+    return render("data.jinja", place="a result")
 
 
 def _tools(session: Session, query: str, budget: int) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from planloom import Artifact, Plan
 from planloom.artifacts.preview import heading
-from planloom.engine.planning.brief import _offer
 from planloom.engine.planning.fitting import leading
+from planloom.engine.planning.telling import offer
 from planloom.errors import NotFoundError, UsageError, suggest
 from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import data, extent, joined, listing, text_page
@@ -17,7 +17,7 @@ _LEAST_CELL = 160
 
 
 def plans(session: Session, query: str, offset: int) -> str:
-    return listing([_offer(plan) for plan in session.engine.plans.list()], "saved plans", query, offset)
+    return listing([offer(plan) for plan in session.engine.plans.list()], "saved plans", query, offset)
 
 
 def plan(saved: Plan, offset: int) -> str:

@@ -1,10 +1,10 @@
 """A run's state, as the assistant reads it: what happened, and who must do what next."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from planloom.engine.planning.brief import _is_empty, _previews
+from planloom.engine.planning import telling
 from planloom.engine.planning.fitting import clip, leading
+from planloom.engine.planning.templates import render
 from planloom.engine.records import Call, Problem, Run
 from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import data, joined, section
@@ -18,10 +18,6 @@ _NEXT = {
     "Unless their reason asks for a change, tell the user what was not done, and don't try again.",
     "cancelled": "It was stopped, and published no artifact.",
 }
-_EMPTY = (
-    "A result is empty. That may be the truth, or a filter or a join that misses how the data is spelled, typed or "
-    "dated: rule that out before you say that there is nothing."
-)
 
 
 def problems(found: Sequence[Problem]) -> str:
@@ -29,18 +25,17 @@ def problems(found: Sequence[Problem]) -> str:
 
 
 def report(session: Session, run: Run) -> str:
-    can_act = session.scope.sources.writable or any(tool.is_action for tool in session.scope.tools.values())
+    may_have_acted = telling.can_act(session.scope) or run.status != "succeeded"
     # Reading the calls decodes them all, which is slow for a run over much data.
-    acted = [call for call in run.calls if call.kind == "action"] if can_act or run.status != "succeeded" else []
-    trouble = [str(run.error), run.error.traceback] if run.error else []
-    trouble += [f"Warning: {warning}" for warning in run.warnings]
+    acted = [call for call in run.calls if call.kind == "action"] if may_have_acted else []
+    trouble = [clip(line, 1_200) for line in telling.trouble(run)]
     decisions = [
         f"{each.verdict} by {each.by or 'a person'}: {each.reason or 'no reason given'}" for each in run.decisions
     ]
     return joined(
         f"Run {run.id}: {run.status}.",
         _next_move(session, run),
-        section("Trouble", data(leading([clip(line, 1_200) for line in trouble if line], 3_000, "problems"), 3_000)),
+        section("Trouble", data(leading(trouble, 3_000, "problems"), 3_000)),
         section("Actions that wait for approval", _calls(run.pending)),
         section("Actions in doubt", _calls([call for call in acted if call.status == "started"])),
         section("Actions that have happened", _calls([call for call in acted if call.status == "succeeded"])),
@@ -56,7 +51,7 @@ def report(session: Session, run: Run) -> str:
 def _next_move(session: Session, run: Run) -> str:
     match run.status:
         case "succeeded":
-            return _EMPTY if _is_empty(run) else ""
+            return render("empty.jinja") if telling.is_empty(run) else ""
         case "needs_approval":
             about = "It has paused before the actions below. You can't approve them: a person does."
             return _for_a_person(
@@ -89,16 +84,14 @@ def _for_a_person(session: Session, run: Run, about: str, choices: dict[str, lis
 
 
 def _calls(calls: Sequence[Call]) -> str:
-    totals = [f"{name}: {count:,} in all" for name, count in Counter(call.name for call in calls).items()]
-    each = [clip(f"{call.name} {to_json(call.arguments)}", 400) for call in calls]
-    return data(leading([*totals, *each], 1_500, "calls"), 1_500)
+    return data(telling.calls([(call.name, to_json(call.arguments)) for call in calls], 400, 1_500), 1_500)
 
 
 def _artifacts(session: Session, run: Run) -> str:
     if not run.artifacts:
         return ""
     # The last one stored is usually the result, and the first preview gets most room.
-    previews = _previews(sorted(run.artifacts.values(), key=lambda each: each.created, reverse=True), 7_000)
+    previews = telling.previews(sorted(run.artifacts.values(), key=lambda each: each.created, reverse=True), 7_000)
     title = "Artifacts" if run.status == "succeeded" else "Artifacts so far, which no other plan can read"
     more = f'For what is not shown, call read_artifact with the identifier and run_id="{run.id}".'
     is_partial, has_chart = " more " in previews, any(each.kind == "chart" for each in run.artifacts.values())

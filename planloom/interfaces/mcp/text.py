@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from planloom.engine.planning.fitting import by_relevance, clip
-from planloom.engine.planning.templates import _as_data
+from planloom.engine.planning.templates import as_data
 
 # Characters. Common clients pass on a result of this size whole.
 CEILING = 24_000
@@ -12,7 +12,7 @@ _LIST = 12_000
 
 def data(text: str, budget: int) -> str:
     """Clipped before it is marked, so that the mark always closes."""
-    return _as_data(clip(text, budget)) if text else ""
+    return as_data(clip(text, budget)) if text else ""
 
 
 def section(title: str, body: str) -> str:
