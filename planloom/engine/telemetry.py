@@ -92,7 +92,7 @@ class Telemetry:
         if self._spans:
             if not self._spans.is_open("call"):  # It was refused, or an earlier run's result stood for it.
                 self.call_started(entry.name, entry.kind, entry.line)
-            ending = {"planloom.status": entry.status, "planloom.call.cached": entry.cached}
+            ending: dict[str, Any] = {"planloom.status": entry.status, "planloom.call.cached": entry.cached}
             fault = "PrimitiveError" if entry.kind == "primitive" else "ToolError"
             self._spans.close(
                 "call", ending | _usage(entry.note("usage", {})), fault if entry.status == "failed" else None
