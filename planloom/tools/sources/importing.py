@@ -21,6 +21,7 @@ def read_table(path: Path) -> pa.Table:
     import pyarrow as pa
 
     from planloom.tools.sources.backends.datafile import read
+    from planloom.values import tables
 
     try:
         location, options = split(str(path))
@@ -33,6 +34,10 @@ def read_table(path: Path) -> pa.Table:
         raise UsageError(f"{path} can't be imported. {error}") from None
     for note in notes:
         log.warning("%s: %s", path.name, note.text)
+    # An artifact can't hold a mixed column, and whoever imports a file has no code in which to convert one.
+    for name in tables.mixed_columns(table):
+        table = table.set_column(table.column_names.index(name), name, tables.portable(table.select([name]))[name])
+        log.warning('%s: Column "%s" holds values of different kinds, so it is stored as text.', path.name, name)
     return table
 
 

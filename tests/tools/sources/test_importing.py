@@ -41,10 +41,10 @@ def test_every_layout_of_json_gives_the_same_rows(declare, tmp_path, name, layou
     assert to_rows(read_table(path)) == declare(a=path).rows("FROM a") == expected
 
 
-def test_json_keeps_long_numbers_and_mixed_cells_and_names_what_is_left_out(declare, tmp_path, caplog):
+def test_json_keeps_long_numbers_and_names_what_is_left_out(declare, tmp_path, caplog):
     rows = f'[{{"n": {10**30}, "f": 0.12345678901234567891, "m": 1}}, {{"n": 1, "f": 0.5, "m": "a"}}]'
     (path := tmp_path / "a.json").write_text(f'{{"page": 1, "rows": {rows}}}')
-    assert to_rows(read_table(path))[0] == {"n": 10**30, "f": Decimal("0.12345678901234567891"), "m": 1}
+    assert to_rows(read_table(path))[0] == {"n": 10**30, "f": Decimal("0.12345678901234567891"), "m": "1"}
     assert "Left out: page" in caplog.text
     client = declare(a=path)
     assert client.rows("SELECT n, m FROM a")[0] == {"n": 10**30, "m": "1"}
@@ -74,10 +74,48 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, text, message):
 def test_a_messy_sheet_gives_clean_rows_and_says_what_it_left_out(tmp_path, caplog):
     rows = [["Sales"], [], ["id", None, None, "id", "x"], [1, None, "01234", 1, "#DIV/0!"], [], [2, None, 7, 2.5, 3]]
     assert repr(to_rows(read_table(workbook(tmp_path / "b.xlsx", S=rows)))) == repr(
-        [{"id": 1, "column_2": "01234", "id_2": 1.0, "x": None}, {"id": 2, "column_2": 7, "id_2": 2.5, "x": 3}]
+        [{"id": 1, "column_2": "01234", "id_2": 1.0, "x": None}, {"id": 2, "column_2": "7", "id_2": 2.5, "x": 3}]
     )
     assert '"Sales"' in caplog.text
     assert "E4 (#DIV/0!)" in caplog.text
+
+
+def test_a_column_of_mixed_kinds_is_imported_as_text_with_a_warning(engine, tmp_path, caplog):
+    path = workbook(tmp_path / "b.xlsx", S=[["code", "n"], ["0012", 1], [1200, 2], [None, 3]])
+    assert [row["code"] for row in engine.artifacts.put("b", path).rows()] == ["0012", "1200", None]
+    assert 'Column "code" holds values of different kinds, so it is stored as text' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "option", "expected"),
+    [
+        (["1,200.50", 300, " 950", "(50.00)", None], "decimal=.", [1200.5, 300, 950, -50, None]),
+        (["1.200,5", 1.234], "decimal=,", [1200.5, 1.234]),
+        (["1,200", 7], "decimal=.", [1200, 7]),
+        ([date(2025, 3, 4), "13/01/2025"], "dates=day-first", [date(2025, 3, 4), date(2025, 1, 13)]),
+        ([date(2025, 3, 4), "02/01/2025"], "dates=month-first", [date(2025, 3, 4), date(2025, 2, 1)]),
+    ],
+)
+def test_text_among_numbers_or_dates_is_read_by_the_option_that_a_warning_names(
+    declare, tmp_path, cells, option, expected
+):
+    path = workbook(tmp_path / "b.xlsx", S=[["x", "n"], *([cell, 1] for cell in cells)])
+    assert any(option in warning for warning in declare(b=path).result("SELECT x FROM b").warnings)
+    told = declare(b=f"{path}?{option}")
+    assert told.column("SELECT x FROM b") == expected
+    assert not told.result("SELECT x FROM b").warnings
+
+
+def test_codes_among_numbers_keep_their_zeros_whatever_the_decimal_mark(declare, tmp_path):
+    path = workbook(tmp_path / "b.xlsx", S=[["code"], ["0012"], [1200]])
+    assert declare(b=f"{path}?decimal=.").column("FROM b") == ["0012", "1200"]
+
+
+def test_a_row_of_totals_is_kept_and_every_query_is_warned_of_it(declare, tmp_path):
+    rows = [["Sales"], [], ["item", "n"], ["Total care kit", 2], ["Soap", 3], [], ["Grand Total", 5]]
+    client = declare(b=workbook(tmp_path / "b.xlsx", S=rows))
+    assert client.column("SELECT sum(n) FROM b") == [10]
+    assert any('as data: 7 ("Grand Total").' in each for each in client.result("SELECT sum(n) FROM b").warnings)
 
 
 def test_dates_and_times_are_judged_on_the_whole_column(declare, tmp_path):

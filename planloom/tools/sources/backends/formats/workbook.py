@@ -25,6 +25,8 @@ from planloom.tools.sources.backends.formats.options import Options
 from planloom.tools.sources.naming import find, listing, unique
 from planloom.values.tables import as_text, from_columns
 
+_TOTAL = re.compile(r"\s*(grand |sub[- ]?)?totals?:?\s*", re.IGNORECASE)
+
 
 def sheets(path: Path) -> list[str]:
     """Those that are not empty."""
@@ -59,6 +61,7 @@ def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
         warnings += title_warnings(rows[:start])
     if empty := len(rows) - start - 1 - len(body):
         warnings.append(f"Rows with nothing in any cell ({empty:,}) were skipped.")
+    warnings += _total_warnings(rows, start + 1)
     if errors:
         warnings.append(f"Cells that hold an error became NULL: {listing(errors)}.")
     notes, typed = [Note(None, text) for text in warnings], {}
@@ -90,17 +93,47 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
+def _total_warnings(rows: list[Row], first: int) -> list[str]:
+    """A row that starts with a word such as "Total" is kept, as it may be data."""
+    labels = {number: filled(row)[0] for number, row in enumerate(rows[first:], first + 1) if len(filled(row)) > 1}
+    found = [f'{n} ("{label}")' for n, label in labels.items() if isinstance(label, str) and _TOTAL.fullmatch(label)]
+    if not found:
+        return []
+    return [f"Rows that look like totals are read as data: {listing(found)}. Leave them out of sums and counts."]
+
+
 def _from_text(name: str, cells: Row, options: Options) -> tuple[Row, list[Note]]:
     """Dates typed as text are read. Numbers typed so may be codes, and are read only if `decimal` is given."""
     if find(name, options.text):
         return [None if cell is None else as_text(cell) for cell in cells], []
-    if set(map(type, filled(cells))) != {str}:
+    kinds = set(map(type, filled(cells)))
+    if str not in kinds:
         return _one_kind_of_date(cells), []
+    if kinds != {str}:
+        return _partly_text(name, cells, kinds - {str}, options)
     column = Column(name, options, ",")
     converted = column.convert(pa.array(cells, pa.string()))
     if converted.type == pa.string() or pa.types.is_temporal(converted.type) or options.decimal:
         return converted.to_pylist(), column.notes()
     return cells, []
+
+
+def _partly_text(name: str, cells: Row, kinds: set[type], options: Options) -> tuple[Row, list[Note]]:
+    """Text among numbers or dates, as where the spreadsheet itself couldn't read some: only an option says how to."""
+    column = Column(name, options, ",")
+    texts = [cell if isinstance(cell, str) else None for cell in cells]
+    converted = column.convert(pa.array(texts, pa.string()))
+    if kinds <= {int, float} and (pa.types.is_integer(converted.type) or pa.types.is_floating(converted.type)):
+        what, given, cure = "numbers", options.decimal, '"?decimal=." or "?decimal=,"'
+    elif kinds <= {date, datetime} and converted.type in (pa.date32(), pa.timestamp("us")):
+        what, given, cure = "dates", options.dates, "?dates=day-first or ?dates=month-first"
+    else:
+        return cells, column.notes() if converted.type == pa.string() else []
+    if not given:
+        said = f'Column "{name}" has {what} typed as text, such as "{filled(texts)[0]}".'
+        return cells, [Note(name, f"{said} To read them, add {cure} after the path.")]
+    merged = [new if isinstance(old, str) else old for old, new in zip(cells, converted.to_pylist(), strict=True)]
+    return _one_kind_of_date(merged), column.notes()
 
 
 def _one_kind_of_date(cells: Row) -> Row:
