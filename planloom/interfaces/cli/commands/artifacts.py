@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from planloom.errors import NotFoundError
+from planloom.errors import NotFoundError, UsageError, suggest
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.flags import THREAD
 from planloom.interfaces.cli.invocation import Invocation, command
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Identifier = Annotated[str, Argument(metavar="IDENTIFIER", help="The artifact's identifier.")]
 File = Annotated[Path, Argument(metavar="FILE", help="The file to write. One that exists is replaced.")]
 Version = Annotated[int | None, Option("--version", metavar="N", help="Only this version.")]
+FromRun = Annotated[str | None, Option("--run", metavar="RUN", help="The version that this run stored.")]
 
 
 @command(*THREAD)
@@ -64,13 +65,15 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
 
 
 @command(*THREAD)
-def export(cli: Invocation, identifier: Identifier, file: File, version: Version = None) -> None:
+def export(cli: Invocation, identifier: Identifier, file: File, version: Version = None, run: FromRun = None) -> None:
     """Write an artifact to a file.
 
     A table goes as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a chart as .svg, .png or .json.
     The artifact is found as by `show`.
     """
-    artifact = _chosen(cli, identifier, version)
+    if run is not None and (version is not None or cli.thread):
+        raise UsageError("--run names one version already. Leave out --version, --thread and --continue.")
+    artifact = _chosen(cli, identifier, version) if run is None else _stored_by(cli, run, identifier)
     path = artifact.export(file)
     cli.terminal.emit({"exported": identifier, "version": artifact.version, "path": str(path)})
     origin = f" from thread {artifact.thread}" if artifact.thread else ""
@@ -106,6 +109,14 @@ def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> 
 
 def _chosen(cli: Invocation, identifier: str, version: int | None) -> "Artifact":
     return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or newest_place(cli, identifier))
+
+
+def _stored_by(cli: Invocation, run_id: str, identifier: str) -> "Artifact":
+    stored = cli.engine.runs.get(run_id).raise_for_status().artifacts
+    if identifier not in stored:
+        hint = suggest(identifier, stored) or f" It stored: {', '.join(stored) or 'none'}."
+        raise NotFoundError(f'{run_id} stored no artifact "{identifier}".{hint}')
+    return stored[identifier]
 
 
 def newest_place(cli: Invocation, identifier: str) -> str | None:
