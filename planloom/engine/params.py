@@ -22,6 +22,14 @@ _TYPES: dict[str, type] = {
     kind.__name__: kind for kind in (str, int, float, bool, Decimal, date, time, datetime, timedelta, UUID, list, dict)
 }
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_EXAMPLES: dict[type, str] = {
+    date: "2025-01-31",
+    time: "14:30",
+    datetime: "2025-01-31T14:30",
+    timedelta: "PT90M",
+    list: '["a", "b"]',
+    dict: '{"a": 1}',
+}
 _ABSENT = ast.Constant(...)
 
 
@@ -125,7 +133,8 @@ def _converted(name: str, kind: type, value: Any) -> Any:
                 return converted
         elif type(value) in (int, float, Decimal) and kind in (int, float, Decimal):
             return _exactly(kind, Decimal(str(value)))
-    raise UsageError(f'The parameter "{name}" takes {kind.__name__}, and {value!r} is not exactly one.')
+    hint = f" Write it like {_EXAMPLES[kind]}." if kind in _EXAMPLES else ""
+    raise UsageError(f'The parameter "{name}" takes {kind.__name__}, and {value!r} is not exactly one.{hint}')
 
 
 def _exactly(kind: type, number: Decimal) -> Any:
