@@ -31,26 +31,29 @@ export async function upload(thread) {
   const sheet = h("input.input", { autocomplete: "off" });
   const dates = choice({ "day-first": "Day first: 31/01/2025", "month-first": "Month first: 01/31/2025" });
   const decimal = choice({ ".": "Point: 1,234.50", ",": "Comma: 1.234,50" });
+  const how = fold(
+    "How to read it",
+    h(".stack", field("Sheet of a workbook", sheet), field("Dates", dates), field("Decimals", decimal)),
+  );
   const artifact = await dialog({
     title: "Upload a file",
     content: [
       field("File", chooser, "CSV, Excel, JSON or Parquet becomes a table. Text and Markdown stay text."),
       field("Name", name, "Questions and plans call it this. A name that is in use gets a new version."),
-      fold(
-        "How to read it",
-        h(".stack", field("Sheet of a workbook", sheet), field("Dates", dates), field("Decimals", decimal)),
-      ),
+      how,
     ],
     confirm: "Upload",
-    action() {
+    async action() {
       const [file] = chooser.files;
       const reading = { sheet: sheet.value, dates: dates.value, decimal: decimal.value };
-      return api.put(path`/artifacts/${name.value.trim()}`, file, {
-        filename: file.name,
-        title: file.name,
-        thread,
-        ...reading,
-      });
+      const query = { filename: file.name, title: file.name, thread, ...reading };
+      try {
+        return await api.put(path`/artifacts/${name.value.trim()}`, file, query);
+      } catch (error) {
+        // The cure, such as naming a sheet, is usually among these fields.
+        how.open = true;
+        throw error;
+      }
     },
   });
   if (artifact) {
