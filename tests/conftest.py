@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.postgres import running_postgres
+from tests.support.s3 import keep_aws_offline, running_s3
+
 settings.register_profile("planloom", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("planloom")
 
@@ -13,6 +16,25 @@ OUTSIDE = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "SALESFORCE_", "PLANLOOM_")
 for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
     del os.environ[name]
 os.environ["ANTHROPIC_CONFIG_DIR"] = str(Path(__file__).parent / "no-such-profile")
+keep_aws_offline()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with running_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def shared(postgres, s3):
+    """The settings of a new workspace on PostgreSQL and S3."""
+    return {"database": postgres.url(postgres.create()), "blobs": s3.create()}
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextvars
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -27,6 +28,7 @@ from planloom.engine.scope import Scope
 from planloom.errors import StorageError, UsageError
 from planloom.models import Usage
 from planloom.storage import artifacts, runs
+from planloom.storage.fence import LeaseLost
 from planloom.storage.files import as_path
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
@@ -107,6 +109,15 @@ def run_with(scope: Scope, run_id: str, journal: Iterable[Entry]) -> Run:
     with scope.store.database.read() as connection:
         row = runs.get_run(connection, scope.owner, run_id)
         return Runs(scope)._records(connection, [row], lambda _: sorted(journal, key=lambda entry: entry.position))[0]
+
+
+def run_after_loss(scope: Scope, run_id: str, loss: LeaseLost) -> Run:
+    """For the caller of a run whose lease was lost: its record as it now stands, with a warning that isn't stored."""
+    if loss.name != run_id:  # The question or the job that it is a part of can't go on either.
+        raise loss
+    # Outside the lost lease, as any onlooker, who may have to mark the run as interrupted.
+    run = contextvars.Context().run(Runs(scope).get, run_id)
+    return replace(run, warnings=[*run.warnings, str(loss)])
 
 
 def last_plan_run(scope: Scope, thread: str) -> Run | None:

@@ -97,6 +97,9 @@ class Settings(BaseModel):
         description="An `s3://BUCKET/PREFIX` URL, to share its large values. By default, a folder.",
         examples=["s3://my-bucket/planloom"],
     )
+    lease_seconds: float = Field(
+        30, ge=1, le=86_400, description="With `database`, how long a silent process keeps its runs from the others."
+    )
     runner: Literal["local", "ray"] = Field("local", description="Where runs execute: `local` or `ray`.")
     ray_address: str | None = Field(
         None,
@@ -141,9 +144,9 @@ def resolve(keywords: Mapping[str, Any], file: Mapping[str, Any]) -> Settings:
         name = str(fault["loc"][0])
         reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
         end = "" if reason.endswith("?") else "."
-        raise SettingsError(
-            f"The setting {name} can't be {values[name]!r} (found {origins[name]}). {reason}{end}"
-        ) from None
+        # A setting that is kept out of `repr` may hold a password.
+        given = repr(values[name]) if Settings.model_fields[name].repr else f"a {type(values[name]).__name__}"
+        raise SettingsError(f"The setting {name} can't be {given} (found {origins[name]}). {reason}{end}") from None
 
 
 def _from_environment(known: list[str]) -> dict[str, str]:

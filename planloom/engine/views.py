@@ -46,6 +46,8 @@ def diagnosis(scope: Scope) -> dict[str, Any]:
         "version": versions["planloom"],
         "python": versions["python"],
         "workspace": str(scope.store.folder.parent),
+        "database": scope.store.database.place,
+        "blobs": scope.store.blobs.place,
         "isolation": scope.sandbox.isolation,
         "isolation_reason": scope.sandbox.reason,
         "model": scope.models.planner().id if scope.models.configured else None,

@@ -49,7 +49,7 @@ def open_scope(
         servers=servers,
         sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links),
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
-        store=Store(workspace),
+        store=Store(workspace, settings.database, settings.blobs, settings.lease_seconds),
     )
 
 

@@ -12,6 +12,8 @@ from planloom.engine.scope import Scope
 from planloom.evals.suite import Case
 
 _PACKAGE = Path(__file__).parents[1]
+# They change no result, and one may hold a password.
+_STORAGE = ("database", "blobs", "lease_seconds")
 
 
 def conditions_of(scope: Scope, strategy: str, repeat: int, scorers: Sequence[Callable[..., Any]]) -> dict[str, Any]:
@@ -23,7 +25,7 @@ def conditions_of(scope: Scope, strategy: str, repeat: int, scorers: Sequence[Ca
         "repeat": repeat,
         "models": {"model": models.planner().id if models.configured else None, "fast_model": models.fast.id},
         "prompts": _digest([templates, notes_of(scope)]),
-        "settings": scope.settings.model_dump(mode="json", exclude={"model", "fast_model"}),
+        "settings": scope.settings.model_dump(mode="json", exclude={"model", "fast_model", *_STORAGE}),
         "scorers": [name_of(scorer) for scorer in scorers],
     }
 

@@ -71,7 +71,7 @@ def made_by(connection: sa.Connection, run_ids: Sequence[str]) -> list[ArtifactR
 
 
 def remove(store: Store, connection: sa.Connection, rows: Sequence[ArtifactRow]) -> list[str]:
-    """Gives the blobs that may now be unclaimed."""
+    """Gives the files to erase once that is committed."""
     for row in rows:
         connection.execute(artifacts.delete().where(artifacts.c.id == row.id))
     return [blob for row in rows for blob in store.blobs.release(connection, row.id)]

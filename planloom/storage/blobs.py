@@ -1,29 +1,32 @@
-"""Large values, in files named by the digest of what they hold. Tables are Parquet.
+"""Large values, named by the digest of what they hold. Tables are Parquet.
 
-A blob is whole or absent. Its holder's claim is committed before it is written, and it is erased only inside a
-write transaction that sees no claim, so erasing never races with a run that needs it.
+A blob is whole or absent. Its holder's claim is committed before it is written. Once a blob's last claim has gone,
+its file's name is never used again, so an erasure can't harm a run that needs the same data, however late it lands.
 """
 
 import hashlib
 import itertools
-import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
 from planloom.errors import StorageError
 from planloom.storage.database import Database, timestamp
+from planloom.storage.pairing import Pairing
 from planloom.storage.schema import claims
+from planloom.storage.shelf import PARTIAL, Shelf, reason
 from planloom.values import Table
 
 _BATCH_ROWS = 128 * 1024
-_PARTIAL = ".partial"
 _ABANDONED_AFTER_SECONDS = 3600
+# A bucket may hold other people's files too.
+_OURS = re.compile(rf"([0-9a-f]{{2}}/[0-9a-f]+-[0-9a-f]{{12}}\.\w+)(\.[0-9a-f]+{re.escape(PARTIAL)})?")
+_FILE = sa.select(claims.c.file).where(claims.c.blob == sa.bindparam("blob")).limit(1)
 
 
 def digest_of(name: str) -> str:
@@ -31,9 +34,9 @@ def digest_of(name: str) -> str:
 
 
 class Blobs:
-    def __init__(self, folder: Path, database: Database) -> None:
-        self._folder = folder
-        self._database = database
+    def __init__(self, shelf: Shelf, database: Database, pairing: Pairing) -> None:
+        self._shelf, self._database, self._pairing = shelf, database, pairing
+        self.place = shelf.place
 
     def put_table(self, table: Table, holder: str) -> str:
         return self._put(f"{table.digest}.parquet", holder, lambda file: write_parquet(table, file))
@@ -43,91 +46,96 @@ class Blobs:
 
     def table(self, name: str, *, rows: int | None = None) -> Table:
         """The table, or just its first `rows`."""
-        with self._reading(name) as path:
-            table = read_parquet(path, rows)
+        with self._reading(name) as path, self._shelf.open(path) as file:
+            table = read_parquet(file, rows, pre_buffer=self._shelf.is_remote and rows is None)
         return Table(table.arrow, known_digest=digest_of(name) if rows is None else None)
 
     def content(self, name: str) -> bytes:
         with self._reading(name) as path:
-            data = path.read_bytes()
+            data = self._shelf.read(path)
             if not name.endswith(".parquet") and hashlib.sha256(data).hexdigest() != digest_of(name):
                 raise ValueError("its content is not what was stored")
         return data
 
-    def claim(self, connection: sa.Connection, name: str, holder: str) -> None:
-        claim = self._database.insert(claims).values(blob=name, holder=holder, created=timestamp())
+    def claim(self, connection: sa.Connection, name: str, holder: str) -> str:
+        """Gives the blob's file."""
+        digest, _, suffix = name.partition(".")
+        file = connection.scalar(_FILE, {"blob": name}) or f"{name[:2]}/{digest}-{secrets.token_hex(6)}.{suffix}"
+        claim = self._database.insert(claims).values(blob=name, holder=holder, file=file, created=timestamp())
         connection.execute(claim.on_conflict_do_nothing())
+        return file
 
     def claimed_by(self, connection: sa.Connection, holder: str) -> list[str]:
-        return list(connection.scalars(sa.select(claims.c.blob).where(claims.c.holder == holder)))
+        return sorted(connection.scalars(sa.select(claims.c.blob).where(claims.c.holder == holder)))
 
     def release(self, connection: sa.Connection, holder: str) -> list[str]:
-        """Drops a holder's claims, and gives the blobs to pass to `erase` once that is committed."""
-        return list(connection.scalars(claims.delete().where(claims.c.holder == holder).returning(claims.c.blob)))
+        """Drops a holder's claims, and gives the files that are left with none, to `erase` once that is committed."""
+        dropped = claims.delete().where(claims.c.holder == holder).returning(claims.c.blob, claims.c.file)
+        released = connection.execute(dropped).all()
+        return [file for blob, file in released if connection.scalar(_FILE, {"blob": blob}) is None]
 
-    def erase(self, names: Iterable[str]) -> list[int]:
-        """Erases those of these blobs that nothing claims, and gives their sizes."""
+    def erase(self, files: Iterable[str]) -> list[int]:
+        """Gives the sizes of those that were there."""
         sizes = []
-        for name in names:
-            with self._database.write() as connection, suppress(FileNotFoundError):
-                if connection.scalar(sa.select(claims.c.blob).where(claims.c.blob == name).limit(1)) is None:
-                    size = self._path(name).stat().st_size
-                    self._path(name).unlink()
-                    sizes.append(size)
+        for file in files:
+            with self._erasing(), suppress(FileNotFoundError):
+                sizes.append(self._shelf.remove(file))
         return sizes
 
     def sweep(self) -> list[int]:
         """Erases every blob that nothing claims, and what killed writers left. Gives their sizes."""
-        # Listed before the claims are read, so that a file that is being written is seen with its claim.
-        paths = list(self._folder.glob("*/*"))
+        with self._erasing():
+            self._pairing.verify()
+            # Listed before the claims are read, so that a file that is being written is seen with its claim.
+            found = list(self._shelf.files())
         with self._database.read() as connection:
-            claimed = set(connection.scalars(sa.select(claims.c.blob)))
-        unclaimed = []
-        for path in paths:
-            with suppress(FileNotFoundError):
-                is_partial = path.suffix == _PARTIAL
-                blob = path.name.rsplit(".", 2)[0] if is_partial else path.name
-                if blob not in claimed or (is_partial and _is_old(path)):
-                    unclaimed.append(path.name)
-        return self.erase(unclaimed)
-
-    def _path(self, name: str) -> Path:
-        return self._folder / name[:2] / name
+            claimed = set(connection.scalars(sa.select(claims.c.file)))
+        abandoned = time.time() - _ABANDONED_AFTER_SECONDS
+        return self.erase(
+            path
+            for path, modified in found
+            if (match := _OURS.fullmatch(path)) and (match[1] not in claimed or (match[2] and modified < abandoned))
+        )
 
     def _put(self, name: str, holder: str, write: Callable[[BinaryIO], object]) -> str:
         with self._database.write() as connection:
-            self.claim(connection, name, holder)
-        path = self._path(name)
-        if path.exists():
-            return name
-        partial = path.with_name(f"{name}.{secrets.token_hex(4)}{_PARTIAL}")
+            self._pairing.require_place(connection)
+            file = self.claim(connection, name, holder)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                write(file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-            _sync(path.parent)
+            if not self._shelf.has(file):
+                self._shelf.write(file, write)
         except OSError as error:
             raise StorageError(
-                f"The workspace can't be written to: {error.strerror or error} ({self._folder}). "
-                "Free some disk space, or mend its permissions, then resume the run."
+                f"The workspace can't be written to: {reason(error)} ({self.place}). "
+                f"{self._shelf.cure}, then resume the run."
             ) from error
-        finally:
-            with suppress(OSError):
-                partial.unlink()
         return name
 
     @contextmanager
-    def _reading(self, name: str) -> Iterator[Path]:
-        path = self._path(name)
+    def _erasing(self) -> Iterator[None]:
         try:
-            yield path
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"Data that is no longer needed can't be erased from {self.place}: {reason(error)}. "
+                f"{self._shelf.cure}, then run `planloom gc`."
+            ) from error
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[str]:
+        with self._database.read() as connection:
+            file = connection.scalar(_FILE, {"blob": name})
+        data = f"The stored data {self.place}/{file or name}"
+        try:
+            if file is None:
+                raise FileNotFoundError
+            yield file
         except FileNotFoundError as error:
-            raise StorageError(f"The stored data {path} is gone: its artifact or run was deleted.") from error
+            raise StorageError(f"{data} is gone: its artifact or run was deleted.") from error
         except (OSError, ValueError) as error:
-            raise StorageError(f"The stored data {path} is damaged: {error}. Restore it from a backup.") from error
+            if self._shelf.is_outage(error):
+                raise StorageError(f"{data} can't be read: {reason(error)}. {self._shelf.cure}.") from error
+            raise StorageError(f"{data} is damaged: {error}. Restore it from a backup.") from error
 
 
 def write_parquet(table: Table, file: BinaryIO) -> None:
@@ -138,11 +146,11 @@ def write_parquet(table: Table, file: BinaryIO) -> None:
     pq.write_table(table.arrow, file, write_page_checksum=True, **options)
 
 
-def read_parquet(source: Any, rows: int | None = None) -> Table:
+def read_parquet(source: Any, rows: int | None = None, *, pre_buffer: bool = False) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20) as file:
+    with pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=pre_buffer, buffer_size=1 << 20) as file:
         # In batches, because a whole column grows by doubling, and takes twice its size on the way.
         batches = (
             file.iter_batches(_BATCH_ROWS if rows is None else max(rows, 1), use_threads=False)
@@ -151,15 +159,3 @@ def read_parquet(source: Any, rows: int | None = None) -> Table:
         )
         wanted = batches if rows is None else itertools.islice(batches, 1)
         return Table.of(pa.Table.from_batches(wanted, file.schema_arrow).slice(0, rows))
-
-
-def _is_old(path: Path) -> bool:
-    return time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from planloom.storage.database import Database, timestamp
+from planloom.storage.fence import Fence
 from planloom.storage.schema import cache
 from planloom.values import decode, encode
 
@@ -18,11 +19,12 @@ _SELECT = sa.select(cache.c.key, cache.c.value).where(
 
 
 class Cache:
-    """Safe to share between threads. Those that write at the same time share one commit."""
+    """Safe to share between threads. They write under its maker's leases, and share a commit when they can."""
 
     def __init__(self, database: Database, owner: str) -> None:
         self._database, self._owner = database, owner
         self._insert = database.insert(cache).on_conflict_do_nothing()
+        self._fence = Fence.here()
         self._joining = threading.Lock()
         self._committing = threading.Lock()
         self._group: list[dict[str, Any]] = []
@@ -57,7 +59,7 @@ class Cache:
                 rows, committed = self._group, self._committed
                 self._group, self._committed = [], Future()
             try:
-                with self._database.write() as connection:
+                with self._database.write(self._fence) as connection:
                     connection.execute(self._insert, rows)
             except BaseException as error:
                 committed.set_exception(error)

@@ -54,5 +54,5 @@ def owned_by(connection: sa.Connection, owner: str) -> list[CorrectionRow]:
 
 def remove(connection: sa.Connection, owner: str, correction_id: str) -> bool:
     """Whether there was one."""
-    named = corrections.c.id == ascii(str(correction_id))[1:-1]
+    named = corrections.c.id == str(correction_id)
     return connection.execute(corrections.delete().where(corrections.c.owner == owner, named)).rowcount > 0

@@ -1,22 +1,25 @@
 """Connections and transactions. The database's own errors become `StorageError`s here, and nowhere else."""
 
+import re
 import secrets
-import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import sqlite
 
 from planloom.errors import StorageError
 from planloom.storage import schema
+from planloom.storage.fence import Fence
 
-_PATIENCE_SECONDS = 120
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+    from planloom.storage.backends.postgres import Postgres
+    from planloom.storage.backends.sqlite import Sqlite
+
 _STAMP = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
 
@@ -31,115 +34,127 @@ def timestamp() -> str:
 class Database:
     """Safe to share between threads, and with other processes. It still works after `close`."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None},
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-        sa.event.listen(self._engine, "connect", _configure)
-        # SQLite's waiting writers poll, and can starve. Threads queue here, so one from each process polls.
+    def __init__(self, backend: "Sqlite | Postgres") -> None:
+        self._backend, self.place = backend, backend.place
+        # SQLite's waiting writers poll, and can starve; PostgreSQL's each take a connection. So threads queue here.
         self._writer = threading.Lock()
+        self._readers = threading.Semaphore(backend.most_readers) if backend.most_readers else None
+        self._reading = threading.local()
         self._upserts: dict[sa.Table, str] = {}
-        self._prepare()
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A consistent view."""
-        with self._connect() as connection:
-            connection.exec_driver_sql("BEGIN")
+        with self._room_to_read(), self._connect() as connection:
+            self._backend.begin_reading(connection)
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction that is on disk when the block ends. Writers take turns, so don't nest them."""
+    def write(self, fence: Fence | None = None) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends. Writers take turns, so don't nest them.
+
+        It is refused if the caller has lost a lease. A thread that writes for another gives that one's `fence`.
+        """
         with self._writer, self._connect() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._backend.begin_writing(connection)
+            (fence or Fence.here()).confirm(connection)
             yield connection
             connection.commit()
 
-    def insert(self, table: sa.Table) -> sqlite.Insert:
+    def insert(self, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
         """An INSERT that can take `on_conflict_do_nothing` or `on_conflict_do_update`."""
-        return sqlite.insert(table)
+        return self._backend.insert(table)
 
     def upsert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         """Writes whole rows of the driver's own types, several times faster than through SQLAlchemy's."""
         if table not in self._upserts:
             insert = self.insert(table)
             changed = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-            upsert = insert.on_conflict_do_update(list(table.primary_key), set_=changed)
-            self._upserts[table] = str(upsert.compile(self._engine))
+            upsert = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+            self._upserts[table] = str(upsert.compile(self._backend.engine))
         connection.exec_driver_sql(self._upserts[table], rows)
 
     def next_version(self, connection: sa.Connection, owner: str, scope: str, name: str) -> int:
         counters = schema.counters
         first = self.insert(counters).values(owner=owner, scope=scope, name=name, last=1)
-        counted = first.on_conflict_do_update(list(counters.primary_key), set_={"last": counters.c.last + 1})
+        more = {"last": counters.c.last + 1}
+        counted = first.on_conflict_do_update(index_elements=list(counters.primary_key), set_=more)
         return int(connection.execute(counted.returning(counters.c.last)).scalar_one())
 
+    def identity(self, connection: sa.Connection) -> str:
+        """What tells this database from a copy of it."""
+        return self._backend.identity(connection)
+
     def scrub(self) -> None:
-        """Empties the write-ahead log, which would otherwise keep copies of deleted records."""
+        """Erases the copies that the database keeps of deleted records, where that can be done."""
         with self._writer, self._connect() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._backend.scrub(connection)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._backend.engine.dispose()
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except self._backend.errors as error:
+            # Not chained, because a driver's own message may quote the URL.
+            raise self._backend.explained(getattr(error, "orig", error)) from None
 
     @contextmanager
     def _connect(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.connect() as connection:
-                yield connection
-        except (sa.exc.DBAPIError, sqlite3.Error) as error:
-            cause = getattr(error, "orig", error)
-            cure = " Free some disk space, then try again." if "disk" in str(cause).split("image")[-1] else ""
-            raise StorageError(f"The workspace's database, {self._path}, can't be used: {cause}.{cure}") from error
+        with self.translating(), self._backend.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def _room_to_read(self) -> Iterator[None]:
+        """A server has few connections to give. A read inside a read doesn't wait, as all might wait for each other."""
+        if self._readers is None or getattr(self._reading, "is_inside", False):
+            yield
+            return
+        with self._readers:
+            self._reading.is_inside = True
+            try:
+                yield
+            finally:
+                self._reading.is_inside = False
 
     def _prepare(self) -> None:
         with self.read() as connection:
-            revision = _revision(connection)
-        if revision == schema.REVISION:
-            return
-        if revision is not None and revision > schema.REVISION:
-            raise StorageError(
-                f"The workspace at {self._path.parent} was written by a newer Planloom (format {revision}; "
-                f"this one reads up to {schema.REVISION}). Upgrade Planloom to open it."
-            )
-        self._use_log()
+            if self._revision(connection) == schema.REVISION:
+                return
+        with self._connect() as connection:
+            self._backend.set_up(connection)
         with self.write() as connection:
-            if _revision(connection) is None:
+            if (revision := self._revision(connection)) is None:
                 # The result of running every migration, without the half second that importing Alembic takes.
                 schema.metadata.create_all(connection, checkfirst=False)
                 _STAMP.create(connection)
                 connection.execute(_STAMP.insert().values(version_num=schema.REVISION))
-            elif _revision(connection) != schema.REVISION:
+            elif revision != schema.REVISION:
                 from planloom.storage.migrations import upgrade
 
                 upgrade(connection)
 
-    def _use_log(self) -> None:
-        """Changing the journal mode doesn't wait for other connections, as every other statement does."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        with self._connect() as connection:
-            while True:
-                try:
-                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-                    return
-                except sa.exc.OperationalError as error:
-                    if "locked" not in str(error.orig) or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
-
-
-def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(_STAMP.name):
-        return None
-    return str(connection.scalar(sa.select(_STAMP.c.version_num)))
-
-
-def _configure(connection: sqlite3.Connection, _: Any) -> None:
-    # FULL, because an action's intent must survive a power cut.
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+    def _revision(self, connection: sa.Connection) -> str | None:
+        """None for an empty database. One that this release must not touch is refused."""
+        if not (tables := sa.inspect(connection).get_table_names()):
+            return None
+        revision = str(connection.scalar(sa.select(_STAMP.c.version_num))) if _STAMP.name in tables else ""
+        is_ours = re.fullmatch(r"\d{4}", revision)
+        if is_ours and revision > schema.REVISION:
+            raise StorageError(
+                f"The workspace in {self.place} was written by a newer Planloom (format {revision}; "
+                f"this one reads up to {schema.REVISION}). Upgrade Planloom to open it."
+            )
+        if not is_ours or schema.workspace.name not in tables:
+            raise StorageError(
+                f"{self.place} has tables where Planloom keeps its own, and they are not a workspace's: "
+                f"{', '.join(sorted(tables)[:5])}. Nothing was changed. Use another database."
+            )
+        return revision

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from planloom.storage.database import timestamp
+from planloom.storage.fence import Fence
 from planloom.storage.schema import answers, job_events, jobs, runs, threads
 
 _PRUNED_AT_ONCE = 500
@@ -78,7 +79,7 @@ def add(connection: sa.Connection, row: JobRow) -> JobRow | None:
 
 
 def get(connection: sa.Connection, job_id: str) -> JobRow | None:
-    return _row(connection.execute(_GET, {"job": ascii(job_id)[1:-1]}))
+    return _row(connection.execute(_GET, {"job": job_id}))
 
 
 def find(
@@ -95,8 +96,9 @@ def unfinished(connection: sa.Connection) -> list[Unfinished]:
     return list(map(Unfinished._make, connection.execute(_UNFINISHED)))
 
 
-def claim(connection: sa.Connection, job_id: str) -> JobRow | None:
-    """Counts an attempt, unless the job has ended or gone. The caller holds its lock."""
+def claim(connection: sa.Connection, job_id: str, fence: Fence) -> JobRow | None:
+    """Counts an attempt, unless the job has ended or gone. `fence` is that of whoever holds its lock."""
+    fence.confirm(connection)
     return _row(connection.execute(_CLAIM, {"job": job_id}))
 
 

@@ -63,7 +63,7 @@ def valid(store: Store, key_digest: str) -> Key | None:
 
 def revoke(store: Store, owner: str | None, key_id: str) -> Key:
     """Ends its sessions too. The row stays, so that a job can still be traced to its key."""
-    named = keys.c.id == ascii(key_id)[1:-1]
+    named = keys.c.id == key_id
     with store.database.write() as connection:
         if not connection.execute(_owned_by(owner).where(named)).first():
             # What was given may be the secret itself, so it isn't repeated.

@@ -10,7 +10,7 @@ from pathlib import Path
 from planloom.errors import ConflictError, StorageError
 
 # Long enough to outlast another process that is only looking, or is just letting go.
-_PATIENCE_SECONDS = 0.25
+PATIENCE_SECONDS = 0.25
 _held: set[int] = set()
 
 
@@ -23,6 +23,10 @@ def _drop_in_child() -> None:
 os.register_at_fork(after_in_child=_drop_in_child)
 
 
+def busy(name: str) -> ConflictError:
+    return ConflictError(f"{name} is being carried on elsewhere. Wait for it, or cancel it.")
+
+
 class Locks:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -30,10 +34,10 @@ class Locks:
     @contextmanager
     def hold(self, name: str) -> Iterator[None]:
         path = self._folder / name
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while (descriptor := self._take(path)) is None:
             if time.monotonic() > deadline:
-                raise ConflictError(f"{name} is being carried on elsewhere. Wait for it, or cancel it.")
+                raise busy(name)
             time.sleep(0.005)
         _held.add(descriptor)
         try:
@@ -65,6 +69,9 @@ class Locks:
                     path.unlink(missing_ok=True)
                 finally:
                     os.close(descriptor)
+
+    def close(self) -> None:
+        """Nothing is kept open but what is held."""
 
     def _take(self, path: Path) -> int | None:
         try:

@@ -36,5 +36,5 @@ def owned_by(connection: sa.Connection, owner: str) -> list[NoteRow]:
 
 def remove(connection: sa.Connection, owner: str, note_id: str) -> bool:
     """Whether there was one."""
-    named = notes.c.id == ascii(str(note_id))[1:-1]
+    named = notes.c.id == str(note_id)
     return connection.execute(notes.delete().where(notes.c.owner == owner, named)).rowcount > 0

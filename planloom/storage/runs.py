@@ -95,7 +95,7 @@ def delete_run(connection: sa.Connection, run_id: str) -> None:
 
 
 def get_run(connection: sa.Connection, owner: str, run_id: str) -> RunRow:
-    row = connection.execute(_RUN, {"id": ascii(str(run_id))[1:-1], "owner": owner}).first()
+    row = connection.execute(_RUN, {"id": run_id, "owner": owner}).first()
     if row is None:
         raise NotFoundError(f'No run "{run_id}". `planloom runs list` shows the runs of this workspace.')
     return RunRow(*row)
@@ -133,7 +133,7 @@ def is_cancel_requested(connection: sa.Connection, run_id: str) -> bool:
 def get_entries(connection: sa.Connection, run_id: str, **equal: str) -> list[Entry]:
     query = _ENTRIES.where(*(calls.c[name] == value for name, value in equal.items()))
     entries = list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
-    return sorted(entries, key=lambda entry: entry.position)
+    return sorted(entries, key=lambda entry: (entry.position, entry.serial))
 
 
 def count_entries(connection: sa.Connection, run_id: str) -> int:
@@ -150,7 +150,7 @@ def page_of_entries(connection: sa.Connection, run_id: str, offset: int, limit: 
 
 
 def entries_with_key(connection: sa.Connection, run_id: str, start_of_key: str) -> list[Entry]:
-    query = _ENTRIES.where(calls.c.key.startswith(start_of_key, autoescape=True))
+    query = _ENTRIES.where(calls.c.key.startswith(start_of_key, autoescape=True)).order_by(calls.c.serial)
     return list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
 
 

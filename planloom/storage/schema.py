@@ -1,25 +1,24 @@
 """The workspace's tables. Every record has an owner, or belongs to a run that has one.
 
 A change here needs a migration in `migrations/versions`, and a new `REVISION`. Text that comes from users, data
-or models is stored as JSON, which can hold the NULs and lone surrogates that a text column can't. Times are ISO
-text in UTC. `number` gives the order in which records were made.
+or models is stored as JSON, which can hold the NULs and lone surrogates that a text column can't. Records' times are
+ISO text in UTC. `number` gives the order in which records were made.
 """
 
 from sqlalchemy import (
-    JSON,
-    BigInteger,
     Boolean,
     Column,
+    DateTime,
     Float,
     ForeignKey,
     Index,
-    Integer,
     LargeBinary,
     MetaData,
     Table,
-    Text,
     UniqueConstraint,
 )
+
+from planloom.storage.columns import Json, Name, Whole
 
 REVISION = "0001"
 
@@ -31,28 +30,26 @@ metadata = MetaData(
     }
 )
 
-_Json = JSON(none_as_null=True)
-
 
 def _number() -> Column[int]:
-    return Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Column("number", Whole, primary_key=True)
 
 
 def _run_id() -> Column[str]:
-    return Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    return Column("run_id", Name, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
 
 
 threads = Table(
     "threads",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("title", _Json, nullable=False),
-    Column("created", Text, nullable=False),
-    Column("updated", Text, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("title", Json, nullable=False),
+    Column("created", Name, nullable=False),
+    Column("updated", Name, nullable=False),
     # The id of the experiment whose case it holds, if it is not a person's.
-    Column("experiment", Text),
+    Column("experiment", Name),
     Index("threads_by_owner", "owner", "updated"),
 )
 
@@ -61,16 +58,16 @@ answers = Table(
     "answers",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("thread", Text, ForeignKey("threads.id", ondelete="CASCADE"), nullable=False),
-    Column("question", _Json, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("state", _Json, nullable=False),
-    Column("key", Text),
-    Column("fingerprint", Text),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("thread", Name, ForeignKey("threads.id", ondelete="CASCADE"), nullable=False),
+    Column("question", Json, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("state", Json, nullable=False),
+    Column("key", Name),
+    Column("fingerprint", Name),
     Column("cancel_requested", Boolean, nullable=False, default=False),
-    Column("created", Text, nullable=False),
+    Column("created", Name, nullable=False),
     UniqueConstraint("owner", "key"),
     Index("answers_by_thread", "thread", "number"),
 )
@@ -79,24 +76,24 @@ runs = Table(
     "runs",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("thread", Text),
-    Column("answer_id", Text),
-    Column("status", Text, nullable=False),
-    Column("source", _Json, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("thread", Name),
+    Column("answer_id", Name),
+    Column("status", Name, nullable=False),
+    Column("source", Json, nullable=False),
     Column("params", LargeBinary, nullable=False),
-    Column("terms", _Json, nullable=False),
-    Column("isolation", Text, nullable=False),
-    Column("output", _Json, nullable=False),
-    Column("error", _Json),
-    Column("warnings", _Json, nullable=False),
-    Column("usage", _Json, nullable=False),
-    Column("decisions", _Json, nullable=False),
-    Column("key", Text),
-    Column("fingerprint", Text),
+    Column("terms", Json, nullable=False),
+    Column("isolation", Name, nullable=False),
+    Column("output", Json, nullable=False),
+    Column("error", Json),
+    Column("warnings", Json, nullable=False),
+    Column("usage", Json, nullable=False),
+    Column("decisions", Json, nullable=False),
+    Column("key", Name),
+    Column("fingerprint", Name),
     Column("cancel_requested", Boolean, nullable=False, default=False),
-    Column("created", Text, nullable=False),
+    Column("created", Name, nullable=False),
     Column("seconds", Float, nullable=False),
     UniqueConstraint("owner", "key"),
     Index("runs_by_owner", "owner", "number"),
@@ -111,21 +108,21 @@ calls = Table(
     "calls",
     metadata,
     _run_id(),
-    Column("serial", Integer, primary_key=True, autoincrement=False),
-    Column("key", Text, nullable=False),
-    Column("occurrence", Integer, nullable=False),
-    Column("position", Integer, nullable=False),
-    Column("spelling", Text, nullable=False),
-    Column("name", Text, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("step", Integer),
-    Column("line", Integer),
+    Column("serial", Whole, primary_key=True, autoincrement=False),
+    Column("key", Name, nullable=False),
+    Column("occurrence", Whole, nullable=False),
+    Column("position", Whole, nullable=False),
+    Column("spelling", Name, nullable=False),
+    Column("name", Name, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("step", Whole),
+    Column("line", Whole),
     Column("arguments", LargeBinary, nullable=False),
     Column("result", LargeBinary),
     Column("cached", Boolean, nullable=False),
     Column("seconds", Float, nullable=False),
-    Column("notes", _Json),
+    Column("notes", Json),
 )
 
 # `thread` is empty for the workspace's. `version` is null for one that its run has made and not published.
@@ -133,18 +130,18 @@ artifacts = Table(
     "artifacts",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("thread", Text, nullable=False),
-    Column("identifier", Text, nullable=False),
-    Column("version", Integer),
-    Column("title", _Json, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("digest", Text, nullable=False),
-    Column("blob", Text, nullable=False),
-    Column("details", _Json, nullable=False),
-    Column("run_id", Text),
-    Column("created", Text, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("thread", Name, nullable=False),
+    Column("identifier", Name, nullable=False),
+    Column("version", Whole),
+    Column("title", Json, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("digest", Name, nullable=False),
+    Column("blob", Name, nullable=False),
+    Column("details", Json, nullable=False),
+    Column("run_id", Name),
+    Column("created", Name, nullable=False),
     UniqueConstraint("owner", "thread", "identifier", "version"),
     Index("artifacts_by_run", "run_id"),
 )
@@ -153,31 +150,31 @@ artifacts = Table(
 counters = Table(
     "counters",
     metadata,
-    Column("owner", Text, primary_key=True),
-    Column("scope", Text, primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("last", Integer, nullable=False),
+    Column("owner", Name, primary_key=True),
+    Column("scope", Name, primary_key=True),
+    Column("name", Name, primary_key=True),
+    Column("last", Whole, nullable=False),
 )
 
 plans = Table(
     "plans",
     metadata,
-    Column("owner", Text, primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("version", Integer, primary_key=True),
-    Column("source", _Json, nullable=False),
-    Column("needs", _Json, nullable=False),
-    Column("created", Text, nullable=False),
+    Column("owner", Name, primary_key=True),
+    Column("name", Name, primary_key=True),
+    Column("version", Whole, primary_key=True),
+    Column("source", Json, nullable=False),
+    Column("needs", Json, nullable=False),
+    Column("created", Name, nullable=False),
 )
 
 # The primitives' answers, row by row.
 cache = Table(
     "cache",
     metadata,
-    Column("owner", Text, primary_key=True),
-    Column("key", Text, primary_key=True),
+    Column("owner", Name, primary_key=True),
+    Column("key", Name, primary_key=True),
     Column("value", LargeBinary, nullable=False),
-    Column("created", Text, nullable=False),
+    Column("created", Name, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -186,13 +183,13 @@ corrections = Table(
     "corrections",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("question", Text, nullable=False),
-    Column("key", Text, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("question", Name, nullable=False),
+    Column("key", Name, nullable=False),
     Column("value", LargeBinary, nullable=False),
     Column("details", LargeBinary, nullable=False),
-    Column("created", Text, nullable=False),
+    Column("created", Name, nullable=False),
     UniqueConstraint("owner", "question", "key"),
 )
 
@@ -201,11 +198,11 @@ notes = Table(
     "notes",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("digest", Text, nullable=False),
-    Column("text", _Json, nullable=False),
-    Column("created", Text, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("digest", Name, nullable=False),
+    Column("text", Json, nullable=False),
+    Column("created", Name, nullable=False),
     UniqueConstraint("owner", "digest"),
 )
 
@@ -214,14 +211,14 @@ experiments = Table(
     "experiments",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("name", Text, nullable=False),
-    Column("suite", _Json, nullable=False),
-    Column("conditions", _Json, nullable=False),
-    Column("cases", _Json, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("name", Name, nullable=False),
+    Column("suite", Json, nullable=False),
+    Column("conditions", Json, nullable=False),
+    Column("cases", Json, nullable=False),
     Column("seconds", Float, nullable=False),
-    Column("created", Text, nullable=False),
+    Column("created", Name, nullable=False),
     UniqueConstraint("owner", "name"),
 )
 
@@ -229,9 +226,9 @@ experiments = Table(
 trials = Table(
     "trials",
     metadata,
-    Column("experiment", Text, ForeignKey("experiments.id", ondelete="CASCADE"), primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("result", _Json, nullable=False),
+    Column("experiment", Name, ForeignKey("experiments.id", ondelete="CASCADE"), primary_key=True),
+    Column("key", Name, primary_key=True),
+    Column("result", Json, nullable=False),
     Column("exchanges", LargeBinary, nullable=False),
 )
 
@@ -240,23 +237,23 @@ keys = Table(
     "keys",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("digest", Text, nullable=False, unique=True),
-    Column("name", _Json, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("digest", Name, nullable=False, unique=True),
+    Column("name", Json, nullable=False),
     Column("saved_plans_only", Boolean, nullable=False),
-    Column("created", Text, nullable=False),
-    Column("revoked", Text),
+    Column("created", Name, nullable=False),
+    Column("revoked", Name),
 )
 
 # A browser's sign-in. `digest` is that of its cookie, and `key_digest` that of the key which it stands for.
 sessions = Table(
     "sessions",
     metadata,
-    Column("digest", Text, primary_key=True),
-    Column("owner", Text, nullable=False),
-    Column("key_digest", Text, nullable=False),
-    Column("expires", Text, nullable=False),
+    Column("digest", Name, primary_key=True),
+    Column("owner", Name, nullable=False),
+    Column("key_digest", Name, nullable=False),
+    Column("expires", Name, nullable=False),
 )
 
 # Work that the server has accepted. It goes when its run, question or thread does. `request` is emptied when it
@@ -266,24 +263,24 @@ jobs = Table(
     "jobs",
     metadata,
     _number(),
-    Column("id", Text, nullable=False, unique=True),
-    Column("owner", Text, nullable=False),
-    Column("kind", Text, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("request", _Json),
-    Column("outcome", _Json),
-    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE")),
-    Column("answer_id", Text, ForeignKey("answers.id", ondelete="CASCADE")),
-    Column("thread", Text, ForeignKey("threads.id", ondelete="CASCADE")),
-    Column("key_id", Text),
-    Column("key", Text),
-    Column("fingerprint", Text),
-    Column("turn", Text, unique=True),
-    Column("attempts", Integer, nullable=False),
-    Column("last_event", Integer, nullable=False),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("request", Json),
+    Column("outcome", Json),
+    Column("run_id", Name, ForeignKey("runs.id", ondelete="CASCADE")),
+    Column("answer_id", Name, ForeignKey("answers.id", ondelete="CASCADE")),
+    Column("thread", Name, ForeignKey("threads.id", ondelete="CASCADE")),
+    Column("key_id", Name),
+    Column("key", Name),
+    Column("fingerprint", Name),
+    Column("turn", Name, unique=True),
+    Column("attempts", Whole, nullable=False),
+    Column("last_event", Whole, nullable=False),
     Column("cancel_requested", Boolean, nullable=False),
-    Column("created", Text, nullable=False),
-    Column("finished", Text),
+    Column("created", Name, nullable=False),
+    Column("finished", Name),
     UniqueConstraint("owner", "key"),
     Index("jobs_by_owner", "owner", "number"),
     Index("jobs_by_finish", "finished"),
@@ -297,19 +294,39 @@ jobs = Table(
 job_events = Table(
     "job_events",
     metadata,
-    Column("job", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    Column("last", Integer, primary_key=True, autoincrement=False),
-    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE")),
-    Column("events", _Json, nullable=False),
+    Column("job", Name, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("last", Whole, primary_key=True, autoincrement=False),
+    Column("run_id", Name, ForeignKey("runs.id", ondelete="CASCADE")),
+    Column("events", Json, nullable=False),
     Index("job_events_by_run", "run_id"),
 )
 
-# Which run or artifact needs which blob. A claim is committed before its blob is written.
+# Which run or artifact needs which blob. A claim is committed before its blob is written. All of a blob's claims
+# name the same `file`.
 claims = Table(
     "claims",
     metadata,
-    Column("blob", Text, primary_key=True),
-    Column("holder", Text, primary_key=True),
-    Column("created", Text, nullable=False),
+    Column("blob", Name, primary_key=True),
+    Column("holder", Name, primary_key=True),
+    Column("file", Name, nullable=False),
+    Column("created", Name, nullable=False),
     Index("claims_by_holder", "holder"),
+)
+
+# One row. `blobs` says where they are kept, and is null until that is settled.
+workspace = Table(
+    "workspace",
+    metadata,
+    Column("id", Name, primary_key=True),
+    Column("blobs", Name),
+)
+
+# Who holds which run, question or job, in PostgreSQL. `session` numbers an advisory lock of the holder's connection.
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Name, primary_key=True),
+    Column("token", Name, nullable=False),
+    Column("session", Whole, nullable=False),
+    Column("expires", DateTime(timezone=True), nullable=False),
 )

@@ -83,7 +83,7 @@ class ThreadStore:
         """The stored status of each of the thread's runs, probes included."""
         query = sa.select(runs.c.id, runs.c.status).where(runs.c.thread == thread, runs.c.owner == self.owner)
         with self.database.read() as connection:
-            return {row.id: row.status for row in connection.execute(query)}
+            return {row.id: row.status for row in connection.execute(query.order_by(runs.c.number))}
 
     def add_answer(
         self,

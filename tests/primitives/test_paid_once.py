@@ -10,6 +10,7 @@ import pytest
 from planloom.errors import ModelError, StorageError
 from planloom.models import Dispatcher, FunctionModel, LocalModel, Meter
 from planloom.primitives import Context, Primitives
+from planloom.storage.backends.sqlite import Sqlite
 from planloom.storage.cache import Cache
 from planloom.storage.database import Database
 
@@ -102,7 +103,7 @@ def test_a_killed_run_loses_only_what_was_in_flight(evaluate, tmp_path):
 
 @pytest.fixture
 def database(tmp_path):
-    yield (database := Database(tmp_path / "state.sqlite"))
+    yield (database := Database(Sqlite(tmp_path / "state.sqlite")))
     database.close()
 
 

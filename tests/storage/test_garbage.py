@@ -80,7 +80,8 @@ def test_a_kept_copy_outlives_its_thread(engine, store):
 def test_what_a_dead_writer_left_goes_and_a_live_writers_stays(store):
     def leave(data, holder):
         name = store.blobs.put_bytes(data, ".txt", holder)
-        (store.folder / "blobs" / name[:2] / f"{name}.0000.partial").write_bytes(b"12")
+        (file,) = store.folder.glob(f"blobs/*/{name[:64]}*")
+        file.with_name(f"{file.name}.0000.partial").write_bytes(b"12")
         return name
 
     with store.writing() as holder:

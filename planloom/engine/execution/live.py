@@ -92,6 +92,9 @@ class Live:
     def _make(self, attempt: Attempt, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
         use = attempt.use(self._world, poll, self._intent)
         use.progress = self._reporter.call_started(attempt)
+        if attempt.kind == "action":
+            # As late as can be: the intent's commit and the watcher's callback may each have taken long.
+            self._recorder.require_hold()
         started = time.monotonic()
         try:
             value = self._prefetcher.perform(attempt, bound, use)

@@ -5,6 +5,7 @@ An action's intent is on disk before it is called, and its result straight after
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -17,6 +18,7 @@ from planloom.errors import StorageError
 from planloom.models import Meter
 from planloom.storage import Store, artifacts, runs
 from planloom.storage.artifacts import WORKSPACE, ArtifactRow
+from planloom.storage.fence import Fence, LeaseLost
 from planloom.storage.packing import pack
 from planloom.storage.runs import Entry, RunRow
 
@@ -34,13 +36,19 @@ class Cancelled(Stop):
 class Recorder:
     def __init__(self, store: Store, row: RunRow, journal: Journal, meter: Meter) -> None:
         self._store, self._row, self._journal, self._meter = store, row, journal, meter
+        self._fence = Fence.here()
         self._listened = self._saved = time.monotonic()
 
     def pack(self, value: object) -> bytes:
         return pack(value, self._store.blobs, self._row.id)
 
+    def require_hold(self) -> None:
+        """Raises `LeaseLost` once the run may have passed to another process."""
+        self._fence.check()
+
     def tend(self) -> None:
         """Saves what is due, and raises `Cancelled` if the run has been."""
+        self.require_hold()
         if self._row.id in cancelled_here:
             raise Cancelled
         now = time.monotonic()
@@ -54,14 +62,14 @@ class Recorder:
 
     def save(self) -> None:
         if self._journal.unsaved:
-            with self._store.database.write() as connection:
+            with self._store.database.write(self._fence) as connection:
                 self._write(connection)
             self._journal.mark_saved()
         self._saved = time.monotonic()
 
     def intend(self, entry: Entry) -> None:
         """Returns only once the intent is on disk, in a transaction that saw no cancellation."""
-        with self._store.database.write() as connection:
+        with self._store.database.write(self._fence) as connection:
             self._listen(connection)
             self._write(connection)
             runs.put_entries(self._store.database, connection, self._row.id, [entry])
@@ -82,9 +90,14 @@ class Recorder:
         """Ends a run whose journal or artifacts can't be written, with as small a write as can be."""
         run_id = self._row.id
         try:
-            with self._store.database.write() as connection:
+            with self._store.database.write(self._fence) as connection:
+                # A commit may have gone through although its acknowledgement was lost.
+                if runs.get_run(connection, self._row.owner, run_id).status != "running":
+                    return
                 is_in_doubt = runs.get_entries(connection, run_id, status="started")
                 runs.update_run(connection, run_id, **ending, status="in_doubt" if is_in_doubt else "failed")
+        except LeaseLost:
+            raise
         except StorageError as error:
             # The caller gets no record, and starting afresh would repeat the actions that this run has made.
             raise StorageError(
@@ -94,7 +107,7 @@ class Recorder:
 
     def _conclude(self, ending: dict[str, Any], made: list[ArtifactRow], publish: bool) -> None:
         store, run_id = self._store, self._row.id
-        with store.database.write() as connection:
+        with store.database.write(self._fence) as connection:
             if ending["status"] in ("succeeded", "needs_approval") and runs.is_cancel_requested(connection, run_id):
                 ending = {**ending, "status": "cancelled"}
             if ending["status"] == "cancelled":
@@ -111,7 +124,8 @@ class Recorder:
                 keep(store, connection, artifact)
             runs.update_run(connection, run_id, **ending)
         self._journal.mark_saved()
-        store.blobs.erase(replaced)
+        with suppress(StorageError):  # The run has ended well. What is left goes at the next `gc`.
+            store.blobs.erase(replaced)
 
     def _write(self, connection: sa.Connection) -> None:
         run_id = self._row.id

@@ -18,6 +18,8 @@ def doctor(cli: Invocation) -> None:
             "planloom": found["version"],
             "python": found["python"],
             "workspace": str(found["workspace"]),
+            "database": found["database"],
+            "blobs": found["blobs"],
             "isolation": "\n".join(filter(None, [found["isolation"], found["isolation_reason"]])),
             "model": found["model"]
             or f"none, so plans run but questions can't be asked\nTo ask, {HOW_TO_GET_A_PLANNER}.",

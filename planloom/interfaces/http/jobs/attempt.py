@@ -18,6 +18,7 @@ from planloom.interfaces.http.jobs.shapes import Job
 from planloom.interfaces.http.jobs.tasks import TASKS, Task
 from planloom.interfaces.http.jobs.watchers import Ended, Watchers
 from planloom.storage import jobs
+from planloom.storage.fence import Fence
 from planloom.storage.jobs import JobRow, Numbered
 
 log = logging.getLogger("planloom")
@@ -40,7 +41,7 @@ class Attempt:
     def __init__(self, job: JobRow, ledger: Ledger, watchers: Watchers, halt: threading.Event) -> None:
         self._job, self._ledger, self._watchers, self._halt = job, ledger, watchers, halt
         self.is_cancelled = job.cancel_requested
-        self._feed = Feed()
+        self._feed, self._fence = Feed(), Fence.here()
         self._has_acted = False
         self._links: dict[str, Any] = {}
         self._changes: dict[str, Any] = {}
@@ -93,6 +94,7 @@ class Attempt:
             self._watchers.tell_of_end(self._job.id, ended)
 
     def _poll(self) -> None:
+        self._fence.check()
         if self.is_cancelled:
             raise Cancelled
         if self._halt.is_set():
@@ -114,6 +116,7 @@ class Attempt:
         self._links = {column: subject, "thread": thread or self._job.thread}
 
     def _store(self, connection: sa.Connection, **changes: Any) -> _Stored:
+        self._fence.confirm(connection)
         return jobs.advance(connection, self._job.id, self._feed.offer(), self._links | changes)
 
     def _stored(self, write: Future[_Stored]) -> None:

@@ -29,6 +29,7 @@ from planloom.interfaces.http.jobs.watchers import Watchers
 from planloom.interfaces.http.limits import Limits
 from planloom.storage import jobs
 from planloom.storage.database import new_id
+from planloom.storage.fence import Fence
 from planloom.storage.jobs import JobRow, Unfinished
 
 log = logging.getLogger("planloom")
@@ -169,7 +170,7 @@ class Jobs:
                 held.enter_context(self._store.locks.hold(job_id))
             except ConflictError:  # Another server was quicker.
                 return
-            if job := self._ledger.write(lambda connection: jobs.claim(connection, job_id)):
+            if job := self._ledger.write(partial(jobs.claim, job_id=job_id, fence=Fence.here())):
                 attempt = self._attempts[job_id] = Attempt(job, self._ledger, self.watchers, self._halt)
                 held.callback(self._attempts.pop, job_id)
                 attempt.work(self._engine if job.owner == self._owner else self._engine.as_user(job.owner))

@@ -1,45 +1,16 @@
-"""A database's URL, filled in from the environment at the moment of connecting."""
+"""A source's URL, filled in from the environment at the moment of connecting."""
 
-import os
-import re
 from dataclasses import dataclass
-from urllib.parse import quote, unquote
 
-from planloom.errors import ToolError, redact
-
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
-_PASSWORDS = re.compile(r"://[^:/@]*:(.+)@|[?&](?:password|passwd|pwd|\w*token|\w*secret)=([^&]+)", re.IGNORECASE)
+from planloom.errors import ToolError
+from planloom.storage import address
 
 
 @dataclass(frozen=True, repr=False)
-class Address:
+class Address(address.Address):
     source: str
-    written: str
-
-    @property
-    def scheme(self) -> str:
-        scheme = re.sub(r"^postgres\b", "postgresql", self.written.partition("://")[0].lower())
-        return "postgresql+psycopg" if scheme == "postgresql" else scheme
-
-    @property
-    def dialect(self) -> str:
-        return self.scheme.partition("+")[0]
 
     def url(self) -> str:
-        for name in _VARIABLE.findall(self.written):
-            if name not in os.environ:
-                raise ToolError(f'Source "{self.source}" needs the environment variable {name}, which is not set.')
-        return f"{self.scheme}://{self._filled().partition('://')[2]}"
-
-    def scrubbed(self, message: str) -> str:
-        """A driver's message without this source's password, however it is named and however short."""
-        found = [secret for pair in _PASSWORDS.findall(self._filled()) for secret in pair]
-        secrets = {*found, *map(unquote, found), os.environ.get("PGPASSWORD", "")} - {""}
-        # A bare @ in a password makes its tail a part of the host's name.
-        secrets |= {secret.partition("@")[2] for secret in found} - {""}
-        for secret in sorted(secrets, key=len, reverse=True):
-            message = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", message)
-        return redact(message)
-
-    def _filled(self) -> str:
-        return _VARIABLE.sub(lambda match: quote(os.environ.get(match[1], ""), safe=""), self.written)
+        for name in self.unset_variables:
+            raise ToolError(f'Source "{self.source}" needs the environment variable {name}, which is not set.')
+        return super().url()

@@ -30,7 +30,7 @@ _LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
 class ServerBackend(Database):
     def __init__(self, name: str, source: Source) -> None:
         super().__init__(name, source)
-        self._address = Address(name, str(source.url))
+        self._address = Address(str(source.url), name)
         self.kind = self.dialect = self._address.dialect
         self._connections: Connections | None = None
         self._listed: dict[str, Relation] = {}

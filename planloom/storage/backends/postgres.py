@@ -1,0 +1,182 @@
+"""A workspace's records in the schema `planloom` of a PostgreSQL database, whose other schemas are never touched.
+
+As in SQLite, writers take turns and a reader sees one moment. A writer that stalls in its turn is disconnected.
+"""
+
+import os
+import time
+import weakref
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.engine.interfaces import BindTyping
+
+from planloom.errors import SettingsError, StorageError
+from planloom.extras import needs_extra
+from planloom.storage.address import Address
+
+_PATIENCE_SECONDS = 120
+_CROWDED_PATIENCE_SECONDS = 30
+# The two keys of the writers' advisory lock. Such locks belong to one database, and so to one workspace.
+_TURN = (int.from_bytes(b"plan"), int.from_bytes(b"loom"))
+_NOT_GRANTED, _TOO_LARGE, _FORBIDDEN = "55P03", "54000", "42501"
+_CURES = {
+    _NOT_GRANTED: "Another process has kept its turn to write for minutes. Find it in pg_locks, and end it.",
+    _TOO_LARGE: "Use a shorter key, owner or name.",
+    _FORBIDDEN: "Let its user create the schema planloom, or give that user an empty schema of that name.",
+}
+_SESSION = """
+SET search_path = planloom;
+SET default_transaction_isolation = 'read committed';
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+# The server's own timeout covers a writer that stalls between statements, but not one that stalls inside one.
+_EVICT = sa.text("""
+SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND granted AND (classid::bigint, objid::bigint, objsubid) = (:high, :low, 2)
+AND datname = current_database() AND usename = current_user AND state = 'active' AND wait_event_type = 'Client'
+AND state_change < clock_timestamp() - make_interval(secs => :seconds)
+""")
+
+_engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
+
+
+def _forget_in_child() -> None:
+    """A forked process would otherwise talk over its parent's connections."""
+    for engine in _engines:
+        engine.dispose(close=False)
+
+
+os.register_at_fork(after_in_child=_forget_in_child)
+
+
+class Postgres:
+    most_readers: int | None = 8
+
+    def __init__(self, written: str, lease_seconds: float) -> None:
+        self.lease_seconds = lease_seconds
+        self._address = Address(written)
+        url = _parsed(self._address)
+        try:
+            import psycopg
+        except ImportError:
+            raise SettingsError(needs_extra("The setting database", "postgres")) from None
+        self.errors = (sa.exc.DBAPIError, psycopg.Error)
+        self.place = str(sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database))
+        # So that a server that has vanished is an error, and not a wait without end.
+        defaults = {
+            "application_name": "planloom",
+            "connect_timeout": "10",
+            "keepalives_idle": "10",
+            "keepalives_interval": "5",
+            "tcp_user_timeout": "30000",
+        }
+        self.engine = sa.create_engine(
+            url.set(query={**defaults, **url.query, "client_encoding": "utf8"}),
+            connect_args={"autocommit": True, "prepare_threshold": None},
+            paramstyle="format",
+            pool_size=10,
+            max_overflow=-1,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            use_native_hstore=False,
+        )
+        # SQLAlchemy's casts would narrow a limit or an offset to 32 bits.
+        self.engine.dialect.bind_typing = BindTyping.NONE
+        sa.event.listen(self.engine, "connect", _configure, insert=True)
+        _engines.add(self.engine)
+
+    def connect(self) -> sa.Connection:
+        deadline = time.monotonic() + _CROWDED_PATIENCE_SECONDS
+        while True:
+            try:
+                return self.engine.connect()
+            except sa.exc.OperationalError as error:
+                # A refusal to connect carries no code.
+                is_crowded = "too many" in str(error.orig) or "connection slots" in str(error.orig)
+                if not is_crowded or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+
+    def begin_reading(self, connection: sa.Connection) -> None:
+        _begin(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def begin_writing(self, connection: sa.Connection) -> None:
+        # READ COMMITTED, because a snapshot would date from before the wait for the turn.
+        stall = round(self.lease_seconds * 1000)
+        begin = (
+            f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {stall}; SET LOCAL lock_timeout = {stall}; "
+            f"SELECT pg_advisory_xact_lock{_TURN}; SET LOCAL lock_timeout = {_PATIENCE_SECONDS * 1000}"
+        )
+        deadline = time.monotonic() + _PATIENCE_SECONDS + 2 * self.lease_seconds
+        while True:
+            try:
+                _begin(connection, begin)
+                return
+            except sa.exc.OperationalError as error:
+                if _code(error.orig) != _NOT_GRANTED or time.monotonic() > deadline:
+                    raise
+                connection.rollback()
+                self.evict_stalled_writer(connection)
+
+    def evict_stalled_writer(self, connection: sa.Connection) -> None:
+        connection.execute(_EVICT, {"high": _TURN[0], "low": _TURN[1], "seconds": self.lease_seconds})
+
+    def insert(self, table: sa.Table) -> postgresql.Insert:
+        return postgresql.insert(table)
+
+    def identity(self, connection: sa.Connection) -> str:
+        cluster = "SELECT system_identifier FROM pg_control_system()"
+        query = f"SELECT concat(({cluster}), '/', oid) FROM pg_database WHERE datname = current_database()"
+        return str(connection.exec_driver_sql(query).scalar_one())
+
+    def set_up(self, connection: sa.Connection) -> None:
+        self.begin_writing(connection)
+        # IF NOT EXISTS would need the right to create a schema even where there is one.
+        if not connection.exec_driver_sql("SELECT 1 FROM pg_namespace WHERE nspname = 'planloom'").first():
+            connection.exec_driver_sql("CREATE SCHEMA planloom")
+        connection.commit()
+
+    def scrub(self, connection: sa.Connection) -> None:
+        """Only the server's own vacuuming, and its operator, can."""
+
+    def explained(self, cause: BaseException) -> StorageError:
+        reason = self._address.scrubbed(str(cause).strip().partition("\n")[0]).rstrip(".")
+        cure = _CURES.get(_code(cause), "Check the setting database, and that the server is running.")
+        return StorageError(f"The workspace's database, {self.place}, can't be used: {reason}. {cure}")
+
+
+def _parsed(address: Address) -> sa.URL:
+    for name in address.unset_variables:
+        raise SettingsError(f"The setting database needs the environment variable {name}, which is not set.")
+    with suppress(sa.exc.ArgumentError, ValueError):
+        url = sa.make_url(address.url())
+        # A bare @ in a password puts its tail in a later part, where it would be shown.
+        is_sound = address.url().partition("?")[0].count("@") <= 1 and address.url().isprintable()
+        if url.drivername == "postgresql+psycopg" and is_sound and "@" not in f"{url.host}{url.database}":
+            return url
+    raise SettingsError(
+        "The setting database must be a URL like postgresql://USER:PASSWORD@HOST:5432/DATABASE. Write a password "
+        "that has punctuation as ${VARIABLE}, or give the whole URL in PLANLOOM_DATABASE."
+    )
+
+
+def _begin(connection: sa.Connection, statement: str) -> None:
+    """The server may have dropped a connection while it lay in the pool. The second try gets a new one."""
+    try:
+        connection.exec_driver_sql(statement)
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        connection.rollback()
+        connection.exec_driver_sql(statement)
+
+
+def _code(cause: BaseException | None) -> str:
+    return getattr(cause, "sqlstate", None) or ""
+
+
+def _configure(connection: Any, _: Any) -> None:
+    connection.execute(_SESSION)

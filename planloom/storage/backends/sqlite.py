@@ -1,0 +1,70 @@
+"""A workspace's records in one SQLite file."""
+
+import socket
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from planloom.errors import StorageError
+
+_PATIENCE_SECONDS = 120
+
+
+class Sqlite:
+    errors = (sa.exc.DBAPIError, sqlite3.Error)
+    most_readers: int | None = None
+
+    def __init__(self, path: Path) -> None:
+        self.place = str(path)
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+        sa.event.listen(self.engine, "connect", _configure)
+
+    def connect(self) -> sa.Connection:
+        return self.engine.connect()
+
+    def begin_reading(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("BEGIN")
+
+    def begin_writing(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def insert(self, table: sa.Table) -> sqlite.Insert:
+        return sqlite.insert(table)
+
+    def identity(self, connection: sa.Connection) -> str:
+        return f"{socket.gethostname()}:{self.place}"
+
+    def set_up(self, connection: sa.Connection) -> None:
+        """Changing the journal mode doesn't wait for other connections, as every other statement does."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                return
+            except sa.exc.OperationalError as error:
+                if "locked" not in str(error.orig) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def scrub(self, connection: sa.Connection) -> None:
+        """The write-ahead log would otherwise keep them."""
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def explained(self, cause: BaseException) -> StorageError:
+        cure = " Free some disk space, then try again." if "disk" in str(cause).split("image")[-1] else ""
+        return StorageError(f"The workspace's database, {self.place}, can't be used: {cause}.{cure}")
+
+
+def _configure(connection: sqlite3.Connection, _: Any) -> None:
+    # FULL, because an action's intent must survive a power cut.
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
