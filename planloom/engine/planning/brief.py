@@ -29,6 +29,8 @@ from planloom.values import to_json
 
 CEILING = 60_000
 MAX_QUESTION = 12_000
+MAX_INSTRUCTIONS = 12_000
+MAX_SOURCE = 16_000
 # More tools than this are chosen by relevance, and so move from the stable part to the brief.
 _STABLE_TOOLS = 12_000
 _RECENT_QUESTIONS = 30
@@ -91,13 +93,11 @@ class _Brief:
         self._earlier = [record for record in records if record.id != situation.answer_id]
         self._last = attempts[-1] if attempts else None
         self._run = self._runs.get(self._last.run or "") if self._last else None
-        if (
-            thread
-            and not attempts
-            and situation.task not in ("explore", "route")
-            and (run := last_plan_run(scope, thread))
-        ):
-            self._last, self._run = Attempt(run.plan.source, run=run.id), run
+        if thread and not attempts and situation.task not in ("explore", "route"):
+            if run := last_plan_run(scope, thread):
+                self._last, self._run = Attempt(run.plan.source, run=run.id), run
+            elif source := situation.progress.earlier_plan:
+                self._last = Attempt(source)
         # A follow-up such as "and by month?" names no table, so what came just before it counts too.
         recent = [record.question for record in self._earlier[:2]]
         goals = [finding.goal for finding in situation.progress.findings]
@@ -110,7 +110,8 @@ class _Brief:
         reasons = [decision.reason for decision in run.decisions if decision.reason] if run else []
         # Each section: its greatest share of the room that is left, its greatest size, and what writes it.
         sections: dict[str, tuple[float, int, Callable[[int], str]]] = {
-            "source": (0.3, 16_000, partial(clip, last.source.rstrip() if last else "")),
+            "instructions": (0.35, MAX_INSTRUCTIONS, self._instructions),
+            "source": (0.3, MAX_SOURCE, partial(clip, last.source.rstrip() if last else "")),
             "params": (0.05, 1_000, partial(clip, to_json(run.params) if run and run.params else "")),
             "trouble": (0.1, 3_000, self._trouble),
             "reason": (0.05, 2_000, partial(clip, reasons[-1] if reasons else "")),
@@ -137,6 +138,9 @@ class _Brief:
             texts[name] = clip(write(allowed), allowed)
             room -= len(texts[name])
         return frame(**texts)
+
+    def _instructions(self, budget: int) -> str:
+        return relevant_rules(self._situation.progress.instructions, self._topic, budget, "instructions")
 
     def _trouble(self, budget: int) -> str:
         lines = [*(self._last.problems if self._last else ()), *(telling.trouble(self._run) if self._run else ())]

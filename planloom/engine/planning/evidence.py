@@ -18,19 +18,27 @@ from planloom.engine.planning.typed_data import typed_data
 from planloom.engine.records import Run
 from planloom.engine.scope import Scope
 from planloom.errors import NotFoundError
+from planloom.storage.threads import AnswerRecord
 
 _MOST_NAMED = 8
 _MOST_TURNS = 20
 _PRINTED_NOTHING = re.compile(r"\s*(\[\]|\{\}|Empty DataFrame\nColumns: .*\nIndex: \[\])\s*")
 
 
-def evidence_warnings(
-    scope: Scope, question: str, text: str, runs: list[Run], cited: list[Citation], thread: str
-) -> list[str]:
+def evidence_warnings(scope: Scope, asked: AnswerRecord, progress: Progress, text: str) -> list[str]:
+    thread, runs = asked.thread, list(runs_of(scope, progress.attempts).values())
     records = thread_store(scope).latest_answers(thread, _MOST_TURNS)
-    told = "\n".join([question, notes_of(scope), *(record.question for record in records)])
+    told = "\n".join(
+        [
+            asked.question,
+            progress.instructions,
+            progress.earlier_plan,
+            notes_of(scope),
+            *(record.question for record in records),
+        ]
+    )
     succeeded = [run for run in runs if run.status == "succeeded"]
-    shown = list(_cited(scope, cited))
+    shown = list(_cited(scope, progress.citations))
     warnings = []
     if figures := figures_in(text):
         attempts = [attempt for record in records for attempt in Progress.from_state(record.state).attempts]

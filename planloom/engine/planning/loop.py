@@ -16,7 +16,9 @@ from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.params import resolve_params
 from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import CANCELLED, answer_of, cancel_pending, runs_of, stop_run, thread_store
+from planloom.engine.planning.brief import MAX_INSTRUCTIONS, MAX_SOURCE
 from planloom.engine.planning.evidence import evidence_warnings
+from planloom.engine.planning.fitting import clip, relevant_rules
 from planloom.engine.planning.planner import Planner, require_question
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.reply import Move
@@ -32,11 +34,24 @@ _WAIT_SECONDS = 0.05
 _ENDINGS = {"answer": "answered", "clarify": "needs_clarification", "give_up": "failed"}
 
 
-def ask(scope: Scope, question: str, options: Options, *, thread: str | None, review: bool) -> Answer:
+def ask(
+    scope: Scope,
+    question: str,
+    options: Options,
+    *,
+    thread: str | None,
+    review: bool,
+    instructions: str = "",
+    earlier_plan: str = "",
+) -> Answer:
+    """`earlier_plan` stands for the thread's last plan until one has run in it."""
     require_question(question)
     scope.models.planner()  # With no model, fail before a thread is made.
     progress = Progress.new(options, review=bool(review))
     progress.access = access_of(scope)
+    # The record is written at each step, so it keeps no more than a brief can show.
+    progress.instructions = relevant_rules(instructions, question, MAX_INSTRUCTIONS, "instructions")
+    progress.earlier_plan = clip(earlier_plan, MAX_SOURCE)
     fingerprint = question_fingerprint(question, thread, progress)
     answer_id = new_id("answer")
     with scope.store.locks.hold(answer_id):
@@ -211,9 +226,7 @@ class _Loop:
                     "The last plan did not succeed, so the answer may not cover the whole question."
                 )
         if move.kind == "answer":
-            runs, record = list(runs_of(self._scope, progress.attempts).values()), self._record
-            facts = (record.question, move.text, runs, progress.citations, record.thread)
-            progress.warnings += evidence_warnings(self._scope, *facts)
+            progress.warnings += evidence_warnings(self._scope, self._record, progress, move.text)
         reused = [each for each in progress.attempts if each.name and each.run and move.kind == "answer"]
         notices = [f"This ran the {_saved_plan(each)}.{self._unless_succeeded(each)}" for each in reused]
         return _ENDINGS[move.kind], "\n\n".join([move.text, *notices])

@@ -177,7 +177,9 @@ class Planner:
         scope = self._scope
         model = scope.models.planner() if isinstance(scope.models.fast, LocalModel) else scope.models.fast
         options = replace(self._progress.run_options(self._on_event), actions="deny")
-        probing = replace(Progress.new(options), involved=self._progress.involved)
+        probing = replace(
+            Progress.new(options), involved=self._progress.involved, instructions=self._progress.instructions
+        )
         situation = replace(self._situation, task="explore", progress=probing, goal=clip(goal, 2_000))
         made: dict[str, Artifact] = {}
         report = f"The explorer used its {MAX_PROBES} probes and wrote no report."

@@ -58,6 +58,7 @@ class Progress:
     """`spent` is the cost of all but the runs: each keeps its own, which may grow in another process.
 
     `involved` are the tables and tools that the router named, and None until the question has been routed.
+    `instructions` and `earlier_plan` come with the question, from a client that keeps the conversation itself.
     """
 
     actions: Actions
@@ -74,6 +75,8 @@ class Progress:
     citations: list[Citation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     involved: list[str] | None = None
+    instructions: str = ""
+    earlier_plan: str = ""
 
     @classmethod
     def new(cls, options: Options, *, review: bool = False) -> "Progress":

@@ -210,6 +210,21 @@ def test_instructions_and_the_time_zone_hold_for_their_request_only(site):
     assert "French" not in site.briefs[-1]
 
 
+def test_instructions_outlast_long_notes_and_a_pause(site):
+    site.engine.notes.add("Remind Bo gently.")
+    for number in range(40):
+        site.engine.notes.add(f"Rule {number}: " + "a reminder to Bo is short. " * 30)
+    site.script.append('<plan>remind("bo")</plan>')
+    site.client("v1").query("Remind Bo", system_instructions="Answer in French.\n" + "Be brief.\n" * 50_000)
+    [[paused]] = (thread.answers for thread in site.engine.threads.list())
+    site.engine.approve(paused.runs[0].id)
+    site.will()
+    assert site.engine.continue_answer(paused.id).status == "answered"
+    assert len(site.briefs) == 2
+    for brief in site.briefs:
+        assert "Answer in French." in brief and "Remind Bo gently." in brief and len(brief) < 60_000
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_chart_comes_as_the_text_of_a_whole_spec_and_stays_a_chart(site, stream):
     conversation = opened(site)

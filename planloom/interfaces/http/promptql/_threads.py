@@ -5,15 +5,17 @@ bookmark: the digest of the conversation as the client now holds it. A bookmark 
 gets the next question, so two branches of a conversation never share a thread.
 """
 
-import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID, uuid4
 
 import sqlalchemy as sa
 
-from planloom import Engine
+from planloom import Answer, Engine
+from planloom.engine import planning
+from planloom.engine.options import Options
 from planloom.engine.planning.fitting import clip
 from planloom.engine.planning.progress import Progress
 from planloom.engine.runs import last_plan_run
@@ -79,12 +81,13 @@ def has_run_a_plan(engine: Engine, thread: str) -> bool:
     return last_plan_run(engine._scope, thread) is not None
 
 
-def with_notes(engine: Engine, notes: Sequence[str]) -> Engine:
-    """A view whose planner is given these notes too. They are not stored."""
-    view = copy.copy(engine)
-    view._scope = replace(engine._scope, notes="\n".join([engine._scope.notes, *notes]))
-    view._is_view = True
-    return view
+def ask(engine: Engine, question: str, thread: str, instructions: str, turns: Sequence[Turn], **options: Any) -> Answer:
+    """No run is made up for a plan that the client only reports, so the latest goes with the question."""
+    code = next((turn.last_program.code for turn in reversed(turns) if turn.last_program), None)
+    scope, chosen = engine._scope, Options.of(options, engine.settings)
+    return planning.ask(
+        scope, question, chosen, thread=thread, review=False, instructions=instructions, earlier_plan=code or ""
+    )
 
 
 def require_planner(engine: Engine) -> None:

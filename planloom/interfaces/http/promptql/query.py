@@ -1,11 +1,9 @@
 """Answers one question of a client's conversation, in the thread that its history leads to."""
 
 import json
-import textwrap
 from collections.abc import Sequence
 
 from planloom import Answer, Engine, Event
-from planloom.engine.planning.fitting import clip
 from planloom.engine.planning.planner import require_question
 from planloom.errors import UsageError
 from planloom.interfaces.http.access import Caller
@@ -23,8 +21,6 @@ from planloom.interfaces.http.promptql.wire import (
     invalid,
 )
 
-_PLAN_CHARACTERS = 6_000
-
 
 def answer_query(caller: Caller, request: QueryRequest, limits: Limits, line: Line[Chunk]) -> None:
     """Whatever is wrong with the request is raised before the first chunk, and before anything is stored."""
@@ -40,10 +36,8 @@ def answer_query(caller: Caller, request: QueryRequest, limits: Limits, line: Li
         line.observe(event)
         narrator.observe(event)
 
-    notes = [request.system_instructions or "", _last_plan_note(engine, thread, turns)]
-    answer = _threads.with_notes(engine, notes).ask(
-        question, thread=thread, timezone=request.timezone, on_event=observe
-    )
+    instructions = request.system_instructions or ""
+    answer = _threads.ask(engine, question, thread, instructions, turns, timezone=request.timezone, on_event=observe)
     if line.is_abandoned:
         return
     # An answer may point at one of the workspace's artifacts, which the client needs in order to show it.
@@ -88,16 +82,6 @@ def _started(
     thread = _threads.start_thread(engine, turns[0].question if turns else question, turns)
     exchange.store(engine, thread, list(received.values()))
     return thread, []
-
-
-def _last_plan_note(engine: Engine, thread: str, turns: Sequence[Turn]) -> str:
-    """The planner finds the last plan in the thread's runs, and no run is made up for one that is only reported."""
-    program = next((turn.last_program for turn in reversed(turns) if turn.last_program), None)
-    if program is None or _threads.has_run_a_plan(engine, thread):
-        return ""
-    # Indented, so that it stays one note.
-    code = textwrap.indent(f"```python\n{clip(program.code or '', _PLAN_CHARACTERS).rstrip()}\n```", "  ")
-    return f"Not a rule, but context: this was the conversation's last plan, from before this question.\n{code}"
 
 
 def _text(answer: Answer, owner: str) -> str:
