@@ -8,7 +8,7 @@ from planloom.artifacts import Artifact
 from planloom.artifacts.artifact import stored
 from planloom.engine.corrections import CallRow, asked_in
 from planloom.engine.plan import Plan
-from planloom.engine.planning.answers import answer_of, is_being_answered, thread_store
+from planloom.engine.planning.answers import is_being_answered, thread_store, unheld_answer
 from planloom.engine.records import Answer, Call, Run
 from planloom.engine.runs import Runs, call_of, current_row, notice_the_dead
 from planloom.errors import ConflictError, NotFoundError, suggest
@@ -94,18 +94,14 @@ class Browser:
         thread = self._threads.thread(thread_id)
         records = self._threads.latest_answers(thread.id, limit, offset)[::-1]
         in_hand = [record for record in records if is_being_answered(self._scope, record)]
-        answers = (answer_of(self._scope, self._settled(record)) for record in records if record not in in_hand)
+        answers = (unheld_answer(self._scope, record) for record in records if record not in in_hand)
         return ThreadPart(thread, answers, in_hand, self._threads.count_answers(thread.id))
 
     def answer(self, answer_id: str) -> Answer:
         record = self._threads.answer(answer_id)
         if is_being_answered(self._scope, record):
             raise ConflictError(f"{answer_id} is still being answered. Ask again when its job has ended.")
-        return answer_of(self._scope, self._settled(record))
-
-    def _settled(self, record: AnswerRecord) -> AnswerRecord:
-        """One that ended between being read and being found unheld would otherwise pass for interrupted."""
-        return self._threads.answer(record.id) if record.status == "running" else record
+        return unheld_answer(self._scope, record)
 
 
 @dataclass(frozen=True)

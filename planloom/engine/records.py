@@ -147,6 +147,7 @@ class Answer:
     warnings: list[str]
     usage: Usage
     thread: str
+    _is_interrupted: bool = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values. Artifacts are described, without their rows."""

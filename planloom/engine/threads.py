@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from planloom.engine.planning.answers import answer_of, is_being_answered, thread_store
+from planloom.engine.planning.answers import is_being_answered, thread_store, unheld_answer
 from planloom.engine.records import Answer
 from planloom.engine.runs import Runs
 from planloom.engine.scope import Scope
@@ -60,6 +60,6 @@ class Threads:
 
     def _thread(self, record: ThreadRecord) -> Thread:
         records = reversed(self._store.latest_answers(record.id))
-        answers = [answer_of(self._scope, each) for each in records if not is_being_answered(self._scope, each)]
+        answers = [unheld_answer(self._scope, each) for each in records if not is_being_answered(self._scope, each)]
         created, updated = datetime.fromisoformat(record.created), datetime.fromisoformat(record.updated)
         return Thread(record.id, record.title, created, updated, answers)

@@ -60,7 +60,13 @@ def answer_of(scope: Scope, record: AnswerRecord) -> Answer:
         warnings=list(dict.fromkeys([*(warning for run in succeeded for warning in run.warnings), *progress.warnings])),
         usage=sum((run.usage for run in runs), progress.spent),
         thread=record.thread,
+        _is_interrupted=record.status == "running",
     )
+
+
+def unheld_answer(scope: Scope, record: AnswerRecord) -> Answer:
+    """For one that nobody was found to hold. It may have ended since it was read, and would pass for interrupted."""
+    return answer_of(scope, thread_store(scope).answer(record.id) if record.status == "running" else record)
 
 
 def cancel_answer(scope: Scope, answer_id: str) -> Answer:

@@ -264,6 +264,7 @@ class Answer(Shape):
 
     id: str
     status: AnswerStatus
+    interrupted: bool = Field(description="Whether it failed by being broken off, so that `continue` carries it on.")
     question: str
     text: str
     artifacts: dict[str, ArtifactSummary]
@@ -281,6 +282,7 @@ class Answer(Shape):
         return cls(
             id=answer.id,
             status=answer.status,
+            interrupted=answer._is_interrupted,
             question=cut("question", answer.question, PAGE),
             text=cut("text", answer.text, BOOK),
             artifacts=_summaries(answer.artifacts, cut),

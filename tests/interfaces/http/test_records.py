@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from planloom import Engine, FunctionModel, tool
+from planloom import Engine, FunctionModel, ModelError, tool
 from tests.support.server import serving
 
 CLASSIFY = 'print(primitives_classify("Is it kind?", ["hi", "go away", "thanks"], {"kind": "warm", "rude": "cold"}))'
@@ -205,6 +205,18 @@ def test_a_question_in_hand_is_not_shown_as_failed(engine, client, script):
         finally:
             release.set()
     assert got(client, f"answers/{question['id']}")["text"] == "Done."
+
+
+def test_an_interrupted_question_is_told_from_one_that_failed(engine, client, script):
+    def refuse():
+        raise ModelError("The key was refused.")
+
+    script += ['<answer status="failed">The question was interrupted.</answer>', refuse]
+    thread = engine.ask("Why?").thread
+    with pytest.raises(ModelError):
+        engine.ask("Why not?", thread=thread)
+    answers = got(client, f"threads/{thread}")["answers"]
+    assert [(each["status"], each["interrupted"]) for each in answers] == [("failed", False), ("failed", True)]
 
 
 def test_another_owners_records_do_not_exist(engine, client, script):

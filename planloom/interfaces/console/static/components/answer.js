@@ -15,8 +15,6 @@ import { cutNote, notice, statusBadge, warnings } from "./notices.js";
 import { planCard, ranPlanCard } from "./plan.js";
 
 const LONG_QUESTION = 200;
-// The API gives an interrupted question no status of its own.
-const INTERRUPTED = "The question was interrupted";
 
 export function turn({ question }, content) {
   const heading = h("h2.question", { class: question.length > LONG_QUESTION ? "long" : "" }, question);
@@ -65,8 +63,8 @@ function outcome(answer, cited) {
         );
       return [decision(answer.runs.at(-1)) ?? notice("info", null, answer.text), h(".row.end", cancelButton(answer))];
     default:
-      if (answer.text.startsWith(INTERRUPTED))
-        return notice("warn", null, `${INTERRUPTED}.`, h(".row", onward("Continue the question")));
+      if (answer.interrupted)
+        return notice("warn", null, "The question was interrupted.", h(".row", onward("Continue the question")));
       return notice("bad", "No answer", answer.text);
   }
 }
