@@ -16,6 +16,7 @@ from pathlib import Path
 import sqlglot
 
 from benchmarks.measure import Report, medians
+from planloom.tools.catalog import relevant
 from planloom.tools.sources import Sources
 
 TABLES, ROWS, BUDGET = 2000, 100, 24_000
@@ -66,7 +67,7 @@ def recall(report, spider, folder):
         held = 0
         for case in questions:
             tables = sqlglot.parse_one(case["gold_sql"], dialect="sqlite").find_all(sqlglot.exp.Table)
-            found = {t.sql_name.replace('"', "").lower() for t in catalog.relevant(case["question"], limit=limit)}
+            found = {t.sql_name.replace('"', "").lower() for t in relevant(catalog, case["question"], limit=limit)}
             held += {f"{case['db_id']}.{table.name}".lower() for table in tables} <= found
         return 100 * held / len(questions)
 

@@ -72,7 +72,9 @@ def named(member, kind=None):
     home = inspect.unwrap(member) if inspect.isfunction(member) else kind
     annotation = member.__annotations__.get("return") if inspect.isfunction(member) else member
     known = LAZY | vars(sys.modules[home.__module__])
-    classes = [known.get(word) for word in re.findall(r"\w+", str(annotation))]
+    # A name after a library's prefix is not ours, even where we have a class of that name, as with `pa.Table`.
+    words = re.findall(r"\w+", re.sub(r"\b(pa|pd|pyarrow|pandas)\.[\w.]+", "", str(annotation)))
+    classes = [known.get(word) for word in words]
     return [each for each in classes if inspect.isclass(each) and each.__module__.startswith("planloom.")]
 
 

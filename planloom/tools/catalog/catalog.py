@@ -12,8 +12,6 @@ from planloom.tools.catalog.graph import Graph, JoinPath
 from planloom.tools.catalog.records import Relationship, SourceInfo, TableInfo
 from planloom.tools.catalog.relevance import Index
 
-_INTERNAL = ("vocabulary", "sketch")
-
 
 @dataclass(frozen=True)
 class Catalog:
@@ -24,14 +22,8 @@ class Catalog:
 
     def to_dict(self) -> dict[str, Any]:
         """The catalog as JSON data."""
-        data = asdict(self, dict_factory=lambda fields: {k: v for k, v in fields if k not in _INTERNAL})
+        data = asdict(self, dict_factory=lambda fields: {k: v for k, v in fields if not k.startswith("_")})
         return dict(json.loads(json.dumps(data)))
-
-    def relevant(self, question: str, *, limit: int = 8) -> tuple[TableInfo, ...]:
-        """The tables that bear on `question`, and those that join them, the most relevant first."""
-        if not isinstance(limit, int) or limit < 0:
-            raise UsageError(f"`limit` is a number of tables, not {limit!r}.")
-        return tuple(self._tables[name] for name in self._index.rank(question).tables[:limit])
 
     def join_path(self, tables: Iterable[str | TableInfo]) -> JoinPath:
         """How to join `tables`, starting from the first, through others where need be."""
@@ -75,3 +67,8 @@ class Catalog:
         if not found:
             raise NotFoundError(f'No table "{name}".{suggest(name, list(self._tables))}')
         return found[0]
+
+
+def relevant(catalog: Catalog, question: str, limit: int = 8) -> tuple[TableInfo, ...]:
+    """The tables that bear on `question`, and those that join them, the most relevant first."""
+    return tuple(catalog._tables[name] for name in catalog._index.rank(question).tables[:limit])

@@ -162,7 +162,7 @@ def _facts(table: TableInfo, column: ColumnInfo, asked: frozenset[str]) -> Itera
 
 def _matching(column: ColumnInfo, asked: frozenset[str]) -> list[str]:
     """The column's values that the question spells out, the fullest first."""
-    found = [value for value in column.vocabulary if words(value) and words(value) <= asked]
+    found = [value for value in column._vocabulary if words(value) and words(value) <= asked]
     return sorted(found, key=lambda value: -len(words(value)))[:_MAX_MATCHES]
 
 

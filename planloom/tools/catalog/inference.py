@@ -32,7 +32,7 @@ class _Place:
 
     @property
     def is_text(self) -> bool:
-        return len(self.column.vocabulary) >= _MIN_TEXTS
+        return len(self.column._vocabulary) >= _MIN_TEXTS
 
 
 def inferred(sources: Sequence[SourceInfo], known: Sequence[Relationship]) -> list[Relationship]:
@@ -62,7 +62,7 @@ class _Keys:
                 self._named[key.source, name].append(key)
                 self._named[None, name].append(key)
             if key.is_text:
-                for value in key.column.sketch:
+                for value in key.column._sketch:
                     self._holding[value].append(key)
 
     def by_name(self, place: _Place) -> _Place | None:
@@ -82,7 +82,7 @@ class _Keys:
         """The unique column that holds this one's texts. Numbers coincide too easily to count without a name."""
         if not place.is_text:
             return None
-        holders = (self._holding.get(value, ()) for value in place.column.sketch)
+        holders = (self._holding.get(value, ()) for value in place.column._sketch)
         shared = Counter(key for keys in holders if len(keys) <= _CROWD for key in keys)
         name = set(stems(place.column.name))
         likely = [
@@ -118,7 +118,7 @@ def _best(place: _Place, keys: Sequence[_Place], unknown: float) -> _Place | Non
 
 def _overlap(place: _Place, key: _Place) -> float | None:
     """The estimated share of the column's values that the key holds, or None where the samples can't tell."""
-    ours, theirs = place.column.sketch, key.column.sketch
+    ours, theirs = place.column._sketch, key.column._sketch
     if not ours or not theirs:
         return None
     comparable = [value for value in ours if len(theirs) < SKETCH_SIZE or value <= theirs[-1]]

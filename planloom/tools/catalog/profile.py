@@ -47,8 +47,8 @@ def profile(name: str, type: str, cells: Iterable[object]) -> ColumnInfo:
         has_nulls=len(present) < len(everything) if everything else None,
         range=span,
         is_unique=len(distinct) == len(present) if len(present) > 1 and distinct else None,
-        vocabulary=tuple(islice(phrases, _VOCABULARY)),
-        sketch=tuple(sorted(hashes)[:SKETCH_SIZE]),
+        _vocabulary=tuple(islice(phrases, _VOCABULARY)),
+        _sketch=tuple(sorted(hashes)[:SKETCH_SIZE]),
     )
 
 

@@ -22,9 +22,9 @@ class ColumnInfo:
     """The least and the greatest number or date in the sampled rows."""
     is_unique: bool | None = None
     """Whether no value repeats in the sampled rows. None where there are too few to tell."""
-    vocabulary: tuple[str, ...] = field(default=(), repr=False)
+    _vocabulary: tuple[str, ...] = field(default=(), repr=False)
     """Short texts that it holds, to be looked up by a question's words."""
-    sketch: tuple[int, ...] = field(default=(), repr=False)
+    _sketch: tuple[int, ...] = field(default=(), repr=False)
     """The least hashes of its values, in order, from which its overlap with another column is estimated."""
 
 

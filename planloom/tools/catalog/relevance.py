@@ -102,6 +102,6 @@ def _phrases(source: SourceInfo, table: TableInfo) -> Iterator[tuple[frozenset[s
     for column in table.columns:
         places.append((_COLUMN, words(column.name)))
         places += [(_COLUMN, words(value)) for value in column.values if isinstance(value, str)]
-        yield from ((words(value), _VALUE) for value in column.vocabulary)
+        yield from ((words(value), _VALUE) for value in column._vocabulary)
     for weight, held in places:
         yield from ((frozenset([word]), weight) for word in held)

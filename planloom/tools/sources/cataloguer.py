@@ -138,7 +138,7 @@ def _table(backend: Backend, name: str) -> TableInfo:
         return TableInfo(name, backend.sql_name(name), problem=redact(str(error)))
     if backend.source.sample:
         return table
-    columns = (replace(c, values=(), samples=(), range=(), vocabulary=(), sketch=()) for c in table.columns)
+    columns = (replace(c, values=(), samples=(), range=(), _vocabulary=(), _sketch=()) for c in table.columns)
     return replace(table, columns=tuple(columns))
 
 

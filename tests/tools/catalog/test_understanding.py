@@ -7,7 +7,7 @@ import pytest
 import time_machine
 
 from planloom.errors import NotFoundError, UsageError
-from planloom.tools.catalog import Catalog, ColumnInfo, SourceInfo, TableInfo
+from planloom.tools.catalog import Catalog, ColumnInfo, SourceInfo, TableInfo, relevant
 from planloom.tools.sources import Source, Sources
 from planloom.tools.sources.backends.sqlite.backend import SQLiteBackend
 
@@ -67,15 +67,15 @@ def test_the_text_gives_nulls_ranges_and_only_real_categories(catalog_of, school
 
 def test_values_find_the_tables_and_a_bridge_joins_them(catalog_of, school):
     catalog, question = catalog_of(school=school), "How many boys do judo?"
-    assert {table.name for table in catalog.relevant(question, limit=3)} == {"pupils", "m2m", "clubs"}
+    assert {table.name for table in relevant(catalog, question, limit=3)} == {"pupils", "m2m", "clubs"}
     assert "JOIN school.m2m ON" in catalog.describe(question, 5000)
-    assert catalog.relevant("zebras", limit=3) == ()
+    assert relevant(catalog, "zebras", limit=3) == ()
 
 
 def test_comments_find_a_table_and_are_shown():
     tables = (TableInfo("t1", "t1"), TableInfo("t2", "t2", (ColumnInfo("x", "INT", comment="Net\nrevenue"),)))
     catalog = Catalog((SourceInfo("erp", "duckdb", "duckdb", None, False, tables),))
-    assert catalog.relevant("revenues", limit=1) == tables[1:]
+    assert relevant(catalog, "revenues", limit=1) == tables[1:]
     assert "x INT -- Net revenue" in catalog.describe("revenues", 500)
 
 

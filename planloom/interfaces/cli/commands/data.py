@@ -40,6 +40,8 @@ def catalog(
     refresh: Annotated[bool, Option("--refresh", help="Read the sources again.")] = False,
 ) -> None:
     """Show the tables, columns and links that the planner knows."""
+    from planloom.tools.catalog import relevant
+
     with Watcher(cli.terminal, cli.flags).watching("Reading the sources"):
         known = cli.engine.catalog(refresh=refresh)
     terminal = cli.terminal
@@ -48,7 +50,7 @@ def catalog(
         _draw_catalog(terminal.out, known)
     else:
         text = known.describe(question, _SLICE_CHARACTERS)
-        tables = [table.sql_name for table in known.relevant(question)]
+        tables = [table.sql_name for table in relevant(known, question)]
         terminal.emit({"question": question, "tables": tables, "description": text, "warnings": list(known.warnings)})
         for line in text.splitlines():
             terminal.out.say(line)

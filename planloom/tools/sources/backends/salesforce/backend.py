@@ -126,8 +126,8 @@ class SalesforceBackend(Database):
 
 def _column_info(field: Field) -> ColumnInfo:
     if len(field.choices) > _MAX_CHOICES:
-        return ColumnInfo(field.name, field.type, samples=field.choices[:_SAMPLES], vocabulary=field.choices)
-    return ColumnInfo(field.name, field.type, values=field.choices, vocabulary=field.choices)
+        return ColumnInfo(field.name, field.type, samples=field.choices[:_SAMPLES], _vocabulary=field.choices)
+    return ColumnInfo(field.name, field.type, values=field.choices, _vocabulary=field.choices)
 
 
 def _test(field: Field, condition: Condition) -> str | None:
