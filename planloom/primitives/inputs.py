@@ -1,6 +1,7 @@
-"""A plan's values as the text that a model reads."""
+"""A plan's values as the text that a model reads, and the digest that a text is known by."""
 
 import contextlib
+import hashlib
 from typing import Any
 
 from planloom.errors import PrimitiveError
@@ -24,6 +25,10 @@ def text_of(value: Any) -> str:
         return to_json(value)
     except (ValueError, RecursionError) as error:
         raise PrimitiveError(f"An input can't be written as text for the model: {error}") from error
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def quoted(value: Any, limit: int = 80) -> str:

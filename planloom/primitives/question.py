@@ -1,6 +1,5 @@
 """What a call asks about each of its rows, whatever the model or the prompt. A person's correction belongs to this."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from planloom.errors import UsageError, suggest
 from planloom.primitives.classify import Classification
-from planloom.primitives.inputs import quoted, text_of
+from planloom.primitives.inputs import quoted, sha256, text_of
 from planloom.primitives.labels import Labels
 from planloom.values import jsonable
 
@@ -41,7 +40,7 @@ class Question:
 
     @property
     def digest(self) -> str:
-        return _sha256(json.dumps([self.primitive, self.instructions, jsonable(self.terms)], sort_keys=True))
+        return sha256(json.dumps([self.primitive, self.instructions, jsonable(self.terms)], sort_keys=True))
 
 
 def row_key(row: Any) -> str:
@@ -50,7 +49,7 @@ def row_key(row: Any) -> str:
 
 def text_key(text: str) -> str:
     """The key of a row that is already written as a model reads it."""
-    return _sha256(text)
+    return sha256(text)
 
 
 def _label(asked: Classification, value: Any) -> str:
@@ -88,7 +87,3 @@ def _summary(value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise UsageError(f"A summary is text that isn't blank, not {quoted(value)}.")
     return value
-
-
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

@@ -1,7 +1,6 @@
 """What a primitive asks of a model, the same for every row: a prompt prefix, a schema, and a reading of replies."""
 
 import functools
-import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.models import Reply, Request
 from planloom.models.seam import TOO_LONG, estimate_tokens
+from planloom.primitives.inputs import sha256
 from planloom.values import to_json
 
 if TYPE_CHECKING:
@@ -47,18 +47,18 @@ class Task:
     @functools.cached_property
     def digest(self) -> str:
         """Covers every argument, because each of them is in the prefix."""
-        return _sha256(json.dumps([_VERSION, self.purpose, self.system, self.schema, self.request("").prompt]))
+        return sha256(json.dumps([_VERSION, self.purpose, self.system, self.schema, self.request("").prompt]))
 
     @functools.cached_property
     def prefix_tokens(self) -> int:
         return estimate_tokens(self.system)
 
     def key(self, model_id: str, text: str) -> str:
-        return _sha256(f"{self.digest}{len(model_id)}:{model_id}{text}")
+        return sha256(f"{self.digest}{len(model_id)}:{model_id}{text}")
 
     def request(self, text: str, fault: str | None = None) -> Request:
         # Escaping would alter the text. It can't close a tag that is named after its own digest.
-        tag = f"input-{_sha256(text)[:16]}" if _TAG.search(text) else "input"
+        tag = f"input-{sha256(text)[:16]}" if _TAG.search(text) else "input"
         fault = fault and fault.replace("<", "&lt;")
         return Request(self.purpose, self.system, render("row", tag=tag, text=text, fault=fault), self.schema)
 
@@ -90,7 +90,3 @@ def _templates() -> "jinja2.Environment":
     )
     environment.filters["json"] = to_json
     return environment
-
-
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

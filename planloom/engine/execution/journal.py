@@ -47,8 +47,13 @@ class Journal:
     def result(self, entry: Entry) -> Any:
         """What the plan was given: a value or a `Failure`."""
         if entry.status == "failed":
-            return Failure("PrimitiveError" if entry.kind == "primitive" else "ToolError", entry.note("error", ""))
+            return failure_of(entry.kind, entry.note("error", ""))
         return None if entry.result is None else unpack(entry.result, self._blobs)
+
+
+def failure_of(kind: str, message: str) -> Failure:
+    """What a plan is given when a call of this kind fails, whether now or in the record."""
+    return Failure("PrimitiveError" if kind == "primitive" else "ToolError", message)
 
 
 def call_id(run_id: str, slot: Slot) -> str:

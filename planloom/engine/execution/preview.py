@@ -114,9 +114,7 @@ class _Preview(Rehearsal):
 
     def _read(self, attempt: Attempt, bound: Bound) -> Any:
         use = attempt.use(self.world, self.poll, f"{self.world.means.run_id}-rehearsal")
-        if attempt.kind == "primitive":
-            return self.prefetcher.perform(attempt, bound, use)
-        return self.world.perform(attempt.call.name, bound, use)
+        return self.prefetcher.perform(attempt, bound, use)
 
     def _depends_on_a_guess(self, attempt: Attempt) -> bool:
         return self.has_guessed and attempt.holds_a_stand_in

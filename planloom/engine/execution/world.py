@@ -7,6 +7,7 @@ from typing import Any
 
 from planloom.artifacts import Staging
 from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.execution.journal import failure_of
 from planloom.engine.execution.tool_thread import TimedOut, ToolThread
 from planloom.engine.execution.use import Means, Use
 from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsError, ToolError, UsageError, redact
@@ -103,7 +104,7 @@ class World:
             return None
 
     def _failure(self, name: str, error: Exception) -> Failure:
-        return Failure("PrimitiveError" if self.kinds[name] == "primitive" else "ToolError", redact(str(error)))
+        return failure_of(self.kinds[name], redact(str(error)))
 
 
 def is_store(name: str) -> bool:
