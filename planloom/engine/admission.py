@@ -10,7 +10,7 @@ from typing import Any
 
 from planloom.engine.engine import Engine
 from planloom.engine.execution import control, runner
-from planloom.engine.execution.gate import Stop
+from planloom.engine.execution.gate import Halted
 from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.recorder import Cancelled
 from planloom.engine.options import OnEvent, Options
@@ -27,10 +27,6 @@ from planloom.storage.runs import RunRow
 from planloom.storage.threads import WAITING, AnswerRecord
 
 __all__ = ["Admission", "Cancelled", "Halted", "polled"]
-
-
-class Halted(Stop):
-    """Leaves a run `interrupted`, and a question where it stood, for anyone to carry on."""
 
 
 def polled(engine: Engine, poll: Callable[[], None]) -> Engine:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -50,7 +50,13 @@ class Engine:
         **settings: Any,
     ) -> None:
         folder = as_path(workspace, "workspace").resolve()
+        tools = list(tools) if isinstance(tools, Iterator) else tools
         self._scope: Scope = open_scope(folder, sources, tools, notes, relationships, settings)
+        if self.settings.runner == "ray":
+            from planloom.engine.cluster import Recipe, on_cluster
+
+            recipe = Recipe.of(folder, sources, tools, notes, relationships, self.settings)
+            self._scope = on_cluster(self._scope, recipe)
         self._is_view = False
 
     def ask(
@@ -224,9 +230,7 @@ class Engine:
     def close(self) -> None:
         """Ends what is running and frees connections. Closing a view does nothing: its Engine owns them."""
         if not self._is_view:
-            scope = self._scope
-            for part in (scope.sandbox, scope.servers, scope.dispatcher, scope.models, scope.sources, scope.store):
-                part.close()
+            self._scope.close()
 
     def __enter__(self) -> Self:
         return self

@@ -26,16 +26,17 @@ def open_scope(
     notes: str | None,
     relationships: Sequence[str] | None,
     keywords: Mapping[str, Any],
+    file: Mapping[str, Any] | None = None,
 ) -> Scope:
-    """The arguments add to what `planloom.toml` declares. Nothing is created until all of it has been checked."""
+    """The arguments add to `file`, by default the `planloom.toml`. Nothing is created until all has been checked."""
     if not isinstance(sources, Mapping | None):
         raise UsageError('sources is a dict from names to paths, URLs or frames, such as {"shop": "shop.sqlite"}.')
     if not isinstance(notes, str | None):
         raise UsageError(f"notes is text, not {type(notes).__name__}.")
-    file = read_file(workspace)
+    file = read_file(workspace) if file is None else file
     settings = resolve(keywords, file)
     declared = {name: _source(workspace, name, each) for name, each in _part(file, "sources", dict).items()}
-    links = _part(file, "relationships", list)
+    links = list(_part(file, "relationships", list))
     links += [relationships] if isinstance(relationships, str) else relationships or ()
     cache = workspace / ".planloom" / "cache"
     local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)

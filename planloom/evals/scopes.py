@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from planloom.engine.execution.runner import checked_params
-from planloom.engine.scope import Scope
+from planloom.engine.scope import LocalRunner, Scope
 from planloom.engine.workspace import extended_tools
 from planloom.errors import UsageError
 from planloom.evals.suite import Case
@@ -14,6 +14,8 @@ from planloom.evals.suite import Case
 
 def scopes_of(base: Scope, suite: Path, cases: Sequence[Case], cleanup: ExitStack) -> dict[str, Scope]:
     """By case id. Cases that name the same sources share their connections, and a set of tools is loaded once."""
+    # A trial records its model calls, and a case may bring sources of its own, so no cluster could run it.
+    base = replace(base, runner=LocalRunner())
     sources, tools = {"{}": base.sources}, {"[]": base.tools}
     scopes = {}
     for case in cases:

@@ -7,6 +7,7 @@ import json
 import os
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,11 @@ class AnthropicModel:
         self._given_client = client
         self._connection: tuple[Any, Provider] | None = None
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process connects by that process's environment."""
+        given = {"client": self._given_client, "max_tokens": self._max_tokens, "effort": self._effort}
+        return partial(type(self), self._name, **given), ()
 
     @property
     def cache_id(self) -> str:

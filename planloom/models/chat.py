@@ -9,6 +9,7 @@ import os
 import re
 import threading
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from planloom.errors import ModelError, SettingsError
@@ -45,6 +46,7 @@ class ChatModel:
         api_key: str | None = None,
         client: "httpx2.Client | None" = None,
     ) -> None:
+        self._given: dict[str, Any] = {"base_url": base_url, "api_key": api_key, "client": client}
         usual_url = (os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL).rstrip("/")
         url = (base_url or usual_url).rstrip("/")
         if api_key is None and url == usual_url:
@@ -60,6 +62,10 @@ class ChatModel:
         )
         self._client, self._owns_client = client, client is None
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process has what this was given, and takes the rest from that process's environment."""
+        return partial(ChatModel, self._name, **self._given), ()
 
     @property
     def id(self) -> str:

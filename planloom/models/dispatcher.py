@@ -13,6 +13,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, nullcontext
 
 from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
 from planloom.models.job import Job
@@ -28,14 +29,22 @@ _CLOSED = "This Engine is closed, so it can't call a model. Make a new one."
 # One run's requests to one model: (not urgent, model id, budget).
 _Line = tuple[bool, str, Budget]
 
+# A limit shared with other processes. It is told whether the call is urgent, and what to poll while it waits.
+Permit = Callable[[bool, Callable[[], None]], AbstractContextManager[None]]
+
+
+class _Unwanted(Exception):
+    """The job was cancelled while it waited for a permit."""
+
 
 class Dispatcher:
     """Sends requests, charges their meters, and owns every retry."""
 
-    def __init__(self, concurrency: int) -> None:
+    def __init__(self, concurrency: int, permit: Permit = lambda is_urgent, poll: nullcontext()) -> None:
         if concurrency < 1:
             raise SettingsError(f"concurrency is {concurrency}. It must be at least 1.")
         self.concurrency = concurrency
+        self._shared_permit = permit
         self._changed = threading.Condition()
         self._lines: dict[_Line, deque[Job]] = {}
         self._retries: list[tuple[float, int, Job, bool]] = []
@@ -166,7 +175,12 @@ class Dispatcher:
     def _attempt(self, job: Job, hold: Hold) -> None:
         pace = self._paces[job.model.id]
         try:
-            reply = job.send(hold)
+            reply = job.send(hold, self._shared_permit(job.urgent, lambda: self._require_wanted(job)))
+        except _Unwanted:
+            with self._changed:
+                pace.in_flight -= 1
+            job.put_back()
+            job.cancel()
         except TransientFailure as failure:
             self._retry(job, pace, failure)
         except BaseException as error:
@@ -178,6 +192,14 @@ class Dispatcher:
             job.set_result(reply)
             with self._changed:
                 pace.in_flight -= 1
+
+    def _require_wanted(self, job: Job) -> None:
+        if job.unwanted:
+            raise _Unwanted
+        if self._closed:
+            raise ModelError(_CLOSED)
+        if time.monotonic() > job.deadline:
+            raise LimitError(_OUT_OF_TIME)
 
     def _retry(self, job: Job, pace: Pace, failure: TransientFailure) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 
 from planloom.errors import LimitError, ModelError, SettingsError, redact
 from planloom.models.meter import Hold, Meter
@@ -39,10 +40,11 @@ class Job(Future[Reply]):
             self.set_running_or_notify_cancel()
         return self.cancelled()
 
-    def send(self, hold: Hold) -> Reply:
-        """Make one attempt, and settle its hold on the budget."""
+    def send(self, hold: Hold, permit: AbstractContextManager[None]) -> Reply:
+        """Make one attempt under `permit`, and settle its hold on the budget."""
         try:
-            reply = self._ask()
+            with permit:
+                reply = self._ask()
         except BaseException:
             self.meter.release(hold)
             raise

@@ -58,6 +58,11 @@ class Budget:
         self.held_calls, self._held_cost = 0, 0.0
         self._longest_reply: dict[tuple[str, str], int] = {}
 
+    @property
+    def spent(self) -> Usage:
+        """What counts against the limits."""
+        return Usage(model_calls=self._calls, cost=self._cost)
+
     def require(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> None:
         cost = self._estimate(model_id, calls, input_tokens, output_tokens)
         if self._max_calls is not None and self._calls + calls > self._max_calls:
@@ -92,10 +97,13 @@ class Budget:
 
     def charge(self, hold: Hold, usage: Usage) -> None:
         self.release(hold)
-        self._calls += 1
-        self._cost += usage.cost or 0.0
+        self.count(usage)
         kind = (hold.model_id, hold.purpose)
         self._longest_reply[kind] = max(self._longest_reply.get(kind, 0), usage.output_tokens)
+
+    def count(self, usage: Usage) -> None:
+        self._calls += usage.model_calls
+        self._cost += usage.cost or 0.0
 
     def _estimate(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> float:
         if self._max_cost is None:
@@ -131,9 +139,9 @@ class Meter:
         """The calls on this budget that have been sent and not yet counted."""
         return self.budget.held_calls
 
-    def child(self) -> "Meter":
-        """A meter for a part of the work. What it spends also counts here, and these limits bind it."""
-        child = Meter()
+    def child(self, spent: Usage = _NOTHING) -> "Meter":
+        """A meter for a part of the work, which has `spent` already. The rest counts here too, under these limits."""
+        child = Meter(spent=spent)
         child.budget, child._parent = self.budget, self
         return child
 
@@ -145,6 +153,12 @@ class Meter:
         """Count rows that the embedded model answered: they show as model calls, and use none of the budget."""
         with self.budget.lock:
             self._add(Usage(model_calls=n))
+
+    def count_elsewhere(self, usage: Usage) -> None:
+        """Count what another process spent of this budget."""
+        with self.budget.lock:
+            self.budget.count(usage)
+            self._add(usage)
 
     def require(self, model: Model, calls: int, input_tokens: int, output_tokens: int) -> None:
         """Raise LimitError if so many more calls, with so many tokens in all, would pass a limit."""

@@ -6,7 +6,8 @@ Ollama answers 200 to a prompt that doesn't fit, after dropping all but a window
 import os
 import string
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from planloom.models.chat import ChatModel
 from planloom.models.seam import TOO_LONG, Reply, Request, estimate_tokens
@@ -34,6 +35,9 @@ class OllamaModel(ChatModel):
             if_unknown=f"Fetch it with `ollama pull {name}`.",
             if_unreachable="Start it with `ollama serve`, or set OLLAMA_HOST.",
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(OllamaModel, self._name, client=self._given["client"]), ()
 
     @property
     def context_window(self) -> int | None:

@@ -1,21 +1,21 @@
 """One plan, run for many sets of parameters."""
 
 import contextvars
-import os
+import threading
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any
 
-from planloom.engine.execution import control, runner
+from planloom.engine.execution import runner
+from planloom.engine.execution.recorder import Cancelled
 from planloom.engine.options import Options
 from planloom.engine.plan import Plan
-from planloom.engine.records import Event, Run
+from planloom.engine.records import Run
 from planloom.engine.scope import Scope
 from planloom.errors import UsageError
 
-# Runs mostly wait for calls, but each may also take `memory_mb`.
-_AT_ONCE = min(2 * (os.cpu_count() or 1), 16)
+_LOOK_SECONDS = 0.2
 
 
 def run_many(scope: Scope, plan: Plan, given: Iterable[Mapping[str, Any]], options: Options) -> list[Run]:
@@ -27,26 +27,30 @@ def run_many(scope: Scope, plan: Plan, given: Iterable[Mapping[str, Any]], optio
             runner.checked_params(plan, params)
         except UsageError as error:
             raise UsageError(f"In params_list[{number}]: {error} Nothing was run.") from None
-    running: set[str] = set()
+    interrupted = threading.Event()
 
-    def watch(event: Event) -> None:
-        if event.type in ("run_started", "run_finished"):
-            running.symmetric_difference_update([event.run_id])
-        if options.on_event is not None:
-            options.on_event(event)
+    def poll() -> None:
+        scope.poll()
+        if interrupted.is_set():
+            raise Cancelled
 
     def run(number: int) -> Run:
-        own = replace(options, on_event=watch, key=options.key and f"{options.key}/{number}")
-        return runner.start(scope, plan, own, params=params_list[number])
+        own = replace(options, key=options.key and f"{options.key}/{number}")
+        return runner.start(replace(scope, poll=poll), plan, own, params=params_list[number])
 
-    with ThreadPoolExecutor(_AT_ONCE, "planloom-run") as pool:
-        futures = [pool.submit(contextvars.copy_context().run, run, number) for number in range(len(params_list))]
+    futures: list[Future[Run]] = []
+    active: set[Future[Run]] = set()
+    # The pool makes a thread only when none is idle, so the runner's seats are the limit, and they may grow.
+    with ThreadPoolExecutor(max(len(params_list), 1), "planloom-run") as pool:
         try:
-            return [future.result() for future in futures]
+            while active or len(futures) < len(params_list):
+                while len(active) < scope.runner.seats and len(futures) < len(params_list):
+                    futures.append(pool.submit(contextvars.copy_context().run, run, len(futures)))
+                    active.add(futures[-1])
+                ended, active = wait(active, _LOOK_SECONDS, FIRST_COMPLETED)
+                for future in ended:
+                    future.result()
         except KeyboardInterrupt:
-            pool.shutdown(wait=False, cancel_futures=True)
-            for run_id in list(running):
-                control.cancel(scope, run_id)
+            interrupted.set()
             raise
-        finally:
-            pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures]

@@ -7,6 +7,7 @@ that of two people who decide at once, one gets a `ConflictError`.
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from planloom.engine.access import restored
@@ -20,9 +21,10 @@ from planloom.engine.options import OnEvent
 from planloom.engine.plan import Plan, named_calls
 from planloom.engine.records import Run
 from planloom.engine.runs import Runs, current_row, mark_dead
-from planloom.engine.scope import Scope
+from planloom.engine.scope import Scope, Work
 from planloom.errors import ConflictError, UsageError
-from planloom.storage import runs
+from planloom.models import Meter
+from planloom.storage import Store, runs
 from planloom.storage.database import timestamp
 from planloom.storage.packing import pack
 from planloom.storage.runs import Entry, RunRow
@@ -39,6 +41,7 @@ _NEXT_MOVE = {
 class _Change:
     """What a decision does to a held run."""
 
+    store: Store
     row: RunRow
     entries: list[Entry]
     changed: list[Entry] = field(default_factory=list)
@@ -59,6 +62,7 @@ class _Change:
 def approve(scope: Scope, run_id: str, calls: Collection[str] | None, by: str | None, on_event: OnEvent | None) -> Run:
     if isinstance(calls, str) or not isinstance(calls, Iterable | None):
         raise UsageError("calls is a list of the ids that were reviewed: [call.id for call in run.pending].")
+    calls = None if calls is None else list(calls)
 
     def decide(change: _Change) -> None:
         pending = change.having("pending")
@@ -83,12 +87,18 @@ def require_status(run_id: str, status: str, verb: str, statuses: Collection[str
 
 
 def resume(scope: Scope, run_id: str, on_event: OnEvent | None) -> Run:
-    def decide(change: _Change) -> None:
-        fatal = Ending(change.row.status, change.row.error).failed_call
-        change.dropped += [entry for entry in change.entries if entry.slot == fatal and entry.kind != "action"]
-        change.dropped += change.having("stopped", "pending")
+    return _carry_on(scope, run_id, "resumed", ["interrupted", "failed"], _retry, on_event)
 
-    return _carry_on(scope, run_id, "resumed", ["interrupted", "failed"], decide, on_event)
+
+def resumption(run_id: str) -> Work:
+    """Takes on a run whose holder was lost, unless someone else has since."""
+    return partial(_decide_and_execute, run_id, "resumed", ["interrupted"], _retry)
+
+
+def _retry(change: _Change) -> None:
+    fatal = Ending(change.row.status, change.row.error).failed_call
+    change.dropped += [entry for entry in change.entries if entry.slot == fatal and entry.kind != "action"]
+    change.dropped += change.having("stopped", "pending")
 
 
 def resolve(scope: Scope, run_id: str, happened: bool, result: Any, by: str | None, on_event: OnEvent | None) -> Run:
@@ -96,7 +106,7 @@ def resolve(scope: Scope, run_id: str, happened: bool, result: Any, by: str | No
         raise UsageError("Give happened=True, with the action's result if it has one, or else happened=False.")
 
     def decide(change: _Change) -> None:
-        outcome = pack(result, scope.store.blobs, run_id) if happened else None
+        outcome = pack(result, change.store.blobs, run_id) if happened else None
         status = "succeeded" if happened else "approved"
         settled = [entry._replace(status=status, result=outcome) for entry in change.having("started")]
         change.decide("happened" if happened else "did_not_happen", settled, by)
@@ -139,6 +149,20 @@ def _carry_on(
     decide: Callable[[_Change], None],
     on_event: OnEvent | None,
 ) -> Run:
+    require_status(run_id, current_row(scope, run_id).status, verb, statuses)
+    work = partial(_decide_and_execute, run_id, verb, statuses, decide)
+    return scope.runner.carry_out(scope, run_id, work, on_event, None)
+
+
+def _decide_and_execute(
+    run_id: str,
+    verb: str,
+    statuses: list[str],
+    decide: Callable[[_Change], None],
+    scope: Scope,
+    on_event: OnEvent | None,
+    meter: Meter | None,
+) -> Run:
     with _held(scope, run_id, verb, statuses) as change:
         terms, plan = Terms(**change.row.terms), Plan(change.row.source)
         if not change.entries:  # It has done nothing yet, so a saved plan is checked for drift again.
@@ -150,7 +174,7 @@ def _carry_on(
         isolation = "process" if scope.sandbox.isolation == "process" else change.row.isolation
         row = _commit(scope, change, status="running", error=None, cancel_requested=False, isolation=isolation)
         cancelled_here.discard(run_id)
-        return execute(scope, row, plan, on_event)
+        return execute(scope, row, plan, on_event, meter)
 
 
 def _require_functions(scope: Scope, run_id: str, plan: Plan, terms: Terms) -> None:
@@ -176,7 +200,7 @@ def _held(scope: Scope, run_id: str, verb: str, statuses: list[str]) -> Iterator
             row = mark_dead(connection, runs.get_run(connection, scope.owner, run_id))
             entries = runs.get_entries(connection, run_id)
         require_status(run_id, row.status, verb, statuses)
-        yield _Change(row, entries)
+        yield _Change(scope.store, row, entries)
 
 
 def _commit(scope: Scope, change: _Change, **values: Any) -> RunRow:

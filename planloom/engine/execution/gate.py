@@ -23,6 +23,10 @@ class Stop(Exception):
     """Ends the worker's pass. It never enters the sandbox, so a plan can't catch it."""
 
 
+class Halted(Stop):
+    """Leaves a run `interrupted`, and a question where it stood, for anyone to carry on."""
+
+
 @dataclass(slots=True)
 class Attempt:
     """A call, identified. `bound` is filled in when it is first validated."""

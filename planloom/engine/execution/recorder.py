@@ -37,6 +37,7 @@ class Recorder:
     def __init__(self, store: Store, row: RunRow, journal: Journal, meter: Meter) -> None:
         self._store, self._row, self._journal, self._meter = store, row, journal, meter
         self._fence = Fence.here()
+        self._saved_calls = meter.usage.model_calls
         self._listened = self._saved = time.monotonic()
 
     def pack(self, value: object) -> bytes:
@@ -61,10 +62,12 @@ class Recorder:
             self._listen(connection)
 
     def save(self) -> None:
-        if self._journal.unsaved:
+        # Spending is saved within a long call too, or a run that is resumed could spend it again.
+        if (calls := self._meter.usage.model_calls) != self._saved_calls or self._journal.unsaved:
             with self._store.database.write(self._fence) as connection:
                 self._write(connection)
             self._journal.mark_saved()
+            self._saved_calls = calls
         self._saved = time.monotonic()
 
     def intend(self, entry: Entry) -> None:

@@ -4,10 +4,11 @@ import contextvars
 import re
 import secrets
 import time
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, cast
 
 from planloom.engine.access import access_of
@@ -26,11 +27,12 @@ from planloom.engine.execution.reporter import Reporter
 from planloom.engine.execution.terms import Terms, job_for, library_versions
 from planloom.engine.execution.use import Means
 from planloom.engine.execution.world import World
+from planloom.engine.names import tools_for
 from planloom.engine.options import OnEvent, Options
 from planloom.engine.params import declared_params, resolve_params
 from planloom.engine.plan import Plan, syntax_tree
 from planloom.engine.records import Run
-from planloom.engine.runs import Runs, run_with
+from planloom.engine.runs import Runs, run_after_loss, run_with
 from planloom.engine.scope import Scope
 from planloom.errors import ConflictError, PlanloomError, StorageError, UsageError
 from planloom.models import Meter, Usage
@@ -38,6 +40,7 @@ from planloom.primitives import Primitives
 from planloom.storage import runs
 from planloom.storage.cache import Cache
 from planloom.storage.database import new_id
+from planloom.storage.fence import LeaseLost
 from planloom.storage.runs import RunRow
 from planloom.storage.threads import require_thread
 from planloom.tools import Bound
@@ -63,21 +66,27 @@ def start(
     if seed is not None and (type(seed) is not int or not 0 <= seed < 2**63):
         raise UsageError(f"seed is a whole number from 0 up to 2**63, not {seed!r}.")
     values = checked_params(plan, params)
-    scope.sandbox.warm()
     terms = _terms(scope, plan, options, seed, probe)
     row = RunRow(new_id("run"), scope.owner, plan.source, encode(values), asdict(terms), scope.sandbox.isolation)
     row = replace(row, thread=thread, answer_id=answer_id)
     if options.key is not None and answer_id is None:
         row = replace(row, key=options.key, fingerprint=run_fingerprint(plan, values, thread, seed, options))
+    work = partial(_begin, row, plan)
+    return scope.runner.carry_out(scope, row.id, work, options.on_event, meter.child() if meter else None)
+
+
+def _begin(row: RunRow, plan: Plan, scope: Scope, on_event: OnEvent | None, meter: Meter | None) -> Run:
+    scope.sandbox.warm()
+    row = replace(row, isolation=scope.sandbox.isolation)
     with scope.store.locks.hold(row.id):
         with scope.store.database.write() as connection:
-            if thread is not None:
-                require_thread(connection, scope.owner, thread)
+            if row.thread is not None:
+                require_thread(connection, scope.owner, row.thread)
             same_key = runs.keyed_run(connection, scope.owner, row.key) if row.key else None
             if not same_key:
                 runs.insert_run(connection, row)
         if not same_key:
-            return execute(scope, row, plan, options.on_event, meter.child() if meter else None)
+            return execute(scope, row, plan, on_event, meter)
     require_same_run(same_key, row.fingerprint)
     return wait_for(scope, same_key.id, scope.settings.wall_seconds)
 
@@ -109,12 +118,22 @@ def wait_for(scope: Scope, run_id: str, seconds: float) -> Run:
 
 def execute(scope: Scope, row: RunRow, plan: Plan, on_event: OnEvent | None, meter: Meter | None = None) -> Run:
     """Runs the plan from its first line, with the journal answering what it can. The caller holds the run."""
-    token = _enclosing_runs.set((*_enclosing_runs.get(), row.id))
+    with enclosed_by(row.id):
+        try:
+            return _Execution(scope, row, plan, on_event, meter).run()
+        except LeaseLost as loss:
+            return run_after_loss(scope, row.id, loss)
+
+
+@contextmanager
+def enclosed_by(run_id: str) -> Iterator[None]:
+    """Around whatever the run waits for: its tools, and its watcher."""
+    token = _enclosing_runs.set((*_enclosing_runs.get(), run_id))
     try:
-        return _Execution(scope, row, plan, on_event, meter).run()
+        yield
     finally:
         _enclosing_runs.reset(token)
-        cancelled_here.discard(row.id)
+        cancelled_here.discard(run_id)
 
 
 def means_of(scope: Scope, row: RunRow, meter: Meter) -> Means:
@@ -127,7 +146,8 @@ def means_of(scope: Scope, row: RunRow, meter: Meter) -> Means:
 def _terms(scope: Scope, plan: Plan, options: Options, seed: int | None, probe: bool) -> Terms:
     words = set(re.findall(r"\w+", plan.source))
     functions = {name: function.kind for name, function in FUNCTIONS.items() if function.is_offered(scope)}
-    functions |= {name: "action" if tool.is_action else "tool" for name, tool in scope.tools.items() if name in words}
+    tools = tools_for(scope.tools, plan)
+    functions |= {name: "action" if tool.is_action else "tool" for name, tool in tools.items() if name in words}
     return Terms(
         seed=secrets.randbits(32) if seed is None else seed,
         now=(options.now or datetime.now(UTC)).isoformat(),

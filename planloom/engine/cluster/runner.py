@@ -1,0 +1,228 @@
+"""Sends a run to a worker and follows it there. If the worker is lost, the run is resumed on another.
+
+Only the workspace says how far a lost run got, and it is read once the lost worker's lock has lapsed.
+"""
+
+import logging
+import time
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import replace
+from uuid import uuid4
+
+from opentelemetry import propagate
+
+from planloom.engine.cluster import connection
+from planloom.engine.cluster.fleet import Fleet, Hand
+from planloom.engine.cluster.permits import Permits
+from planloom.engine.cluster.recipe import Recipe, pack
+from planloom.engine.cluster.worker import News, Order
+from planloom.engine.execution import control
+from planloom.engine.execution.gate import Halted, Stop
+from planloom.engine.execution.recorder import Cancelled
+from planloom.engine.execution.runner import enclosed_by
+from planloom.engine.options import OnEvent, emit
+from planloom.engine.records import Event, Run
+from planloom.engine.runs import Runs, current_row
+from planloom.engine.scope import Scope, Work
+from planloom.errors import ConflictError, NotFoundError, PlanloomError, SandboxError
+from planloom.models import Dispatcher, LocalModel, Meter, Usage
+from planloom.storage import runs
+from planloom.storage.runs import RunRow
+
+log = logging.getLogger("planloom")
+
+MAX_ATTEMPTS = 4
+_SUSPECT_LOSSES = 2
+_POLL_SECONDS = 0.1
+_LAPSE_SECONDS = 0.25
+
+
+def on_cluster(scope: Scope, recipe: Recipe) -> Scope:
+    """The scope, with its runs sent to the cluster, and its own model calls counted with theirs."""
+    runner = RayRunner(scope, recipe)
+    return replace(scope, runner=runner, dispatcher=Dispatcher(scope.settings.concurrency, runner.permits.hold))
+
+
+class RayRunner:
+    def __init__(self, scope: Scope, recipe: Recipe) -> None:
+        self._fleet = Fleet(scope, recipe)
+        self.permits = Permits(recipe.workspace_id, scope.settings.concurrency, self._fleet.connect)
+
+    @property
+    def seats(self) -> int:
+        return max(self._fleet.seats, 1)
+
+    def carry_out(self, scope: Scope, run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None) -> Run:
+        with enclosed_by(run_id):
+            run = _Journey(self._fleet, scope, run_id, on_event, meter).make(work)
+        if meter is not None and isinstance(scope.models.fast, LocalModel):
+            meter.count_local(run.usage.model_calls)
+            meter.count_cache_hits(run.usage.cache_hits)
+        elif meter is not None:
+            meter.count_elsewhere(run.usage)
+        return run
+
+    def close(self) -> None:
+        self.permits.close()
+        self._fleet.close()
+
+
+class _Journey:
+    """One run, over as many workers as it takes."""
+
+    def __init__(self, fleet: Fleet, scope: Scope, run_id: str, on_event: OnEvent | None, meter: Meter | None) -> None:
+        self._fleet, self._scope, self._run_id, self._on_event, self._meter = fleet, scope, run_id, on_event, meter
+        self._losses = 0
+        self._has_started = self._has_finished = self._is_stopped = False
+        # Characters of output that the watcher has had, and those of them that this pass has yet to print again.
+        self._printed = self._repeated = 0
+
+    def make(self, work: Work) -> Run:
+        row = before = self._row()
+        first = work
+        while True:
+            try:
+                if run_id := self._attempt(work, Usage(**row.usage) if row else Usage()):
+                    run = Runs(self._scope).get(run_id)
+                    if run.id != self._run_id or run.status not in ("interrupted", "running") or self._is_stopped:
+                        return self._ended(run)
+                    self._count_loss("its lease")
+            except Cancelled:
+                if work is first:
+                    raise
+                return self._cancelled()
+            except ConflictError:
+                # While it had no worker, someone else cancelled or resumed it.
+                if work is first or self._row() == row:
+                    raise
+            try:
+                row = self._row_once_free()
+            except Cancelled:
+                if self._row() == before:
+                    raise
+                return self._cancelled()
+            has_begun = row is not None and row != before
+            if row is not None and has_begun and row.status != "interrupted":
+                return self._record(row.id)
+            if row is not None and has_begun and row.cancel_requested:
+                return self._cancelled()
+            if self._losses >= MAX_ATTEMPTS:
+                return self._give_up(row)
+            work = control.resumption(self._run_id) if has_begun else first
+
+    def _attempt(self, work: Work, own: Usage) -> str | None:
+        """The id of the run, or None if its worker was lost."""
+        order, ticket = self._packed(work, own), uuid4().hex
+        with self._fleet.seat(self._scope.poll, is_suspect=self._losses >= _SUSPECT_LOSSES) as hand:
+            outcome = self._follow(hand, ticket, connection.send(hand.actor.begin, ticket, order))
+        if isinstance(outcome, Exception):
+            raise outcome
+        if outcome is None:
+            self._fleet.dismiss(hand)
+            self._count_loss(f"its worker on {hand.host}")
+        return outcome
+
+    def _count_loss(self, what: str) -> None:
+        self._losses += 1
+        self._repeated = self._printed
+        log.warning("%s lost %s", self._run_id, what)
+
+    def _packed(self, work: Work, own: Usage) -> bytes:
+        scope, trace = self._scope, dict[str, str]()
+        propagate.inject(trace)
+        order = Order(
+            work=work,
+            settings=scope.settings.model_copy(update={"model": None, "fast_model": None}),
+            owner=scope.owner,
+            context=dict(scope.context),
+            tools=scope.only_tools,
+            sources=scope.only_sources,
+            spent=(self._meter.budget.spent + own, own) if self._meter else None,
+            is_watched=self._on_event is not None,
+            trace=trace,
+        )
+        return pack(order, {f'The context\'s "{name}"': value for name, value in scope.context.items()})
+
+    def _follow(self, hand: Hand, ticket: str, coming: Future[News]) -> str | Exception | None:
+        """Whatever breaks the wait off is passed to the worker, which ends the run as it would end here."""
+        cause: BaseException | None = None
+        news: News | None = None
+        while not hand.is_lost and not (news and news.outcome is not None):
+            try:
+                if cause is None:
+                    self._scope.poll()
+                if not wait([coming], _POLL_SECONDS).done:
+                    continue
+                if coming.exception() is not None:
+                    break
+                events = (news := coming.result()).events
+                while events:
+                    self._relay(events.pop(0))
+                if news.outcome is None:
+                    coming = connection.send(hand.actor.follow, ticket)
+            except BaseException as error:
+                if cause is not None:  # A second Ctrl-C doesn't wait for an action.
+                    raise
+                cause = error
+                connection.send(hand.actor.stop, ticket, error if isinstance(error, Stop | PlanloomError) else Halted())
+        self._is_stopped = cause is not None or self._fleet.is_closed
+        if cause is not None and not isinstance(cause, Stop | PlanloomError):
+            raise cause
+        return news.outcome if news else None
+
+    def _relay(self, event: Event) -> None:
+        """A run that has moved is not said to start again, nor to print what it had printed."""
+        if event.type == "run_started" and self._has_started:
+            event = Event("run_moved", event.run_id, data={"attempt": self._losses + 1})
+        elif event.type == "output":
+            text = event.data["text"][self._repeated :]
+            self._repeated -= len(event.data["text"]) - len(text)
+            self._printed += len(text)
+            if not text:
+                return
+            event = replace(event, data={"text": text})
+        self._has_started = True
+        self._has_finished |= event.type == "run_finished"
+        emit(self._on_event, event)
+
+    def _row(self) -> RunRow | None:
+        with suppress(NotFoundError):
+            return current_row(self._scope, self._run_id)
+        return None
+
+    def _row_once_free(self) -> RunRow | None:
+        while True:
+            self._fleet.require_open()
+            if not self._scope.store.locks.is_held(self._run_id) and (
+                (row := self._row()) is None or row.status != "running"
+            ):
+                return row
+            self._scope.poll()
+            time.sleep(_LAPSE_SECONDS)
+
+    def _cancelled(self) -> Run:
+        while control.cancel(self._scope, self._run_id).status == "running":
+            self._fleet.require_open()
+            time.sleep(_LAPSE_SECONDS)
+        return self._record(self._run_id)
+
+    def _give_up(self, row: RunRow | None) -> Run:
+        message = (
+            f"Its worker was lost {MAX_ATTEMPTS} times, and the run may be the cause, so it is not taken up again. "
+            "Find out why in the nodes' Ray logs before you resume it."
+        )
+        if row is None or row.status != "interrupted":
+            raise SandboxError(f"{self._run_id} could not begin. {message}")
+        with self._scope.store.database.write() as database:
+            if runs.get_run(database, row.owner, row.id) == row:
+                runs.update_run(database, row.id, error={"type": "WorkerLost", "message": message})
+        return self._record(row.id)
+
+    def _record(self, run_id: str) -> Run:
+        return self._ended(Runs(self._scope).get(run_id))
+
+    def _ended(self, run: Run) -> Run:
+        if self._has_started and not self._has_finished:
+            emit(self._on_event, Event("run_finished", run.id, data={"status": run.status}))
+        return run
