@@ -71,11 +71,11 @@ class ArtifactDiff:
 
 @dataclass(frozen=True)
 class Cause:
-    """`call` and `line` are of the second run."""
+    """`call_id` and `line` are of the second run."""
 
     evidence: str
     line: int | None = None
-    call: str | None = None
+    call_id: str | None = None
 
 
 @dataclass(frozen=True)

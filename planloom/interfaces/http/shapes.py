@@ -22,6 +22,12 @@ Cut = Annotated[list[str], Field(description="The fields that hold only their st
 Item = TypeVar("Item")
 
 
+class Body(BaseModel):
+    """What a request sends."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
 class Shape(BaseModel):
     model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
@@ -32,7 +38,7 @@ class Shape(BaseModel):
 
 
 class Page(Shape, Generic[Item]):
-    """Part of a list, which holds `total` items in all."""
+    """Part of a list, which holds `total` items in all. Routes give a subclass, for its name in the schema."""
 
     items: list[Item]
     offset: int

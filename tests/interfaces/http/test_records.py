@@ -266,6 +266,12 @@ def test_the_reference_lists_every_route(client):
     assert plain(re.findall(r"`([A-Z]+ /v1/[^`]+)`", page)) == plain(served | {"GET /v1/openapi.json"})
 
 
+def test_the_schema_has_plain_names_and_spells_each_path_one_way(client):
+    document = got(client, "openapi.json")
+    assert [name for name in document["components"]["schemas"] if not name.isalpha()] == []
+    assert set(re.findall(r"\{(\w+)\}", " ".join(document["paths"]))) == {"id", "identifier", "name", "other"}
+
+
 def test_a_key_limited_to_saved_plans_reads_only_what_it_ran(engine, client, planloom):
     engine.plans.save("totals", Path("totals.py"))
     other = engine.run(Path("totals.py")).id

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, model_validator
+from pydantic import AwareDatetime, Field, StrictBool, model_validator
 
 from planloom.engine.admission import Admission
 from planloom.engine.plan import as_plan
@@ -12,6 +12,7 @@ from planloom.errors import UsageError
 from planloom.interfaces.http.access import Caller
 from planloom.interfaces.http.errors import Refusal
 from planloom.interfaces.http.jobs.tasks import answer_turn, options_of, run_turn, stricter
+from planloom.interfaces.http.shapes import Body
 from planloom.storage.runs import RunRow
 from planloom.values import plain
 
@@ -27,10 +28,6 @@ class Order:
     answer_id: str | None = None
     thread: str | None = None
     turn: str | None = None
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class _Options(Body):

@@ -45,12 +45,14 @@ class Lineage(Shape):
     cut: Cut
 
 
+class ArtifactPage(Page[ArtifactSummary]):
+    """Some of the artifacts, which are `total` in all."""
+
+
 @router.get("/artifacts")
-def list_artifacts(
-    caller: FullKey, thread: InThread = None, offset: Offset = 0, limit: Limit = 200
-) -> Page[ArtifactSummary]:
+def list_artifacts(caller: FullKey, thread: InThread = None, offset: Offset = 0, limit: Limit = 200) -> ArtifactPage:
     """The latest version of each of the workspace's artifacts, or of a thread's. The newest comes first."""
-    return Page(**page_of(caller.engine.artifacts.list(thread=thread), ArtifactSummary.of, offset, limit))
+    return ArtifactPage(**page_of(caller.engine.artifacts.list(thread=thread), ArtifactSummary.of, offset, limit))
 
 
 @router.get("/artifacts/{identifier}")
@@ -74,10 +76,10 @@ def delete_artifact(caller: FullKey, identifier: Id, selector: Selected) -> None
 @router.get("/artifacts/{identifier}/versions")
 def list_artifact_versions(
     caller: FullKey, identifier: Id, selector: Selected, offset: Offset = 0, limit: Limit = 200
-) -> Page[ArtifactSummary]:
+) -> ArtifactPage:
     """The published versions of this name, where the selected one lives. The newest comes first."""
     versions = caller.engine.artifacts._history(selector.find(caller, identifier))
-    return Page(**page_of(versions, ArtifactSummary.of, offset, limit))
+    return ArtifactPage(**page_of(versions, ArtifactSummary.of, offset, limit))
 
 
 @router.get("/artifacts/{identifier}/lineage")

@@ -4,12 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from planloom.engine.browsing import Browser
 from planloom.interfaces.http.access import FullKey
 from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
-from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Cut, Page, Shape
+from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Body, Cut, Page, Shape
 from planloom.interfaces.http.values import Cuts
 
 router = APIRouter(tags=["runs"])
@@ -34,9 +34,7 @@ class CallRows(Page[CallRow]):
     cut: Cut
 
 
-class CorrectionRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class CorrectBody(Body):
     value: Any = Field(description="A label, a list of labels, a value that fits the schema, or a summary.")
     row: int | None = Field(None, strict=True, ge=0, lt=2**31, description="From 0. A call of one row needs none.")
 
@@ -81,7 +79,7 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
 
 
 @router.post("/calls/{id}/correct")
-def correct_call(caller: FullKey, id: Id, body: CorrectionRequest) -> Correction:
+def correct_call(caller: FullKey, id: Id, body: CorrectBody) -> Correction:
     """Fixes one answer. Later runs use it, and this one still replays as it was."""
     fields, cut = vars(caller.engine.correct(id, body.value, row=body.row, by=caller.name)), Cuts()
     shown = {name: cut(name, fields[name], PAGE, PAGE) for name in ("instructions", "input", "value")}

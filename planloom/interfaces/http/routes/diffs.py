@@ -52,11 +52,11 @@ class ArtifactDiff(Shape):
 
 
 class Cause(Shape):
-    """`line` and `call` are of the second run."""
+    """`line` and `call_id` are of the second run."""
 
     evidence: str
     line: int | None
-    call: str | None
+    call_id: str | None
 
 
 class RunDiff(Shape):
@@ -90,7 +90,7 @@ def diff_runs(caller: FullKey, id: Id, other: Id) -> RunDiff:
         calls=cut("calls", diff.calls, PAGE),
         artifacts={name: _artifact(each, cut) for name, each in artifacts},
         causes={
-            name: Cause(evidence=cut("causes", cause.evidence, PAGE), line=cause.line, call=cause.call)
+            name: Cause(evidence=cut("causes", cause.evidence, PAGE), line=cause.line, call_id=cause.call_id)
             for name, cause in diff.causes.items()
         },
         cut=cut.names,

@@ -10,11 +10,10 @@ from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.jobs import reading
 from planloom.interfaces.http.jobs.orders import Name
 from planloom.interfaces.http.jobs.shapes import Job, JobStatus, JobSummary
+from planloom.interfaces.http.routes.parameters import LARGEST, Id, Offset
 from planloom.interfaces.http.shapes import Shape
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-
-_MOST = 2**31 - 1
 
 
 class JobList(Shape):
@@ -28,26 +27,26 @@ def list_jobs(
     run: Name | None = None,
     answer: Name | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    offset: Annotated[int, Query(ge=0, le=_MOST)] = 0,
+    offset: Offset = 0,
 ) -> JobList:
     """The newest first, without their results."""
     return JobList(items=reading.find(caller, limit=limit, offset=offset, status=status, run_id=run, answer_id=answer))
 
 
-@router.get("/{job_id}", summary="Get a job")
-def get_job(caller: AnyKey, job_id: str) -> Job:
-    return reading.shown(caller, reading.get(caller, job_id))
+@router.get("/{id}", summary="Get a job")
+def get_job(caller: AnyKey, id: Id) -> Job:
+    return reading.shown(caller, reading.get(caller, id))
 
 
-@router.post("/{job_id}/cancel", summary="Cancel a job")
-def cancel_job(request: Request, caller: FullKey, job_id: str) -> Job:
+@router.post("/{id}/cancel", summary="Cancel a job")
+def cancel_job(request: Request, caller: FullKey, id: Id) -> Job:
     """A queued job fails at once. One that has begun ends shortly, and cancels its run or question."""
-    request.app.state.jobs.cancel(reading.get(caller, job_id).id)
-    return get_job(caller, job_id)
+    request.app.state.jobs.cancel(reading.get(caller, id).id)
+    return get_job(caller, id)
 
 
 @router.get(
-    "/{job_id}/events",
+    "/{id}/events",
     summary="Stream a job's events",
     response_class=Response,
     responses={
@@ -58,12 +57,12 @@ def cancel_job(request: Request, caller: FullKey, job_id: str) -> Job:
 async def stream_job_events(
     request: Request,
     caller: AnyKey,
-    job_id: str,
-    after: Annotated[int, Query(ge=0, le=_MOST, description="The id of the last event already seen.")] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=_MOST, description="It takes the place of `after`.")] = None,
+    id: Id,
+    after: Annotated[int, Query(ge=0, le=LARGEST, description="The id of the last event already seen.")] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST, description="It takes the place of `after`.")] = None,
 ) -> Response:
     """Each has an `id`, and as its `data` the JSON `{type, run_id, step, data}`. The last is `job_finished`."""
-    events = reading.stream(request.app.state.jobs, caller, job_id, after if last_event_id is None else last_event_id)
+    events = reading.stream(request.app.state.jobs, caller, id, after if last_event_id is None else last_event_id)
     if (first := await anext(events, None)) is None:
         return Response(status_code=204)  # This is what stops a browser from reconnecting.
     # The header keeps nginx from holding events back.

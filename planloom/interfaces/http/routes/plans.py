@@ -3,25 +3,23 @@
 from typing import Annotated, Self
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 import planloom
 from planloom.engine.plan import as_plan
 from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.routes.parameters import NAME, Id, Limit, Offset, Version, page_of
-from planloom.interfaces.http.shapes import LINE, PARAGRAPH, Cut, Page, Plan, Shape
+from planloom.interfaces.http.shapes import LINE, PARAGRAPH, Body, Cut, Page, Plan, Shape
 from planloom.interfaces.http.values import MOST_ITEMS, Cuts
 
 router = APIRouter(tags=["plans"])
 
 
-class SaveRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SaveBody(Body):
     source: str
 
 
-class CheckRequest(SaveRequest):
+class CheckBody(SaveBody):
     thread: Annotated[str | None, Field(description="The thread whose artifacts it may read.", **NAME)] = None
 
 
@@ -52,8 +50,12 @@ class PlanSummary(Shape):
         return cls(name=plan.name, version=plan.version, goal=goal, params=params, cut=cut.names)
 
 
+class PlanPage(Page[PlanSummary]):
+    """Some of the saved plans, which are `total` in all."""
+
+
 @router.post("/check")
-def check_plan(caller: FullKey, body: CheckRequest) -> Checked:
+def check_plan(caller: FullKey, body: CheckBody) -> Checked:
     """What would stop a plan, as far as can be told without running it, and the plan as prose."""
     plan, cut = as_plan(body.source), Cuts()
     found = cut.first("problems", caller.engine.check(plan, thread=body.thread), MOST_ITEMS)
@@ -62,9 +64,9 @@ def check_plan(caller: FullKey, body: CheckRequest) -> Checked:
 
 
 @router.get("/plans")
-def list_plans(caller: AnyKey, offset: Offset = 0, limit: Limit = 200) -> Page[PlanSummary]:
+def list_plans(caller: AnyKey, offset: Offset = 0, limit: Limit = 200) -> PlanPage:
     """The latest version of each saved plan, in order of name."""
-    return Page(**page_of(caller.engine.plans.list(), PlanSummary.of, offset, limit))
+    return PlanPage(**page_of(caller.engine.plans.list(), PlanSummary.of, offset, limit))
 
 
 @router.get("/plans/{name}")
@@ -74,13 +76,13 @@ def get_plan(caller: AnyKey, name: Id, version: Version = None) -> Plan:
 
 
 @router.get("/plans/{name}/versions")
-def list_plan_versions(caller: AnyKey, name: Id, offset: Offset = 0, limit: Limit = 200) -> Page[PlanSummary]:
+def list_plan_versions(caller: AnyKey, name: Id, offset: Offset = 0, limit: Limit = 200) -> PlanPage:
     """The newest first."""
-    return Page(**page_of(caller.engine.plans.history(name), PlanSummary.of, offset, limit))
+    return PlanPage(**page_of(caller.engine.plans.history(name), PlanSummary.of, offset, limit))
 
 
 @router.put("/plans/{name}")
-def save_plan(caller: FullKey, name: Id, body: SaveRequest) -> Plan:
+def save_plan(caller: FullKey, name: Id, body: SaveBody) -> Plan:
     """Stores a new version, unless the latest is the same. A plan with problems is refused."""
     return Plan.of(caller.engine.plans.save(name, body.source))
 

@@ -16,13 +16,21 @@ from planloom.interfaces.http.values import MOST_ITEMS, valid_text
 router = APIRouter(tags=["runs"])
 
 
+class RunPage(Page[RunSummary]):
+    """Some of the runs, which are `total` in all."""
+
+
+class CallPage(Page[Call]):
+    """Some of a run's calls, which are `total` in all."""
+
+
 @router.get("/runs")
 def list_runs(
     caller: FullKey, thread: InThread = None, status: RunStatus | None = None, offset: Offset = 0, limit: Limit = 50
-) -> Page[RunSummary]:
+) -> RunPage:
     """The newest first."""
     runs, total = Browser(caller.engine).runs(thread, status, offset, limit)
-    return Page(items=[RunSummary.of(run) for run in runs], offset=offset, total=total)
+    return RunPage(items=[RunSummary.of(run) for run in runs], offset=offset, total=total)
 
 
 @router.get("/runs/{id}")
@@ -46,11 +54,11 @@ def get_output(caller: AnyKey, id: Id) -> Response:
 
 
 @router.get("/runs/{id}/calls")
-def list_calls(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> Page[Call]:
+def list_calls(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> CallPage:
     """A run's calls, in the order made."""
     # One row more than is shown, so that a longer table is seen to be cut.
     calls, total = Browser(caller.engine).calls(id, offset, limit, table_rows=MOST_ITEMS + 1)
-    return Page(items=[Call.of(call) for call in calls], offset=offset, total=total)
+    return CallPage(items=[Call.of(call) for call in calls], offset=offset, total=total)
 
 
 @router.get("/runs/{id}/bundle", response_class=Response, responses=described("application/zip"))

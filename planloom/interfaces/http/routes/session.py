@@ -3,17 +3,16 @@
 from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from planloom.interfaces.http import browsers
 from planloom.interfaces.http.access import SESSION_LIFETIME, AnyKey
+from planloom.interfaces.http.shapes import Body
 
 router = APIRouter(tags=["sessions"])
 
 
-class SignIn(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SignInBody(Body):
     key: str
 
 
@@ -24,7 +23,7 @@ class Session(BaseModel):
 
 
 @router.post("/session")
-def sign_in(body: SignIn, request: Request, response: Response) -> Session:
+def sign_in(body: SignInBody, request: Request, response: Response) -> Session:
     """Exchange a key for a cookie. This is for the server's own pages, and needs their `Origin`."""
     caller, token = request.app.state.access.sign_in(request, body.key.strip())
     browsers.set_token(request, response, token, SESSION_LIFETIME)

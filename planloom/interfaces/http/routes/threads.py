@@ -39,11 +39,15 @@ class Thread(ThreadSummary):
     total: int = Field(description="How many questions the whole thread has.")
 
 
+class ThreadPage(Page[ThreadSummary]):
+    """Some of the threads, which are `total` in all."""
+
+
 @router.get("/threads")
-def list_threads(caller: FullKey, offset: Offset = 0, limit: Limit = 50) -> Page[ThreadSummary]:
+def list_threads(caller: FullKey, offset: Offset = 0, limit: Limit = 50) -> ThreadPage:
     """The most recently used first."""
     threads, total = Browser(caller.engine).threads(offset, limit)
-    return Page(items=[ThreadSummary(**vars(thread)) for thread in threads], offset=offset, total=total)
+    return ThreadPage(items=[ThreadSummary(**vars(thread)) for thread in threads], offset=offset, total=total)
 
 
 @router.get("/threads/{id}")

@@ -13,8 +13,10 @@ from planloom.interfaces.http import shapes
 from planloom.interfaces.http.access import AnyKey, Caller, FullKey
 from planloom.interfaces.http.errors import declared
 from planloom.interfaces.http.jobs import Jobs, orders, reading
-from planloom.interfaces.http.jobs.orders import Body, Order
+from planloom.interfaces.http.jobs.orders import Order
 from planloom.interfaces.http.jobs.shapes import Job
+from planloom.interfaces.http.routes.parameters import Id
+from planloom.interfaces.http.shapes import Body
 
 router = APIRouter(tags=["work"])
 
@@ -72,27 +74,25 @@ async def ask(caller: FullKey, desk: Desk, body: orders.AskBody) -> Response:
     return await desk.take(caller, "ask", partial(body.order, caller, desk.key_of(caller)), body)
 
 
-@router.post("/answers/{answer_id}/continue", summary="Carry a question on", **_AS_A_JOB)
-async def continue_answer(
-    caller: FullKey, desk: Desk, answer_id: str, body: orders.ContinueBody | None = None
-) -> Response:
+@router.post("/answers/{id}/continue", summary="Carry a question on", **_AS_A_JOB)
+async def continue_answer(caller: FullKey, desk: Desk, id: Id, body: orders.ContinueBody | None = None) -> Response:
     """After a review, or a decision on its run's actions. The result is an Answer."""
     body = body or orders.ContinueBody()
-    return await desk.take(caller, "continue", partial(body.order, caller, answer_id), answer_id, body)
+    return await desk.take(caller, "continue", partial(body.order, caller, id), id, body)
 
 
-@router.post("/answers/{answer_id}/plan", summary="Make one plan of an answer's work", **_AS_A_JOB)
-async def plan_from_answer(caller: FullKey, desk: Desk, answer_id: str) -> Response:
+@router.post("/answers/{id}/plan", summary="Make one plan of an answer's work", **_AS_A_JOB)
+async def plan_from_answer(caller: FullKey, desk: Desk, id: Id) -> Response:
     """The result is a Plan that does the whole job from the sources, and so can be saved."""
-    return await desk.take(caller, "plan_from", partial(orders.plan_from_order, caller, answer_id), answer_id)
+    return await desk.take(caller, "plan_from", partial(orders.plan_from_order, caller, id), id)
 
 
-@router.post("/answers/{answer_id}/cancel", summary="Cancel a question")
-def cancel_answer(caller: FullKey, answer_id: str) -> shapes.Answer:
+@router.post("/answers/{id}/cancel", summary="Cancel a question")
+def cancel_answer(caller: FullKey, id: Id) -> shapes.Answer:
     """Ends a question that is being answered or is waiting. One that has ended stays as it is."""
     admission = Admission(caller.engine)
-    caller.engine.cancel(admission.answer(answer_id).id)
-    return shapes.Answer.of(admission.answer_as_it_stands(answer_id))
+    caller.engine.cancel(admission.answer(id).id)
+    return shapes.Answer.of(admission.answer_as_it_stands(id))
 
 
 @router.post("/plan", summary="Write a plan", **_AS_A_JOB)
@@ -113,42 +113,42 @@ async def start_run(caller: AnyKey, desk: Desk, body: orders.RunBody) -> Respons
     return await desk.take(caller, "run", partial(body.order, caller, desk.key_of(caller)), body)
 
 
-@router.post("/runs/{run_id}/approve", summary="Approve a run's pending actions", **_AS_A_JOB)
-async def approve_run(caller: FullKey, desk: Desk, run_id: str, body: orders.ApproveBody) -> Response:
+@router.post("/runs/{id}/approve", summary="Approve a run's pending actions", **_AS_A_JOB)
+async def approve_run(caller: FullKey, desk: Desk, id: Id, body: orders.ApproveBody) -> Response:
     """Makes them and carries the run on. If `calls` is not what is pending, the answer is 409 and nothing runs."""
-    return await desk.take(caller, "approve", partial(body.order, caller, run_id), run_id, body)
+    return await desk.take(caller, "approve", partial(body.order, caller, id), id, body)
 
 
-@router.post("/runs/{run_id}/resume", summary="Resume an interrupted or failed run", **_AS_A_JOB)
-async def resume_run(caller: FullKey, desk: Desk, run_id: str) -> Response:
+@router.post("/runs/{id}/resume", summary="Resume an interrupted or failed run", **_AS_A_JOB)
+async def resume_run(caller: FullKey, desk: Desk, id: Id) -> Response:
     """No action is made again."""
-    return await desk.take(caller, "resume", partial(orders.resume_order, caller, run_id), run_id)
+    return await desk.take(caller, "resume", partial(orders.resume_order, caller, id), id)
 
 
-@router.post("/runs/{run_id}/resolve", summary="Settle the action that left a run in doubt", **_AS_A_JOB)
-async def resolve_run(caller: FullKey, desk: Desk, run_id: str, body: orders.ResolveBody) -> Response:
+@router.post("/runs/{id}/resolve", summary="Settle the action that left a run in doubt", **_AS_A_JOB)
+async def resolve_run(caller: FullKey, desk: Desk, id: Id, body: orders.ResolveBody) -> Response:
     """Then the run carries on."""
-    return await desk.take(caller, "resolve", partial(body.order, caller, run_id), run_id, body)
+    return await desk.take(caller, "resolve", partial(body.order, caller, id), id, body)
 
 
-@router.post("/runs/{run_id}/replay", summary="Replay a run from its journal", **_AS_A_JOB)
-async def replay_run(caller: FullKey, desk: Desk, run_id: str) -> Response:
+@router.post("/runs/{id}/replay", summary="Replay a run from its journal", **_AS_A_JOB)
+async def replay_run(caller: FullKey, desk: Desk, id: Id) -> Response:
     """No tool or model is called. At any difference the job fails with a `ReplayError`."""
-    return await desk.take(caller, "replay", partial(orders.replay_order, caller, run_id), run_id)
+    return await desk.take(caller, "replay", partial(orders.replay_order, caller, id), id)
 
 
 class RejectBody(Body):
     reason: str | None = None
 
 
-@router.post("/runs/{run_id}/reject", summary="Reject a run's pending actions")
-def reject_run(caller: FullKey, run_id: str, body: RejectBody | None = None) -> shapes.Run:
+@router.post("/runs/{id}/reject", summary="Reject a run's pending actions")
+def reject_run(caller: FullKey, id: Id, body: RejectBody | None = None) -> shapes.Run:
     """Ends the run without making them."""
-    return shapes.Run.of(caller.engine.reject(run_id, reason=body.reason if body else None, by=caller.name))
+    return shapes.Run.of(caller.engine.reject(id, reason=body.reason if body else None, by=caller.name))
 
 
-@router.post("/runs/{run_id}/cancel", summary="Cancel a run")
-def cancel_run(caller: FullKey, run_id: str) -> shapes.Run:
+@router.post("/runs/{id}/cancel", summary="Cancel a run")
+def cancel_run(caller: FullKey, id: Id) -> shapes.Run:
     """An action that has begun is allowed to finish, so the run may still be `running` for now."""
-    caller.engine.cancel(Admission(caller.engine).run_row(run_id).id)
-    return shapes.Run.of(caller.engine.runs.get(run_id))
+    caller.engine.cancel(Admission(caller.engine).run_row(id).id)
+    return shapes.Run.of(caller.engine.runs.get(id))
