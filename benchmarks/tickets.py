@@ -16,9 +16,9 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
+from benchmarks.ticket_suite import varied, write_suite
 from planloom import Engine, FunctionModel, evaluate
 from planloom.errors import nearest
-from planloom.evals.ticket_suite import varied, write_suite
 from planloom.evals.tickets import WORDINGS
 
 SEED, SMALL, LARGE = 2026, [10, 50], [1000, 10_000]

@@ -76,13 +76,25 @@ class Experiments:
     def _record(self, row: ExperimentRow) -> Experiment:
         results = self._store.results(row.id)
         cases = [
-            CaseResult.of(case, [_trial(results[key]) for key in keys])
+            _case(case, [_trial(results[key]) for key in keys])
             for case, keys in row.cases.items()
             if all(key in results for key in keys)
         ]
         created = datetime.fromisoformat(row.created)
         facts: dict[str, Any] = {"created": created, "seconds": row.seconds, "total": len(row.cases)}
         return Experiment(row.name, row.suite, **row.conditions | facts, cases=cases)
+
+
+def _case(case_id: str, repeats: list[Trial]) -> CaseResult:
+    shown = next((trial for trial in repeats if not trial.passed), repeats[0])
+    totals: dict[str, Any] = {
+        "usage": sum((trial.usage for trial in repeats), Usage()),
+        "seconds": sum(trial.seconds for trial in repeats),
+        "peak_context": max(trial.peak_context for trial in repeats),
+        "run_ids": [run_id for trial in repeats for run_id in trial.run_ids],
+    }
+    agree = all(trial.error is None and trial.answer == shown.answer for trial in repeats)
+    return CaseResult(**vars(shown) | totals, id=case_id, repeats=repeats, repeatable=agree if repeats[1:] else None)
 
 
 def _trial(result: dict[str, Any]) -> Trial:

@@ -45,18 +45,6 @@ class CaseResult(Trial):
     # None with a single repeat.
     repeatable: bool | None
 
-    @classmethod
-    def of(cls, case_id: str, repeats: list[Trial]) -> "CaseResult":
-        shown = next((trial for trial in repeats if not trial.passed), repeats[0])
-        totals: dict[str, Any] = {
-            "usage": sum((trial.usage for trial in repeats), Usage()),
-            "seconds": sum(trial.seconds for trial in repeats),
-            "peak_context": max(trial.peak_context for trial in repeats),
-            "run_ids": [run_id for trial in repeats for run_id in trial.run_ids],
-        }
-        agree = all(trial.error is None and trial.answer == shown.answer for trial in repeats)
-        return cls(**vars(shown) | totals, id=case_id, repeats=repeats, repeatable=agree if repeats[1:] else None)
-
 
 @dataclass(frozen=True)
 class Experiment:

@@ -1,6 +1,6 @@
 import json
 
-from planloom.evals.ticket_suite import varied, write_suite
+from benchmarks.ticket_suite import varied, write_suite
 from planloom.evals.tickets import generate
 
 
