@@ -38,6 +38,13 @@ def test_artifacts_show_finds_the_last_answers_table_over_an_older_one_of_the_wo
     assert planloom("artifacts", "list", "--json").json == []
 
 
+def test_check_finds_a_threads_artifacts_as_run_does(planloom, replies):
+    replies += [plan("totals.py"), ANSWER]
+    planloom("ask", "Where do we sell most?")
+    Path("again.py").write_text('print(get_table_artifact("totals"))')
+    assert [len(planloom("check", "again.py", "--json", *flags).json) for flags in ([], ["--continue"])] == [1, 0]
+
+
 def test_a_clarification_waits_and_the_reply_joins_its_thread(planloom, replies):
     replies += ["<clarify>Which year?</clarify>", "<answer>Noted.</answer>", "<answer>Still here.</answer>"]
     asked = planloom("ask", "How were sales?")

@@ -3,11 +3,14 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from planloom.errors import UsageError, redact
+
+if TYPE_CHECKING:
+    from planloom import Plan
 
 # Every command takes these, so that one set of flags serves a whole script. Help lists them where they matter.
 EVERYWHERE = ("workspace", "owner", "source", "tools", "model", "fast_model", "actions", "json")
@@ -73,6 +76,13 @@ class Flags:
         ]
         flags = [word for flag, value in repeated if value for word in (flag, redact(str(value)))]
         return shlex.join(["planloom", *words, *flags])
+
+    def run_command(self, name: str, plan: "Plan", *words: str) -> str:
+        """One that runs a plan, with a place for each value that it needs."""
+        required = (
+            word for each in plan.params.values() if each.required for word in ("--param", f"{each.name}=VALUE")
+        )
+        return self.command("run", name, *required, *words)
 
 
 def pairs(flag: str, form: str, given: list[str] | None) -> dict[str, str]:

@@ -114,7 +114,7 @@ def revise(
     if is_changed or output:
         thread = ["--thread", cli.thread] if cli.thread else []
         views.draw_commands(
-            terminal.err, f"Wrote {target}. To run it:", [_run_command(cli, str(target), revised, *thread)]
+            terminal.err, f"Wrote {target}. To run it:", [cli.flags.run_command(str(target), revised, *thread)]
         )
     kept = cli.engine.notes.add(feedback).id if note and feedback else None
     if kept:
@@ -138,13 +138,8 @@ def _save(cli: Invocation, watcher: Watcher, answer: "Answer", name: str) -> "Pl
         cli.terminal.error(f'Nothing was saved as "{name}". {redact(str(error))}')
         return None
     heading = f"Saved {name}, version {saved.version}. To run it:"
-    views.draw_commands(cli.terminal.err, heading, [_run_command(cli, name, saved)])
+    views.draw_commands(cli.terminal.err, heading, [cli.flags.run_command(name, saved)])
     return saved
-
-
-def _run_command(cli: Invocation, name: str, plan: "Plan", *flags: str) -> str:
-    required = [word for each in plan.params.values() if each.required for word in ("--param", f"{each.name}=VALUE")]
-    return cli.flags.command("run", name, *required, *flags)
 
 
 def _require_replaceable(file: Path) -> None:

@@ -49,8 +49,7 @@ def save(cli: Invocation, name: Name, file: Annotated[Path, Argument(metavar="FI
     cli.terminal.emit(plan.to_dict())
     is_new = (name, plan.version) not in known
     said = f"Saved {name}, version {plan.version}." if is_new else f"{name} is unchanged, at version {plan.version}."
-    required = [word for each in plan.params.values() if each.required for word in ("--param", f"{each.name}=VALUE")]
-    views.draw_commands(cli.terminal.out, f"{said} To run it:", [cli.flags.command("run", name, *required)])
+    views.draw_commands(cli.terminal.out, f"{said} To run it:", [cli.flags.run_command(name, plan)])
 
 
 @command()

@@ -26,10 +26,10 @@ RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
 RunOrAnswerId = Annotated[str, Argument(metavar="RUN", help="A run's or an answer's id.")]
 
 
-@command(*REACH)
+@command(*REACH, *THREAD)
 def check(cli: Invocation, plan: FileOrName) -> Status:
     """Find a plan's problems, without running it."""
-    problems = cli.engine.check(_find_plan(cli, plan))
+    problems = cli.engine.check(_find_plan(cli, plan), thread=cli.thread)
     cli.terminal.emit(problems)
     for problem in problems:
         cli.terminal.out.say(f"{plan}:{problem.line}: {problem.message}")

@@ -79,7 +79,7 @@ def export(
     The file holds the data that the run read.
     """
     written = cli.engine.runs.export(run_id, file)
-    cli.terminal.emit({"run": run_id, "path": str(written)})
+    cli.terminal.emit({"exported": run_id, "path": str(written)})
     cli.terminal.out.say(f"Wrote {written}. It holds the data that the run read, so share it with care.")
 
 
