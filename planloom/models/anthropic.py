@@ -43,7 +43,7 @@ class AnthropicModel:
         return partial(type(self), self._name, **given), ()
 
     @property
-    def cache_id(self) -> str:
+    def _cache_id(self) -> str:
         """Another server, such as a stand-in, may give its own answers under a real model's name."""
         name = f"{self.id} effort={self._effort}" if self._effort else self.id
         url = public_url(self._url())
@@ -76,12 +76,6 @@ class AnthropicModel:
             cache_read_tokens=message.usage.cache_read_input_tokens or 0,
             cache_write_tokens=message.usage.cache_creation_input_tokens or 0,
         )
-
-    def small_sibling(self) -> "AnthropicModel":
-        """The small model on the same client; or this one, on a cloud whose names for models are its own."""
-        if self._name == SMALL or (self._given_client is not None and not self._name.startswith("claude-")):
-            return self
-        return AnthropicModel(SMALL, client=self._given_client)
 
     def close(self) -> None:
         """Close the connections, unless the client is the caller's."""
@@ -170,6 +164,13 @@ class AnthropicModel:
     def _no_credentials(self, error: Exception | None = None) -> ModelError:
         reason = f" ({redact(str(error))})" if error else ""
         return ModelError(f'Model "{self.id}" has no key{reason}. Set ANTHROPIC_API_KEY, or choose another model.')
+
+
+def small_sibling(model: AnthropicModel) -> AnthropicModel:
+    """The small model on the same client; or this one, on a cloud whose names for models are its own."""
+    if model._name == SMALL or (model._given_client is not None and not model._name.startswith("claude-")):
+        return model
+    return AnthropicModel(SMALL, client=model._given_client)
 
 
 def has_credentials() -> bool:

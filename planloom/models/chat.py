@@ -72,7 +72,7 @@ class ChatModel:
         return self._provider.model_id
 
     @property
-    def cache_id(self) -> str:
+    def _cache_id(self) -> str:
         """Two servers may give one name to different models."""
         return f"{self.id} at {public_url(self._provider.url)}"
 

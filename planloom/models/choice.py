@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from planloom.errors import SettingsError
 from planloom.models import anthropic
-from planloom.models.anthropic import AnthropicModel
+from planloom.models.anthropic import AnthropicModel, small_sibling
 from planloom.models.chat import ChatModel
 from planloom.models.local import HOW_TO_CONFIGURE, LocalModel
 from planloom.models.ollama import OllamaModel
@@ -49,7 +49,7 @@ class Models:
 
 def choose_models(model: str | Model | None, fast_model: str | Model | None) -> Models:
     main = _resolve("model", model or _from_credentials())
-    fast = _resolve("fast_model", fast_model) or (main.small_sibling() if isinstance(main, AnthropicModel) else main)
+    fast = _resolve("fast_model", fast_model) or (small_sibling(main) if isinstance(main, AnthropicModel) else main)
     made = [each for each in (main, fast) if each is not model and each is not fast_model]
     return Models(
         fast=fast or LocalModel(),

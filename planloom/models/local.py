@@ -42,7 +42,7 @@ class LocalModel:
         self._meanings = lru_cache(maxsize=32)(self._encode_meanings)
 
     @property
-    def cache_id(self) -> str:
+    def _cache_id(self) -> str:
         """For a folder, it changes when the weights do."""
         if isinstance(self._source, str):
             return f"local:{self._source}"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from planloom.errors import LimitError, SettingsError
 from planloom.models.prices import PriceList
-from planloom.models.seam import Model, Reply, Request, estimate_tokens
+from planloom.models.seam import Model, Reply, Request, estimate_tokens, prompt_tokens
 
 _UNSEEN_REPLY_TOKENS = 16_000
 
@@ -181,7 +181,7 @@ class Meter:
         price = self.budget.prices.get(hold.model_id)
         usage = Usage(
             model_calls=1,
-            input_tokens=reply.prompt_tokens,
+            input_tokens=prompt_tokens(reply),
             output_tokens=reply.output_tokens,
             cost=None if price is None else price.of_reply(reply),
         )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from planloom.errors import SettingsError
-from planloom.models.seam import Reply
+from planloom.models.seam import Reply, prompt_tokens
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Price:
     def of_reply(self, reply: Reply) -> float:
         cached = reply.cache_read_tokens * self.cache_read + reply.cache_write_tokens * self.cache_write
         per_million = (reply.input_tokens + cached) * self.input + reply.output_tokens * self.output
-        return self._per_token(reply.prompt_tokens) * per_million
+        return self._per_token(prompt_tokens(reply)) * per_million
 
     def _per_token(self, prompt_tokens: float) -> float:
         return (self.long_prompt if prompt_tokens > 100_000 else 1.0) / 1e6

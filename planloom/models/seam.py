@@ -34,10 +34,6 @@ class Reply:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
-    @property
-    def prompt_tokens(self) -> int:
-        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
-
 
 @runtime_checkable
 class Model(Protocol):
@@ -77,7 +73,7 @@ class FunctionModel:
 
     def __init__(self, fn: Callable[[Request], str | Reply], *, id: str | None = None) -> None:
         self.id = id or "function"
-        self.cache_id = id or None
+        self._cache_id = id or None
         self._fn = fn
 
     def complete(self, request: Request) -> Reply:
@@ -94,7 +90,7 @@ class FunctionModel:
 
 def cache_id(model: Model) -> str | None:
     """The identity under which a model's answers may be kept across runs, or None if they may not."""
-    identity: str | None = getattr(model, "cache_id", model.id)
+    identity: str | None = getattr(model, "_cache_id", model.id)
     return identity
 
 
@@ -102,6 +98,11 @@ def context_window(model: Model) -> int | None:
     """How many tokens the model can hold, where that is known."""
     window: int | None = getattr(model, "context_window", None)
     return window
+
+
+def prompt_tokens(reply: Reply) -> int:
+    """With those that the provider's prompt cache gave or took."""
+    return reply.input_tokens + reply.cache_read_tokens + reply.cache_write_tokens
 
 
 def estimate_tokens(text: str) -> int:

@@ -109,7 +109,7 @@ class Index:
         """Cosine similarity, by id. Entries that have no vector yet are given one."""
         import numpy as np
 
-        encoder, model_id = model.encoder(), model.cache_id
+        encoder, model_id = model.encoder(), model._cache_id
         target = encoder.encode([query])[0]
         missing = {entry.digest: entry for entry in entries}
         scores = {}
