@@ -15,7 +15,9 @@ from planloom.errors import ConflictError, NotFoundError
 from planloom.storage import assistants
 from planloom.storage.threads import add_thread
 
-_TITLE = "An assistant's plans, over MCP"
+
+def latest_thread(engine: Engine) -> str | None:
+    return assistants.latest_thread(engine._scope.store.database, engine._scope.owner)
 
 
 class Session:
@@ -38,7 +40,7 @@ class Session:
         with self._starting:
             if not (thread := self.thread):
                 with self.scope.store.database.write() as connection:
-                    self._thread = thread = add_thread(connection, self.scope.owner, _TITLE)
+                    self._thread = thread = add_thread(connection, self.scope.owner, assistants.TITLE)
             return thread
 
     def save(self, name: str, source: str) -> Plan:
