@@ -14,17 +14,25 @@ from planloom import sandbox
 from planloom.artifacts import Artifact
 from planloom.engine.arguments import argument_fault
 from planloom.engine.drift import drift, harmless_changes
-from planloom.engine.execution.functions import signatures
+from planloom.engine.execution.functions import bare, signatures
+from planloom.engine.names import bound_names, tools_for
 from planloom.engine.params import declared_params
-from planloom.engine.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
+from planloom.engine.plan import (
+    QUERIES,
+    STORES,
+    Plan,
+    artifact_reads,
+    inside_functions,
+    literal_text,
+    named_calls,
+    syntax_tree,
+)
 from planloom.engine.reach import last_word, reachable, reached
 from planloom.engine.records import Problem
 from planloom.engine.scope import Scope
 from planloom.errors import NotFoundError, UsageError, suggest
 from planloom.storage.threads import require_thread
 
-_QUERIES = ("run_sql", "executor.run_sql")
-_STORES = ("store_table_artifact", "store_text_artifact", "store_chart_artifact", "executor.store_artifact")
 _CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
 _CHANGES_ONLY_ROWS = re.compile(r"(?i)\s*(insert|update|delete)\b[^;]*;?\s*")
 
@@ -36,7 +44,7 @@ def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Proble
     if thread is not None:
         with scope.store.database.read() as connection:
             require_thread(connection, scope.owner, thread)
-    tree, functions = syntax_tree(plan), signatures(scope)
+    tree, functions = syntax_tree(plan), signatures(scope, tools_for(scope.tools, plan))
     limits = sandbox.Limits(max_source_kb=scope.settings.max_source_kb)
     faults = [*sandbox.check(plan.source, scope.settings.imports, limits=limits), *declared_params(tree)[1]]
     problems = [Problem(line, message) for line, message in faults] + drift(scope, plan)
@@ -62,23 +70,6 @@ def exposed_calls(plan: Plan) -> _Calls:
 def _host_calls(plan: Plan) -> _Calls:
     bound = bound_names(syntax_tree(plan))
     return [(name, call) for name, call in named_calls(plan) if name.partition(".")[0] not in bound]
-
-
-def bound_names(tree: ast.Module) -> set[str]:
-    """Every name that the plan binds, in any scope."""
-    names = set()
-    for node in ast.walk(tree):
-        match node:
-            case ast.Name(name, ast.Store()) | ast.arg(name):
-                names.add(name)
-            case ast.alias(name, alias):
-                names.add(alias or name.partition(".")[0])
-            case ast.MatchMapping(rest=str(name)):
-                names.add(name)
-            case _ if isinstance(defined := getattr(node, "name", None), str):
-                # Functions, classes, `except ... as`, patterns and type parameters.
-                names.add(defined)
-    return names
 
 
 def _guards(tree: ast.Module) -> dict[ast.AST, set[str]]:
@@ -142,29 +133,24 @@ def _wrong_arguments(calls: _Calls, functions: Mapping[str, inspect.Signature]) 
     for name, call in calls:
         if name in functions:
             if fault := argument_fault(functions[name], call):
-                yield Problem(call.lineno, f"{name}: {fault} The signature is {name}{_bare(functions[name])}.")
+                yield Problem(call.lineno, f"{name}: {fault} The signature is {name}{bare(functions[name])}.")
         # `executor.print` stays inside the sandbox, so the host has no signature for it.
         elif name.startswith("executor.") and name != "executor.print":
             yield Problem(call.lineno, f'There is no function "{name}".{suggest(name, functions)}')
-
-
-def _bare(signature: inspect.Signature) -> str:
-    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
 
 
 def _before_changes(scope: Scope, plan: Plan, calls: _Calls) -> _Calls:
     """The calls that come before any write or action, which may make the very tables that the plan then reads."""
     writes = [(call, literal_text(plan, call, 0, "sql")) for name, call in named_calls(plan) if name == "write_sql"]
     harmless = {call.func for call, sql in writes if _CHANGES_ONLY_ROWS.fullmatch(sql or "")}
-    changers = {"write_sql", *(name for name, tool in scope.tools.items() if tool.is_action)}
-    nodes = list(ast.walk(syntax_tree(plan)))
+    changers = {"write_sql", *(name for name, tool in scope.tools.at_hand().items() if tool.is_action)}
+    nodes = ast.walk(syntax_tree(plan))
     lines = [
         node.lineno for node in nodes if isinstance(node, ast.Name) and node.id in changers and node not in harmless
     ]
     if not lines:
         return calls
-    deferred = {inner for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda) for inner in ast.walk(node)}
+    deferred = inside_functions(plan)
     return [(name, call) for name, call in calls if call not in deferred and (call.end_lineno or 0) < min(lines)]
 
 
@@ -176,7 +162,7 @@ def _wrong_queries(scope: Scope, plan: Plan, calls: _Calls) -> Iterator[Problem]
 def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str | None]]:
     """The line, SQL and source of each query that is known before the plan runs."""
     for name, call in calls:
-        if name not in _QUERIES or (sql := literal_text(plan, call, 0, "sql")) is None:
+        if name not in QUERIES or (sql := literal_text(plan, call, 0, "sql")) is None:
             continue
         source = literal_text(plan, call, None, "source")
         if source is not None or all(word.arg not in ("source", None) for word in call.keywords):
@@ -185,9 +171,9 @@ def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str |
 
 def _wrong_artifacts(scope: Scope, plan: Plan, calls: _Calls, thread: str | None) -> Iterator[Problem]:
     host_calls = _host_calls(plan)
-    stores = [call for name, call in host_calls if name in _STORES]
+    stores = [call for name, call in host_calls if name in STORES]
     made = {literal_text(plan, call, 0, "identifier") for call in stores}
-    words = {name.rpartition(".")[2] for name in _STORES}
+    words = {name.rpartition(".")[2] for name in STORES}
     # A computed identifier, or a store function that is passed around, may make any artifact.
     if None in made or sum(last_word(node) in words for node in ast.walk(syntax_tree(plan))) > len(stores):
         return
