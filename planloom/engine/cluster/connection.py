@@ -72,10 +72,10 @@ def send(method: Any, *arguments: Any) -> Future[Any]:
     return reply
 
 
-def on_node(node_id: str) -> Any:
+def on_node(node_id: str, *, or_elsewhere: bool = False) -> Any:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    return NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return NodeAffinitySchedulingStrategy(node_id, soft=or_elsewhere)
 
 
 @contextmanager

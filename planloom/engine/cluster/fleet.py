@@ -196,7 +196,9 @@ class Fleet:
     def _hear_of_opening(self, hand: Hand, opened: Future[str | None]) -> None:
         error = opened.exception()
         reason = (
-            f"Its worker did not start. Is Planloom installed there? Ray says: {error}" if error else opened.result()
+            f"No worker started: the node is gone, or lacks this Planloom. Ray says: {error}"
+            if error
+            else opened.result()
         )
         with self._changed:
             if reason is None:

@@ -19,7 +19,7 @@ from planloom.engine.cluster import connection
 from planloom.errors import ModelError, UsageError
 
 _REPORT_SECONDS = 1.0
-_SILENT_SECONDS = 6.0
+_SILENT_SECONDS = 10.0
 _RECOVERY_SECONDS = 3.0
 _IDLE_SECONDS = 30.0
 _POLL_SECONDS = 0.1
@@ -47,7 +47,9 @@ class Desk:
         self._waiting: dict[Ticket, tuple[int, asyncio.Future[bool]]] = {}
         # The urgent, then the rest.
         self._lines: tuple[deque[Ticket], deque[Ticket]] = (deque(), deque())
+        # For each process, when it was last heard, and its calls that hold a permit or wait for one.
         self._heard: dict[str, float] = {}
+        self._calls: dict[str, set[int]] = {}
         self._last_heard = time.monotonic()
         is_successor = connection.library().get_runtime_context().was_current_actor_reconstructed
         self._opens = time.monotonic() + _RECOVERY_SECONDS * is_successor
@@ -55,7 +57,7 @@ class Desk:
 
     async def take(self, ticket: Ticket, limit: int, is_urgent: bool) -> bool:
         """False if the request was dropped while it waited."""
-        self._hear(ticket[0])
+        self._hear(ticket[0]).add(ticket[1])
         if ticket in self._held:
             return True
         if ticket not in self._waiting:
@@ -71,17 +73,20 @@ class Desk:
 
     async def report(self, process: str, live: list[int], issued: int, sending: list[int]) -> None:
         """Of the process's first `issued` calls, only the `live` still want a permit, and the `sending` have one."""
-        self._hear(process)
-        kept = set(live)
-        self._drop_all(lambda ticket: ticket[0] == process and ticket[1] < issued and ticket[1] not in kept)
+        calls = self._hear(process)
+        for number in calls.difference(live):
+            if number < issued:
+                self._drop((process, number))
         # This mends what a new desk doesn't know. One that was given back meanwhile goes at the next report.
         if time.monotonic() < self._opens:
+            calls.update(sending)
             self._held.update((process, number) for number in sending)
         self._grant()
 
-    def _hear(self, process: str) -> None:
+    def _hear(self, process: str) -> set[int]:
         self._heard[process] = self._last_heard = time.monotonic()
         self._watch = self._watch or asyncio.create_task(self._keep_watch())
+        return self._calls.setdefault(process, set())
 
     def _grant(self) -> None:
         for line in self._lines if time.monotonic() >= self._opens else ():
@@ -95,19 +100,18 @@ class Desk:
 
     def _drop(self, ticket: Ticket) -> None:
         self._held.discard(ticket)
+        self._calls.get(ticket[0], set()).discard(ticket[1])
         if request := self._waiting.pop(ticket, None):
             request[1].set_result(False)
-
-    def _drop_all(self, matches: Callable[[Ticket], bool]) -> None:
-        for ticket in list(filter(matches, [*self._held, *self._waiting])):
-            self._drop(ticket)
 
     async def _keep_watch(self) -> None:
         while time.monotonic() - self._last_heard < _IDLE_SECONDS:
             await asyncio.sleep(_REPORT_SECONDS / 4)
             since = time.monotonic() - _SILENT_SECONDS
-            self._heard = {process: at for process, at in self._heard.items() if at > since}
-            self._drop_all(lambda ticket: ticket[0] not in self._heard)
+            for process in [process for process, at in self._heard.items() if at < since]:
+                del self._heard[process]
+                for number in self._calls.pop(process):
+                    self._drop((process, number))
             self._grant()
         ray = connection.library()
         ray.kill(ray.get_runtime_context().current_actor)
@@ -168,7 +172,10 @@ class Permits:
         with self._lock:
             if self._desk is None:
                 with connection.connected() as ray:
-                    self._desk = ray.remote(Desk).options(name=self._name, **_DESK_OPTIONS).remote()
+                    # This node is known to have Planloom.
+                    here = connection.on_node(ray.get_runtime_context().get_node_id(), or_elsewhere=True)
+                    desk = ray.remote(Desk).options(name=self._name, scheduling_strategy=here, **_DESK_OPTIONS)
+                    self._desk = desk.remote()
             if not self._is_reporting:
                 threading.Thread(target=self._report, name="planloom-permits", daemon=True).start()
                 self._is_reporting = True

@@ -34,6 +34,8 @@ log = logging.getLogger("planloom")
 
 MAX_ATTEMPTS = 4
 _SUSPECT_LOSSES = 2
+# A dead node's idle workers are only found out by being sent a run, which is no mark against that run.
+_MAX_UNANSWERED = 50
 _POLL_SECONDS = 0.1
 _LAPSE_SECONDS = 0.25
 
@@ -73,7 +75,7 @@ class _Journey:
 
     def __init__(self, fleet: Fleet, scope: Scope, run_id: str, on_event: OnEvent | None, meter: Meter | None) -> None:
         self._fleet, self._scope, self._run_id, self._on_event, self._meter = fleet, scope, run_id, on_event, meter
-        self._losses = 0
+        self._losses = self._unanswered = 0
         self._has_started = self._has_finished = self._is_stopped = False
         # Characters of output that the watcher has had, and those of them that this pass has yet to print again.
         self._printed = self._repeated = 0
@@ -107,7 +109,7 @@ class _Journey:
                 return self._record(row.id)
             if row is not None and has_begun and row.cancel_requested:
                 return self._cancelled()
-            if self._losses >= MAX_ATTEMPTS:
+            if self._losses >= MAX_ATTEMPTS or self._unanswered >= _MAX_UNANSWERED:
                 return self._give_up(row)
             work = control.resumption(self._run_id) if has_begun else first
 
@@ -115,13 +117,17 @@ class _Journey:
         """The id of the run, or None if its worker was lost."""
         order, ticket = self._packed(work, own), uuid4().hex
         with self._fleet.seat(self._scope.poll, is_suspect=self._losses >= _SUSPECT_LOSSES) as hand:
-            outcome = self._follow(hand, ticket, connection.send(hand.actor.begin, ticket, order))
-        if isinstance(outcome, Exception):
-            raise outcome
-        if outcome is None:
-            self._fleet.dismiss(hand)
+            news = self._follow(hand, ticket, connection.send(hand.actor.begin, ticket, order))
+        if news and isinstance(news.outcome, Exception):
+            raise news.outcome
+        if news and isinstance(news.outcome, str):
+            return news.outcome
+        self._fleet.dismiss(hand)
+        if news:
             self._count_loss(f"its worker on {hand.host}")
-        return outcome
+        else:
+            self._unanswered += 1
+        return None
 
     def _count_loss(self, what: str) -> None:
         self._losses += 1
@@ -144,8 +150,8 @@ class _Journey:
         )
         return pack(order, {f'The context\'s "{name}"': value for name, value in scope.context.items()})
 
-    def _follow(self, hand: Hand, ticket: str, coming: Future[News]) -> str | Exception | None:
-        """Whatever breaks the wait off is passed to the worker, which ends the run as it would end here."""
+    def _follow(self, hand: Hand, ticket: str, coming: Future[News]) -> News | None:
+        """The last news. Whatever breaks the wait off goes to the worker, which ends the run as it would end here."""
         cause: BaseException | None = None
         news: News | None = None
         while not hand.is_lost and not (news and news.outcome is not None):
@@ -169,7 +175,7 @@ class _Journey:
         self._is_stopped = cause is not None or self._fleet.is_closed
         if cause is not None and not isinstance(cause, Stop | PlanloomError):
             raise cause
-        return news.outcome if news else None
+        return news
 
     def _relay(self, event: Event) -> None:
         """A run that has moved is not said to start again, nor to print what it had printed."""
@@ -209,8 +215,8 @@ class _Journey:
 
     def _give_up(self, row: RunRow | None) -> Run:
         message = (
-            f"Its worker was lost {MAX_ATTEMPTS} times, and the run may be the cause, so it is not taken up again. "
-            "Find out why in the nodes' Ray logs before you resume it."
+            f"Its worker was lost {self._losses + self._unanswered} times, and the run may be the cause, so it is "
+            "not taken up again. Find out why in the nodes' Ray logs before you resume it."
         )
         if row is None or row.status != "interrupted":
             raise SandboxError(f"{self._run_id} could not begin. {message}")

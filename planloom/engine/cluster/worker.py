@@ -76,9 +76,10 @@ class Worker:
         return None
 
     def begin(self, ticket: str, packed: bytes) -> News:
+        """Answers at once, so that the caller knows that the order reached a living worker."""
         errand = self._errands.setdefault(ticket, _Errand())
         threading.Thread(target=errand.carry_out, args=(self._scope, packed), name="planloom-run", daemon=True).start()
-        return self.follow(ticket)
+        return News([], None)
 
     def follow(self, ticket: str) -> News:
         """Waits for news. Calling it says that the caller has dealt with all that it was told before."""
