@@ -1,6 +1,7 @@
 """No test may reach a real provider or depend on the developer's own settings."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,33 @@ for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
     del os.environ[name]
 os.environ["ANTHROPIC_CONFIG_DIR"] = str(Path(__file__).parent / "no-such-profile")
 keep_aws_offline()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--shared-workspace", action="store_true", help="keep every test's workspace in PostgreSQL and S3")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "own_storage: relies on where its workspace is kept, so it isn't moved")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _placer(request):
+    if not request.config.getoption("--shared-workspace"):
+        yield None
+        return
+    from tests.support.everywhere import Placer
+
+    with Placer(request.getfixturevalue("postgres"), request.getfixturevalue("s3")).placing() as placer:
+        yield placer
+
+
+@pytest.fixture(autouse=True)
+def _placed(request, _placer):
+    if _placer and request.node.get_closest_marker("own_storage"):
+        pytest.skip("it relies on where its workspace is kept")
+    with _placer.one_test() if _placer else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")

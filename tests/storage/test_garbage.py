@@ -3,16 +3,14 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
+import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from planloom.interfaces.cli import main
-from planloom.storage import Store
 from planloom.storage.cache import Cache
 from planloom.storage.garbage import collect
-from planloom.storage.schema import threads
+from planloom.storage.schema import metadata, threads
 
 MARKER = "zebra-7731"
 # The marker is in the source and the output, in a small table, and in values large enough to be files.
@@ -33,17 +31,18 @@ with Engine(sys.argv[1]) as engine:
 """
 
 
-@pytest.fixture
-def store(tmp_path):
-    with closing(Store(tmp_path / "workspace")) as store:
-        yield store
-
-
 def marked(store):
-    """Searched by another process, because closing a database's file here would drop SQLite's locks on it."""
-    found = subprocess.run(["grep", "-rl", MARKER, store.folder], capture_output=True, text=True, check=False)
-    tables = [path for path in store.folder.rglob("*.parquet") if MARKER in str(pq.read_table(path).to_pydict())]
-    return found.stdout.split() + tables
+    """Wherever the marker is still to be found."""
+    # Searched by another process, because closing a database's file here would drop SQLite's locks on it.
+    grep = subprocess.run(["grep", "-rl", MARKER, store.folder], capture_output=True, text=True, check=False)
+    found, shelf = grep.stdout.split(), store.blobs._shelf
+    for path, _ in shelf.files():
+        data = shelf.read(path)
+        if MARKER in str(pq.read_table(pa.BufferReader(data)).to_pydict() if path.endswith(".parquet") else data):
+            found.append(path)
+    with store.database.read() as connection:
+        rows = {name: connection.execute(table.select()).all() for name, table in metadata.tables.items()}
+    return found + [name for name in rows if any(MARKER in str(cell) for row in rows[name] for cell in row)]
 
 
 def test_a_deleted_run_and_its_artifacts_leave_no_trace(engine, store):
@@ -77,20 +76,41 @@ def test_a_kept_copy_outlives_its_thread(engine, store):
     assert marked(store) == []
 
 
-def test_what_a_dead_writer_left_goes_and_a_live_writers_stays(store):
+def test_what_a_dead_writer_left_goes_and_a_live_writers_stays(store, backend):
     def leave(data, holder):
         name = store.blobs.put_bytes(data, ".txt", holder)
-        (file,) = store.folder.glob(f"blobs/*/{name[:64]}*")
-        file.with_name(f"{file.name}.0000.partial").write_bytes(b"12")
+        (path,) = [path for path, _ in store.blobs._shelf.files() if name[:64] in path]
+        store.blobs._shelf.write(f"{path}.0000.partial", lambda file: file.write(b"12"))
         return name
 
     with store.writing() as holder:
         alive = leave(b"alive", holder)
         leave(b"dead", "writer_dead")
+        (store.folder / "locks").mkdir(exist_ok=True)
         (store.folder / "locks" / "writer_dead").touch()
         assert collect(store) == {"files": 2, "bytes": 6}
         assert store.blobs.content(alive) == b"alive"
-        assert [path.name for path in (store.folder / "locks").iterdir()] == [holder]
+        assert store.locks.is_held(holder)
+        if backend == "embedded":
+            assert [path.name for path in (store.folder / "locks").iterdir()] == [holder]
+
+
+def test_an_erasure_that_lands_late_spares_the_same_data_stored_since(store):
+    name = store.blobs.put_bytes(b"data", ".txt", "first")
+    with store.database.write() as connection:
+        files = store.blobs.release(connection, "first")
+    store.blobs.put_bytes(b"data", ".txt", "second")
+    assert store.blobs.erase(files) == [4]
+    assert store.blobs.content(name) == b"data"
+
+
+def test_files_that_are_not_blobs_are_left_alone(store):
+    shelf = store.blobs._shelf
+    others = ["ab/report.parquet", f"nested/ab/{'ab' * 32}-{'0' * 12}.txt"]
+    for path in others:
+        shelf.write(path, lambda file: file.write(b"theirs"))
+    assert collect(store)["files"] == 0
+    assert all(map(shelf.has, others))
 
 
 def test_unread_copies_go_only_when_no_run_is_going(store):

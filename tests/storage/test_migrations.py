@@ -2,7 +2,6 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -10,8 +9,10 @@ from planloom import Engine, StorageError
 from planloom.storage import migrations, schema
 
 
-def test_the_migrations_build_the_schema_that_a_new_workspace_gets():
-    with sa.create_engine("sqlite://").begin() as connection:
+def test_the_migrations_build_the_schema_that_a_new_workspace_gets(store):
+    with store.database.write() as connection:
+        schema.metadata.drop_all(connection)
+        connection.exec_driver_sql("DROP TABLE alembic_version")
         migrations.upgrade(connection)
         context = MigrationContext.configure(connection)
         assert (context.get_current_revision(), compare_metadata(context, schema.metadata)) == (schema.REVISION, [])

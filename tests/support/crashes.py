@@ -8,6 +8,7 @@ Each victim carries on where the last one died. The action's own ledger, outside
 import argparse
 import itertools
 import multiprocessing
+import os
 import random
 import tempfile
 import time
@@ -86,11 +87,18 @@ class Bank:
         return run.raise_for_status()
 
 
+def _in_environment(environment, target, *arguments):
+    """A child would otherwise have the environment that the fork server began with."""
+    os.environ.clear()
+    os.environ.update(environment)
+    target(*arguments)
+
+
 @contextmanager
 def child(target, *arguments):
     """Runs `target(pipe, *arguments)` in a process that does not outlive the block."""
     ours, theirs = processes.Pipe()
-    process = processes.Process(target=target, args=(theirs, *arguments))
+    process = processes.Process(target=_in_environment, args=(dict(os.environ), target, theirs, *arguments))
     process.start()
     theirs.close()
     try:

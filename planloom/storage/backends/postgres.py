@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
-from sqlalchemy.engine.interfaces import BindTyping
+from sqlalchemy.dialects.postgresql.psycopg import PGCompiler_psycopg
 
 from planloom.errors import SettingsError, StorageError
 from planloom.extras import needs_extra
@@ -52,6 +52,14 @@ def _forget_in_child() -> None:
 os.register_at_fork(after_in_child=_forget_in_child)
 
 
+class _Compiler(PGCompiler_psycopg):
+    def render_bind_cast(self, type_: Any, dbapi_type: Any, sqltext: str) -> Any:
+        """SQLAlchemy would narrow a limit or an offset to 32 bits."""
+        if isinstance(dbapi_type, sa.Integer):
+            return sqltext
+        return super().render_bind_cast(type_, dbapi_type, sqltext)  # type: ignore[no-untyped-call]
+
+
 class Postgres:
     most_readers: int | None = 8
 
@@ -83,8 +91,7 @@ class Postgres:
             hide_parameters=True,
             use_native_hstore=False,
         )
-        # SQLAlchemy's casts would narrow a limit or an offset to 32 bits.
-        self.engine.dialect.bind_typing = BindTyping.NONE
+        self.engine.dialect.statement_compiler = _Compiler
         sa.event.listen(self.engine, "connect", _configure, insert=True)
         _engines.add(self.engine)
 
