@@ -17,6 +17,7 @@ from planloom.values import Table
 from planloom.values.tables import to_rows
 
 _SECONDS = 30
+_CATEGORY_WIDTH, _LEAST_WIDTH = 20, 300
 _MOST_EMBEDDED = 2**20
 _SCHEMA = "https://vega.github.io/schema/vega-lite/v6.json"
 _PATH_SIGNS = re.compile(r"""[.\[\]'"\\]""")
@@ -34,9 +35,19 @@ def standalone(title: str, spec: dict[str, Any], table: Table) -> dict[str, Any]
                 # JavaScript reads a bare date as UTC and shows it in local time: west of Greenwich, a day early.
                 if type(row[name]) is date:
                     row[name] = f"{row[name]}T00:00:00"
+    size = {"width": _LEAST_WIDTH} if _is_sliver(spec, rows) else {}
     _name_fields_literally(spec, set(table.arrow.column_names))
-    whole = {"$schema": _SCHEMA, "title": title, **spec, "data": {"values": drawable(rows)}}
+    whole = {"$schema": _SCHEMA, "title": title, **size, **spec, "data": {"values": drawable(rows)}}
     return dict(_printable(whole))
+
+
+def _is_sliver(spec: dict[str, Any], rows: list[dict[str, Any]]) -> bool:
+    """Vega-Lite gives each category a fixed width, however few there are."""
+    match spec:
+        case {"encoding": {"x": {"type": "nominal" | "ordinal", "field": str(field)}} as channels} if rows:
+            is_plain = field in rows[0] and "config" not in spec and not {"xOffset", "column", "facet"} & {*channels}
+            return is_plain and len({str(row[field]) for row in rows}) * _CATEGORY_WIDTH < _LEAST_WIDTH
+    return False
 
 
 def draw(identifier: str, chart: dict[str, Any], suffix: str) -> bytes:

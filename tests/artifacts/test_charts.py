@@ -131,3 +131,11 @@ def test_a_runaway_spec_is_stopped_and_leaves_no_file(store, tmp_path, monkeypat
 def test_a_broken_expression_is_reported_when_drawn(store, tmp_path):
     with pytest.raises(UsageError, match="can't be drawn"):
         store(bar(transform=[{"filter": "datum.total >"}])).export(tmp_path / "a.svg")
+
+
+@pytest.mark.parametrize(("bars", "own", "width"), [(3, {}, 300), (40, {}, None), (3, {"width": 90}, 90)])
+def test_a_chart_of_a_few_bars_is_not_a_sliver(engine, tmp_path, bars, own, width):
+    axes = {"x": {"field": "name", "type": "nominal"}, "y": {"field": "n", "type": "quantitative"}}
+    spec, rows = {"mark": "bar", "encoding": axes, **own}, [{"name": str(n), "n": n} for n in range(bars)]
+    engine.run(f"store_chart_artifact('c', 'C', {spec}, {rows})").artifacts["c"].export(tmp_path / "c.json")
+    assert json.loads((tmp_path / "c.json").read_text()).get("width") == width
