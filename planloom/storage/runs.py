@@ -97,7 +97,7 @@ def delete_run(connection: sa.Connection, run_id: str) -> None:
 def get_run(connection: sa.Connection, owner: str, run_id: str) -> RunRow:
     row = connection.execute(_RUN, {"id": run_id, "owner": owner}).first()
     if row is None:
-        raise NotFoundError(f'No run "{run_id}". `planloom runs list` shows the runs of this workspace.')
+        raise NotFoundError(f'No run "{run_id}". Check its id against the list of runs.')
     return RunRow(*row)
 
 

@@ -77,7 +77,7 @@ def require_reviewed(run_id: str, calls: Collection[str], pending: Collection[st
     if set(map(str, calls)) != set(pending):
         raise ConflictError(
             f"The calls that were reviewed are not those that {run_id} has pending, so nothing was approved. "
-            "Review its pending calls again."
+            "Pending calls are decided together: review all of them again."
         )
 
 
@@ -168,7 +168,7 @@ def _decide_and_execute(
         if not change.entries:  # It has done nothing yet, so a saved plan is checked for drift again.
             plan = Plan(plan.source, name=terms.plan_name, version=terms.plan_version)
         scope = restored(scope, terms.access)
-        _require_functions(scope, run_id, plan, terms)
+        _require_functions(scope, change, plan, terms)
         decide(change)
         # A run's level is the weakest at which any part of it ran.
         isolation = "process" if scope.sandbox.isolation == "process" else change.row.isolation
@@ -177,9 +177,11 @@ def _decide_and_execute(
         return execute(scope, row, plan, on_event, meter)
 
 
-def _require_functions(scope: Scope, run_id: str, plan: Plan, terms: Terms) -> None:
+def _require_functions(scope: Scope, change: _Change, plan: Plan, terms: Terms) -> None:
     """Before anything changes, so that the run can still be carried on by someone who has them."""
-    called = {name for name, _ in named_calls(plan)}
+    run_id = change.row.id
+    # The journal also knows of the calls that the plan makes through a variable.
+    called = {name for name, _ in named_calls(plan)} | {entry.name for entry in change.entries}
     for name, kind in terms.functions.items():
         tool = scope.tools.get(name)
         if tool is not None and tool.is_action != (kind == "action"):

@@ -235,3 +235,10 @@ def test_cancelling_the_task_cancels_the_run(engine):
 
     asyncio.run(main())
     assert engine.runs.list()[0].status == "cancelled"
+
+
+def test_an_engine_that_lacks_an_action_called_through_a_variable_leaves_the_run_waiting(mail, mailbox, make_engine):
+    run = mail.run('{"spam": mark}["spam"](1)')
+    with pytest.raises(UsageError, match='needs "mark"'):
+        make_engine().approve(run.id)
+    assert (mail.approve(run.id).status, mailbox.marked) == ("succeeded", [1])
