@@ -17,6 +17,8 @@ from planloom.engine.corrections import Correction, Corrections
 from planloom.engine.diff import RunDiff
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.settings import DECLARATIONS, Settings
+from planloom.evals.scoring import Outcome
+from planloom.evals.suite import Case
 from planloom.interfaces.http.app import create_app
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.mcp.tools import Tools
@@ -45,6 +47,7 @@ def python():
         elif name not in RECORDS and name != "Model":
             yield from arguments(f"python {name}()", each)
     waiting, seen = [each for each in exported if inspect.isclass(each)] + named(planloom.evaluate), set()
+    waiting += [Case, Outcome]  # What a scorer is given.
     while waiting:
         if (kind := waiting.pop()) not in seen:
             seen.add(kind)

@@ -123,7 +123,7 @@ def _heading(source: SourceInfo) -> str:
 
 
 def _title(table: TableInfo) -> str:
-    facts = [] if table.rows is None else [f"{table.rows:,} rows"]
+    facts = [] if table.row_count is None else [f"{table.row_count:,} rows"]
     if table.primary_key:
         facts.append("key " + " + ".join(map(quoted, table.primary_key)))
     if table.problem:
@@ -149,7 +149,7 @@ def _comment(text: str | None) -> str:
 
 
 def _facts(table: TableInfo, column: ColumnInfo, asked: frozenset[str]) -> Iterator[str]:
-    extent = "" if table.sampled_rows in (0, table.rows) else f" in the first {table.sampled_rows:,} rows"
+    extent = "" if table.sampled_rows in (0, table.row_count) else f" in the first {table.sampled_rows:,} rows"
     if column.values:
         yield f"{'seen' if extent else 'values'}{extent}: {_listed(column.values)}"
     elif column.range:

@@ -123,6 +123,6 @@ def _overlap(place: _Place, key: _Place) -> float | None:
         return None
     comparable = [value for value in ours if len(theirs) < SKETCH_SIZE or value <= theirs[-1]]
     share = len(set(comparable).intersection(theirs)) / len(comparable) if comparable else None
-    if key.table.sampled_rows != key.table.rows:
+    if key.table.sampled_rows != key.table.row_count:
         return share if share and share >= _MIN_OVERLAP else None  # The rest may be in rows that weren't sampled.
     return share

@@ -25,8 +25,8 @@ def profiled(table: TableInfo, sample: Sequence[Sequence[object]]) -> TableInfo:
         replace(profile(column.name, column.type, [row[position] for row in sample]), comment=column.comment)
         for position, column in enumerate(table.columns)
     )
-    rows = len(sample) if len(sample) < SAMPLED_ROWS else table.rows and max(table.rows, SAMPLED_ROWS)
-    return replace(table, columns=columns, rows=rows, sampled_rows=len(sample))
+    rows = len(sample) if len(sample) < SAMPLED_ROWS else table.row_count and max(table.row_count, SAMPLED_ROWS)
+    return replace(table, columns=columns, row_count=rows, sampled_rows=len(sample))
 
 
 def profile(name: str, type: str, cells: Iterable[object]) -> ColumnInfo:

@@ -35,7 +35,7 @@ class TableInfo:
     """How a query with no `source` spells it: `shop.Invoice`, or `orders` for a file."""
     columns: tuple[ColumnInfo, ...] = ()
     primary_key: tuple[str, ...] = ()
-    rows: int | None = None
+    row_count: int | None = None
     """None where counting would take too long."""
     sampled_rows: int = 0
     is_view: bool = False

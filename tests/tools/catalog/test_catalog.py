@@ -51,7 +51,7 @@ def test_the_catalog_holds_sources_tables_keys_and_values(sources):
     ]
     found = tables(catalog)
     gender, remark, _ = found["music.survey"].columns
-    assert (found["music.survey"].rows, found["music.albums"].primary_key) == (2, ("id",))
+    assert (found["music.survey"].row_count, found["music.albums"].primary_key) == (2, ("id",))
     assert (gender.values, remark.values, remark.samples[0]) == (("Boy", "Girl"), (), "x" * 60 + "...")
     assert [(c.name, c.type) for c in found["fans"].columns] == [("artist id", "BIGINT"), ("postcode", "VARCHAR")]
     assert "nowhere" in found["music.broken"].problem
@@ -79,7 +79,7 @@ def test_a_source_is_read_again_only_when_it_changes_or_on_request(sources, path
     first = sources.catalog().sources
     change(path, "INSERT INTO artists VALUES (1, 'Ada')")
     second = sources.catalog()
-    assert tables(second)["music.artists"].rows == 1
+    assert tables(second)["music.artists"].row_count == 1
     assert second.sources[1] is first[1]
     assert sources.catalog(refresh=True).sources[1] is not first[1]
 
@@ -88,7 +88,7 @@ def test_an_endless_view_and_an_unreadable_file_do_not_hold_it_up(sources, path,
     change(path, "CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n")
     (tmp_path / "fans.csv").write_text("a\n1,2\n")
     catalog = sources.catalog()
-    assert tables(catalog)["music.endless"].rows is None
+    assert tables(catalog)["music.endless"].row_count is None
     text = catalog.describe("", 5000)
     assert "seen in the first 10,000 rows: 1" in text
     assert "Line 2 has 2 cells" in text

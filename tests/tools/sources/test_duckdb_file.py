@@ -96,14 +96,14 @@ def test_the_catalog_has_comments_keys_counts_and_values(shop):
     tables = described(shop)
     orders = tables["orders"]
     assert (orders.comment, orders.columns[2].comment) == ("Paid orders", "In euros")
-    assert (orders.primary_key, orders.rows, tables["payroll"].is_view) == (("id",), 2, True)
+    assert (orders.primary_key, orders.row_count, tables["payroll"].is_view) == (("id",), 2, True)
     assert tables["customers"].columns[1].values == ("Ada", "Bo")
     assert "shop.orders.customer_id = shop.customers.id" in [k.condition for k in shop.sources.catalog().relationships]
 
 
 def test_without_sampling_the_catalog_has_no_values(declare, shop_path):
     customers = described(declare(shop=Source(shop_path, sample=False)))["customers"]
-    assert (customers.rows, customers.columns[1].values, customers.columns[1].samples) == (2, (), ())
+    assert (customers.row_count, customers.columns[1].values, customers.columns[1].samples) == (2, (), ())
 
 
 def test_a_view_can_neither_read_a_file_nor_hold_up_the_catalog(declare, tmp_path):
@@ -112,7 +112,7 @@ def test_a_view_can_neither_read_a_file_nor_hold_up_the_catalog(declare, tmp_pat
         CREATE VIEW outside AS FROM read_csv('{tmp_path}/x.csv'); CREATE TABLE t AS SELECT 1 n"""
     path = make(tmp_path / "v.duckdb", script)
     tables = described(declare(shop=path))
-    assert (tables["a_slow"].rows, tables["t"].rows) == (None, 1)
+    assert (tables["a_slow"].row_count, tables["t"].row_count) == (None, 1)
     assert "disabled" in tables["outside"].problem
     for listed in (None, ["outside"]):
         with pytest.raises(ToolError, match="disabled"):

@@ -156,7 +156,7 @@ def test_the_catalog_has_schemas_views_comments_keys_and_estimates(declare, url)
     customers = tables["customers"]
     assert (customers.comment, customers.primary_key, customers.rows) == ("Who buys", ("id",), 2)
     assert (customers.columns[1].comment, customers.columns[1].values) == ("Given name", ("Ada", "Bo"))
-    assert (tables["payroll"].is_view, tables["big"].rows) == (True, 30000)
+    assert (tables["payroll"].is_view, tables["big"].row_count) == (True, 30000)
     assert 'pg."sales.orders".customer = pg.customers.id' in [link.condition for link in catalog.relationships]
 
 

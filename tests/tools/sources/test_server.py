@@ -16,7 +16,7 @@ def test_it_is_queried_written_joined_and_described(other):
     assert other.write("UPDATE customers SET name = ':a 5%' WHERE id IN :ids", {"ids": [1]}) == 1
     for source in ("shop", None):
         assert other.column("SELECT name FROM shop.customers WHERE id = :id", {"id": 1}, source) == [":a 5%"]
-    tables = {table.name: table.rows for table in other.sources.catalog().sources[0].tables}
+    tables = {table.name: table.row_count for table in other.sources.catalog().sources[0].tables}
     assert tables == {"customers": 2, "orders": 3, "payroll": 1, "salaries": 2}
 
 

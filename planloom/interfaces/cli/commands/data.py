@@ -85,7 +85,7 @@ def _examples(column: "ColumnInfo") -> str:
 
 
 def _draw_table(out: Stream, table: "TableInfo") -> None:
-    size = "" if table.rows is None else f" ({counted(table.rows, 'row')})"
+    size = "" if table.row_count is None else f" ({counted(table.row_count, 'row')})"
     out.say()
     out.draw(literal(table.sql_name, "bold") + literal(size, "not bold dim"))
     if table.comment:

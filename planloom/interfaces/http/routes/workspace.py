@@ -44,13 +44,13 @@ class CatalogColumn(Shape):
 
 
 class CatalogTable(Shape):
-    """`sql_name` is how a query spells it. `rows` is null where counting would take too long."""
+    """`sql_name` is how a query spells it. `row_count` is null where counting would take too long."""
 
     name: str
     sql_name: str
     columns: list[CatalogColumn]
     primary_key: list[str]
-    rows: int | None
+    row_count: int | None
     sampled_rows: int
     is_view: bool
     problem: str | None

@@ -49,7 +49,7 @@ def describe(name: str, sql_name: str, sample: pa.Table, rows: int) -> TableInfo
         profile(field.name, _sql_type(field.type), _cells(data))
         for field, data in zip(sample.schema, sample.columns, strict=True)
     )
-    return TableInfo(name, sql_name, columns, rows=rows, sampled_rows=sample.num_rows)
+    return TableInfo(name, sql_name, columns, row_count=rows, sampled_rows=sample.num_rows)
 
 
 def _cells(data: pa.ChunkedArray) -> Iterator[object]:

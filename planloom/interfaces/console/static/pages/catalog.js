@@ -41,7 +41,7 @@ function columns(table, relationships) {
 /** Its columns are drawn when it is opened: a catalog may have thousands of tables. */
 function tableEntry(table, relationships, open) {
   const body = h(".stack");
-  const size = meta(table.rows !== null && counted(table.rows, "row"), counted(table.columns.length, "column"));
+  const size = meta(table.row_count !== null && counted(table.row_count, "row"), counted(table.columns.length, "column"));
   const summary = h(
     "summary",
     icon("next", "chevron"),

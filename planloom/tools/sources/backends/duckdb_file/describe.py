@@ -43,8 +43,12 @@ def _describe(snapshot: Snapshot, session: Session, table: Table, sql_name: str)
         shown = ", ".join(map(_shown, table.columns)) or "*"
         if (sample := _fetch(session, table, f"SELECT {shown} FROM {name} LIMIT {SAMPLED_ROWS}")) is not None:
             info = profiled(info, sample)
-    if info.rows is None and not table.is_view and (counted := _fetch(session, table, f"SELECT count(*) FROM {name}")):
-        return replace(info, rows=counted[0][0])
+    if (
+        info.row_count is None
+        and not table.is_view
+        and (counted := _fetch(session, table, f"SELECT count(*) FROM {name}"))
+    ):
+        return replace(info, row_count=counted[0][0])
     return info
 
 

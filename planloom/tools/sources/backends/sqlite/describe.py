@@ -30,8 +30,8 @@ def describe(snapshot: Snapshot, table: str, sql_name: str) -> TableInfo:
     info = TableInfo(table, sql_name, outline, _primary_key(snapshot, table), is_view=table in snapshot.views)
     if (sample := _if_cheap(snapshot, f"SELECT {shortened} FROM {name} LIMIT {SAMPLED_ROWS}")) is not None:
         info = profiled(info, sample)
-    if info.rows is None and (counted := _if_cheap(snapshot, f"SELECT count(*) FROM {name}")):
-        return replace(info, rows=counted[0][0])
+    if info.row_count is None and (counted := _if_cheap(snapshot, f"SELECT count(*) FROM {name}")):
+        return replace(info, row_count=counted[0][0])
     return info
 
 
