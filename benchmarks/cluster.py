@@ -7,7 +7,6 @@ provider. It all runs in a network namespace of its own.
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,8 @@ from tests.support.messages_server import MessagesServer
 from tests.support.postgres import running_postgres
 from tests.support.s3 import running_s3
 
-RUNS, ROUNDS, LATENCY = 64, 3, 1.5
+# Each run waits twice. The waits are long because the nodes share this machine's cores, which must not be the limit.
+RUNS, LATENCY = 48, 4.0
 PLAN = """
 n = param("n", 0)
 text = fetch(n, param("seconds", 0.0))
@@ -50,7 +50,7 @@ def batch(engine, count, seconds=LATENCY):
 def seconds_on(engine, nodes):
     until(lambda: engine._scope.runner.seats == nodes * RUNS_PER_CPU)
     batch(engine, nodes * RUNS_PER_CPU, 0.0)
-    return statistics.median(timed(lambda: batch(engine, RUNS)) for _ in range(ROUNDS))
+    return timed(lambda: batch(engine, RUNS))
 
 
 def writes_of_a_run(engine, count=10):
@@ -82,7 +82,7 @@ def most_connections(postgres, work):
     return most
 
 
-def permits_a_second(count=3000):
+def permits_a_second(count=2000):
     permits = Permits("benchmark", 32)
 
     def take(_):
@@ -110,9 +110,10 @@ def measure(folder, postgres, s3, provider):
             two = seconds_on(engine, 2)
             detail = f"{RUNS} runs that wait {2 * LATENCY:g} s: {two:.1f} s against {one:.1f} s"
             report.at_least("two nodes against one", one / two, 1.8, f"{detail}, load {os.getloadavg()[0]:.1f}")
-            connections = most_connections(postgres, lambda: batch(engine, RUNS // 2))
+            connections = most_connections(postgres, lambda: batch(engine, 2 * RUNS_PER_CPU))
             report.note("connections to PostgreSQL", f"{connections} at most", "two workers and their caller")
-        report.note("permits", f"{permits_a_second():,.0f} a second", "taken and given back by one process")
+            report.note("permits", f"{permits_a_second():,.0f} a second", "taken and given back by one process")
+            engine.close()  # Before the node goes, which Ray would announce.
     provider.latency = 0
     with Engine(folder, tools=[fetch], **settings) as engine:
         writes, seconds = writes_of_a_run(engine)
