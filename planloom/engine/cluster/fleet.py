@@ -131,7 +131,6 @@ class Fleet:
             return
         with self._starting:
             if self._opening is None:
-                connection.library()
                 packed = self._recipe.packed()
                 self.connect()
                 caller = {"model_id": self._scope.models.fast.id, "isolation": self._scope.sandbox.isolation}

@@ -70,6 +70,7 @@ class Recipe:
 
 def pack(whole: object, parts: Mapping[str, object]) -> bytes:
     """If `whole` can't be packed, the error names the one of its `parts` that is to blame."""
+    library()  # First, so that a missing extra isn't blamed on a part.
     try:
         return _dumps(whole)
     except Exception as error:

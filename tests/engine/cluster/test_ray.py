@@ -4,14 +4,15 @@ To choose among them: python -m tests.engine.cluster.test_ray tests/engine/clust
 """
 
 import importlib.util
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from planloom import SettingsError
-from tests.support.cluster import ROOT, isolated, obstacle
+from planloom import FunctionModel, SettingsError
+from tests.support.cluster import ROOT, isolated, obstacle, until
 from tests.support.programs import program, unavailable
 
 
@@ -49,6 +50,16 @@ def test_without_ray_the_first_run_names_the_extra(make_engine, monkeypatch):
     assert engine.runs.list() == []
     with pytest.raises(SettingsError, match='needs the "ray" extra'):
         engine.run("print(1)")
+
+
+def test_spending_is_stored_during_a_call_so_that_a_moved_run_cannot_repeat_it(make_engine):
+    def reply(request):
+        if "the last row" in request.prompt:
+            until(lambda: engine.runs.list()[0].usage.model_calls == 2, 60)
+        return json.dumps({next(iter(request.schema["properties"])): "a"})
+
+    engine = make_engine(model=FunctionModel(reply))
+    engine.run('primitives_classify("Which?", ["one", "two", "the last row"], ["a", "b"])').raise_for_status()
 
 
 if __name__ == "__main__":
