@@ -55,6 +55,7 @@ def test_the_file_declares_sources_and_tools_relative_to_itself(make_engine, tmp
     assert stat.S_IMODE((tmp_path / ".planloom").stat().st_mode) == 0o700
 
 
+@pytest.mark.own_storage
 def test_every_public_name_exists_and_an_engine_loads_nothing_heavy(tmp_path):
     assert all(getattr(planloom, name).__name__ == name for name in planloom.__all__)
     heavy = {"anthropic", "pandas", "duckdb", "pyarrow", "alembic"}

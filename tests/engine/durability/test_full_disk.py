@@ -74,6 +74,7 @@ def run_out_of_room(pipe, folder, disk):
             pipe.send((said, seen, before, published(engine)))
 
 
+@pytest.mark.own_storage
 def test_a_full_disk_fails_the_run_clearly_and_it_carries_on_once_there_is_room(tmp_path, disk):
     with child(run_out_of_room, tmp_path, disk) as (_, pipe):
         for job, full_at in enumerate(MOMENTS):

@@ -57,6 +57,7 @@ def test_a_key_with_no_owner_reaches_the_workspaces_own_records(planloom, engine
     assert browser.get(f"/v1/runs/{run.id}", headers={"authorization": f"bearer {key}"}).status_code == 200
 
 
+@pytest.mark.own_storage
 def test_no_key_or_cookie_is_stored_or_listed(planloom, browser):
     key = planloom("keys", "create", "ada", "--json").json["key"]
     tokens = [cookie_of(sign_in(browser, each)).split("=")[1] for each in (key, KEY)]

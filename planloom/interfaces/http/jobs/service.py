@@ -216,6 +216,10 @@ class Jobs:
             is_servable = self._owner in (job.owner, DEFAULT_OWNER)
             if job.id in self.pool or not is_servable or self._store.locks.is_held(job.id):
                 continue
+            # It may have ended since the list was read, and would then take a place from a new job.
+            with self._store.database.read() as connection:
+                if not (row := jobs.get(connection, job.id)) or row.finished:
+                    continue
             if job.attempts < _SUSPECT_ATTEMPTS or all(
                 other.attempts < _SUSPECT_ATTEMPTS for other in adopted.values()
             ):
