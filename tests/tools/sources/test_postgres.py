@@ -154,7 +154,7 @@ def test_the_catalog_has_schemas_views_comments_keys_and_estimates(declare, url)
     catalog = declare(pg=url).sources.catalog()
     tables = {table.name: table for table in catalog.sources[0].tables}
     customers = tables["customers"]
-    assert (customers.comment, customers.primary_key, customers.rows) == ("Who buys", ("id",), 2)
+    assert (customers.comment, customers.primary_key, customers.row_count) == ("Who buys", ("id",), 2)
     assert (customers.columns[1].comment, customers.columns[1].values) == ("Given name", ("Ada", "Bo"))
     assert (tables["payroll"].is_view, tables["big"].row_count) == (True, 30000)
     assert 'pg."sales.orders".customer = pg.customers.id' in [link.condition for link in catalog.relationships]
