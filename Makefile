@@ -39,7 +39,7 @@ pins: .venv-pins/bin/uv
 		--all-extras --group dev --python-version 3.11 --no-header --no-annotate --output-file constraints.txt $(PIN_ARGS)
 
 clean:
-	rm -rf .venv-demo .venv-test .venv-pins
+	rm -rf .venv-demo .venv-test .venv-pins .venv-seaweedfs
 
 # uv doesn't read pip's settings, so a mirror that is set there is passed on.
 index = UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$$($(1)/bin/pip config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1)}"

@@ -1,1 +1,1 @@
-"""The ways into Planloom other than Python. Each is thin, over the public calls of `Engine`."""
+"""The ways into Planloom other than Python. Each is a thin layer over `Engine`, and none runs a plan its own way."""

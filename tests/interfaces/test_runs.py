@@ -141,3 +141,11 @@ def test_a_bundle_replays_in_an_empty_folder(planloom, folder, tmp_path_factory,
     replayed = planloom("replay", str(folder / "run.zip"))
     assert replayed.status == 0 and replayed.out.startswith("2 cities\nReplay verified")
     assert planloom("replay", str(folder / "sales.csv")).status == 2
+
+
+def test_a_deleted_saved_plan_is_gone_and_its_runs_stay(planloom):
+    planloom("plans", "save", "totals", "totals.py")
+    run = planloom("run", "totals", "--json").json
+    assert planloom("plans", "delete", "totals", "--json").json == {"deleted": "totals"}
+    assert (planloom("plans", "list", "--json").json, planloom("plans", "delete", "totals").status) == ([], 2)
+    assert planloom("replay", run["id"]).status == 0

@@ -90,7 +90,13 @@ app.add_typer(
 app.add_typer(
     _group(
         "Save plans by name.",
-        {"list": plans.list_plans, "show": plans.show, "save": plans.save, "history": plans.history},
+        {
+            "list": plans.list_plans,
+            "show": plans.show,
+            "save": plans.save,
+            "history": plans.history,
+            "delete": plans.delete,
+        },
     ),
     name="plans",
 )

@@ -48,9 +48,7 @@ class Flags:
     workspace: Annotated[
         Path | None, Option("--workspace", metavar="DIR", help="The workspace, if not the current folder.")
     ] = None
-    owner: Annotated[str | None, Option("--owner", metavar="NAME", help="Work as this user of a shared workspace.")] = (
-        None
-    )
+    owner: Annotated[str | None, Option("--owner", metavar="NAME", help="Work as this user, as `as_user` does.")] = None
     json: Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")] = False
 
     def engine_arguments(self) -> dict[str, Any]:

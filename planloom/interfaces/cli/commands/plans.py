@@ -58,6 +58,14 @@ def history(cli: Invocation, name: Name) -> None:
     _draw_plans(cli, cli.engine.plans.history(name))
 
 
+@command()
+def delete(cli: Invocation, name: Name) -> None:
+    """Delete every version of a saved plan. Its past runs stay."""
+    cli.engine.plans.delete(name)
+    cli.terminal.emit({"deleted": name})
+    cli.terminal.out.say(f"Deleted the saved plan {name}.")
+
+
 def _draw_plans(cli: Invocation, plans: list["Plan"]) -> None:
     if cli.terminal.as_json:
         return cli.terminal.emit([plan.to_dict() for plan in plans])
