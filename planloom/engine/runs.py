@@ -156,11 +156,14 @@ def mark_dead(connection: sa.Connection, row: RunRow) -> RunRow:
     """Corrects the record of a run that is known to have no holder."""
     if row.status != "running":
         return row
-    ending: dict[str, Any] = {"status": "interrupted"}
+    # A server would carry an interrupted run on, so a cancellation that its holder never heard of is honoured here.
+    ending: dict[str, Any] = {"status": "cancelled" if row.cancel_requested else "interrupted"}
     for entry in runs.get_entries(connection, row.id, status="started"):
         message = f"The run's process died.{doubt(entry.name)}"
         error = {"type": "Interrupted", "message": message, "line": entry.line, "step": entry.step}
         ending = {"status": "in_doubt", "error": error}
+    if ending["status"] == "cancelled":
+        runs.reject_unmade(connection, row.id)
     runs.update_run(connection, row.id, **ending)
     return replace(row, **ending)
 

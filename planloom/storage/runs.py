@@ -159,6 +159,13 @@ def put_entries(database: Database, connection: sa.Connection, run_id: str, entr
         database.upsert_many(connection, calls, rows)
 
 
+def reject_unmade(connection: sa.Connection, run_id: str) -> list[Entry]:
+    """Rejects the actions that wait for approval or for their turn, and gives them."""
+    unmade = calls.update().where(calls.c.run_id == run_id, calls.c.status.in_(("pending", "approved")))
+    rejected = unmade.values(status="rejected").returning(*_ENTRIES.selected_columns)
+    return list(map(Entry._make, connection.execute(rejected)))
+
+
 def delete_entries(connection: sa.Connection, run_id: str, entries: Sequence[Entry]) -> None:
     if entries:
         delete = calls.delete().where(calls.c.run_id == run_id, calls.c.serial == sa.bindparam("serial"))

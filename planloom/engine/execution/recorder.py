@@ -24,6 +24,8 @@ from planloom.storage.runs import Entry, RunRow
 
 _LISTEN_SECONDS = 0.1
 _SAVE_SECONDS = 0.25
+# An interrupted run is among them, because a server would carry it on unasked.
+_CANCELLABLE = ("succeeded", "needs_approval", "interrupted")
 
 # The runs that this process has cancelled. A holder that is here need not wait to hear it from the database.
 cancelled_here: set[str] = set()
@@ -111,16 +113,15 @@ class Recorder:
     def _conclude(self, ending: dict[str, Any], made: list[ArtifactRow], publish: bool) -> None:
         store, run_id = self._store, self._row.id
         with store.database.write(self._fence) as connection:
-            if ending["status"] in ("succeeded", "needs_approval") and runs.is_cancel_requested(connection, run_id):
-                ending = {**ending, "status": "cancelled"}
-            if ending["status"] == "cancelled":
-                for entry in self._journal:
-                    if entry.status in ("pending", "approved"):
-                        self._journal.put(entry._replace(status="rejected"))
             self._write(connection)
             # An interrupt can land between an intent's commit and the journal's knowing of it.
             if ending["status"] == "interrupted" and runs.get_entries(connection, run_id, status="started"):
                 ending = {**ending, "status": "in_doubt"}
+            if ending["status"] in _CANCELLABLE and runs.is_cancel_requested(connection, run_id):
+                ending = {**ending, "status": "cancelled"}
+            if ending["status"] == "cancelled":
+                for entry in runs.reject_unmade(connection, run_id):
+                    self._journal.put(entry)
             replaced = artifacts.remove(store, connection, artifacts.made_by(connection, [run_id]))
             for artifact in made:
                 keep = artifacts.publish if publish and ending["status"] == "succeeded" else artifacts.add

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
+from planloom.storage.fence import Fence
 from planloom.tools import Bound, Tool, ToolContext
 
 _POLL_SECONDS = 0.05
@@ -35,18 +36,31 @@ class ToolThread:
         self._work: SimpleQueue[Callable[[], None] | None] | None = None
 
     def call(self, tool: Tool, bound: Bound, context: ToolContext, poll: Callable[[], None]) -> Outcome:
+        def invoke() -> Any:
+            # A busy loop may come to the call long after it was handed over.
+            fence.check()
+            if is_abandoned:
+                raise TimedOut
+            return tool.invoke(bound, context)
+
+        fence, is_abandoned = Fence.here(), False
         done: SimpleQueue[Outcome] = SimpleQueue()
         start = self._start_async if tool.is_async else self._start
-        abandon = start(functools.partial(tool.invoke, bound, context), done)
+        abandon = start(invoke, done)
         deadline = time.monotonic() + (tool.timeout or math.inf)
         try:
             while (left := deadline - time.monotonic()) > 0:
                 try:
-                    return done.get(timeout=min(left, _POLL_SECONDS))
+                    outcome = done.get(timeout=min(left, _POLL_SECONDS))
                 except Empty:
                     poll()
+                    continue
+                if outcome.error is not None:  # A lost lease is no failure of the tool's.
+                    fence.check()
+                return outcome
             raise TimedOut
         except BaseException:
+            is_abandoned = True
             abandon()
             raise
 
