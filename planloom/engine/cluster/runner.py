@@ -1,6 +1,7 @@
 """Sends a run to a worker and follows it there. If the worker is lost, the run is resumed on another.
 
-Only the workspace says how far a lost run got, and it is read once the lost worker's lock has lapsed.
+Only the workspace says how far a lost run got, and it is read once the lost worker's lock has lapsed. The
+caller's own leases, on a question or a job, can't go with the run, so it waits at its start until they are checked.
 """
 
 import logging
@@ -28,6 +29,7 @@ from planloom.engine.scope import Scope, Work
 from planloom.errors import ConflictError, NotFoundError, PlanloomError, SandboxError
 from planloom.models import Dispatcher, LocalModel, Meter, Usage
 from planloom.storage import runs
+from planloom.storage.fence import Fence, LeaseLost
 from planloom.storage.runs import RunRow
 
 log = logging.getLogger("planloom")
@@ -70,11 +72,17 @@ class RayRunner:
         self._fleet.close()
 
 
+def _ends_the_run(cause: BaseException) -> bool:
+    """Any other cause is the caller's own affair: it is raised here, and the run is left `interrupted`."""
+    return isinstance(cause, Stop | PlanloomError) and not isinstance(cause, LeaseLost)
+
+
 class _Journey:
     """One run, over as many workers as it takes."""
 
     def __init__(self, fleet: Fleet, scope: Scope, run_id: str, on_event: OnEvent | None, meter: Meter | None) -> None:
         self._fleet, self._scope, self._run_id, self._on_event, self._meter = fleet, scope, run_id, on_event, meter
+        self._fence = Fence.here()
         self._losses = self._unanswered = 0
         self._has_started = self._has_finished = self._is_stopped = False
         # Characters of output that the watcher has had, and those of them that this pass has yet to print again.
@@ -107,8 +115,6 @@ class _Journey:
             has_begun = row is not None and row != before
             if row is not None and has_begun and row.status != "interrupted":
                 return self._record(row.id)
-            if row is not None and has_begun and row.cancel_requested:
-                return self._cancelled()
             if self._losses >= MAX_ATTEMPTS or self._unanswered >= _MAX_UNANSWERED:
                 return self._give_up(row)
             work = control.resumption(self._run_id) if has_begun else first
@@ -116,7 +122,8 @@ class _Journey:
     def _attempt(self, work: Work, own: Usage) -> str | None:
         """The id of the run, or None if its worker was lost."""
         order, ticket = self._packed(work, own), uuid4().hex
-        with self._fleet.seat(self._scope.poll, is_suspect=self._losses >= _SUSPECT_LOSSES) as hand:
+        with self._fleet.seat(self._poll, is_suspect=self._losses >= _SUSPECT_LOSSES) as hand:
+            self._fence.check()
             news = self._follow(hand, ticket, connection.send(hand.actor.begin, ticket, order))
         if news and isinstance(news.outcome, Exception):
             raise news.outcome
@@ -128,6 +135,10 @@ class _Journey:
         else:
             self._unanswered += 1
         return None
+
+    def _poll(self) -> None:
+        self._fence.check()
+        self._scope.poll()
 
     def _count_loss(self, what: str) -> None:
         self._losses += 1
@@ -145,19 +156,24 @@ class _Journey:
             tools=scope.only_tools,
             sources=scope.only_sources,
             spent=(self._meter.budget.spent + own, own) if self._meter else None,
-            is_watched=self._on_event is not None,
+            is_watched=self._on_event is not None or bool(self._fence.leases),
             trace=trace,
         )
         return pack(order, {f'The context\'s "{name}"': value for name, value in scope.context.items()})
 
-    def _follow(self, hand: Hand, ticket: str, coming: Future[News]) -> News | None:
+    def _follow(self, hand: Hand, ticket: str, coming: Future[News] | None) -> News | None:
         """The last news. Whatever breaks the wait off goes to the worker, which ends the run as it would end here."""
         cause: BaseException | None = None
         news: News | None = None
+        stopping: list[Future[None]] = []
         while not hand.is_lost and not (news and news.outcome is not None):
             try:
                 if cause is None:
-                    self._scope.poll()
+                    self._poll()
+                # Asking for more lets the run go on, so it comes after the poll, and never overtakes a stop.
+                if wait(stopping, _POLL_SECONDS).not_done:
+                    continue
+                coming = coming or connection.send(hand.actor.follow, ticket)
                 if not wait([coming], _POLL_SECONDS).done:
                     continue
                 if coming.exception() is not None:
@@ -165,15 +181,14 @@ class _Journey:
                 events = (news := coming.result()).events
                 while events:
                     self._relay(events.pop(0))
-                if news.outcome is None:
-                    coming = connection.send(hand.actor.follow, ticket)
+                coming = None
             except BaseException as error:
                 if cause is not None:  # A second Ctrl-C doesn't wait for an action.
                     raise
                 cause = error
-                connection.send(hand.actor.stop, ticket, error if isinstance(error, Stop | PlanloomError) else Halted())
+                stopping = [connection.send(hand.actor.stop, ticket, error if _ends_the_run(error) else Halted())]
         self._is_stopped = cause is not None or self._fleet.is_closed
-        if cause is not None and not isinstance(cause, Stop | PlanloomError):
+        if cause is not None and not _ends_the_run(cause):
             raise cause
         return news
 
@@ -204,7 +219,7 @@ class _Journey:
                 (row := self._row()) is None or row.status != "running"
             ):
                 return row
-            self._scope.poll()
+            self._poll()
             time.sleep(_LAPSE_SECONDS)
 
     def _cancelled(self) -> Run:

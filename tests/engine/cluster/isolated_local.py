@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import math
 import os
 import signal
 import threading
@@ -25,11 +26,14 @@ from planloom import (
     NotFoundError,
     SandboxError,
     SettingsError,
+    StorageError,
     ToolContext,
     UsageError,
     action,
     tool,
 )
+from planloom.engine.admission import polled
+from planloom.storage.fence import Fence, Lease, under
 from tests.support.cluster import attempts_to_leave, is_isolated, until
 from tests.support.server import finished, serving
 
@@ -234,6 +238,19 @@ def test_a_server_that_stops_leaves_its_run_for_the_next(engine, tmp_path):
         run = finished(client, job)["result"]
     assert run["status"] == "succeeded" and int(run["output"]) != os.getpid()
     assert (tmp_path / "log").read_text() == "x"
+
+
+@pytest.mark.parametrize("held", ["answer_1", "job_1"])
+def test_a_caller_that_has_lost_its_lease_leaves_its_run_for_whoever_took_over(engine, tmp_path, held):
+    lease = Lease(None, held, "token", math.inf)
+
+    def lose(event):
+        lease.is_lost = True
+
+    with under(lease), pytest.raises(StorageError, match=f"lost its lease on {held}"):
+        caller = polled(engine, Fence.here().check) if held == "job_1" else engine
+        caller.run(f'note("{tmp_path}/log", "x")', actions="allow", on_event=lose)
+    assert (engine.runs.list()[0].status, (tmp_path / "log").exists()) == ("interrupted", False)
 
 
 def test_a_lost_run_moves_with_its_actions_its_output_and_what_it_spent(engine, tmp_path):
