@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from planloom.storage.database import timestamp
-from planloom.storage.schema import plans
+from planloom.storage.schema import counters, plans
 from planloom.storage.store import Store
 
 
@@ -48,6 +48,12 @@ def current(connection: sa.Connection, owner: str) -> list[PlanRow]:
     latest = sa.select(plans.c.name, sa.func.max(plans.c.version)).where(plans.c.owner == owner).group_by(plans.c.name)
     query = _ROWS.where(plans.c.owner == owner, sa.tuple_(plans.c.name, plans.c.version).in_(latest.correlate(None)))
     return [PlanRow(**row._asdict()) for row in connection.execute(query.order_by(plans.c.name))]
+
+
+def was_ever_saved(connection: sa.Connection, owner: str, name: str) -> bool:
+    """Even if it has since been deleted."""
+    counter = (counters.c.owner == owner, counters.c.scope == "plans", counters.c.name == name)
+    return connection.scalar(sa.select(counters.c.last).where(*counter)) is not None
 
 
 def remove(connection: sa.Connection, owner: str, name: str) -> None:

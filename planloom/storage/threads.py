@@ -36,6 +36,8 @@ class AnswerRecord:
     cancel_requested: bool
 
 
+_HAS_A_QUESTION = sa.exists().where(answers.c.thread == threads.c.id)
+_LATEST_FIRST = (threads.c.updated.desc(), threads.c.number.desc())
 _THREADS = sa.select(*(threads.c[name] for name in ThreadRecord.__dataclass_fields__))
 _ANSWERS = sa.select(*(answers.c[name] for name in AnswerRecord.__dataclass_fields__))
 
@@ -54,6 +56,14 @@ def add_thread(connection: sa.Connection, owner: str, title: str, **columns: str
     return row["id"]
 
 
+def add_past_answer(
+    connection: sa.Connection, owner: str, thread: str, question: str, status: str, state: dict[str, Any]
+) -> None:
+    """A question that was dealt with somewhere else."""
+    row = {"thread": thread, "question": question, "status": status, "state": state, "created": timestamp()}
+    connection.execute(answers.insert().values(id=new_id("answer"), owner=owner, **row))
+
+
 @dataclass(frozen=True)
 class ThreadStore:
     """One owner's threads and questions."""
@@ -67,9 +77,15 @@ class ThreadStore:
             return ThreadRecord(*connection.execute(_THREADS.where(threads.c.id == str(thread))).one())
 
     def latest_threads(self, limit: int | None, offset: int = 0) -> list[ThreadRecord]:
-        query = self._asked().order_by(threads.c.updated.desc(), threads.c.number.desc()).offset(offset).limit(limit)
+        query = self._asked().order_by(*_LATEST_FIRST).offset(offset).limit(limit)
         with self.database.read() as connection:
             return [ThreadRecord(*row) for row in connection.execute(query)]
+
+    def latest_thread(self, *, or_titled: str) -> str | None:
+        """The most recently used of those that have a question, or this title."""
+        query = _THREADS.where(*self._own(), _HAS_A_QUESTION | (threads.c.title == or_titled))
+        with self.database.read() as connection:
+            return connection.scalar(query.order_by(*_LATEST_FIRST).limit(1))
 
     def count_threads(self) -> int:
         return self._count(self._asked())
@@ -117,6 +133,24 @@ class ThreadStore:
     def keyed_answer(self, key: str) -> AnswerRecord | None:
         return next(iter(self._answers(_ANSWERS.where(answers.c.key == key))), None)
 
+    def give_key(self, answer_id: str, key: str) -> None:
+        with self.database.write() as connection:
+            this = answers.update().where(answers.c.id == answer_id, answers.c.owner == self.owner)
+            connection.execute(this.values(key=key))
+
+    def take_key(self, prefix: str) -> tuple[str, str] | None:
+        """Clears the one key that is `prefix` and then a time. Gives its thread and it, if no question came later."""
+        # A range, unlike LIKE, uses the index.
+        marked = (answers.c.owner == self.owner, answers.c.key > prefix, answers.c.key < f"{prefix}z")
+        query = sa.select(answers.c.number, answers.c.thread, answers.c.key).where(*marked).limit(2)
+        with self.database.write() as connection:
+            if len(rows := connection.execute(query).all()) != 1:
+                return None
+            number, thread, key = rows[0]
+            connection.execute(answers.update().where(answers.c.number == number).values(key=None))
+            latest = connection.scalar(sa.select(sa.func.max(answers.c.number)).where(answers.c.thread == thread))
+        return (thread, key) if latest == number else None
+
     def latest_answers(self, thread: str, limit: int | None = None, offset: int = 0) -> list[AnswerRecord]:
         newest_first = _ANSWERS.where(answers.c.thread == thread).order_by(answers.c.number.desc())
         return self._answers(newest_first.offset(offset).limit(limit))
@@ -143,9 +177,12 @@ class ThreadStore:
             connection.execute(unfinished.values(status="failed", cancel_requested=True))
 
     def _asked(self) -> sa.Select[*tuple[Any, ...]]:
-        """Without those of evals and those that only hold runs, which nobody means to continue."""
-        has_a_question = sa.exists().where(answers.c.thread == threads.c.id)
-        return _THREADS.where(threads.c.owner == self.owner, threads.c.experiment.is_(None), has_a_question)
+        """Without those that only hold runs, which nobody means to continue."""
+        return _THREADS.where(*self._own(), _HAS_A_QUESTION)
+
+    def _own(self) -> list[sa.ColumnElement[bool]]:
+        """Without those of evals."""
+        return [threads.c.owner == self.owner, threads.c.experiment.is_(None)]
 
     def _count(self, query: sa.Select[*tuple[Any, ...]]) -> int:
         with self.database.read() as connection:

@@ -12,12 +12,15 @@ from planloom.engine.planning.answers import thread_store
 from planloom.engine.saved import require_name
 from planloom.engine.settings import Actions
 from planloom.errors import ConflictError, NotFoundError
-from planloom.storage import assistants
+from planloom.storage import plans
 from planloom.storage.threads import add_thread
+
+_TITLE = "An assistant's plans, over MCP"
 
 
 def latest_thread(engine: Engine) -> str | None:
-    return assistants.latest_thread(engine._scope.store.database, engine._scope.owner)
+    """Of those that an assistant can continue: its own, and any that has a question."""
+    return thread_store(engine._scope).latest_thread(or_titled=_TITLE)
 
 
 class Session:
@@ -40,12 +43,14 @@ class Session:
         with self._starting:
             if not (thread := self.thread):
                 with self.scope.store.database.write() as connection:
-                    self._thread = thread = add_thread(connection, self.scope.owner, assistants.TITLE)
+                    self._thread = thread = add_thread(connection, self.scope.owner, _TITLE)
             return thread
 
     def save(self, name: str, source: str) -> Plan:
         require_name(name)
-        if not assistants.has_named_a_plan(self.scope.store.database, self.scope.owner, name):
+        with self.scope.store.database.read() as connection:
+            is_taken = plans.was_ever_saved(connection, self.scope.owner, name)
+        if not is_taken:
             return self.engine.plans.save(name, source)
         for saved in self.engine.plans.list():
             if (saved.name, saved.source) == (name, source):

@@ -11,19 +11,17 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid4
 
-import sqlalchemy as sa
-
 from planloom import Answer, Engine
 from planloom.engine import planning
 from planloom.engine.options import Options
+from planloom.engine.planning.answers import thread_store
 from planloom.engine.planning.fitting import clip
 from planloom.engine.planning.progress import Progress
 from planloom.engine.runs import last_plan_run
 from planloom.interfaces.http.promptql.history import Turn, digest_of
 from planloom.storage import runs
-from planloom.storage.database import new_id, timestamp
-from planloom.storage.schema import answers
-from planloom.storage.threads import add_thread
+from planloom.storage.database import timestamp
+from planloom.storage.threads import add_past_answer, add_thread
 
 # A few more than the planner is ever shown, so that it is told that there are older ones.
 _KEPT_TURNS = 32
@@ -39,14 +37,13 @@ class Bookmark:
 
 def start_thread(engine: Engine, title: str, turns: Sequence[Turn] = ()) -> str:
     """A new thread, which holds the latest of `turns` as its earlier questions."""
-    scope, now = engine._scope, timestamp()
+    scope = engine._scope
     with scope.store.database.write() as connection:
         thread = add_thread(connection, scope.owner, title, id=f"thread_{uuid4().hex}")
         for turn in turns[-_KEPT_TURNS:]:
             progress = Progress("deny", scope.settings.timezone, text=_reply(turn), warnings=[_IMPORTED])
-            row = {"question": turn.question, "state": progress.to_state(), "thread": thread, "created": now}
             status = "answered" if turn.actions else "failed"
-            connection.execute(answers.insert().values(id=new_id("answer"), owner=scope.owner, status=status, **row))
+            add_past_answer(connection, scope.owner, thread, turn.question, status, progress.to_state())
     return thread
 
 
@@ -55,25 +52,14 @@ def uuid_of(thread: str) -> UUID:
 
 
 def leave_bookmark(engine: Engine, answer_id: str, turns: Sequence[Turn]) -> None:
-    key = f"{_prefix(turns)}{timestamp()} {answer_id}"
-    with engine._scope.store.database.write() as connection:
-        connection.execute(answers.update().where(answers.c.id == answer_id).values(key=key))
+    thread_store(engine._scope).give_key(answer_id, f"{_prefix(turns)}{timestamp()} {answer_id}")
 
 
 def take_bookmark(engine: Engine, turns: Sequence[Turn]) -> Bookmark | None:
     """The thread that ends with just these turns. Where two do, nothing says which is the client's, so neither is."""
-    scope, prefix = engine._scope, _prefix(turns)
-    # A range, unlike LIKE, uses the index.
-    marked = (answers.c.owner == scope.owner, answers.c.key > prefix, answers.c.key < f"{prefix}z")
-    with scope.store.database.write() as connection:
-        found = connection.execute(sa.select(answers.c.number, answers.c.thread, answers.c.key).where(*marked).limit(2))
-        if len(rows := found.all()) != 1:
-            return None
-        number, thread, key = rows[0]
-        taken = connection.execute(answers.update().where(answers.c.number == number, *marked).values(key=None))
-        latest = connection.scalar(sa.select(sa.func.max(answers.c.number)).where(answers.c.thread == thread))
-    if not taken.rowcount or latest != number:
+    if not (taken := thread_store(engine._scope).take_key(prefix := _prefix(turns))):
         return None
+    thread, key = taken
     return Bookmark(thread, datetime.fromisoformat(key.removeprefix(prefix).split()[0]))
 
 
