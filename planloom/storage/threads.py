@@ -83,9 +83,11 @@ class ThreadStore:
 
     def latest_thread(self, *, or_titled: str) -> str | None:
         """The most recently used of those that have a question, or this title."""
-        query = _THREADS.where(*self._own(), _HAS_A_QUESTION | (threads.c.title == or_titled))
+        query = sa.select(threads.c.id, threads.c.title, _HAS_A_QUESTION).where(*self._own())
         with self.database.read() as connection:
-            return connection.scalar(query.order_by(*_LATEST_FIRST).limit(1))
+            rows = connection.execute(query.order_by(*_LATEST_FIRST)).all()
+        # Titles are JSON, so they are compared here.
+        return next((thread for thread, title, has_a_question in rows if has_a_question or title == or_titled), None)
 
     def count_threads(self) -> int:
         return self._count(self._asked())
