@@ -34,6 +34,7 @@ _NAMES = sa.text("SELECT name FROM leases")
 # A row that is locked is one under which a write is being committed.
 _REAP = sa.text(f"""DELETE FROM leases WHERE name IN
     (SELECT name FROM leases WHERE name = :name AND {_LAPSED} FOR UPDATE SKIP LOCKED) RETURNING name""")
+_EXPIRE = sa.text("UPDATE leases SET expires = clock_timestamp() WHERE token = :token RETURNING name")
 _RENEW = sa.text(f"""UPDATE leases SET session = :session, expires = {_EXPIRY}
     WHERE token = ANY(:tokens) AND expires > clock_timestamp() RETURNING token""")
 
@@ -114,8 +115,9 @@ class Leases:
     def _release(self, lease: Lease) -> None:
         # A row that can't be deleted now is no longer renewed.
         with suppress(StorageError), self._turn():
-            if self._held.pop(lease.token, None):
-                self._ask(_REAP, name=lease.name)
+            if self._held.pop(lease.token, None) and not self._ask(_REAP, name=lease.name):
+                # A write that was begun under it is still being committed. It lapses as soon as that ends.
+                self._ask(_EXPIRE, token=lease.token)
 
     def _keep(self) -> None:
         """Ends, with the connection, when it finds that nothing is held."""

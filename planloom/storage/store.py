@@ -6,7 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import sqlalchemy as sa
+
 from planloom.errors import StorageError
+from planloom.storage import schema
 from planloom.storage.backends.bucket import Bucket
 from planloom.storage.backends.folder import Folder
 from planloom.storage.backends.sqlite import Sqlite
@@ -38,6 +41,12 @@ class Store:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def id(self) -> str:
+        """The same for every process of the workspace, however each spells the database's address."""
+        with self.database.read() as connection:
+            return str(connection.scalar(sa.select(schema.workspace.c.id)))
 
     @contextmanager
     def writing(self) -> Iterator[str]:

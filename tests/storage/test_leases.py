@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -191,3 +191,14 @@ def test_a_thread_that_writes_for_a_holder_is_refused_by_the_token_alone(tmp_pat
                 Fence.here().check()
         assert cache.get(["key"]) == {}
         Cache(store.database, "").put({"key": 2})
+
+
+def test_a_lease_that_is_let_go_during_a_late_write_lapses_with_that_write(tmp_path, shared):
+    with closing(Store(tmp_path, **shared)) as holder, closing(Store(tmp_path, **shared)) as other, ExitStack() as late:
+        assert holder.id == other.id
+        with holder.locks.hold("keeps the connection"):
+            with holder.locks.hold("run"):
+                late.enter_context(holder.database.write())
+            assert other.locks.is_held("run")
+            late.close()
+            assert not other.locks.is_held("run")

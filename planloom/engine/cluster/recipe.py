@@ -4,7 +4,6 @@ Whatever can be imported goes by name, and the rest, such as a closure or all of
 """
 
 import dataclasses
-import hashlib
 import io
 import os
 import pickle
@@ -54,12 +53,6 @@ class Recipe:
     @property
     def is_shared(self) -> bool:
         return bool(self.settings.database and self.settings.blobs)
-
-    @property
-    def workspace_id(self) -> str:
-        """The same for every Engine of the workspace, whichever user it gives the database."""
-        place = re.sub(r"^[^/]*//(.*@)?|\?.*", "", self.settings.database or "") or str(self.workspace)
-        return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
 
     def packed(self) -> bytes:
         parts = {f'The source "{name}"': source for name, source in self.sources.items()}

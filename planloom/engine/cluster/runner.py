@@ -51,7 +51,7 @@ def on_cluster(scope: Scope, recipe: Recipe) -> Scope:
 class RayRunner:
     def __init__(self, scope: Scope, recipe: Recipe) -> None:
         self._fleet = Fleet(scope, recipe)
-        self.permits = Permits(recipe.workspace_id, scope.settings.concurrency, self._fleet.connect)
+        self.permits = Permits(scope.store.id, scope.settings.concurrency, self._fleet.connect)
 
     @property
     def seats(self) -> int:

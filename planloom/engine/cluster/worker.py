@@ -113,7 +113,7 @@ def _opened(recipe: Recipe, model_id: str, isolation: str) -> Scope:
             "Start Ray there with the same provider's credentials in its environment."
         )
     scope.sandbox.warm()
-    permits = Permits(recipe.workspace_id, recipe.settings.concurrency)
+    permits = Permits(scope.store.id, recipe.settings.concurrency)
     return replace(scope, dispatcher=Dispatcher(recipe.settings.concurrency, permits.hold))
 
 
