@@ -1,6 +1,7 @@
 """No test may reach a real provider or depend on the developer's own settings."""
 
 import os
+import signal
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -18,6 +19,8 @@ for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
     del os.environ[name]
 os.environ["ANTHROPIC_CONFIG_DIR"] = str(Path(__file__).parent / "no-such-profile")
 keep_aws_offline()
+# A shell starts a background command with Ctrl-C ignored, which its children would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

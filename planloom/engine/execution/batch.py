@@ -50,7 +50,7 @@ def run_many(scope: Scope, plan: Plan, given: Iterable[Mapping[str, Any]], optio
                 ended, active = wait(active, _LOOK_SECONDS, FIRST_COMPLETED)
                 for future in ended:
                     future.result()
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             interrupted.set()
             raise
     return [future.result() for future in futures]
