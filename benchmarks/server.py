@@ -127,10 +127,8 @@ def throughput(report, folder, case, source, seconds, rounds):
             f"{cost[way] * 1000:.1f} ms of the host's CPU each against {cost['in process'] * 1000:.1f}"
         )
         share = 100 * rate[way] / rate["in process"]
-        if way == "waiting":
-            report.at_least(f"{case}, with `?wait=true`, against in process", share, 70, detail, "%")
-        else:  # It is two requests a run, and delivers the events that the calls in process never ask for.
-            report.note(f"{case}, with its events streamed, against in process", f"{share:.0f}%", detail)
+        how = "`?wait=true`" if way == "waiting" else "its events streamed"
+        report.at_least(f"{case}, with {how}, against in process", share, 70, detail, "%")
     report.at_most(f"errors with {case}", errors.total(), 0, dict(errors) or "", "")
 
 
