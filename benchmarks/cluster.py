@@ -20,10 +20,11 @@ from planloom import Engine, tool
 from planloom.engine.cluster.fleet import RUNS_PER_CPU
 from planloom.engine.cluster.permits import Permits
 from planloom.storage.database import Database
-from tests.support.cluster import ROOT, is_isolated, isolated, obstacle, running_head, running_node, until
+from tests.support.cluster import ROOT, is_isolated, isolated, obstacle, running_head, running_node
 from tests.support.messages_server import MessagesServer
 from tests.support.postgres import running_postgres
 from tests.support.s3 import running_s3
+from tests.support.waiting import until
 
 # Each run waits twice. The waits are long because the nodes share this machine's cores, which must not be the limit.
 RUNS, LATENCY = 48, 4.0

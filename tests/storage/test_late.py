@@ -11,8 +11,8 @@ from planloom.engine.admission import Halted, polled
 from planloom.engine.execution import control
 from planloom.engine.execution.recorder import Recorder
 from planloom.storage.fence import Lease, under
-from tests.support.cluster import until
 from tests.support.crashes import Bank, child, heard
+from tests.support.waiting import until
 
 PLAN = 'pay("a")\npay("b")'
 

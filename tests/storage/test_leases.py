@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
@@ -13,6 +12,7 @@ from planloom.storage import Store, notes
 from planloom.storage.cache import Cache
 from planloom.storage.fence import Fence, LeaseLost
 from tests.support.crashes import Bank, child, heard
+from tests.support.waiting import until
 
 # Short enough to wait for, and long enough that a loaded machine still renews it.
 LEASE_SECONDS = 3
@@ -22,12 +22,6 @@ pay("b")
 store_text_artifact("receipt", "Receipt", "paid")
 print("done")
 """
-
-
-def until(condition):
-    while not (found := condition()):
-        time.sleep(0.02)
-    return found
 
 
 def freeze(pipe):

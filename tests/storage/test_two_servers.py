@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import pytest
 
 from planloom.storage import Store, keys
 from tests.support.server import KEY, client_of, events_of, finished
+from tests.support.waiting import until
 
 TOOLS = '''
 import time
@@ -62,11 +62,6 @@ def serve(tmp_path, shared):
             return Served(process, stack.enter_context(client_of(json.loads(said)["url"])))
 
         yield serve
-
-
-def until(condition):
-    while not condition():
-        time.sleep(0.02)
 
 
 def start(client, source, **more):

@@ -14,9 +14,10 @@ import struct
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}
@@ -56,14 +57,6 @@ def attempts_to_leave():
     """How often anything in this namespace has tried to reach an address beyond loopback."""
     names, counts = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
     return int(counts[names.index("OutNoRoutes")])
-
-
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A server with a scripted planner, and Hasura's own client, which is let reach that server and nothing else."""
 
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,14 +28,6 @@ def stored_threads(engine):
     """The ids of the owner's threads, with those that have no question and so are not listed."""
     with engine._scope.store.database.read() as connection:
         return [row.id for row in connection.execute(threads.select()) if row.owner == engine._scope.owner]
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return value
 
 
 @dataclass

@@ -34,8 +34,9 @@ from planloom import (
 )
 from planloom.engine.admission import polled
 from planloom.storage.fence import Fence, Lease, under
-from tests.support.cluster import attempts_to_leave, is_isolated, until
+from tests.support.cluster import attempts_to_leave, is_isolated
 from tests.support.server import finished, serving
+from tests.support.waiting import until
 
 assert is_isolated(), "test_ray.py runs this file, in a network namespace"
 

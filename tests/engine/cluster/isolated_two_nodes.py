@@ -9,10 +9,11 @@ from contextlib import ExitStack
 import pytest
 
 from planloom import ChatModel, Engine, SandboxError, action, tool
-from tests.support.cluster import is_isolated, running_head, running_node, until
+from tests.support.cluster import is_isolated, running_head, running_node
 from tests.support.messages_server import MessagesServer
 from tests.support.postgres import running_postgres
 from tests.support.s3 import running_s3
+from tests.support.waiting import until
 
 assert is_isolated(), "test_ray.py runs this file, in a network namespace"
 

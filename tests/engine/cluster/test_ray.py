@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from planloom import FunctionModel, SettingsError
-from tests.support.cluster import ROOT, isolated, obstacle, until
+from tests.support.cluster import ROOT, isolated, obstacle
 from tests.support.programs import program, unavailable
+from tests.support.waiting import until
 
 
 def isolated_pytest(*arguments):

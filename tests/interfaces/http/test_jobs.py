@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import islice
@@ -17,6 +16,7 @@ from planloom.interfaces.http.jobs import attempt, feed, reading, service
 from planloom.storage import jobs, keys
 from tests.interfaces.conftest import REMIND
 from tests.support.server import KEY, client_of, events_of, finished, serving
+from tests.support.waiting import until
 
 HOLD = "print('before')\nhold()\nprint('after')"
 
@@ -60,11 +60,6 @@ def start(client, source, **more):
 
 def reach(client, job, kind="call_started"):
     return next(event for event in events_of(client, job) if event["type"] == kind)
-
-
-def until(condition):
-    while not condition():
-        time.sleep(0.01)
 
 
 def stored_bytes():

@@ -12,8 +12,9 @@ import pytest
 from promptql_api_sdk.exceptions import PromptQLAPIError
 from promptql_api_sdk.types.models import AnthropicLLMProvider, OpenAILLMProvider
 
-from tests.support.promptql import TOTALS, promptql_site, stored_threads, until
+from tests.support.promptql import TOTALS, promptql_site, stored_threads
 from tests.support.server import KEY, serving
+from tests.support.waiting import until
 
 QUESTION = {"interactions": [{"user_message": {"text": "Total the sales"}}]}
 PETS = {"identifier": "pets", "title": "Pets", "artifact_type": "table", "data": [{"kind": "cat"}]}
@@ -167,7 +168,7 @@ def test_a_client_that_goes_cancels_its_work(site, path, body):
     site.will("hold()")
     with connected(site, path, body):
         assert site.holding.wait(60)
-    until(lambda: site.engine.runs.list(status="cancelled"))
+    until(lambda: site.engine.runs.list(status="cancelled"), 60)
     assert site.script[-1] == "<answer>Done.</answer>"
 
 
