@@ -16,8 +16,8 @@ from pathlib import Path
 import sqlglot
 
 from benchmarks.measure import Report, medians
-from planloom.tools.catalog import relevant
-from planloom.tools.sources import Sources
+from planloom.data import Sources
+from planloom.data.catalog import relevant
 
 TABLES, ROWS, BUDGET = 2000, 100, 24_000
 QUESTION = "What is the total amount of open orders 1200 for each of the customers 1199?"

@@ -17,8 +17,8 @@ from unittest import mock
 
 from benchmarks.measure import Report, timed
 from planloom import Engine, tool
-from planloom.engine.cluster.fleet import RUNS_PER_CPU
 from planloom.engine.cluster.permits import Permits
+from planloom.engine.cluster.pool import RUNS_PER_CPU
 from planloom.storage.database import Database
 from tests.support.cluster import ROOT, is_isolated, isolated, obstacle, running_head, running_node
 from tests.support.messages_server import MessagesServer

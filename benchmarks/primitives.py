@@ -29,8 +29,8 @@ import httpx2
 from benchmarks.measure import Report, timed
 from planloom import Engine
 from planloom.models import AnthropicModel, FunctionModel
-from planloom.models.anthropic import SMALL
-from planloom.models.job import Job
+from planloom.models.pending import Job
+from planloom.models.providers.anthropic import SMALL
 
 SERVER = Path(__file__).parents[1] / "tests/support/messages_server.py"
 # A spawned process would inherit this one's peak memory.

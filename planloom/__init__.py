@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from planloom.artifacts import Artifact
+    from planloom.data import Source
     from planloom.engine.engine import Engine
-    from planloom.engine.plan import Plan
+    from planloom.engine.plans.plan import Plan
     from planloom.engine.records import Answer, Call, Event, Run
     from planloom.errors import (
         ClarificationNeeded,
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from planloom.evals import Experiments, evaluate
     from planloom.models import AnthropicModel, ChatModel, FunctionModel, Model, Reply, Request, Usage
     from planloom.tools import ToolContext, action, tool
-    from planloom.tools.sources import Source
 
 __all__ = [
     "Answer",
@@ -74,9 +74,9 @@ _HOMES = (
     "errors",
     "models",
     "tools",
-    "tools.sources",
+    "data",
     "artifacts",
-    "engine.plan",
+    "engine.plans.plan",
     "engine.records",
     "engine.engine",
     "evals",

@@ -9,18 +9,18 @@ from dataclasses import replace
 from typing import Any
 
 from planloom.engine.engine import Engine
-from planloom.engine.execution import control, runner
+from planloom.engine.execution import decisions, runner
 from planloom.engine.execution.gate import Halted
+from planloom.engine.execution.history import current_row
 from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.recorder import Cancelled
 from planloom.engine.options import OnEvent, Options
-from planloom.engine.plan import Plan
-from planloom.engine.planning import loop, steering
+from planloom.engine.planning import loop, revise
 from planloom.engine.planning.answers import answer_of, is_being_answered, thread_store
 from planloom.engine.planning.planner import require_question
 from planloom.engine.planning.progress import Progress
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer
-from planloom.engine.runs import current_row
 from planloom.errors import ConflictError
 from planloom.storage import runs
 from planloom.storage.runs import RunRow
@@ -62,12 +62,12 @@ class Admission:
         self._scope.models.planner()
 
     def revise(self, plan: Plan, feedback: str | None, thread: str | None) -> None:
-        steering.wish_of(plan, feedback)
+        revise.wish_of(plan, feedback)
         self._require_thread(thread)
         self._scope.models.planner()
 
     def plan_from(self, answer_id: str) -> AnswerRecord:
-        steering.runs_to_plan_from(self._scope, record := self.answer(answer_id))
+        revise.runs_to_plan_from(self._scope, record := self.answer(answer_id))
         return record
 
     def replay(self, run_id: str) -> RunRow:
@@ -88,12 +88,12 @@ class Admission:
         row = self.decide(run_id, "approved", ["needs_approval"])
         with self._scope.store.database.read() as connection:
             pending = runs.get_entries(connection, run_id, status="pending")
-        control.require_reviewed(run_id, calls, [call_id(run_id, entry.slot) for entry in pending])
+        decisions.require_reviewed(run_id, calls, [call_id(run_id, entry.slot) for entry in pending])
         return row
 
     def decide(self, run_id: str, verb: str, statuses: Collection[str]) -> RunRow:
         row = self.run_row(run_id)
-        control.require_status(run_id, row.status, verb, statuses)
+        decisions.require_status(run_id, row.status, verb, statuses)
         return row
 
     def run_row(self, run_id: str) -> RunRow:

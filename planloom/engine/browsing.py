@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Artifact
 from planloom.artifacts.artifact import stored
-from planloom.engine.corrections import CallRow, asked_in
-from planloom.engine.plan import Plan
+from planloom.engine.execution.history import Runs, call_of, current_row, notice_the_dead
 from planloom.engine.planning.answers import is_being_answered, thread_store, unheld_answer
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Call, Run
-from planloom.engine.runs import Runs, call_of, current_row, notice_the_dead
+from planloom.engine.workspace.corrections import CallRow, asked_in
 from planloom.errors import ConflictError, NotFoundError, suggest
 from planloom.storage import artifacts, runs
 from planloom.storage.blobs import Blobs

@@ -7,27 +7,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from planloom.artifacts import Artifacts
-from planloom.engine import planning, queries, views
-from planloom.engine.check import check
-from planloom.engine.execution import batch, control, recordings, runner
-from planloom.engine.notes import Notes
+from planloom.data.catalog import Catalog
+from planloom.engine import planning, views
+from planloom.engine.async_api import twin
+from planloom.engine.execution import batch, decisions, queries, runner
+from planloom.engine.execution.history import Runs
+from planloom.engine.execution.replay import recordings
 from planloom.engine.options import OnEvent, OptionKeywords, Options
-from planloom.engine.plan import Plan, as_plan
-from planloom.engine.planning import steering
+from planloom.engine.planning import revise
+from planloom.engine.plans.check import check
+from planloom.engine.plans.plan import Plan, as_plan
 from planloom.engine.records import Answer, Problem, Run
-from planloom.engine.runs import Runs
-from planloom.engine.saved import Plans
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.engine.settings import Settings
-from planloom.engine.threads import Threads
-from planloom.engine.twins import twin
-from planloom.engine.workspace import open_scope
+from planloom.engine.wiring import open_scope
+from planloom.engine.workspace.notes import Notes
+from planloom.engine.workspace.saved_plans import Plans
+from planloom.engine.workspace.threads import Threads
 from planloom.storage.files import as_path
 from planloom.tools import Tool
-from planloom.tools.catalog import Catalog
 
 if TYPE_CHECKING:
-    from planloom.engine.corrections import Correction, Corrections
+    from planloom.engine.workspace.corrections import Correction, Corrections
 
 AnyPlan = Plan | str | Path
 
@@ -78,11 +79,11 @@ class Engine:
 
     def revise(self, plan: AnyPlan, feedback: str | None = None, *, thread: str | None = None) -> Plan:
         """The smallest change that fits the feedback. With none, it brings the code in line with edited prose."""
-        return steering.revise(self._scope, as_plan(plan), feedback, thread=thread)
+        return revise.revise(self._scope, as_plan(plan), feedback, thread=thread)
 
     def plan_from(self, answer: Answer | str) -> Plan:
         """One self-contained plan that does the answer's whole job from the sources."""
-        return steering.plan_from(self._scope, answer.id if isinstance(answer, Answer) else answer)
+        return revise.plan_from(self._scope, answer.id if isinstance(answer, Answer) else answer)
 
     def check(self, plan: AnyPlan, *, thread: str | None = None) -> list[Problem]:
         """What would stop the plan, as far as can be told without running anything."""
@@ -120,31 +121,31 @@ class Engine:
         on_event: OnEvent | None = None,
     ) -> Run:
         """Makes the pending actions and carries on. If `calls` is not what is pending, nothing runs."""
-        return control.approve(self._scope, run_id, calls, by, on_event)
+        return decisions.approve(self._scope, run_id, calls, by, on_event)
 
     def reject(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> Run:
         """Ends a run that waits for approval, without making its pending actions."""
-        return control.reject(self._scope, run_id, reason, by)
+        return decisions.reject(self._scope, run_id, reason, by)
 
     def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> Run:
         """Takes an interrupted or failed run on, retrying only the read or primitive whose failure ended it."""
-        return control.resume(self._scope, run_id, on_event)
+        return decisions.resume(self._scope, run_id, on_event)
 
     def resolve(
         self, run_id: str, *, happened: bool, result: Any = None, by: str | None = None, on_event: OnEvent | None = None
     ) -> Run:
         """Settles the action that left a run in doubt: True records `result`, and False makes the call now."""
-        return control.resolve(self._scope, run_id, happened, result, by, on_event)
+        return decisions.resolve(self._scope, run_id, happened, result, by, on_event)
 
     def cancel(self, run_id: str) -> Run | Answer:
         """Stops a run, or a question, from any thread or process. An action that has begun is allowed to finish."""
         if str(run_id).startswith("answer_"):
             return planning.cancel_answer(self._scope, run_id)
-        return control.cancel(self._scope, run_id)
+        return decisions.cancel(self._scope, run_id)
 
     def correct(self, call_id: str, value: Any, *, row: int | None = None, by: str | None = None) -> "Correction":
         """Fixes one answer of a primitive's call. Later runs use it, and old runs still replay as they were."""
-        from planloom.engine.corrections import correct
+        from planloom.engine.workspace.corrections import correct
 
         return correct(self._scope, call_id, value, row, by)
 
@@ -215,7 +216,7 @@ class Engine:
 
     @property
     def corrections(self) -> "Corrections":
-        from planloom.engine.corrections import Corrections
+        from planloom.engine.workspace.corrections import Corrections
 
         return Corrections(self._scope)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from planloom.artifacts import Artifact
-from planloom.engine.plan import Plan
+from planloom.engine.plans.plan import Plan
 from planloom.errors import RunError
 from planloom.models import Usage
 from planloom.values import jsonable

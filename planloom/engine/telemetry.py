@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from planloom.engine.plan import Plan, step_lines
+from planloom.engine.plans.plan import Plan, step_lines
 from planloom.engine.records import Answer, Run
 from planloom.models import Usage
 from planloom.storage.runs import Entry

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from planloom.engine.execution.terms import library_versions
-from planloom.engine.scope import Scope
+from planloom.engine.execution.run_config import library_versions
+from planloom.engine.session import Scope
 from planloom.errors import UsageError, suggest
 from planloom.tools import Tool
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from planloom.engine.notes import notes_of
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
+from planloom.engine.workspace.notes import notes_of
 from planloom.evals.suite import Case
 
 _PACKAGE = Path(__file__).parents[1]

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from planloom.engine.engine import Engine
-from planloom.engine.runs import Runs
-from planloom.engine.threads import Threads
+from planloom.engine.execution.history import Runs
+from planloom.engine.workspace.threads import Threads
 from planloom.errors import NotFoundError, suggest
 from planloom.evals.conditions import differences
 from planloom.evals.results import CaseResult, Comparison, Exchange, Experiment, Trial

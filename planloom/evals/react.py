@@ -14,20 +14,20 @@ from zoneinfo import ZoneInfo
 
 from planloom.engine.execution import runner
 from planloom.engine.execution.journal import Journal
-from planloom.engine.notes import notes_of
 from planloom.engine.options import Options
-from planloom.engine.plan import Plan
-from planloom.engine.planning import telling
-from planloom.engine.planning.fitting import most_relevant, relevant_rules
+from planloom.engine.planning import descriptions
 from planloom.engine.planning.planner import require_question
 from planloom.engine.planning.templates import render
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
+from planloom.engine.workspace.notes import notes_of
 from planloom.errors import UsageError, suggest
 from planloom.evals.scoring import Outcome
 from planloom.models import Meter, Request
 from planloom.models.seam import TOO_LONG
 from planloom.storage.runs import get_entries
+from planloom.text_budget import most_relevant, relevant_rules
 from planloom.values import jsonable, to_json
 
 MAX_TURNS = 40
@@ -105,7 +105,7 @@ class _Loop:
 
     def _system(self) -> str:
         scope, question = self._scope, self._question
-        folders = telling.folders(scope, question, _SECTION // 4)
+        folders = descriptions.folders(scope, question, _SECTION // 4)
         return render(
             "react.jinja",
             catalog=f"{scope.sources.catalog().describe(question, _SECTION).strip()}\n\n{folders}".strip(),

@@ -14,7 +14,7 @@ from pathlib import Path
 from planloom.engine.engine import Engine
 from planloom.engine.options import OnEvent, emit
 from planloom.engine.records import Event
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.errors import ConflictError, PlanloomError, UsageError
 from planloom.evals.conditions import conditions_of, differences, name_of, trial_keys
 from planloom.evals.experiments import Experiments

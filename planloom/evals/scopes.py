@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from planloom.engine.execution.runner import checked_params
-from planloom.engine.scope import LocalRunner, Scope
-from planloom.engine.workspace import extended_tools
+from planloom.engine.session import LocalRunner, Scope
+from planloom.engine.wiring import extended_tools
 from planloom.errors import UsageError
 from planloom.evals.suite import Case
 

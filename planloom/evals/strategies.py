@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from planloom.artifacts import Artifact
 from planloom.engine import planning
-from planloom.engine.execution import control, runner
+from planloom.engine.execution import decisions, runner
 from planloom.engine.options import Options
-from planloom.engine.plan import Plan
 from planloom.engine.planning.reply import cited_artifacts
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Event, Run
-from planloom.engine.scope import Scope
-from planloom.engine.threads import Threads
+from planloom.engine.session import Scope
+from planloom.engine.workspace.threads import Threads
 from planloom.errors import ModelError, RunError, SettingsError
 from planloom.evals.react import react
 from planloom.evals.scoring import Outcome
@@ -46,7 +46,7 @@ class Work:
     def cancel(self) -> None:
         """From any thread, once `stopped` is set."""
         if self._started is not None:
-            (planning.cancel_answer if self.case.plan is None else control.cancel)(self.scope, self._started)
+            (planning.cancel_answer if self.case.plan is None else decisions.cancel)(self.scope, self._started)
 
     def _run(self, plan: Plan) -> Outcome:
         run = runner.start(self.scope, plan, self._options(), params=self.case.params, thread=self.thread)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from planloom.engine.execution.runner import checked_params
-from planloom.engine.plan import Plan, as_plan
+from planloom.engine.plans.plan import Plan, as_plan
 from planloom.errors import UsageError, redact, suggest
 
 _CASE_KEYS = ("id", "question", "plan", "params", "sources", "tools", "notes", "expect")

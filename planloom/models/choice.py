@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from planloom.errors import SettingsError
-from planloom.models import anthropic
-from planloom.models.anthropic import AnthropicModel, small_sibling
-from planloom.models.chat import ChatModel
 from planloom.models.local import HOW_TO_CONFIGURE, LocalModel
-from planloom.models.ollama import OllamaModel
+from planloom.models.providers import anthropic
+from planloom.models.providers.anthropic import AnthropicModel, small_sibling
+from planloom.models.providers.chat import ChatModel
+from planloom.models.providers.ollama import OllamaModel
 from planloom.models.seam import Model
 
 _OPENAI_PLANNER = "gpt-6.2-sol"

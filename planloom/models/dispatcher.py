@@ -16,9 +16,9 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, nullcontext
 
 from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
-from planloom.models.job import Job
 from planloom.models.meter import Budget, Hold, Meter
 from planloom.models.pacing import Pace
+from planloom.models.pending import Job
 from planloom.models.seam import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
 
 _POLL_SECONDS = 0.1

@@ -5,10 +5,10 @@ import json
 from typing import Any
 
 from planloom.errors import PrimitiveError
-from planloom.primitives.keywords import TooSlow, time_limit
-from planloom.primitives.relax import Relaxed, relax
 from planloom.primitives.replies import read_json
-from planloom.primitives.schema import Schema, explain
+from planloom.primitives.schemas.keywords import TooSlow, time_limit
+from planloom.primitives.schemas.relax import Relaxed, relax
+from planloom.primitives.schemas.schema import Schema, explain
 from planloom.primitives.task import BadReply, Failure, Task, render
 from planloom.values import to_json
 

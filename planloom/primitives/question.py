@@ -66,8 +66,8 @@ def _labels(asked: Classification, value: Any) -> list[str]:
 
 def _fitting(json_schema: Any, value: Any) -> Any:
     # Imported here, because it brings in jsonschema.
-    from planloom.primitives.keywords import TooSlow, time_limit
-    from planloom.primitives.schema import Schema, explain
+    from planloom.primitives.schemas.keywords import TooSlow, time_limit
+    from planloom.primitives.schemas.schema import Schema, explain
 
     schema = Schema(jsonable(json_schema))
     try:

@@ -16,10 +16,10 @@ from typing import Any, BinaryIO
 import sqlalchemy as sa
 
 from planloom.errors import StorageError
+from planloom.storage.backends.base import PARTIAL, Shelf, reason
+from planloom.storage.blob_location import Pairing
 from planloom.storage.database import Database, timestamp
-from planloom.storage.pairing import Pairing
 from planloom.storage.schema import claims
-from planloom.storage.shelf import PARTIAL, Shelf, reason
 from planloom.values import Table
 
 _BATCH_ROWS = 128 * 1024

@@ -13,10 +13,10 @@ from planloom.storage import schema
 from planloom.storage.backends.bucket import Bucket
 from planloom.storage.backends.folder import Folder
 from planloom.storage.backends.sqlite import Sqlite
+from planloom.storage.blob_location import Pairing
 from planloom.storage.blobs import Blobs
 from planloom.storage.database import Database, new_id
 from planloom.storage.locks import Locks
-from planloom.storage.pairing import Pairing
 
 if TYPE_CHECKING:
     from planloom.storage.backends.postgres import Postgres

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import planloom
 from planloom.artifacts.lineage import Lineage
-from planloom.engine.corrections import Correction, Corrections
-from planloom.engine.diff import RunDiff
 from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.execution.replay.diff import RunDiff
 from planloom.engine.settings import DECLARATIONS, Settings
+from planloom.engine.workspace.corrections import Correction, Corrections
 from planloom.evals.scoring import Outcome
 from planloom.evals.suite import Case
 from planloom.interfaces.http.app import create_app

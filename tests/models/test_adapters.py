@@ -12,7 +12,7 @@ import pytest
 
 from planloom.errors import ModelError, SettingsError
 from planloom.models import AnthropicModel, ChatModel, Reply, Request, RequestRejected, cache_id, context_window
-from planloom.models.ollama import OllamaModel
+from planloom.models.providers.ollama import OllamaModel
 from planloom.models.seam import TOO_LONG, RateLimited, TransientFailure, Unreachable
 
 KEY = "dummy-key-0123456789"

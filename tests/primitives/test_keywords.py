@@ -6,9 +6,9 @@ import json
 import jsonschema
 import pytest
 
-from planloom.primitives import keywords
 from planloom.primitives.extract import extraction
-from planloom.primitives.schema import Schema
+from planloom.primitives.schemas import keywords
+from planloom.primitives.schemas.schema import Schema
 
 SLOW, STALLS = "^(a|aa)+$", "a" * 80 + "!"
 DRAFT = "https://json-schema.org/draft/2020-12/schema"

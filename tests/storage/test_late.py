@@ -8,7 +8,7 @@ import pytest
 
 from planloom import StorageError, action, tool
 from planloom.engine.admission import Halted, polled
-from planloom.engine.execution import control
+from planloom.engine.execution import decisions
 from planloom.engine.execution.recorder import Recorder
 from planloom.storage.fence import Lease, under
 from tests.support.crashes import Bank, child, heard
@@ -19,7 +19,7 @@ PLAN = 'pay("a")\npay("b")'
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    monkeypatch.setattr(control, "_CANCEL_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(decisions, "_CANCEL_PATIENCE_SECONDS", 0)
 
 
 def test_a_run_that_is_cancelled_as_its_server_stops_is_not_left_for_the_next(make_engine, places, tmp_path):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx2
 
 from planloom.interfaces.http.limits import Limits
-from planloom.interfaces.http.server import Server, listen
+from planloom.interfaces.server import Server, listen
 
 KEY = "a-key-for-the-tests-only"
 

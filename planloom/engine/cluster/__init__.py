@@ -4,7 +4,7 @@ In the caller, `runner` follows each run on a worker of the `fleet`, over the pr
 `worker` is opened from the `recipe`. Both take `permits` to call a model. Ray is imported when the first is needed.
 """
 
-from planloom.engine.cluster.recipe import Recipe
 from planloom.engine.cluster.runner import on_cluster
+from planloom.engine.cluster.spec import Recipe
 
 __all__ = ["Recipe", "on_cluster"]

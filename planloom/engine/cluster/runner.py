@@ -14,18 +14,18 @@ from uuid import uuid4
 from opentelemetry import propagate
 
 from planloom.engine.cluster import connection
-from planloom.engine.cluster.fleet import Fleet, Hand
 from planloom.engine.cluster.permits import Permits
-from planloom.engine.cluster.recipe import Recipe, pack
+from planloom.engine.cluster.pool import Fleet, Hand
+from planloom.engine.cluster.spec import Recipe, pack
 from planloom.engine.cluster.worker import News, Order
-from planloom.engine.execution import control
+from planloom.engine.execution import decisions
 from planloom.engine.execution.gate import Halted, Stop
+from planloom.engine.execution.history import Runs, current_row
 from planloom.engine.execution.recorder import Cancelled
 from planloom.engine.execution.runner import enclosed_by
 from planloom.engine.options import OnEvent, emit
 from planloom.engine.records import Event, Run
-from planloom.engine.runs import Runs, current_row
-from planloom.engine.scope import Scope, Work
+from planloom.engine.session import Scope, Work
 from planloom.errors import ConflictError, NotFoundError, PlanloomError, SandboxError
 from planloom.models import Dispatcher, LocalModel, Meter, Usage
 from planloom.storage import runs
@@ -117,7 +117,7 @@ class _Journey:
                 return self._record(row.id)
             if self._losses >= MAX_ATTEMPTS or self._unanswered >= _MAX_UNANSWERED:
                 return self._give_up(row)
-            work = control.resumption(self._run_id) if has_begun else first
+            work = decisions.resumption(self._run_id) if has_begun else first
 
     def _attempt(self, work: Work, own: Usage) -> str | None:
         """The id of the run, or None if its worker was lost."""
@@ -223,7 +223,7 @@ class _Journey:
             time.sleep(_LAPSE_SECONDS)
 
     def _cancelled(self) -> Run:
-        while control.cancel(self._scope, self._run_id).status == "running":
+        while decisions.cancel(self._scope, self._run_id).status == "running":
             self._fleet.require_open()
             time.sleep(_LAPSE_SECONDS)
         return self._record(self._run_id)

@@ -17,13 +17,13 @@ from opentelemetry import context as tracing
 from opentelemetry import propagate
 
 from planloom.engine.cluster.permits import Permits
-from planloom.engine.cluster.recipe import Recipe, unpack
+from planloom.engine.cluster.spec import Recipe, unpack
 from planloom.engine.execution.gate import Halted, Stop
-from planloom.engine.execution.terms import library_versions
+from planloom.engine.execution.run_config import library_versions
 from planloom.engine.records import Event
-from planloom.engine.scope import Scope, Work
+from planloom.engine.session import Scope, Work
 from planloom.engine.settings import Settings
-from planloom.engine.workspace import open_scope
+from planloom.engine.wiring import open_scope
 from planloom.errors import PlanloomError, SandboxError, SettingsError, redact
 from planloom.models import Dispatcher, Meter, Usage
 

@@ -10,9 +10,9 @@ from typing import Any
 from planloom.engine.execution import runner
 from planloom.engine.execution.recorder import Cancelled
 from planloom.engine.options import Options
-from planloom.engine.plan import Plan
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.errors import UsageError
 
 _LOOK_SECONDS = 0.2

@@ -8,12 +8,12 @@ from types import UnionType
 from typing import Any, TypeVar
 
 from planloom.artifacts import Draft
-from planloom.engine.execution.use import Use
-from planloom.engine.scope import Scope
+from planloom.data.search import search
+from planloom.engine.execution.context import Use
+from planloom.engine.session import Scope
 from planloom.errors import UsageError
 from planloom.models.local import LocalModel
 from planloom.tools import Tool
-from planloom.tools.search import search
 from planloom.values import Table, jsonable, snapshot
 
 Body = TypeVar("Body", bound=Callable[..., Any])

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from planloom.engine.execution.context import Use
+from planloom.engine.execution.executor import World
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.use import Use
-from planloom.engine.execution.world import World
 from planloom.sandbox import Call, Failure
 from planloom.storage.runs import Entry, Slot
 from planloom.tools import Bound

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from planloom.engine.execution.consent import Consent
+from planloom.engine.execution.approval import Consent
+from planloom.engine.execution.executor import World, is_store
 from planloom.engine.execution.gate import Attempt, Stop
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.prefetch import Prefetcher
 from planloom.engine.execution.recorder import Recorder
+from planloom.engine.execution.rehearsal import Prefetcher
 from planloom.engine.execution.reporter import Reporter
-from planloom.engine.execution.world import World, is_store
 from planloom.errors import LimitError
 from planloom.sandbox import Failure
 from planloom.storage.runs import Entry, Slot

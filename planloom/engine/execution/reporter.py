@@ -5,7 +5,7 @@ from typing import Any
 
 from planloom.engine.execution.gate import Attempt
 from planloom.engine.options import OnEvent, emit
-from planloom.engine.plan import Plan, step_title
+from planloom.engine.plans.plan import Plan, step_title
 from planloom.engine.records import Event
 from planloom.engine.telemetry import Telemetry
 from planloom.storage.runs import Entry

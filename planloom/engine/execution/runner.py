@@ -11,29 +11,29 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, cast
 
-from planloom.engine.access import access_of
-from planloom.engine.drift import drift
+from planloom.engine.caller import access_of
 from planloom.engine.execution import ending as endings
-from planloom.engine.execution.consent import Consent
+from planloom.engine.execution.approval import Consent
+from planloom.engine.execution.context import Means
 from planloom.engine.execution.ending import Ending
+from planloom.engine.execution.executor import World
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.gate import Gate, Stop
+from planloom.engine.execution.history import Runs, run_after_loss, run_with
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.live import Live, Paused
-from planloom.engine.execution.prefetch import Prefetcher
-from planloom.engine.execution.preview import actions_ahead
 from planloom.engine.execution.recorder import Recorder, cancelled_here
+from planloom.engine.execution.rehearsal import Prefetcher
+from planloom.engine.execution.rehearsal.preview import actions_ahead
 from planloom.engine.execution.reporter import Reporter
-from planloom.engine.execution.terms import Terms, job_for, library_versions
-from planloom.engine.execution.use import Means
-from planloom.engine.execution.world import World
-from planloom.engine.names import tools_for
+from planloom.engine.execution.run_config import Terms, job_for, library_versions
 from planloom.engine.options import OnEvent, Options
-from planloom.engine.params import declared_params, resolve_params
-from planloom.engine.plan import Plan, syntax_tree
+from planloom.engine.plans.drift import drift
+from planloom.engine.plans.names import tools_for
+from planloom.engine.plans.params import declared_params, resolve_params
+from planloom.engine.plans.plan import Plan, syntax_tree
 from planloom.engine.records import Run
-from planloom.engine.runs import Runs, run_after_loss, run_with
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.errors import ConflictError, PlanloomError, StorageError, UsageError
 from planloom.models import Meter, Usage
 from planloom.primitives import Primitives

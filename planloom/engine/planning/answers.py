@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import cast
 
-from planloom.engine.execution import control
+from planloom.engine.execution import decisions
+from planloom.engine.execution.history import Runs
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.records import Answer, AnswerStatus, Run
-from planloom.engine.runs import Runs
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.errors import ConflictError, NotFoundError
 from planloom.storage.threads import AnswerRecord, ThreadStore
 
@@ -93,4 +93,4 @@ def stop_run(scope: Scope, run_id: str) -> None:
     """Cancels a run, unless it has ended or gone."""
     with suppress(ConflictError, NotFoundError):
         if Runs(scope).get(run_id).status in ("running", "needs_approval", "interrupted"):
-            control.cancel(scope, run_id)
+            decisions.cancel(scope, run_id)

@@ -14,17 +14,17 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from planloom.artifacts import Artifact
-from planloom.engine.notes import notes_of
-from planloom.engine.planning import telling
+from planloom.engine.execution.history import last_plan_run
+from planloom.engine.planning import descriptions
 from planloom.engine.planning.answers import runs_of, text_of, thread_store
-from planloom.engine.planning.fitting import by_relevance, clip, leading, most_relevant, relevant_rules
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.route import CONFIRMATION, SCHEMA
 from planloom.engine.planning.templates import render
-from planloom.engine.runs import last_plan_run
-from planloom.engine.saved import Plans
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
+from planloom.engine.workspace.notes import notes_of
+from planloom.engine.workspace.saved_plans import Plans
 from planloom.models import Request
+from planloom.text_budget import by_relevance, clip, leading, most_relevant, relevant_rules
 from planloom.values import to_json
 
 CEILING = 60_000
@@ -68,7 +68,7 @@ def build_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
     system = render(
         f"{purpose}.jinja",
         tools=tools if are_stable else [],
-        imports=telling.imports(scope),
+        imports=descriptions.imports(scope),
         can_write=purpose == "plan" and bool(scope.sources.writable),
     )
     brief = _Brief(scope, situation, [] if are_stable else tools)
@@ -129,7 +129,7 @@ class _Brief:
         progress = self._situation.progress
         now = datetime.fromisoformat(progress.now) if progress.now else datetime.now(UTC)
         now = now.astimezone(ZoneInfo(progress.timezone))
-        is_empty = run is not None and telling.is_empty(run)
+        is_empty = run is not None and descriptions.is_empty(run)
         frame = partial(render, "brief.jinja", it=self._situation, last=last, run=run, now=now, is_empty=is_empty)
         room = max(budget - len(frame(**dict.fromkeys(sections, "-"))), _LEAST_ROOM)
         texts = {}
@@ -143,18 +143,18 @@ class _Brief:
         return relevant_rules(self._situation.progress.instructions, self._topic, budget, "instructions")
 
     def _trouble(self, budget: int) -> str:
-        lines = [*(self._last.problems if self._last else ()), *(telling.trouble(self._run) if self._run else ())]
+        lines = [*(self._last.problems if self._last else ()), *(descriptions.trouble(self._run) if self._run else ())]
         return leading([clip(line, budget // 3) for line in lines], budget, "problems")
 
     def _acted(self, budget: int) -> str:
-        if not telling.can_act(self._scope):
+        if not descriptions.can_act(self._scope):
             return ""
         # A repair inherits its predecessors' actions, so the same call can be in several journals.
         done: Counter[tuple[str, str]] = Counter()
         for run in self._runs.values():
             actions = (call for call in run.calls if call.kind == "action" and call.status == "succeeded")
             done |= Counter((call.name, to_json(call.arguments)) for call in actions)
-        return telling.calls(list(done.elements()), 200, budget)
+        return descriptions.calls(list(done.elements()), 200, budget)
 
     def _attempts(self, budget: int) -> str:
         earlier = self._situation.progress.attempts[:-1]
@@ -162,7 +162,7 @@ class _Brief:
         for number, attempt in enumerate(earlier, 1):
             run = self._runs.get(attempt.run or "")
             printed = f"\nIt printed:\n{run.output.rstrip()}" if run and run.output.strip() else ""
-            lines.append(clip(f"{number}. {telling.outcome(attempt, run)}{printed}", budget // len(earlier) - 1))
+            lines.append(clip(f"{number}. {descriptions.outcome(attempt, run)}{printed}", budget // len(earlier) - 1))
         return "\n".join(lines)
 
     def _findings(self, budget: int) -> str:
@@ -187,7 +187,7 @@ class _Brief:
         own = [stored[name] for name in made if name in stored] if thread else list(made.values())
         others = [each for name, each in stored.items() if name not in made]
         ranked = by_relevance([f"{each.identifier} {each.title}" for each in others], self._topic)
-        return telling.previews([*reversed(own), *(others[position] for position in ranked)], budget)
+        return descriptions.previews([*reversed(own), *(others[position] for position in ranked)], budget)
 
     def _history(self, budget: int) -> str:
         """Newest first. The newest gets most room: it may be the question that a clarification was about."""
@@ -206,7 +206,7 @@ class _Brief:
             return ""
         plans = Plans(self._scope).list()
         if self._situation.task == "route":
-            return most_relevant([telling.offer(plan) for plan in plans], self._topic, budget, "saved plans")
+            return most_relevant([descriptions.offer(plan) for plan in plans], self._topic, budget, "saved plans")
         shown, wanted = self._last.source if self._last else None, _long_words(self._topic)
         about = {f"{plan.name} {plan.goal}": plan for plan in plans if plan.source != shown}
         related = [text for text in about if _long_words(text) & wanted]
@@ -218,7 +218,7 @@ class _Brief:
         return most_relevant(self._tools, self._topic, budget, "tools")
 
     def _catalog(self, budget: int) -> str:
-        folders = telling.folders(self._scope, self._topic, budget // 4)
+        folders = descriptions.folders(self._scope, self._topic, budget // 4)
         documents = f"\n\n{folders}" if folders else ""
         return (
             self._scope.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents

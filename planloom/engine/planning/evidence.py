@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from planloom.artifacts import Artifact
-from planloom.engine.notes import notes_of
-from planloom.engine.plan import syntax_tree
 from planloom.engine.planning.answers import runs_of, thread_store
 from planloom.engine.planning.figures import figures_in, unsupported
 from planloom.engine.planning.progress import Citation, Progress
 from planloom.engine.planning.typed_data import typed_data
+from planloom.engine.plans.plan import syntax_tree
 from planloom.engine.records import Run
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
+from planloom.engine.workspace.notes import notes_of
 from planloom.errors import NotFoundError
 from planloom.storage.threads import AnswerRecord
 

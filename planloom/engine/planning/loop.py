@@ -10,24 +10,24 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from planloom.engine.access import access_of, restored
-from planloom.engine.execution import control, runner
+from planloom.engine.caller import access_of, restored
+from planloom.engine.execution import decisions, runner
 from planloom.engine.options import OnEvent, Options, emit
-from planloom.engine.params import resolve_params
-from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import CANCELLED, answer_of, cancel_pending, runs_of, stop_run, thread_store
 from planloom.engine.planning.brief import MAX_INSTRUCTIONS, MAX_SOURCE
 from planloom.engine.planning.evidence import evidence_warnings
-from planloom.engine.planning.fitting import clip, relevant_rules
 from planloom.engine.planning.planner import Planner, require_question
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.reply import Move
+from planloom.engine.plans.params import resolve_params
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Event, Run
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.engine.telemetry import Telemetry
 from planloom.errors import ConflictError, LimitError, PlanloomError
 from planloom.storage.database import new_id
 from planloom.storage.threads import WAITING, AnswerRecord
+from planloom.text_budget import clip, relevant_rules
 from planloom.values import to_json
 
 _WAIT_SECONDS = 0.05
@@ -179,7 +179,7 @@ class _Loop:
         progress = self._progress
         for last in runs_of(self._scope, progress.attempts[-1:]).values():
             if last.status == "interrupted":  # Nothing is wrong with its plan, so the planner has nothing to repair.
-                control.resume(self._scope, last.id, self._observe)
+                decisions.resume(self._scope, last.id, self._observe)
                 self._equip()
         if last_word := self._planner.route():
             return self._conclude(last_word)

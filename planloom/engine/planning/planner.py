@@ -9,22 +9,22 @@ from dataclasses import replace
 from typing import Any
 
 from planloom.artifacts import Artifact
-from planloom.engine.check import check
 from planloom.engine.execution import runner
 from planloom.engine.options import OnEvent, Options, emit
-from planloom.engine.plan import Plan
 from planloom.engine.planning.answers import runs_of, thread_store
 from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, build_route_request
-from planloom.engine.planning.fitting import clip
+from planloom.engine.planning.descriptions import outcome
 from planloom.engine.planning.progress import Attempt, Citation, Finding, Progress
 from planloom.engine.planning.reply import Move, Unusable, cited_artifacts, read_reply
 from planloom.engine.planning.route import Route, read_route
-from planloom.engine.planning.telling import outcome
+from planloom.engine.plans.check import check
+from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Event
-from planloom.engine.scope import Scope
+from planloom.engine.session import Scope
 from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError
 from planloom.models import LocalModel, Meter, Model, RequestRejected, context_window
 from planloom.models.seam import TOO_LONG
+from planloom.text_budget import clip
 
 MAX_PLANS = 6
 MAX_EXPLORATIONS = 3

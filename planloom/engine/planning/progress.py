@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
-from planloom.engine.access import Access
+from planloom.engine.caller import Access
 from planloom.engine.options import OnEvent, Options
-from planloom.engine.plan import Plan
+from planloom.engine.plans.plan import Plan
 from planloom.engine.settings import Actions
 from planloom.models import Usage
 

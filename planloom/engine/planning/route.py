@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from planloom.engine.check import check
-from planloom.engine.params import resolve_params
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.planning.reply import Move, cited_artifacts
-from planloom.engine.saved import Plans
-from planloom.engine.scope import Scope
+from planloom.engine.plans.check import check
+from planloom.engine.plans.params import resolve_params
+from planloom.engine.session import Scope
+from planloom.engine.workspace.saved_plans import Plans
 from planloom.errors import NotFoundError, UsageError
 from planloom.models import Reply
 

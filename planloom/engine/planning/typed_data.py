@@ -7,7 +7,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from planloom.engine.plan import Plan, syntax_tree
+from planloom.engine.plans.plan import Plan, syntax_tree
 
 # A lookup or a list of choices may be as long as the months of the year.
 _LONGEST_LOOKUP = 12

@@ -13,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
 from planloom import Engine
-from planloom.engine.scope import DEFAULT_OWNER
+from planloom.engine.session import DEFAULT_OWNER
 from planloom.interfaces.http import browsers
 from planloom.interfaces.http.errors import Refusal
 from planloom.storage import keys

@@ -6,8 +6,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, FastAPI
 
 from planloom import Engine
-from planloom.interfaces import console
-from planloom.interfaces.http import promptql
+from planloom.interfaces import console, promptql
 from planloom.interfaces.http.access import AnyKey
 from planloom.interfaces.http.errors import declared, handle_errors
 from planloom.interfaces.http.jobs import Jobs

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 import planloom
-from planloom.engine.plan import step_lines
+from planloom.engine.plans.plan import step_lines
 from planloom.engine.records import AnswerStatus, RunStatus
 from planloom.interfaces.http.values import Cuts, valid_text, whole
 

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from planloom.engine.notes import notes_of
-from planloom.engine.planning import telling
-from planloom.engine.planning.fitting import clip, leading, most_relevant, relevant_rules
+from planloom.data.catalog import Catalog
+from planloom.data.catalog.describe import describe
+from planloom.engine.planning import descriptions
 from planloom.engine.planning.templates import render
+from planloom.engine.workspace.notes import notes_of
 from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import CEILING, data, joined, section
 from planloom.models import LocalModel
-from planloom.tools.catalog import Catalog
-from planloom.tools.catalog.describe import describe
+from planloom.text_budget import clip, leading, most_relevant, relevant_rules
 
 _TABLES = 14_000
 
@@ -61,7 +61,7 @@ def instructions(session: Session) -> str:
 
 def guide(session: Session, query: str) -> str:
     scope = session.scope
-    terms = {"tools": [], "imports": telling.imports(scope), "can_write": bool(scope.sources.writable)}
+    terms = {"tools": [], "imports": descriptions.imports(scope), "can_write": bool(scope.sources.writable)}
     head = joined(
         _ROLE,
         render("rules.jinja", opening="```python", closing="```", **terms),
@@ -76,7 +76,7 @@ def guide(session: Session, query: str) -> str:
 def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) -> str:
     known, topic = session.engine.catalog(refresh=refresh), " ".join([query, *tables])
     described = _named(known, tables, query) if tables else known.describe(query, _TABLES)
-    folders = telling.folders(session.scope, topic, 2_000)
+    folders = descriptions.folders(session.scope, topic, 2_000)
     chosen = relevant_rules(notes_of(session.scope), topic, 6_000, "notes")
     advice = "Row counts and values may be stale or partial: use them to plan, not to answer."
     if not known.sources:

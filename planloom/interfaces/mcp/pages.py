@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from planloom import Artifact, Plan
 from planloom.artifacts.preview import heading
-from planloom.engine.planning.fitting import leading
-from planloom.engine.planning.telling import offer
+from planloom.engine.planning.descriptions import offer
 from planloom.errors import NotFoundError, UsageError, suggest
 from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import data, extent, joined, listing, text_page
+from planloom.text_budget import leading
 from planloom.values import Table, to_json
 
 _ROWS = 16_000

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from planloom.engine.planning import telling
-from planloom.engine.planning.fitting import clip, leading
+from planloom.engine.planning import descriptions
 from planloom.engine.planning.templates import render
 from planloom.engine.records import Call, Problem, Run
 from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import data, joined, section
+from planloom.text_budget import clip, leading
 from planloom.values import to_json
 
 _NEXT = {
@@ -25,10 +25,10 @@ def problems(found: Sequence[Problem]) -> str:
 
 
 def report(session: Session, run: Run) -> str:
-    may_have_acted = telling.can_act(session.scope) or run.status != "succeeded"
+    may_have_acted = descriptions.can_act(session.scope) or run.status != "succeeded"
     # Reading the calls decodes them all, which is slow for a run over much data.
     acted = [call for call in run.calls if call.kind == "action"] if may_have_acted else []
-    trouble = [clip(line, 1_200) for line in telling.trouble(run)]
+    trouble = [clip(line, 1_200) for line in descriptions.trouble(run)]
     decisions = [
         f"{each.verdict} by {each.by or 'a person'}: {each.reason or 'no reason given'}" for each in run.decisions
     ]
@@ -51,7 +51,7 @@ def report(session: Session, run: Run) -> str:
 def _next_move(session: Session, run: Run) -> str:
     match run.status:
         case "succeeded":
-            return render("empty.jinja") if telling.is_empty(run) else ""
+            return render("empty.jinja") if descriptions.is_empty(run) else ""
         case "needs_approval":
             about = "It has paused before the actions below. You can't approve them: a person does."
             return _for_a_person(
@@ -84,14 +84,14 @@ def _for_a_person(session: Session, run: Run, about: str, choices: dict[str, lis
 
 
 def _calls(calls: Sequence[Call]) -> str:
-    return data(telling.calls([(call.name, to_json(call.arguments)) for call in calls], 400, 1_500), 1_500)
+    return data(descriptions.calls([(call.name, to_json(call.arguments)) for call in calls], 400, 1_500), 1_500)
 
 
 def _artifacts(session: Session, run: Run) -> str:
     if not run.artifacts:
         return ""
     # The last one stored is usually the result, and the first preview gets most room.
-    previews = telling.previews(sorted(run.artifacts.values(), key=lambda each: each.created, reverse=True), 7_000)
+    previews = descriptions.previews(sorted(run.artifacts.values(), key=lambda each: each.created, reverse=True), 7_000)
     title = "Artifacts" if run.status == "succeeded" else "Artifacts so far, which no other plan can read"
     more = f'For what is not shown, call read_artifact with the identifier and run_id="{run.id}".'
     is_partial, has_chart = " more " in previews, any(each.kind == "chart" for each in run.artifacts.values())

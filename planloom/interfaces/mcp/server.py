@@ -11,7 +11,6 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.server.stdio import stdio_server
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
-from planloom.engine.planning.fitting import clip
 from planloom.errors import PlanloomError, redact, suggest
 from planloom.interfaces.mcp.guide import instructions
 from planloom.interfaces.mcp.running import Flights
@@ -19,6 +18,7 @@ from planloom.interfaces.mcp.session import Session
 from planloom.interfaces.mcp.text import CEILING, data, joined
 from planloom.interfaces.mcp.tools import Tools
 from planloom.interfaces.mcp.wire import Wire
+from planloom.text_budget import clip
 
 _OTHER_THREAD = (
     "Each start of this server has a thread of its own. Have a plan compute that artifact again, or read it with "

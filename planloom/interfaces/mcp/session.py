@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from planloom import Engine, Plan
 from planloom.engine.planning.answers import thread_store
-from planloom.engine.saved import require_name
 from planloom.engine.settings import Actions
+from planloom.engine.workspace.saved_plans import require_name
 from planloom.errors import ConflictError, NotFoundError
 from planloom.storage import plans
 from planloom.storage.threads import add_thread

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from planloom.engine.planning.fitting import by_relevance, clip
 from planloom.engine.planning.templates import as_data
+from planloom.text_budget import by_relevance, clip
 
 # Characters. Common clients pass on a result of this size whole.
 CEILING = 24_000

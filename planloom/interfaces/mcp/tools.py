@@ -14,8 +14,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from planloom import Plan
-from planloom.engine.drift import harmless_changes
-from planloom.engine.plan import as_plan
+from planloom.engine.plans.drift import harmless_changes
+from planloom.engine.plans.plan import as_plan
 from planloom.errors import ConflictError
 from planloom.interfaces.mcp import guide, pages
 from planloom.interfaces.mcp.report import problems, report

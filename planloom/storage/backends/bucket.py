@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from planloom.errors import SettingsError
 from planloom.storage.address import Address
-from planloom.storage.shelf import Stored, partial_name
+from planloom.storage.backends.base import Stored, partial_name
 
 _URL = re.compile(r"s3://([a-z0-9][\w.-]*(?:/(?!\.+(?:/|$))[\w.=-]+)*)/?", re.ASCII)
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from planloom.storage.shelf import Stored, partial_name
+from planloom.storage.backends.base import Stored, partial_name
 
 
 class Folder:

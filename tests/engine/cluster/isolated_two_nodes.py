@@ -109,7 +109,7 @@ def test_a_node_that_joins_is_used_but_not_for_a_workspace_in_a_folder(second, f
 
 
 def test_a_node_with_another_version_is_refused(engine, make_engine, monkeypatch):
-    monkeypatch.setattr("planloom.engine.cluster.fleet.library_versions", lambda: {"planloom": "99.0"})
+    monkeypatch.setattr("planloom.engine.cluster.pool.library_versions", lambda: {"planloom": "99.0"})
     with pytest.raises(SandboxError, match=r"the caller has 99\.0\. Install the same version"):
         make_engine(runner="ray").run("pass")
 

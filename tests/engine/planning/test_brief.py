@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from planloom import tool
 from planloom.artifacts.preview import preview
-from planloom.engine.planning.fitting import clip, leading, most_relevant
 from planloom.models import Reply
+from planloom.text_budget import clip, leading, most_relevant
 
 DONE = "<answer>Done.</answer>"
 EXPLORE = "<explore>Look around.</explore>"

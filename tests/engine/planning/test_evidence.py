@@ -1,7 +1,7 @@
 import pytest
 
-from planloom.engine.plan import Plan
 from planloom.engine.planning.typed_data import typed_data
+from planloom.engine.plans.plan import Plan
 
 TOTALS = """<plan>
 rows = run_sql("SELECT customer, SUM(total) * 7716.05 AS total, SUM(total) / 240 p FROM orders GROUP BY 1 LIMIT 25")

@@ -5,10 +5,10 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from planloom import tool
+from tests.data.test_importing import workbook
 from tests.interfaces.conftest import TOTALS
 from tests.interfaces.console.browsing import PATIENCE_SECONDS
 from tests.support.mailbox import MARK_SPAM, Mailbox
-from tests.tools.sources.test_importing import workbook
 
 CHARTED = f"""{TOTALS}# %% Wait for the ledger
 ledger()

@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 
 from planloom import Engine, FunctionModel, tool
+from planloom.engine.jobs import attempt, service
+from planloom.engine.jobs import events as job_events
 from planloom.errors import StorageError
-from planloom.interfaces.http.jobs import attempt, feed, reading, service
+from planloom.interfaces.http.jobs import reading
 from planloom.storage import jobs, keys
 from tests.interfaces.conftest import REMIND
 from tests.support.server import KEY, client_of, events_of, finished, serving
@@ -122,7 +124,7 @@ def test_those_who_wait_hold_no_threads(engine, gate):
 
 
 def test_a_flood_of_calls_is_counted_and_no_output_or_action_is_left_out(engine, monkeypatch):
-    monkeypatch.setattr(feed, "MAX_CALL_EVENTS", 20)
+    monkeypatch.setattr(job_events, "MAX_CALL_EVENTS", 20)
     with serving(engine) as client:
         run = start(client, "for n in range(500):\n    print(echo(n))\nremind('ada')", params={"wait": True})
         events = list(events_of(client, run))

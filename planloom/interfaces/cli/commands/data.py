@@ -11,7 +11,7 @@ from planloom.interfaces.cli.terminal import Stream, counted, literal, shortened
 from planloom.interfaces.cli.watcher import Watcher
 
 if TYPE_CHECKING:
-    from planloom.tools.catalog import Catalog, ColumnInfo, TableInfo
+    from planloom.data.catalog import Catalog, ColumnInfo, TableInfo
 
 _SLICE_CHARACTERS = 8000
 
@@ -40,7 +40,7 @@ def catalog(
     refresh: Annotated[bool, Option("--refresh", help="Read the sources again.")] = False,
 ) -> None:
     """Show the tables, columns and links that the planner knows."""
-    from planloom.tools.catalog import relevant
+    from planloom.data.catalog import relevant
 
     with Watcher(cli.terminal, cli.flags).watching("Reading the sources"):
         known = cli.engine.catalog(refresh=refresh)

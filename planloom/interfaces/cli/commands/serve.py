@@ -57,7 +57,7 @@ def serve(
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise UsageError(needs_extra("`planloom serve`", "server"))
-    from planloom.interfaces.http.server import Server, listen
+    from planloom.interfaces.server import Server, listen
 
     hosts = tuple(name.lower() for name in (*(allow_host or ()), host))
     limits = Limits(workers, max_queued, max_body_mb, max_upload_mb, hosts, keep_jobs_days, stop_seconds)

@@ -17,8 +17,8 @@ TABLE = "table.arrow"
 
 
 def read(location: str, most_bytes: int, memory_bytes: int, seconds: int) -> dict[str, Any]:
+    from planloom.data.files.importing import read_table
     from planloom.errors import UsageError
-    from planloom.tools.sources.importing import read_table
     from planloom.values import Table
 
     # The server stops it sooner. This ends it if the server is gone.

@@ -18,11 +18,11 @@ import anyio
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
+from planloom.data.files.formats import FORMATS
 from planloom.engine.settings import Settings
 from planloom.errors import StorageError, UsageError
 from planloom.interfaces.http.content import reader
 from planloom.interfaces.http.errors import Refusal
-from planloom.tools.sources.backends.formats import FORMATS
 from planloom.values import Table
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".log")

@@ -4,7 +4,7 @@
 `tasks`. Events gather in a `feed`, are written by the `ledger`, and reach clients through `watchers` and `reading`.
 """
 
+from planloom.engine.jobs.service import Jobs
 from planloom.interfaces.http.jobs.reading import started_by
-from planloom.interfaces.http.jobs.service import Jobs
 
 __all__ = ["Jobs", "started_by"]

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Self
 from pydantic import AwareDatetime, Field, StrictBool, model_validator
 
 from planloom.engine.admission import Admission
-from planloom.engine.plan import as_plan
+from planloom.engine.jobs.commands import answer_turn, options_of, run_turn, stricter
+from planloom.engine.plans.plan import as_plan
 from planloom.engine.settings import Actions
 from planloom.errors import UsageError
 from planloom.interfaces.http.access import Caller
 from planloom.interfaces.http.errors import Refusal
-from planloom.interfaces.http.jobs.tasks import answer_turn, options_of, run_turn, stricter
 from planloom.interfaces.http.shapes import Body
 from planloom.storage.runs import RunRow
 from planloom.values import plain

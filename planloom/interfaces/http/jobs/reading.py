@@ -12,16 +12,16 @@ from fastapi.concurrency import run_in_threadpool
 
 from planloom import Plan
 from planloom.engine.admission import Admission
+from planloom.engine.jobs.watchers import Watch
 from planloom.errors import NotFoundError
 from planloom.interfaces.http.access import Caller
 from planloom.interfaces.http.jobs.shapes import Job, JobSummary
-from planloom.interfaces.http.jobs.watchers import Watch
 from planloom.storage import jobs
 from planloom.storage.database import Database
 from planloom.storage.jobs import JobRow, Numbered
 
 if TYPE_CHECKING:
-    from planloom.interfaces.http.jobs.service import Jobs
+    from planloom.engine.jobs.service import Jobs
 
 HEARTBEAT_SECONDS = 15.0
 

@@ -1,0 +1,76 @@
+"""What files, frames and artifacts share: Arrow tables made fit for DuckDB, and described for the catalog."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+
+from planloom.data.backend import Scan
+from planloom.data.catalog import TableInfo
+from planloom.data.catalog.names import quoted
+from planloom.data.catalog.profile import profile
+from planloom.data.naming import unique
+from planloom.values import tables
+
+# By a part of the Arrow type's name; the first match wins.
+_SQL_TYPES = {
+    "string": "VARCHAR",
+    "json": "JSON",
+    "uuid": "UUID",
+    "binary": "BLOB",
+    "duration": "INTERVAL",
+    "interval": "INTERVAL",
+    "int": "BIGINT",
+    "float": "FLOAT",
+    "bool": "BOOLEAN",
+    "date": "DATE",
+    "time": "TIME",
+}
+
+
+def scan_of(label: str, table: pa.Table) -> Scan:
+    """`table` with no boxed column, and with names that SQL can tell apart."""
+    portable = tables.portable(table)
+    names, warnings = unique(table.column_names)
+    warnings += [
+        became_text(label, field.name)
+        for field, after in zip(table.schema, portable.schema, strict=True)
+        if tables.is_boxed(field) and pa.types.is_large_string(after.type)
+    ]
+    return Scan(portable if names == table.column_names else portable.rename_columns(names), tuple(warnings))
+
+
+def became_text(label: str, column: str) -> str:
+    return f'Column "{column}" of {label} holds values that no one SQL type can, so this query reads it as text.'
+
+
+def describe(name: str, sql_name: str, sample: pa.Table, rows: int) -> TableInfo:
+    columns = tuple(
+        profile(field.name, _sql_type(field.type), _cells(data))
+        for field, data in zip(sample.schema, sample.columns, strict=True)
+    )
+    return TableInfo(name, sql_name, columns, row_count=rows, sampled_rows=sample.num_rows)
+
+
+def _cells(data: pa.ChunkedArray) -> Iterator[object]:
+    # In slices, so that one cell that can't be converted doesn't cost the whole sample.
+    for start in range(0, len(data), 100):
+        with suppress(ValueError, OverflowError):  # Python has no value for it, as for a date of "infinity".
+            yield from data.slice(start, 100).to_pylist()
+
+
+def _sql_type(kind: pa.DataType) -> str:
+    test = pa.types
+    if test.is_dictionary(kind):
+        return _sql_type(kind.value_type)
+    if test.is_timestamp(kind):
+        return "TIMESTAMPTZ" if kind.tz else "TIMESTAMP"
+    if test.is_decimal(kind):
+        return f"DECIMAL({kind.precision},{kind.scale})"
+    if test.is_struct(kind):
+        return f"STRUCT({', '.join(f'{quoted(field.name)} {_sql_type(field.type)}' for field in kind)})"
+    if test.is_map(kind):
+        return f"MAP({_sql_type(kind.key_type)}, {_sql_type(kind.item_type)})"
+    if test.is_nested(kind) and hasattr(kind, "value_type"):
+        return f"{_sql_type(kind.value_type)}[]"
+    return next((name for part, name in _SQL_TYPES.items() if part in str(kind)), str(kind).upper())

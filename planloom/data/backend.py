@@ -1,0 +1,152 @@
+"""The seam between `Sources` and a kind of source.
+
+Every back end lists, describes and hands over its tables, which is all that DuckDB and the catalog need. A
+`Database` also runs SQL of its own. Construction does no I/O, every method may be called from any thread, failures
+are ToolErrors, and a table outside the source's `tables` can't be reached or named through any method.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.catalog.names import quoted
+from planloom.data.naming import find
+from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.sql.statement import Statement
+from planloom.errors import ToolError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MAX_ROWS = 5_000_000
+"""The most that are copied out of a database for a query in DuckDB."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`column operator value`, for one of `=`, `<`, `<=`, `>` and `>=`. With `=`, any of several values."""
+
+    column: str
+    operator: str
+    values: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Need:
+    """The part of a table that a query can depend on. A back end may hand over more: DuckDB filters again."""
+
+    columns: tuple[str, ...]
+    conditions: tuple[Condition, ...] = ()
+    limit: int | None = None
+    """So many rows are enough. Only given where there are no conditions."""
+
+    @property
+    def most_rows(self) -> int:
+        """How many to ask a database for: one over the cap at most, so that a table is refused and never cut."""
+        return MAX_ROWS + 1 if self.limit is None else min(self.limit, MAX_ROWS + 1)
+
+
+def require_under_cap(rows: int, label: str) -> None:
+    if rows > MAX_ROWS:
+        raise ToolError(
+            f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a database. "
+            f'Filter it by a plain comparison, or pass source="{label.partition(".")[0]}": '
+            "with `source`, the query runs in the database."
+        )
+
+
+@dataclass(frozen=True)
+class ParquetFile:
+    """A file that DuckDB may read itself."""
+
+    path: Path
+    version: Hashable
+    rows: int
+    size: int
+    """Roughly, in memory."""
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scan:
+    data: pa.Table | ParquetFile
+    """For as long as an Arrow table is the same object, DuckDB keeps what it loaded."""
+    warnings: tuple[str, ...] = ()
+
+
+class Backend(ABC):
+    kind: str
+    dialect = "duckdb"
+    is_table = False
+    """Whether the source is one table, which goes by the source's name."""
+
+    def __init__(self, name: str, source: Source) -> None:
+        self.name = name
+        self.source = source
+
+    @abstractmethod
+    def version(self) -> Hashable:
+        """Differs whenever the data may have changed. It is cheap."""
+
+    @abstractmethod
+    def tables(self) -> Sequence[str]: ...
+
+    @abstractmethod
+    def columns(self, table: str, context: QueryContext) -> Sequence[str]: ...
+
+    @abstractmethod
+    def scan(self, table: str, need: Need, context: QueryContext) -> Scan: ...
+
+    @abstractmethod
+    def describe(self, table: str) -> TableInfo: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Lets go of connections and of whatever is cached in memory. Later calls start afresh."""
+
+    def lasting_version(self, version: Hashable) -> Hashable:
+        """That version, as file stamps where it can be: nothing else means the same to another process."""
+        return version
+
+    def relationships(self) -> Sequence[Relationship]:
+        return ()
+
+    def sole_table(self) -> str | None:
+        """The table that the source's bare name means, if there is one."""
+        return self.name if self.is_table else None
+
+    def label(self, table: str) -> str:
+        return self.name if self.is_table else f"{self.name}.{table}"
+
+    def sql_name(self, table: str) -> str:
+        return quoted(self.name) if self.is_table else f"{quoted(self.name)}.{quoted(table)}"
+
+    def permitted(self, present: Iterable[str]) -> list[str]:
+        """Those of the tables that are present which the source's `tables` lets through."""
+        present = list(present)
+        if self.source.tables is None:
+            return present
+        for table in self.source.tables:
+            if find(table, present) is None:
+                # No hint: the nearest name may be one that is meant to stay hidden.
+                raise ToolError(f'Source "{self.name}" lists "{table}" in `tables`, but has no such table.')
+        return [table for table in present if find(table, self.source.tables)]
+
+
+class Database(Backend):
+    @abstractmethod
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        """Runs one statement that can't write."""
+
+    @abstractmethod
+    def write(self, statement: Statement, context: QueryContext) -> int:
+        """Runs one statement, all or nothing, and gives the number of rows changed."""
+
+    @abstractmethod
+    def check(self, statement: Statement) -> None:
+        """Raises UnknownName where the statement surely names something wrongly. Nothing is run."""

@@ -1,0 +1,128 @@
+"""Links that nobody declared, inferred from names and values.
+
+Keys are looked up by name or by hash, and a lookup that finds a crowd is given up, so the cost is linear in the
+number of columns. Where the evidence fits two keys equally well, no link is made.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from planloom.data.catalog.profile import SKETCH_SIZE
+from planloom.data.catalog.records import ColumnInfo, Relationship, SourceInfo, TableInfo
+from planloom.data.catalog.words import stems
+
+_KEY_WORDS = frozenset(stems("id key code no number uuid"))
+_CROWD, _MIN_OVERLAP, _MIN_TEXTS = 8, 0.8, 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Place:
+    source: str
+    table: TableInfo
+    column: ColumnInfo
+
+    @property
+    def address(self) -> tuple[str, str]:
+        return self.table.sql_name, self.column.name
+
+    @property
+    def is_primary(self) -> bool:
+        return self.table.primary_key == (self.column.name,)
+
+    @property
+    def is_text(self) -> bool:
+        return len(self.column._vocabulary) >= _MIN_TEXTS
+
+
+def inferred(sources: Sequence[SourceInfo], known: Sequence[Relationship]) -> list[Relationship]:
+    places = [_Place(s.name, table, column) for s in sources for table in s.tables for column in table.columns]
+    keys = _Keys([place for place in places if place.is_primary or place.column.is_unique])
+    taken = {(link.table, column) for link in known for column in link.columns}
+    joined = {frozenset((link.table, link.target)) for link in known}
+    links = []
+    for place in places:
+        if place.address in taken or not (key := keys.by_name(place) or keys.by_values(place)):
+            continue
+        (table, column), (target, target_column) = place.address, key.address
+        pair = frozenset((table, target))
+        # Two unique columns each find the other, and a copy of a linked table's column adds nothing.
+        if pair not in joined or (key.is_primary and not place.column.is_unique):
+            joined.add(pair)
+            links.append(Relationship(table, (column,), target, (target_column,), "inferred"))
+    return links
+
+
+class _Keys:
+    def __init__(self, keys: Sequence[_Place]) -> None:
+        self._named: dict[tuple[str | None, str], list[_Place]] = defaultdict(list)
+        self._holding: dict[int, list[_Place]] = defaultdict(list)
+        for key in keys:
+            for name in set(_names(key)):
+                self._named[key.source, name].append(key)
+                self._named[None, name].append(key)
+            if key.is_text:
+                for value in key.column._sketch:
+                    self._holding[value].append(key)
+
+    def by_name(self, place: _Place) -> _Place | None:
+        """The key that the column is named for: `customer_id`, `billing_customer_id`, or `customer`."""
+        name = stems(place.column.name)
+        if not name or ("".join(name).startswith("".join(stems(place.table.name))) and place.column.is_unique):
+            return None
+        # A bare `customer` may be anything, so its values must agree. A name that ends as a key's does is enough.
+        unknown = _MIN_OVERLAP if name[-1] in _KEY_WORDS else 0.0
+        for scope in (place.source, None):
+            for start in range(len(name)):
+                if key := _best(place, self._named.get((scope, "".join(name[start:])), ()), unknown):
+                    return key
+        return None
+
+    def by_values(self, place: _Place) -> _Place | None:
+        """The unique column that holds this one's texts. Numbers coincide too easily to count without a name."""
+        if not place.is_text:
+            return None
+        holders = (self._holding.get(value, ()) for value in place.column._sketch)
+        shared = Counter(key for keys in holders if len(keys) <= _CROWD for key in keys)
+        name = set(stems(place.column.name))
+        likely = [
+            key
+            for key, count in shared.most_common(_CROWD)
+            if count >= _MIN_TEXTS and (key.is_primary or name & {*stems(key.column.name), *stems(key.table.name)})
+        ]
+        return _best(place, likely, 0.0)
+
+
+def _names(key: _Place) -> Iterator[str]:
+    """What a column that refers to this key might be called."""
+    table, column = stems(key.table.name), stems(key.column.name)
+    if not column:
+        return
+    is_own = set(column) - _KEY_WORDS <= set(table)
+    if is_own and (key.is_primary or column[-1] in _KEY_WORDS):
+        yield "".join(table)
+        yield "".join((*table, column[-1]))
+    if set(column) - _KEY_WORDS and column[-1] in _KEY_WORDS and (is_own or key.is_primary):
+        yield "".join(column)
+
+
+def _best(place: _Place, keys: Sequence[_Place], unknown: float) -> _Place | None:
+    if len(keys) > _CROWD:
+        return None
+    others = [key for key in keys if key.table is not place.table]
+    fits = {key: (unknown if (o := _overlap(place, key)) is None else o, not key.table.is_view) for key in others}
+    best = max(fits.values(), default=(0.0, False))
+    winners = [key for key, fit in fits.items() if fit == best]
+    return winners[0] if len(winners) == 1 and best[0] >= _MIN_OVERLAP else None
+
+
+def _overlap(place: _Place, key: _Place) -> float | None:
+    """The estimated share of the column's values that the key holds, or None where the samples can't tell."""
+    ours, theirs = place.column._sketch, key.column._sketch
+    if not ours or not theirs:
+        return None
+    comparable = [value for value in ours if len(theirs) < SKETCH_SIZE or value <= theirs[-1]]
+    share = len(set(comparable).intersection(theirs)) / len(comparable) if comparable else None
+    if key.table.sampled_rows != key.table.row_count:
+        return share if share and share >= _MIN_OVERLAP else None  # The rest may be in rows that weren't sampled.
+    return share

@@ -1,0 +1,107 @@
+"""Which tables bear on a question, judged by shared words and by links, with no model."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from planloom.data.catalog.graph import Graph, JoinPath
+from planloom.data.catalog.records import SourceInfo, TableInfo
+from planloom.data.catalog.words import asked_words, words
+
+_NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE = 4.0, 1.5, 1.0, 0.75, 0.5
+# A question rarely names all that it must join, so a table shares in the scores of its neighbours and its source.
+_NEIGHBOUR, _HOPS, _SAME_SOURCE = 0.4, 3, 0.5
+_MAX_SUBJECTS = 4
+
+
+@dataclass(frozen=True)
+class Ranking:
+    tables: tuple[str, ...]
+    """Those that bear on the question at all, the most relevant first."""
+    path: JoinPath | None
+    """Between the few tables that together account for the question's words."""
+
+
+class Index:
+    """From words to the tables that hold them. It is built once, so a question costs only what it touches."""
+
+    def __init__(self, sources: Sequence[SourceInfo], graph: Graph) -> None:
+        self._graph = graph
+        self._source_of = {table.sql_name: source.name for source in sources for table in source.tables}
+        self._phrases: dict[str, list[tuple[frozenset[str], float, str]]] = defaultdict(list)
+        for source in sources:
+            for table in source.tables:
+                for phrase, weight in set(_phrases(source, table)):
+                    if phrase:
+                        self._phrases[min(phrase)].append((phrase, weight, table.sql_name))
+
+    def rank(self, question: str) -> Ranking:
+        matches = self._matches(asked_words(question))
+        scores = self._spread(matches)
+        order = [name for name in self._source_of if scores.get(name)]
+        order.sort(key=lambda name: -scores[name])
+        if not order:
+            return Ranking((), None)
+        path = self._graph.path(_subjects(order, matches))
+        return Ranking(tuple(dict.fromkeys([*path.tables, *path.unreachable, *order])), path)
+
+    def _matches(self, asked: frozenset[str]) -> dict[str, dict[str, float]]:
+        """For each table, what each asked word is worth there: more in a better place, and more if it is rare."""
+        holders: dict[str, dict[str, float]] = defaultdict(dict)
+        for first in asked:
+            for phrase, weight, table in self._phrases.get(first, ()):
+                if phrase <= asked:
+                    for word in phrase:
+                        holders[word][table] = max(weight, holders[word].get(table, 0.0))
+        matches: dict[str, dict[str, float]] = defaultdict(dict)
+        for word, tables in sorted(holders.items()):
+            rarity = math.log(1 + len(self._source_of) / len(tables))
+            for table, weight in tables.items():
+                matches[table][word] = weight * rarity
+        return dict(matches)
+
+    def _spread(self, matches: dict[str, dict[str, float]]) -> dict[str, float]:
+        own = {name: sum(found.values()) for name, found in matches.items()}
+        scores = own
+        for _ in range(_HOPS):
+            nearby: dict[str, float] = {}
+            for name, score in scores.items():
+                for other in self._graph.neighbours(name):
+                    nearby[other] = max(score, nearby.get(other, 0.0))
+            scores = own | {name: own.get(name, 0.0) + _NEIGHBOUR * score for name, score in nearby.items()}
+        best: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, found in matches.items():
+            held = best[self._source_of[name]]
+            held |= {word: max(worth, held.get(word, 0.0)) for word, worth in found.items()}
+        shared = {source: _SAME_SOURCE * sum(sorted(held.values())) for source, held in best.items()}
+        return {name: scores.get(name, 0.0) + shared.get(source, 0.0) for name, source in self._source_of.items()}
+
+
+def _subjects(order: Sequence[str], matches: dict[str, dict[str, float]]) -> list[str]:
+    """The leading tables that each account for some word far better than those before them do."""
+    subjects: list[str] = []
+    covered: dict[str, float] = {}
+    for name in order[: 2 * _MAX_SUBJECTS]:
+        found = matches.get(name, {})
+        if any(worth > 1.9 * covered.get(word, 0.0) for word, worth in found.items()):
+            subjects.append(name)
+            covered |= {word: max(worth, covered.get(word, 0.0)) for word, worth in found.items()}
+    return subjects[:_MAX_SUBJECTS] or [order[0]]
+
+
+def _phrases(source: SourceInfo, table: TableInfo) -> Iterator[tuple[frozenset[str], float]]:
+    """Sets of words, each of which counts where a question has all of it."""
+    comments = " ".join(filter(None, [table.comment, *(column.comment for column in table.columns)]))
+    places = [
+        (_SOURCE, words(source.name) | words(source.description or "")),
+        (_COMMENT, words(comments)),
+        (_NAME / 2, words(table.name)),
+    ]
+    yield words(table.name), _NAME
+    for column in table.columns:
+        places.append((_COLUMN, words(column.name)))
+        places += [(_COLUMN, words(value)) for value in column.values if isinstance(value, str)]
+        yield from ((words(value), _VALUE) for value in column._vocabulary)
+    for weight, held in places:
+        yield from ((frozenset([word]), weight) for word in held)

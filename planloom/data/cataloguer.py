@@ -1,0 +1,149 @@
+"""Builds the catalog from the back ends, and keeps each source's part until that source changes or it grows old.
+
+Nothing of a source with `sample=False` that is a value gets past this module, to memory or to disk.
+"""
+
+import hashlib
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from planloom.data.backend import Backend
+from planloom.data.catalog import Catalog, Relationship, SourceInfo, TableInfo, cache
+from planloom.data.catalog.inference import inferred
+from planloom.data.catalog.stated import StatedLink
+from planloom.data.stamp import Stamp
+from planloom.errors import NotFoundError, ToolError, redact
+
+_KEPT_CATALOGS = 8
+
+
+@dataclass(frozen=True)
+class _Part:
+    version: Hashable
+    source: SourceInfo
+    links: tuple[Relationship, ...] = ()
+    time: float = 0.0
+
+
+class Cataloguer:
+    def __init__(self, stated: Sequence[StatedLink], cache_dir: Path) -> None:
+        self._stated = stated
+        self._folder = cache_dir / "catalog"
+        self._parts: dict[str, _Part] = {}
+        self._forgotten: set[str] = set()
+        # One for each set of sources that has been asked about, as a catalog keeps its index.
+        self._catalogs: dict[tuple[str, ...], tuple[list[_Part], Catalog]] = {}
+        self._lock = threading.Lock()
+
+    def catalog(self, backends: Sequence[Backend]) -> Catalog:
+        """A source or a table that can't be read is listed with its problem, so that the others stay usable."""
+        names = tuple(backend.name for backend in backends)
+        with self._lock:
+            parts = [self._part(backend) for backend in backends]
+            kept = self._catalogs.pop(names, None)
+            catalog = kept[1] if kept and kept[0] == parts else self._assemble(parts, backends)
+            self._catalogs[names] = parts, catalog
+            if len(self._catalogs) > _KEPT_CATALOGS:
+                del self._catalogs[next(iter(self._catalogs))]
+        return catalog
+
+    def forget(self, backends: Sequence[Backend]) -> None:
+        """These sources are read again when next needed, whatever is on disk."""
+        with self._lock:
+            self._catalogs.clear()
+            for backend in backends:
+                self._parts.pop(backend.name, None)
+                self._forgotten.add(backend.name)
+                backend.close()
+
+    def _assemble(self, parts: Sequence[_Part], backends: Sequence[Backend]) -> Catalog:
+        sources = tuple(part.source for part in parts)
+        links = [link for part in parts for link in part.links]
+        declared = {link.condition for link in links} if self._stated else set()
+        warnings = []
+        by_name = {backend.name.lower(): backend for backend in backends}
+        for stated in self._stated:
+            if all(_is_visible(end, by_name) for end in stated.ends):
+                try:
+                    if (link := stated.resolve(sources)).condition not in declared:
+                        links.append(link)
+                except NotFoundError as error:
+                    warnings.append(str(error))
+        return Catalog(sources, (*dict.fromkeys(links), *inferred(sources, links)), tuple(warnings))
+
+    def _part(self, backend: Backend) -> _Part:
+        declared = backend.source
+        info = SourceInfo(backend.name, backend.kind, backend.dialect, declared.description, declared.writable)
+        try:
+            part = self._parts.get(backend.name)
+            if part and _is_due(backend, part.time):
+                backend.close()
+                part = None
+            version = backend.version()
+            if part is None or part.version != version:
+                reading = self._reading(backend, version)
+                part = _Part(version, replace(info, tables=reading.tables), reading.links, reading.time)
+                self._parts[backend.name] = part
+        except ToolError as error:
+            return _Part(None, replace(info, problem=redact(str(error))))
+        return part
+
+    def _reading(self, backend: Backend, version: Hashable) -> cache.Reading:
+        path, key = self._folder / f"{_digest(backend.name)}.json", _lasting_key(backend, version)
+        stored = cache.load(path, key) if key and backend.name not in self._forgotten else None
+        if stored and not _is_due(backend, stored.time):
+            return stored
+        cache.discard(path)  # It may hold values that are no longer to be sampled.
+        reading = _read(backend)
+        self._forgotten.discard(backend.name)
+        if key and not any(table.problem for table in reading.tables):  # A problem may be a passing one.
+            cache.save(path, key, reading)
+        return reading
+
+
+def _is_due(backend: Backend, read_at: float) -> bool:
+    seconds = backend.source.refresh_seconds
+    return seconds is not None and not 0 <= time.time() - read_at < seconds
+
+
+def _lasting_key(backend: Backend, version: Hashable) -> str | None:
+    """Only a version that rests on file stamps means the same to another process."""
+    version = backend.lasting_version(version)
+    return _digest((version, backend.kind, vars(backend.source))) if _has_stamp(version) else None
+
+
+def _has_stamp(version: object) -> bool:
+    return isinstance(version, Stamp) or (isinstance(version, tuple) and any(map(_has_stamp, version)))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
+
+
+def _read(backend: Backend) -> cache.Reading:
+    started = time.time()
+    tables = tuple(_table(backend, table) for table in backend.tables())
+    names = {table.sql_name for table in tables}
+    links = tuple(link for link in backend.relationships() if {link.table, link.target} <= names)
+    return cache.Reading(tables, links, started)
+
+
+def _table(backend: Backend, name: str) -> TableInfo:
+    try:
+        table = backend.describe(name)
+    except ToolError as error:
+        return TableInfo(name, backend.sql_name(name), problem=redact(str(error)))
+    if backend.source.sample:
+        return table
+    columns = (replace(c, values=(), samples=(), range=(), _vocabulary=(), _sketch=()) for c in table.columns)
+    return replace(table, columns=tuple(columns))
+
+
+def _is_visible(end: tuple[str, ...], backends: dict[str, Backend]) -> bool:
+    backend = backends.get(end[0].lower())
+    if backend is None:
+        return False
+    return backend.source.tables is None or end[-2].lower() in map(str.lower, backend.source.tables)

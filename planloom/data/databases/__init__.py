@@ -1,0 +1,1 @@
+"""Databases and services as sources, a package for each kind."""

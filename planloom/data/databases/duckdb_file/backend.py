@@ -1,0 +1,93 @@
+"""A DuckDB file as a source. Each call attaches it to a new locked-down session; only its layout is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from planloom.data.backend import Database, Need, Scan
+from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.sql.statement import Statement
+from planloom.data.stamp import settled_stamp
+from planloom.errors import ToolError
+
+if TYPE_CHECKING:
+    from planloom.data.databases.duckdb_file.snapshot import Snapshot
+
+
+class DuckDBBackend(Database):
+    kind = dialect = "duckdb"
+
+    def __init__(self, name: str, source: Source, path: Path) -> None:
+        super().__init__(name, source)
+        self._path = path
+        self._current: tuple[Hashable, Snapshot] | None = None
+
+    def version(self) -> Hashable:
+        try:
+            path = self._path.resolve()
+            main = settled_stamp(path)
+        except OSError as error:
+            raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
+        try:
+            # Commits stay in the log until a checkpoint.
+            return main, settled_stamp(path.with_name(f"{path.name}.wal"))
+        except OSError:
+            return main, None
+
+    def tables(self) -> Sequence[str]:
+        return list(self._snapshot(QueryContext()).tables)
+
+    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+        return [column.name for column in self._snapshot(context).table(table).columns]
+
+    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+        from planloom.data.databases.duckdb_file.pull import pull
+
+        return pull(self._snapshot(context), table, need, context)
+
+    def describe(self, table: str) -> TableInfo:
+        from planloom.data.databases.duckdb_file.describe import describe_all
+
+        snapshot = self._snapshot(QueryContext())
+        if snapshot.described is None:
+            # All at once, since opening the file costs more than describing a table.
+            snapshot.described = describe_all(snapshot, self.sql_name)
+        return snapshot.described[snapshot.table(table).key]
+
+    def relationships(self) -> Sequence[Relationship]:
+        tables = self._snapshot(QueryContext()).tables
+        return [
+            Relationship(self.sql_name(name), key.columns, self.sql_name(key.target), key.target_columns, "declared")
+            for name, table in tables.items()
+            for key in table.foreign_keys
+            if key.target in tables
+        ]
+
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        from planloom.data.databases.duckdb_file import statements
+
+        return statements.query(self._snapshot(context), statement, context)
+
+    def write(self, statement: Statement, context: QueryContext) -> int:
+        from planloom.data.databases.duckdb_file import statements
+
+        return statements.write(self._snapshot(context), statement, context)
+
+    def check(self, statement: Statement) -> None:
+        from planloom.data.databases.duckdb_file import statements
+
+        statements.check(self._snapshot(QueryContext()), statement)
+
+    def close(self) -> None:
+        self._current = None
+
+    def _snapshot(self, context: QueryContext) -> Snapshot:
+        from planloom.data.databases.duckdb_file.snapshot import Snapshot
+
+        version, current = self.version(), self._current
+        if current is None or current[0] != version:
+            current = self._current = version, Snapshot(self, self._path, context)
+        return current[1]

@@ -1,0 +1,103 @@
+"""One version of a file's layout, and sessions on that file."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+from planloom.data.backend import Backend
+from planloom.data.catalog import TableInfo
+from planloom.data.catalog.names import in_quotes
+from planloom.data.databases.duckdb_file.layout import Table, read_macros, read_tables
+from planloom.data.naming import UnknownName, listing
+from planloom.data.records import QueryContext
+from planloom.data.sql.runner import explained
+from planloom.data.sql.session import Failure, Session, literal
+from planloom.data.waiting import POLL_SECONDS
+from planloom.errors import ToolError, suggest
+
+BEHIND_VIEWS = "planloom_file"
+"""What the file is attached as where a query may see only some of it."""
+
+_WAIT_SECONDS = 5
+_IN_USE = ("Could not set lock", "Unique file handle conflict", "used by another process")
+
+
+class Snapshot:
+    def __init__(self, backend: Backend, path: Path, context: QueryContext) -> None:
+        self.backend = backend
+        self.is_restricted = backend.source.tables is not None
+        # DuckDB keeps the name "main" for itself.
+        self.database = "main_file" if backend.name.lower() == "main" else backend.name
+        self.described: dict[str, TableInfo] | None = None
+        self._path = path
+        with self.reading(context) as session:
+            present = {table.key: table for table in session.perform(read_tables, context)}
+            self.macros = session.perform(read_macros, context) if self.is_restricted else frozenset()
+        self.tables = {key: present[key] for key in backend.permitted(present)}
+        self.hidden = {table.name.lower() for key, table in present.items() if key not in self.tables}
+        self.spellings = {key.lower(): table for key, table in self.tables.items()}
+
+    def table(self, name: str) -> Table:
+        if table := self.spellings.get(name.lower()):
+            return table
+        elsewhere = [key for key, table in self.tables.items() if table.name.lower() == name.lower()]
+        hint = f' Did you mean "{elsewhere[0]}"?' if elsewhere else suggest(name, self.tables)
+        raise UnknownName(
+            f'No table "{name}" in source "{self.backend.name}".{hint} The tables are: {listing(self.tables)}.'
+        )
+
+    def reading(self, context: QueryContext, settings: str = "") -> AbstractContextManager[Session]:
+        return self._session(f"{self._attach(self.database, 'READ_ONLY')}; {settings}", context)
+
+    @contextmanager
+    def reading_only(self, tables: Sequence[Table], context: QueryContext) -> Iterator[Session]:
+        """Where names lead to views of `tables` and to nothing else, so a name that our parser misses isn't there."""
+        database = in_quotes(self.database)
+        views = "".join(
+            f"CREATE SCHEMA IF NOT EXISTS {database}.{in_quotes(table.schema)};"
+            f"CREATE VIEW {table.within(self.database)} AS FROM {table.within(BEHIND_VIEWS)};"
+            for table in tables
+        )
+        # Binding a view may read files, so the views are made only once the locks are on.
+        setup = f"{self._attach(BEHIND_VIEWS, 'READ_ONLY')}; ATTACH ':memory:' AS {database}; USE {database}.main"
+        with self._session(setup, context) as session:
+            session.perform(lambda connection: connection.execute(views), context)
+            yield session
+
+    def writing(self, context: QueryContext) -> AbstractContextManager[Session]:
+        return self._session(self._attach(self.database, "READ_WRITE"), context)
+
+    def _attach(self, name: str, mode: str) -> str:
+        # Without TYPE, a file of another kind would make DuckDB look for an extension.
+        path = literal(str(self._path.resolve()))
+        return f"ATTACH {path} AS {in_quotes(name)} (TYPE duckdb, {mode}); USE {in_quotes(name)}.main"
+
+    @contextmanager
+    def _session(self, setup: str, context: QueryContext) -> Iterator[Session]:
+        with closing(self._when_free(setup, context)) as session:
+            try:
+                yield session
+            except Failure as error:
+                raise explained(self.discreet(str(error)), {}, context) from None
+
+    def discreet(self, message: str) -> str:
+        """Without DuckDB's guess at what was meant, where that may be a table that is to stay hidden."""
+        return message.partition("\nDid you mean")[0] if self.is_restricted else message
+
+    def _when_free(self, setup: str, context: QueryContext) -> Session:
+        file = f'{self._path.name} (source "{self.backend.name}")'
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            try:
+                return Session((), context, setup)
+            except Failure as error:
+                if not any(sign in str(error) for sign in _IN_USE):
+                    raise ToolError(f"{file} can't be opened. {error}") from None
+            if time.monotonic() > deadline:
+                raise ToolError(
+                    f"{file} is in use by another connection, and DuckDB doesn't share a file with a writer. "
+                    "Close that connection, and try again."
+                )
+            context.poll()
+            time.sleep(POLL_SECONDS / 2)

@@ -1,0 +1,145 @@
+"""An org as a database that speaks SOQL and is only ever read."""
+
+from collections.abc import Hashable, Sequence
+from datetime import date
+
+from planloom.data.backend import Condition, Database, Need, Scan
+from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.catalog.records import ColumnInfo
+from planloom.data.databases.salesforce.client import Client, Poll, Rejected
+from planloom.data.databases.salesforce.schema import Field, Schema
+from planloom.data.databases.salesforce.selection import Column, Selection
+from planloom.data.databases.salesforce.soql import literal, parse, render
+from planloom.data.naming import unique
+from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.sql.statement import Statement
+from planloom.errors import ToolError, UsageError
+
+_MAX_CHOICES, _SAMPLES = 50, 3
+_MAX_PUSHED_VALUES = 200
+_TEXTS = ("string", "picklist", "email", "id", "reference")
+# Nearly every object has these, so as links they would make User the shortest way between any two.
+_AUDIT = ("CreatedById", "LastModifiedById")
+_NO_RUN = QueryContext()
+
+
+class SalesforceBackend(Database):
+    kind = "salesforce"
+    dialect = "soql"
+
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, source)
+        if source.writable:
+            raise UsageError(f'Source "{name}" is Salesforce, which can\'t be writable. Leave out `writable`.')
+        self._client = Client(name, str(source.url))
+        self._current: Schema | None = None
+
+    def version(self) -> Hashable:
+        """The catalog holds nothing of the records, and no scan is kept, so only the describes can go stale.
+
+        They are fetched here, so that a failure is the source's problem and is not kept as that of each table.
+        """
+        schema = self._schema(_NO_RUN.poll)
+        schema.load(self.tables(), _NO_RUN.poll)
+        return schema
+
+    def tables(self) -> Sequence[str]:
+        schema = self._schema(_NO_RUN.poll)
+        return schema.main if self.source.tables is None else list(schema.names.values())
+
+    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+        return [field.name for field in self._schema(context.poll).object(table, context.poll).columns]
+
+    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+        from planloom.data.databases.salesforce.rows import Reader
+
+        sobject = self._schema(context.poll).object(table, context.poll)
+        fields = [sobject.fields[name.lower()] for name in need.columns] or sobject.columns[:1]
+        names = [field.name for field in fields]
+        soql = f"SELECT {', '.join(names)} FROM {sobject.name}"
+        tests = [test for each in need.conditions if (test := _test(sobject.fields[each.column.lower()], each))]
+        where = f" WHERE {' AND '.join(tests)}" if tests else ""
+        limit = "" if need.limit is None else f" LIMIT {need.limit}"
+        try:
+            page = self._client.query(soql + where + limit, context.poll)
+        except Rejected:
+            if not tests:
+                raise
+            # To SQL, a text that is no record's id just matches nothing. To SOQL it is an error.
+            page = self._client.query(soql, context.poll)
+        return Scan(Reader(self._client, context).table(page, [Column(field.name, field) for field in fields], names))
+
+    def describe(self, table: str) -> TableInfo:
+        sobject = self._schema(_NO_RUN.poll).object(table, _NO_RUN.poll)
+        columns = tuple(map(_column_info, sobject.columns))
+        return TableInfo(table, self.sql_name(table), columns, ("Id",) if "id" in sobject.fields else ())
+
+    def relationships(self) -> Sequence[Relationship]:
+        schema, tables = self._schema(_NO_RUN.poll), self.tables()
+        listed = set(tables)
+        links: list[Relationship] = []
+        for table in tables:
+            try:
+                fields = schema.object(table, _NO_RUN.poll).columns
+            except ToolError:
+                continue  # The catalog gives this problem with the table.
+            links += [
+                Relationship(self.sql_name(table), (field.name,), self.sql_name(target), ("Id",), "declared")
+                for field in fields
+                for target in field.targets
+                if target in listed and field.name not in _AUDIT
+            ]
+        return links
+
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        from planloom.data.databases.salesforce.rows import Reader
+        from planloom.values.tables import from_columns
+
+        schema = self._schema(context.poll)
+        soql = render(statement, context.timezone)
+        selection = Selection(parse(soql), schema, context.poll, restricted=self.source.tables is not None)
+        read = tuple(map(self.label, dict.fromkeys(selection.objects)))
+        page = self._client.query(soql, context.poll)
+        if selection.only_counts:
+            return QueryResult(from_columns({"count": [page["totalSize"]]}), (), read)
+        names, warnings = unique([column.name for column in selection.columns])
+        return QueryResult(Reader(self._client, context).table(page, selection.columns, names), tuple(warnings), read)
+
+    def write(self, statement: Statement, context: QueryContext) -> int:
+        raise ToolError(f'Source "{self.name}" is Salesforce, which is only ever read.')
+
+    def check(self, statement: Statement) -> None:
+        tree = parse(statement.sql)
+        Selection(tree, self._schema(_NO_RUN.poll), _NO_RUN.poll, restricted=self.source.tables is not None)
+
+    def close(self) -> None:
+        self._current = None
+        self._client.close()
+
+    def _schema(self, poll: Poll) -> Schema:
+        # With no lock, two threads may both ask at first, but neither waits where it can't be stopped.
+        schema = self._current
+        if schema is None or not schema.is_fresh():
+            schema = self._current = Schema(self.name, self._client, self.permitted, poll)
+        return schema
+
+
+def _column_info(field: Field) -> ColumnInfo:
+    if len(field.choices) > _MAX_CHOICES:
+        return ColumnInfo(field.name, field.type, samples=field.choices[:_SAMPLES], _vocabulary=field.choices)
+    return ColumnInfo(field.name, field.type, values=field.choices, _vocabulary=field.choices)
+
+
+def _test(field: Field, condition: Condition) -> str | None:
+    """The condition in SOQL, where that keeps at least the rows that DuckDB would.
+
+    SOQL ignores case, so text is only tested for equality. It may convert currencies, so amounts are not tested.
+    """
+    values, kinds = condition.values, set(map(type, condition.values))
+    is_text = field.type in _TEXTS and kinds == {str} and condition.operator == "="
+    is_ordered = (field.type, *kinds) in (("date", date), ("int", int), ("boolean", bool))
+    if not (field.filterable and (is_text or is_ordered) and len(values) <= _MAX_PUSHED_VALUES):
+        return None
+    if len(values) > 1:
+        return f"{field.name} IN {literal(values, 'UTC')}"
+    return f"{field.name} {condition.operator} {literal(values[0], 'UTC')}"

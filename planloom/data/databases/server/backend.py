@@ -1,0 +1,145 @@
+"""A database server as a source. SQLAlchemy and the driver are imported when it is first used."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from planloom.data.backend import Database, Need, Scan
+from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.catalog.profile import profiled
+from planloom.data.databases.server.address import Address
+from planloom.data.naming import UnknownName, listing
+from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.sql.statement import Statement
+from planloom.errors import ToolError, suggest
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from planloom.data.databases.server.connections import Connections
+    from planloom.data.databases.server.driver import Relation
+    from planloom.data.databases.server.guard import Guard
+
+_LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
+
+
+class ServerBackend(Database):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, source)
+        self._address = Address(str(source.url), name)
+        self.kind = self.dialect = self._address.dialect
+        self._connections: Connections | None = None
+        self._listed: dict[str, Relation] = {}
+        self._writes = 0
+        self._lock = threading.Lock()
+
+    def version(self) -> Hashable:
+        return self._server.read(self._server.driver.version, self._within(_LOOKUP_SECONDS)), self._writes
+
+    def tables(self) -> Sequence[str]:
+        return list(self._server.read(self._list, self._within(_LOOKUP_SECONDS)))
+
+    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+        server, relation = self._server, self._relation(table)
+        return [column.name for column in server.read(lambda c: server.driver.columns(c, relation), context)]
+
+    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+        from planloom.data.databases.server.pull import pull
+
+        server, relation = self._server, self._relation(table)
+        return server.read(lambda c: pull(server.driver, c, relation, self.label(table), need, context), context)
+
+    def describe(self, table: str) -> TableInfo:
+        from planloom.data.databases.server.describe import first_rows, outline
+
+        server, relation, name = self._server, self._relation(table), self.sql_name(table)
+        info = server.read(lambda c: outline(server.driver, c, relation, name), self._within(_LOOKUP_SECONDS))
+        if self.source.sample:
+            with suppress(ToolError):  # A slow or broken view still has its columns.
+                rows = server.read(
+                    lambda c: first_rows(server.driver, c, relation, info), self._within(_SAMPLE_SECONDS)
+                )
+                return profiled(info, rows)
+        return info
+
+    def relationships(self) -> Sequence[Relationship]:
+        from planloom.data.databases.server.describe import foreign_keys
+
+        context = self._within(_LOOKUP_SECONDS)
+        return self._server.read(lambda c: list(foreign_keys(c, self._list(c), self.sql_name)), context)
+
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        from planloom.data.databases.server.results import collect
+
+        def work(connection: sa.Connection) -> QueryResult:
+            checked, read = self._guard(connection).reading(statement)
+            table, warnings = collect(self._server.driver.read(connection, checked), context, "The result")
+            return QueryResult(table, tuple(warnings), tuple(map(self.label, read)))
+
+        return self._server.read(work, context)
+
+    def write(self, statement: Statement, context: QueryContext) -> int:
+        server = self._server
+        try:
+            return server.write(lambda c: server.driver.write(c, self._guard(c).writing(statement)), context)
+        finally:
+            self._writes += 1
+
+    def check(self, statement: Statement) -> None:
+        server, context = self._server, self._within(_SAMPLE_SECONDS)
+        server.read(lambda c: server.driver.check(c, self._guard(c).reading(statement)[0]), context)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connections is not None:
+                self._connections.close()
+            self._connections, self._listed = None, {}
+
+    @property
+    def _server(self) -> Connections:
+        from planloom.data.databases.server.connections import Connections
+
+        with self._lock:
+            if self._connections is None:
+                self._connections = Connections(self._address)
+            return self._connections
+
+    def _list(self, connection: sa.Connection) -> dict[str, Relation]:
+        present = {relation.title: relation for relation in self._server.driver.relations(connection)}
+        exact = set(self.source.tables or ()) & present.keys()
+        # Of two tables that differ only in case, `tables` lets through the one that it spells.
+        twins = {title.lower() for title in exact}
+        listed = {t: present[t] for t in self.permitted(present) if t in exact or t.lower() not in twins}
+        self._listed = listed
+        return listed
+
+    def _relation(self, table: str) -> Relation:
+        listed = self._listed
+        if table not in listed:
+            listed = self._server.read(self._list, self._within(_LOOKUP_SECONDS))
+        if table not in listed:
+            hint = f"{suggest(table, listed)} Its tables: {listing(listed)}."
+            raise UnknownName(f'No table "{table}" in source "{self.name}".{hint}')
+        return listed[table]
+
+    def _guard(self, connection: sa.Connection) -> Guard:
+        from planloom.data.databases.server.guard import Guard
+
+        def qualified(relation: Relation) -> str:
+            return self._server.driver.quoted(connection, relation.schema, relation.name)
+
+        return Guard(self.name, self.dialect, self._list(connection), self.source.tables is not None, qualified)
+
+    def _within(self, seconds: int) -> QueryContext:
+        """For work that no run is timing."""
+        deadline = time.monotonic() + seconds
+
+        def poll() -> None:
+            if time.monotonic() > deadline:
+                raise ToolError(f'Source "{self.name}" did not answer within {seconds} seconds. Check the server.')
+
+        return QueryContext(poll=poll)

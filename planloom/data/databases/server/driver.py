@@ -1,0 +1,156 @@
+"""What is asked of a database, done in the way that any SQLAlchemy dialect allows."""
+
+import re
+import time
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from planloom.data.catalog import ColumnInfo
+from planloom.data.records import QueryContext
+from planloom.data.sql.statement import Statement, Token, tokens
+
+BATCH_ROWS = 100
+_STALE_SECONDS = 300
+_SYSTEM_SCHEMAS = {"information_schema", "pg_catalog", "performance_schema", "mysql", "sys"}
+_READ_ONLY = {
+    **dict.fromkeys(("postgresql", "oracle"), "SET TRANSACTION READ ONLY"),
+    **dict.fromkeys(("mysql", "mariadb"), "START TRANSACTION READ ONLY"),
+}
+_LIKE_A_MARK = re.compile(r"(?<![:\w$\\]):[\w$]+(?![:\w$])")
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or a view."""
+
+    schema: str | None
+    name: str
+    in_default_schema: bool
+    is_view: bool
+
+    @property
+    def title(self) -> str:
+        """Its name among the source's tables."""
+        return self.name if self.in_default_schema else f"{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True)
+class Rows:
+    fields: Sequence[pa.Field]
+    """Each has the type that its column takes if it holds no value."""
+    rows: Generator[Sequence[Any], None, None]
+
+
+class Driver:
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+
+    def engine(self, url: sa.URL) -> sa.Engine:
+        return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
+
+    def begin_reading(self, connection: sa.Connection, context: QueryContext) -> None:
+        if self.dialect in _READ_ONLY:
+            connection.exec_driver_sql(_READ_ONLY[self.dialect])
+
+    def begin_writing(self, connection: sa.Connection, context: QueryContext) -> None:
+        connection.begin()
+
+    def cancel(self, raw: Any) -> None:
+        """Stops what the DB-API connection is doing, if it has a way. Called from another thread."""
+        if stop := getattr(raw, "cancel", None) or getattr(raw, "interrupt", None):
+            stop()
+
+    def read(self, connection: sa.Connection, statement: Statement) -> Rows:
+        result = connection.execute(self._text(statement), statement.params, execution_options={"stream_results": True})
+
+        def rows() -> Generator[Sequence[Any], None, None]:
+            with result:
+                yield from result
+
+        return Rows([pa.field(name, pa.null()) for name in list(result.keys())], rows())
+
+    def write(self, connection: sa.Connection, statement: Statement) -> int:
+        with connection.execute(self._text(statement), statement.params) as result:
+            return max(result.rowcount, 0)
+
+    def check(self, connection: sa.Connection, statement: Statement) -> None:
+        """Has the database compile a query without running it, where there is a way."""
+
+    def relations(self, connection: sa.Connection) -> list[Relation]:
+        inspector, found = sa.inspect(connection), []
+        default = inspector.default_schema_name
+        # To MySQL, the other schemas are the server's other databases.
+        others = [] if default and self.dialect in ("mysql", "mariadb") else inspector.get_schema_names()
+        for schema in dict.fromkeys([default, *(name for name in others if name.lower() not in _SYSTEM_SCHEMAS)]):
+            views = inspector.get_view_names(schema)
+            with suppress(NotImplementedError):
+                views = views + inspector.get_materialized_view_names(schema)
+            names = sorted({*inspector.get_table_names(schema), *views})
+            found += [Relation(schema, name, schema == default, name in views) for name in names]
+        return found
+
+    def columns(self, connection: sa.Connection, relation: Relation) -> list[ColumnInfo]:
+        found = sa.inspect(connection).get_columns(relation.name, relation.schema)
+        return [ColumnInfo(c["name"], _type_name(c["type"], connection), comment=c.get("comment")) for c in found]
+
+    def estimate(self, connection: sa.Connection, relation: Relation) -> int | None:
+        """The number of rows by the database's statistics."""
+        return None
+
+    def version(self, connection: sa.Connection) -> Hashable:
+        # No sign of change is common to all databases.
+        return time.monotonic() // _STALE_SECONDS
+
+    def quoted(self, connection: sa.Connection, *parts: str | None) -> str:
+        preparer = connection.dialect.identifier_preparer
+        # The preparer doubles a percent sign for some drivers, which is done again when the query is compiled.
+        percent = preparer.quote_identifier("%")[1:-1]
+        return ".".join(preparer.quote(part).replace(percent, "%") for part in parts if part)
+
+    def selected(self, name: str, column: ColumnInfo) -> str:
+        """How the column, whose quoted name is `name`, is fetched for DuckDB."""
+        return name
+
+    def select(self, columns: Iterable[str], origin: str, limit: int) -> str:
+        body = f"{', '.join(columns)} FROM {origin}"
+        if self.dialect == "mssql":
+            return f"SELECT TOP {limit} {body}"
+        return f"SELECT {body} " + (f"FETCH FIRST {limit} ROWS ONLY" if self.dialect == "oracle" else f"LIMIT {limit}")
+
+    def _text(self, statement: Statement) -> sa.TextClause:
+        escaped = Statement(_LIKE_A_MARK.sub(r"\\\g<0>", statement.sql), statement.params)
+        return sa.text(with_marks(escaped, self.dialect, lambda name, _: f":{name} "))
+
+
+def with_marks(statement: Statement, dialect: str, spell: Callable[[str, str], str]) -> str:
+    """The SQL with each `$name` as `spell(name, the next word)`."""
+    found = tokens(statement.sql, dialect)
+    changes: dict[Token, str] = {}
+    for position, (sign, name) in enumerate(pairwise(found)):
+        if sign.text == "$" and name.start == sign.start + 1 and name.text in statement.params:
+            following = found[position + 2].name if position + 2 < len(found) else ""
+            changes |= {sign: "", name: spell(name.text, following)}
+    return respelt(found, changes)
+
+
+def respelt(found: Sequence[Token], changes: Mapping[Token, str]) -> str:
+    """The tokens as text. Comments are left out, so the database can't read one differently than the guard did."""
+    parts: list[str] = []
+    end = 0
+    for token in found:
+        parts += [" " if token.start > end and parts else "", changes.get(token, token.text)]
+        end = token.start + len(token.text)
+    return "".join(parts)
+
+
+def _type_name(kind: sa.types.TypeEngine[Any], connection: sa.Connection) -> str:
+    try:
+        return kind.compile(connection.dialect)
+    except sa.exc.CompileError:
+        return ""

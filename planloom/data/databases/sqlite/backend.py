@@ -1,0 +1,173 @@
+"""A SQLite file as a source. Queries use connections that SQLite itself holds read-only."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from planloom.data.backend import Database, Need, Scan
+from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.databases.sqlite import describe
+from planloom.data.databases.sqlite.compiler import Compiled, Compiler
+from planloom.data.databases.sqlite.connection import adapted, connect
+from planloom.data.databases.sqlite.rows import batches
+from planloom.data.databases.sqlite.snapshot import Snapshot
+from planloom.data.naming import unique
+from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.sql.statement import READ_ONLY, Statement, tokens
+from planloom.errors import ToolError
+
+if TYPE_CHECKING:
+    from planloom.data.databases.sqlite.pull import Puller
+
+_DATE_FUNCTION = re.compile(r"(?i)\b(date|datetime|julianday|strftime|unixepoch)\s*\(")
+_READS = ("select", "with", "values", "pragma")
+_ROW_CHANGES = ("insert", "update", "delete", "replace", "with")
+_SCHEMA_CHANGES = ("create", "alter", "drop")
+
+
+class SQLiteBackend(Database):
+    kind = dialect = "sqlite"
+
+    def __init__(self, name: str, source: Source, path: Path) -> None:
+        super().__init__(name, source)
+        self._path = path
+        self._current: Snapshot | None = None
+        self._puller: Puller | None = None
+        self._lock = threading.Lock()
+
+    def version(self) -> Hashable:
+        with self._open() as snapshot:
+            return snapshot
+
+    def lasting_version(self, version: Hashable) -> Hashable:
+        return describe.file_stamp(self._path)
+
+    def tables(self) -> Sequence[str]:
+        with self._open() as snapshot:
+            return snapshot.tables
+
+    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+        with self._open() as snapshot:
+            return [column.name for column in snapshot.columns(table)]
+
+    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+        from planloom.data.databases.sqlite.pull import Puller
+
+        with self._open() as snapshot:
+            puller = self._puller
+            if puller is None or puller.snapshot is not snapshot:
+                puller = self._puller = Puller(snapshot)
+            return puller.pull(table, self.label(table), need, context)
+
+    def describe(self, table: str) -> TableInfo:
+        with self._open() as snapshot:
+            return describe.describe(snapshot, table, self.sql_name(table))
+
+    def relationships(self) -> Sequence[Relationship]:
+        with self._open() as snapshot:
+            return list(describe.foreign_keys(snapshot, self.sql_name))
+
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        from planloom.values.tables import from_columns
+
+        if _verb(statement) not in _READS:
+            raise ToolError(READ_ONLY)
+        params = adapted(statement.params)
+        rows: list[Any] = []
+        size = 0
+        with self._open() as snapshot:
+            compiled = self._compile(snapshot, statement)
+            warnings = compiled.warnings
+            # A value may ask for the clock too, as in date(:day) with "now".
+            words = " ".join(f"'{value}'" for value in params.values() if value in ("now", "localtime", "utc"))
+            with (
+                snapshot.reading(f"{compiled.sql} {words}", context) as connection,
+                # Left half read, it would keep writers out for as long as a traceback held it.
+                closing(connection.execute(compiled.sql, params)) as cursor,
+            ):
+                names, renamed = unique([column[0] for column in cursor.description or ()])
+                for batch, batch_size in batches(cursor, warnings):
+                    rows += batch
+                    size += batch_size
+                    context.require_room(size, "The result")
+        columns = zip(*rows, strict=True) if rows else [()] * len(names)
+        table = from_columns(dict(zip(names, columns, strict=True)))
+        return QueryResult(
+            table,
+            tuple(dict.fromkeys(warnings + renamed + _dates_as_text(statement))),
+            tuple(map(self.label, compiled.tables)),
+        )
+
+    def write(self, statement: Statement, context: QueryContext) -> int:
+        verbs = _ROW_CHANGES + (_SCHEMA_CHANGES if self.source.tables is None else ())
+        if _verb(statement) not in verbs:
+            allowed = ", ".join(verb.upper() for verb in verbs if verb != "with")
+            raise ToolError(f'write_sql on source "{self.name}" takes one statement of these kinds: {allowed}.')
+        with self._open() as snapshot:
+            sql = self._compile(snapshot, statement).sql
+            # Closing the connection undoes whatever was not committed.
+            with closing(connect(self._path, "rw")) as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                with connection.watched(context):
+                    connection.execute(sql, adapted(statement.params)).fetchall()
+                (changed,) = connection.execute("SELECT changes()").fetchone()
+                connection.execute("COMMIT")
+        return int(changed) if _verb(statement) in _ROW_CHANGES else 0
+
+    def check(self, statement: Statement) -> None:
+        with self._open() as snapshot:
+            self._compile(snapshot, statement)
+
+    def close(self) -> None:
+        with self._lock:
+            self._forget()
+
+    def _compile(self, snapshot: Snapshot, statement: Statement) -> Compiled:
+        compiler = Compiler(self.name, snapshot, restricted=self.source.tables is not None)
+        return compiler.compile(statement.sql, dict.fromkeys(statement.params))
+
+    def _forget(self) -> None:
+        if self._current is not None:
+            self._current.close()
+        self._current = self._puller = None
+
+    @contextmanager
+    def _open(self) -> Iterator[Snapshot]:
+        """The database as it is now. SQLite's errors are translated here."""
+        try:
+            with self._lock:
+                try:
+                    if self._current is None or not self._current.is_current():
+                        self._forget()
+                        self._current = Snapshot(self._path, self.permitted)
+                except (OSError, sqlite3.Error) as error:
+                    raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
+                snapshot = self._current
+            yield snapshot
+        except (sqlite3.Error, UnicodeError, MemoryError) as error:
+            hint = f" {READ_ONLY}" if "readonly database" in str(error) else ""
+            reason = str(error) or "out of memory"
+            raise ToolError(f'The query failed in source "{self.name}": {reason}.{hint}') from None
+
+
+def _dates_as_text(statement: Statement) -> list[str]:
+    """SQLite has no type for dates, so a comparison is right only if both sides happen to be spelled alike."""
+    if _DATE_FUNCTION.search(statement.sql):
+        return []
+    return [
+        f"SQLite compares the date in :{name} as text, which is wrong if the column spells its dates another way. "
+        f"To be sure, wrap both sides in {'datetime' if isinstance(value, datetime) else 'date'}()."
+        for name, value in statement.params.items()
+        if isinstance(value, date)
+    ]
+
+
+def _verb(statement: Statement) -> str:
+    return tokens(statement.sql, "sqlite")[0].name

@@ -1,0 +1,1 @@
+"""Data files, workbooks and folders of them as sources."""

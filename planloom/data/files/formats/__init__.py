@@ -1,0 +1,49 @@
+"""File formats. Each is a module whose `read(part, poll)` gives a table and its notes. CSV, which may not fit in
+memory, has `convert` instead, which writes Parquet. Parquet itself is read in place.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from planloom.data.files.formats.options import NAMES, Options
+from planloom.errors import ToolError
+
+FORMATS: dict[str, str | None] = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".json": "objects",
+    ".jsonl": "objects",
+    ".ndjson": "objects",
+    ".parquet": None,
+    ".xlsx": "workbook",
+}
+"""The module for each suffix. They are imported when first needed."""
+
+
+class Part(NamedTuple):
+    """Where one table is: a file, or a sheet of a workbook, and how to read it."""
+
+    path: Path
+    sheet: str | None = None
+    options: Options = Options()
+
+
+def check_options(path: Path, options: Options) -> None:
+    """Refuses an option that would do nothing to this one file."""
+    applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text")}
+    options.require_among(applicable.get(FORMATS.get(path.suffix.lower()) or "", ()), path.suffix or "database")
+
+
+def is_workbook(path: Path) -> bool:
+    return FORMATS.get(path.suffix.lower()) == "workbook"
+
+
+class Note(NamedTuple):
+    """A warning for each query that uses `column`, or for every query where that is None."""
+
+    column: str | None
+    text: str
+
+
+class Unreadable(ToolError):
+    """What is wrong with a file, and the cure. The back end adds which file it is."""

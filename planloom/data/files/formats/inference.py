@@ -1,0 +1,91 @@
+"""The type of a column of text: the first spelling that fits every cell, or else text."""
+
+import re
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from planloom.data.files.formats import Note
+from planloom.data.files.formats.options import Options, text_option
+from planloom.data.files.formats.spellings import LOOKS_TYPED, Misfit, Spelling, matches, spellings
+from planloom.data.naming import find
+
+_MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
+_GLANCE = 64
+_WITH_UNIT = r"[-(]?\p{Sc} ?-?\d[\d., ]*\)?|-?\d[\d., ]*\p{Zs}?[\p{Sc}%]"
+
+
+class Column:
+    """Converts a column in pieces. A piece that doesn't fit changes `spelling`, which makes earlier pieces void."""
+
+    def __init__(self, name: str, options: Options, delimiter: str) -> None:
+        self.name = name
+        self.spelling: Spelling | None = None
+        self._candidates = [] if find(name, options.text) else spellings(options, delimiter)
+        self._markers: set[str] = set()
+        self._example = self._why_text = ""
+
+    def convert(self, cells: pa.Array) -> pa.Array:
+        if not self._candidates or cells.null_count == len(cells):
+            return cells.cast(self.spelling.type) if self.spelling else cells
+        if self.spelling and self.spelling.type != pa.string():
+            with suppress(Misfit, pa.ArrowInvalid):
+                return self.spelling.read(cells)
+        values = self._values(cells)
+        if not len(present := values.drop_null()):
+            return values.cast(self.spelling.type) if self.spelling and self.spelling.type != pa.string() else cells
+        while self._candidates:
+            spelling = self._candidates[0]
+            with suppress(Misfit, pa.ArrowInvalid):
+                spelling.read(present[:_GLANCE])  # A few cells rule most spellings out.
+                converted = spelling.read(values)
+                if spelling is not self.spelling:
+                    marked = present.filter(pc.invert(matches(r"-?\d+", present)))
+                    self.spelling, self._example = spelling, (marked or present)[0].as_py()
+                return cells if spelling.type == pa.string() else converted
+            del self._candidates[0]
+        self.spelling, self._why_text = None, _why_text(present)
+        return cells
+
+    def notes(self) -> list[Note]:
+        said = self.spelling.note if self.spelling else self._why_text
+        option, texts = text_option(self.name), []
+        if said:
+            said = said.replace("{text_option}", option).replace("{cell}", self._example)
+            texts.append(f'Column "{self.name}" {said}')
+        if self._markers and self.spelling and self.spelling.type != pa.string():
+            markers = " and ".join(marker or '""' for marker in sorted(self._markers))
+            texts.append(
+                f'In column "{self.name}", {markers} became NULL. To keep it all, add {option} after the path.'
+            )
+        return [Note(self.name, text) for text in texts]
+
+    def _values(self, cells: pa.Array) -> pa.Array:
+        """The cells without spaces around them, and NULL for each spelling of "missing"."""
+        cells = pc.utf8_trim_whitespace(cells)
+        missing = pc.is_in(cells, _MISSING)
+        self._markers.update(pc.unique(cells.filter(missing)).to_pylist())
+        return pc.if_else(missing, None, cells)
+
+
+def _why_text(values: pa.Array) -> str:
+    """The cause, where most cells look like numbers or dates, and the rest aren't codes such as 01234."""
+    if pc.all(matches(_WITH_UNIT, values)).as_py():
+        return f'is text, as "{values[0]}" has a unit. Strip it in SQL, and add {{text_option}} after the path.'
+    typed = matches(LOOKS_TYPED, values)
+    if 2 * pc.sum(typed).as_py() <= len(values):
+        return ""
+    confirm = "or add {text_option} after the path if it is text."
+    if odd := values.filter(pc.invert(typed)):
+        cell = odd[0].as_py()
+        return (
+            ""
+            if re.fullmatch(r"[\d+-]+", cell)
+            else f'is text, as "{cell:.60}" is no number or date. Mend it, {confirm}'
+        )
+    if pc.all(matches(r"-?\d+", values)).as_py():
+        return ""
+    return (
+        f"is text, as no one spelling of numbers or dates fits every cell. Check them, ?dates= and ?decimal=, {confirm}"
+    )

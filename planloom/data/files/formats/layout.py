@@ -1,0 +1,138 @@
+"""How a CSV file is laid out: its encoding, its delimiter and its header. An option overrides what is detected."""
+
+import codecs
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from planloom.data.files.formats import Part, Unreadable
+from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_warnings
+from planloom.data.naming import unique
+
+_BLOCK = 2**18
+Poll = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: Path
+    encoding: str
+    delimiter: str
+    names: tuple[str, ...]
+    header_lines: int
+    has_quotes: bool
+    warnings: tuple[str, ...]
+
+
+def layout_of(part: Part, poll: Poll) -> Layout:
+    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+    path, options = part.path, part.options
+    detected, has_quotes = _survey(path, poll)
+    encoding = codecs.lookup(options.encoding or detected).name
+    if encoding == "utf-8" != detected:
+        raise Unreadable("It is not UTF-8 text. Leave out ?encoding=, or name another encoding.")
+    with path.open(encoding=_without_mark(encoding), errors="replace", newline="") as file:
+        lines = file.readlines(2**16)
+    # Excel reads a first line such as "sep=;".
+    stated = re.match(r'"?sep=([,;|\t])"?\s*$', lines[0]) if lines else None
+    delimiter = options.delimiter or (stated[1] if stated else _delimiter(path, lines))
+
+    numbered = rows(path, encoding, delimiter)
+    top = list(islice(numbered, options.header_row or HEADER_WITHIN))
+    while not options.header_row and not any(any(row) for _, row in top) and (following := next(numbered, None)):
+        top.append(following)
+    grid = [[] if stated and line == 1 else list(map(_kind_of_cell, row)) for line, row in top]
+    if options.header_row and (len(grid) < options.header_row or not filled(grid[-1])):
+        raise Unreadable(f"Row {options.header_row} is empty. Set ?header_row= to the row of column names.")
+    if not any(map(filled, grid)):
+        raise Unreadable("It is empty. It needs at least a line of column names.")
+    start = options.header_row - 1 if options.header_row else _header(grid)
+    line, header = top[start]
+    names, warnings = unique([name.strip() or f"column_{n}" for n, name in enumerate(header, 1)])
+    if not options.header_row:
+        warnings += title_warnings(grid[:start])
+        if all(name.strip().lstrip("-").replace(".", "", 1).isdigit() for name in header):
+            warnings.append(
+                f"Row {start + 1} holds only numbers, and was taken for the column names. If it is data, put a line "
+                f"of names above it. Otherwise add ?header_row={start + 1} after the path."
+            )
+    if detected == "cp1252" and not options.encoding:
+        warnings.append(
+            "It is not UTF-8, and was read as Windows-1252. "
+            "Add ?encoding=cp1252 after the path to confirm that, or name another encoding."
+        )
+    return Layout(path, encoding, delimiter, tuple(names), line, has_quotes, tuple(warnings))
+
+
+def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it ends."""
+    with path.open(encoding=_without_mark(encoding), newline="") as file:
+        reader, line = csv.reader(file, delimiter=delimiter, strict=True), 0
+        try:
+            for row in reader:
+                line = reader.line_num
+                yield line, row
+        except csv.Error as error:
+            raise Unreadable(
+                f'The row on line {line + 1:,} has a stray quote ({error}). Close it, or write a " in a cell as "".'
+            ) from None
+        except UnicodeError:
+            raise Unreadable(
+                f"It is not {encoding} text. Save it as UTF-8, or add ?encoding=NAME after the path."
+            ) from None
+
+
+def _survey(path: Path, poll: Poll) -> tuple[str, bool]:
+    """The encoding, and whether there may be a quote anywhere."""
+    with path.open("rb") as file:
+        block = file.read(_BLOCK)
+        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16", True
+        if b"\0" in block[:2]:
+            return "utf-16-le" if block[0] else "utf-16-be", True
+        if block.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+            raise Unreadable("It is a workbook or an archive, not text. Export or unpack it as CSV.")
+        decoder, has_quotes = codecs.getincrementaldecoder("utf-8")(), False
+        try:
+            while block:
+                poll()
+                decoder.decode(block)
+                has_quotes = has_quotes or b'"' in block
+                block = file.read(_BLOCK)
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            return "cp1252", True
+    return "utf-8", has_quotes
+
+
+def _delimiter(path: Path, lines: list[str]) -> str:
+    def evidence(delimiter: str) -> tuple[int, int]:
+        """How many rows share a width, which is that of the first row or of most."""
+        widths = [len(row) for row in islice(filter(None, csv.reader(lines, delimiter=delimiter)), HEADER_WITHIN)]
+        shared = [(widths.count(width), width) for width in set(widths) - {1}]
+        likely = [(n, width) for n, width in shared if width == widths[0] or n >= max(2, widths.count(1))]
+        return max(likely, default=(0, 0))
+
+    return "\t" if path.suffix.lower() == ".tsv" else max(",;\t|", key=evidence)
+
+
+def _header(grid: list[Row]) -> int:
+    """Unlike a sheet's, a row has a length of its own, which a header shares with the rows below it."""
+    first, found = next(index for index, row in enumerate(grid) if filled(row)), header_position(grid)
+    below = [row for row in grid[found + 1 :] if filled(row)]
+    fits = 2 * sum(len(row) == len(grid[found]) for row in below) > len(below)
+    # Rows of one length may as well be a header with blank names above its data, so these need to look like names.
+    is_padded = len(grid[first]) >= len(grid[found]) and not all(isinstance(c, str) for c in filled(grid[found]))
+    return found if fits and not (is_padded and filled(grid[found - 1])) else first
+
+
+def _kind_of_cell(cell: str) -> str | int | None:
+    text = cell.strip()
+    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text or None
+
+
+def _without_mark(encoding: str) -> str:
+    return "utf-8-sig" if encoding == "utf-8" else encoding

@@ -1,0 +1,136 @@
+"""JSON and JSON Lines files, in which each object is a row. Values keep their JSON types: text is never parsed."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from planloom.data.files.formats import Note, Part, Unreadable
+from planloom.data.naming import listing
+from planloom.values.tables import from_columns
+
+_DOUBLE_DIGITS = 17
+Row = dict[str, Any]
+
+
+def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
+    text = _text(part.path.read_bytes())
+    try:
+        if part.path.suffix.lower() == ".json" and not _has_lines(text):
+            rows, notes = _document(_parsed(text, None))
+        else:
+            rows, notes = list(_lines(text, poll)), []
+        columns = {}
+        for key in dict.fromkeys(chain.from_iterable(rows)):
+            poll()
+            columns[key] = _one_kind_of_fraction([row.get(key) for row in rows])
+        if not columns:
+            raise Unreadable("It is empty. It needs at least one object with a key.")
+        return from_columns(columns), notes
+    except RecursionError:
+        raise Unreadable("Its values are nested too deeply. Flatten them.") from None
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Unreadable(f"Line {line:,} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+
+
+def _has_lines(text: str) -> bool:
+    """Whether a file that is named .json really holds JSON Lines, or nothing."""
+    first, _, rest = text.strip().partition("\n")
+    if not rest:
+        return not first
+    try:
+        json.loads(first)
+    except ValueError:
+        return False
+    return True
+
+
+def _lines(text: str, poll: Callable[[], None]) -> Iterator[Row]:
+    # Not `splitlines`, which also splits at characters that a JSON string may hold.
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if number % 1000 == 0:
+            poll()
+        if line.strip():
+            yield _row(_parsed(line, number), f"Line {number:,}")
+
+
+def _document(value: Any) -> tuple[list[Row], list[Note]]:
+    notes = []
+    if isinstance(value, dict):
+        members = list(_members(value, ""))
+        arrays = [(key, item) for key, item in members if isinstance(item, list) and dict in map(type, item)]
+        if len(arrays) > 1:
+            keys = listing([key for key, _ in arrays])
+            raise Unreadable(f"It holds several arrays of objects ({keys}). Save each as a file of its own.")
+        if not arrays:
+            return [value], []
+        ((chosen, value),) = arrays
+        if others := [key for key, _ in members if key != chosen]:
+            notes.append(Note(None, f'The rows are those of "{chosen}". Left out: {listing(others)}.'))
+    if not isinstance(value, list):
+        raise Unreadable("It holds a single value. A table is an array of objects, or one object on each line.")
+    return [_row(item, f"Item {number:,} of the array") for number, item in enumerate(value, 1)], notes
+
+
+def _members(wrapper: Row, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in wrapper.items():
+        if isinstance(value, dict) and value:
+            yield from _members(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _row(value: Any, place: str) -> Row:
+    if not isinstance(value, dict):
+        raise Unreadable(f'{place} is not an object. Write each row as {{"column": value}}.')
+    return value
+
+
+def _parsed(text: str, line: int | None) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"Line {line or error.lineno:,} is not valid JSON at character {error.colno:,}"
+        raise Unreadable(f"{place} ({error.msg}). Correct it.") from None
+    except (ValueError, ArithmeticError) as error:
+        raise Unreadable(f"{f'Line {line:,}' if line else 'It'} can't be kept as it is: {error}.") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Row:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'an object has the key "{key}" twice. Rename one')
+    return found
+
+
+def _fraction(text: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    number = float(text)
+    if repr(number) == text:
+        return number
+    exact = Decimal(text)
+    digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0")
+    in_range = math.isfinite(number) and bool(number) == bool(exact)
+    return number if in_range and len(digits) <= _DOUBLE_DIGITS else exact
+
+
+def _one_kind_of_fraction(cells: list[Any]) -> list[Any]:
+    kinds = set(map(type, cells)) - {type(None)}
+    if Decimal in kinds and kinds <= {Decimal, float, int}:
+        return [None if cell is None else Decimal(str(cell)) for cell in cells]
+    return cells
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_fraction)

@@ -1,0 +1,72 @@
+"""Chooses the back end for a source. A new kind of source is a module here and a line in `_choose`."""
+
+import os
+import re
+from pathlib import Path
+
+from planloom.data.backend import Backend, Database
+from planloom.data.databases import sqlite
+from planloom.data.files.backend import FileBackend, FolderBackend, WorkbookBackend
+from planloom.data.files.formats import FORMATS, check_options, is_workbook
+from planloom.data.files.formats.options import split
+from planloom.data.frame import FrameBackend
+from planloom.data.records import Source
+from planloom.errors import UsageError, redact, suggest
+from planloom.values.table import is_tabular
+
+_SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
+
+
+def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
+    """Checks what can be checked without reading any data."""
+    backend = _choose(name, source, cache_dir)
+    if source.writable and not isinstance(backend, Database):
+        raise UsageError(f'Source "{name}" is not a database, so it can\'t be writable. Leave out `writable`.')
+    if source.tables is not None and backend.is_table:
+        raise UsageError(f'Source "{name}" is one table, so there are none to choose. Leave out `tables`.')
+    return backend
+
+
+def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
+    if is_tabular(source.url):
+        return FrameBackend(name, source)
+    if not isinstance(source.url, str | os.PathLike) or source.url == "":
+        raise UsageError(f'Source "{name}" is {source.url!r:.60}, which is no path, URL or frame. {_SUPPORTED}')
+    location = os.fspath(source.url)
+    if url := re.fullmatch(r"sqlite(?:\+pysqlite)?:///(.+)", location):
+        return sqlite.SQLiteBackend(name, source, _existing(name, url[1]))
+    if location.startswith("salesforce://"):
+        from planloom.data.databases.salesforce import SalesforceBackend
+
+        return SalesforceBackend(name, source)
+    if url := re.fullmatch(r"duckdb:///(.+)|(.+\.(?:duckdb|ddb))", location):
+        from planloom.data.databases.duckdb_file import DuckDBBackend
+
+        return DuckDBBackend(name, source, _existing(name, url[1] or url[2]))
+    if re.match(r"[\w+.-]+://", location):
+        from planloom.data.databases.server import ServerBackend
+
+        return ServerBackend(name, source)
+    location, options = split(location)
+    path = _existing(name, location)
+    if path.is_dir():
+        return FolderBackend(name, source, path, options, cache_dir)
+    check_options(path, options)
+    if is_workbook(path):
+        return WorkbookBackend(name, source, path, options, cache_dir)
+    if path.suffix.lower() in FORMATS:
+        return FileBackend(name, source, path, options, cache_dir)
+    if sqlite.is_database(path):
+        return sqlite.SQLiteBackend(name, source, path)
+    raise UsageError(f'Source "{name}" is {path}, which is of no known format. {_SUPPORTED}')
+
+
+def _existing(name: str, location: str) -> Path:
+    try:
+        path = Path(location).expanduser().absolute()
+        if path.is_file() or path.is_dir():
+            return path
+        hint = suggest(path.name, [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else [])
+    except (OSError, RuntimeError) as error:
+        raise UsageError(redact(f'Source "{name}" can\'t be read: {error}. Check the path.')) from None
+    raise UsageError(redact(f'Source "{name}" is {path}, but there is no such file.{hint or " Check the path."}'))

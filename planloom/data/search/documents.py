@@ -1,0 +1,167 @@
+"""Reads a text, Markdown, HTML or PDF file into passages that know their page or heading."""
+
+import codecs
+import logging
+import re
+from collections.abc import Callable
+from html.parser import HTMLParser
+from importlib.util import find_spec
+from io import BytesIO
+from pathlib import Path
+
+from planloom.data.search.passages import cut, storable
+from planloom.data.search.records import Passage, Reading
+from planloom.extras import needs_extra
+
+TYPES = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".pdf": "pdf"}
+
+_MOST_HEADING = 200
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
+_UNDERLINE = re.compile(r" {0,3}(=+|-+)[ \t]*")
+_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_FRONT_MATTER = re.compile(r"---\n.*?\n---\n", re.DOTALL)
+_HIDDEN_TAGS = {"script", "style", "template"}
+_BLOCK_TAGS = {
+    *("article", "aside", "blockquote", "br", "caption", "dd", "div", "dt", "figcaption", "footer", "header", "hr"),
+    *("li", "main", "nav", "ol", "option", "p", "pre", "section", "table", "title", "tr", "ul"),
+}
+
+
+# pypdf logs each flaw without naming the file. With no handler at all, Python would print those lines.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+def read(path: Path, poll: Callable[[], None]) -> Reading:
+    kind = TYPES[path.suffix.lower()]
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        return Reading(problem=f"It can't be read: {error.strerror}.", is_final=False)
+    if kind == "pdf":
+        return _pdf(data, poll)
+    text = re.sub(r"\r\n?", "\n", _decoded(data))
+    if "\0" in text:
+        return Reading(problem="It is not text. Save it as UTF-8.")
+    return Reading({"text": cut, "markdown": _markdown, "html": _html}[kind](text))
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _pdf(data: bytes, poll: Callable[[], None]) -> Reading:
+    if find_spec("pypdf") is None:
+        return Reading(problem=needs_extra("A PDF", "pdf"), is_final=False)
+    from pypdf import PdfReader
+
+    # A damaged file makes pypdf raise almost anything. `poll` stays outside, so that what it raises gets through.
+    try:
+        pages = list(PdfReader(BytesIO(data)).pages)
+    except Exception as error:
+        return Reading(problem=storable(f"It is damaged or needs a password ({error})."))
+    passages, damaged = [], []
+    for number, page in enumerate(pages, 1):
+        poll()
+        try:
+            passages += cut(page.extract_text(), page=number)
+        except Exception:
+            damaged.append(number)
+    if damaged:
+        return Reading(passages, f"{len(damaged):,} of its pages can't be read, the first being page {damaged[0]}.")
+    return Reading(passages, None if passages else "It holds no text. If it is a scan, run it through OCR.")
+
+
+class _Outline:
+    """Gathers text under the trail of headings that leads to it."""
+
+    def __init__(self) -> None:
+        self.body: list[str] = []
+        self._trail: list[tuple[int, str]] = []
+        self._passages: list[Passage] = []
+
+    def begin(self, level: int, title: str) -> None:
+        text = "".join(self.body).strip()
+        if not text and self._trail and self._trail[-1][0] >= level:
+            text = self._trail[-1][1]  # A heading with nothing under it would otherwise be lost.
+        heading = " > ".join(name[:_MOST_HEADING] for _, name in self._trail if name)
+        self._passages += cut(text, heading=heading or None)
+        self._trail = [*(each for each in self._trail if each[0] < level), (level, " ".join(title.split()))]
+        self.body = [title] if len(title) > _MOST_HEADING else []
+
+    def finish(self) -> list[Passage]:
+        self.begin(0, "")
+        return self._passages
+
+
+def _markdown(text: str) -> list[Passage]:
+    outline, fence = _Outline(), ""
+    if front := _FRONT_MATTER.match(text):
+        outline.body += [front[0], "\n"]
+        text = text[front.end() :]
+    for line in text.split("\n"):
+        body = outline.body
+        follows_a_lone_line = body and body[-1].strip() and not "".join(body[-2:-1]).strip()
+        if fence:
+            fence = "" if line.strip().startswith(fence) else fence
+        elif opening := _FENCE.match(line):
+            fence = opening[1]
+        elif heading := _HEADING.match(line):
+            outline.begin(len(heading[1]), re.sub(r"\s#+$", "", heading[2].rstrip()))
+            continue
+        elif follows_a_lone_line and _UNDERLINE.fullmatch(line):
+            outline.begin(1 if "=" in line else 2, body.pop())
+            continue
+        body.append(line + "\n")
+    return outline.finish()
+
+
+class _Page(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.outline = _Outline()
+        self._hidden = 0
+        self._level = 0
+        self._text: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag in _HIDDEN_TAGS:
+            self._hidden += 1
+        elif re.fullmatch("h[1-6]", tag):
+            self.end_block()
+            self._level = int(tag[1])
+        elif tag in ("td", "th") or (self._level and tag == "br"):
+            self._text.append(" ")
+        elif tag in _BLOCK_TAGS:
+            self.end_block()
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in _HIDDEN_TAGS:
+            self._hidden = max(self._hidden - 1, 0)
+        elif (tag in _BLOCK_TAGS and tag != "br") or re.fullmatch("h[1-6]", tag):
+            self.end_block()
+
+    def handle_data(self, data: str) -> None:
+        if not self._hidden:
+            self._text.append(data)
+
+    def end_block(self) -> None:
+        text = " ".join("".join(self._text).split())
+        if self._level:
+            self.outline.begin(self._level, text)
+        elif text:
+            self.outline.body.append(text + "\n")
+        self._text, self._level = [], 0
+
+
+def _html(text: str) -> list[Passage]:
+    page = _Page()
+    # Some versions of the parser raise on a marked section that they don't know. Browsers take it for a comment.
+    page.feed(text.replace("<![", "<!-["))
+    page.close()
+    page.end_block()
+    return page.outline.finish()

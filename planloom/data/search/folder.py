@@ -1,0 +1,108 @@
+"""The documents in a folder source and under it. Hidden ones are left out, and no link leads outside."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from planloom.data import Sources
+from planloom.data.search import documents
+from planloom.data.search.filters import Filter
+from planloom.data.search.records import Entry, Hit, Reading
+from planloom.data.stamp import settled_stamp
+from planloom.errors import ToolError
+
+_ATTRIBUTES = ("path", "folder", "type", "page", "heading")
+_COUNTED = 1000
+_NAMED = 5
+
+
+class FolderCorpus:
+    def __init__(self, name: str, root: Path, where: Mapping[Any, Any], poll: Callable[[], None]) -> None:
+        self._filter = Filter(where, _ATTRIBUTES, name)
+        self._poll = poll
+        self.label = name
+        self.identity = f"folder {root.resolve()}"
+        self.warnings: list[str] = []
+        self.versions: dict[str, str] = {}
+        self._paths: dict[str, Path] = {}
+        if not root.is_dir():
+            raise ToolError(f'The folder of source "{name}" is no longer there.')
+        for path in _walk(root, self._skip, poll):
+            try:
+                version = str(tuple(settled_stamp(path)))
+            except OSError as error:
+                self._skip(_cited(path, root), f"It can't be read: {error.strerror}.")
+                continue
+            document = _cited(path, root)
+            self.versions[document], self._paths[document] = version, path
+        if not self.versions:
+            self.warnings.append(
+                f"{name} holds no documents ({', '.join(documents.TYPES)}). "
+                f'To search a data file in it, write source="{name}.TABLE.COLUMN".'
+            )
+
+    def read(self, document: str) -> Reading:
+        return documents.read(self._paths[document], self._poll)
+
+    def admits(self, entry: Entry) -> bool:
+        if not self._filter.attributes:
+            return True
+        path = PurePosixPath(entry.document)
+        values = entry.document, str(path.parent), documents.TYPES[path.suffix.lower()], entry.page, entry.heading
+        return self._filter.passes(dict(zip(_ATTRIBUTES, values, strict=True)))
+
+    def rows(self, hits: Iterable[Hit], limit: int) -> list[dict[str, Any]]:
+        return [
+            {
+                "text": hit.text,
+                "score": hit.score,
+                "path": hit.entry.document,
+                "page": hit.entry.page,
+                "heading": hit.entry.heading,
+            }
+            for hit in islice(hits, limit)
+        ]
+
+    def _skip(self, document: str, problem: str) -> None:
+        self.warnings.append(f"{self.label}: {document}: {problem}")
+
+
+def describe_documents(sources: Sources) -> list[str]:
+    """For the planner: a line for each folder that holds documents."""
+    lines = []
+    for name in sources.names:
+        if (root := sources.folder(name)) is None or sources.backend(name).source.tables is not None:
+            continue
+        if paths := list(islice(_walk(root, lambda document, problem: None, lambda: None), _COUNTED)):
+            count = f"{len(paths):,}{' or more' * (len(paths) == _COUNTED)}"
+            named = ", ".join(_cited(path, root)[:80] for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED])
+            lines.append(f'search(source="{name}") reads a folder of documents ({count}), such as: {named}')
+    return lines
+
+
+def _walk(root: Path, skip: Callable[[str, str], None], poll: Callable[[], None]) -> Iterator[Path]:
+    def unlisted(error: OSError) -> None:
+        skip(_cited(Path(error.filename), root), f"It can't be read: {error.strerror}.")
+
+    real = root.resolve()
+    for parent, folders, files in os.walk(root, onerror=unlisted):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in [*sorted(files), *folders]:
+            poll()
+            path = Path(parent, name)
+            is_document = path.suffix.lower() in documents.TYPES and not name.startswith((".", "~$"))
+            try:
+                if path.is_symlink() and (is_document or path.is_dir()):
+                    if not Path(os.path.realpath(path)).is_relative_to(real):
+                        skip(_cited(path, root), "It is a link that leads out of the folder, so it is not searched.")
+                    # Otherwise its target is found under its own name.
+                elif is_document and path.is_file():
+                    yield path
+            except OSError as error:
+                unlisted(error)
+
+
+def _cited(path: Path, root: Path) -> str:
+    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")

@@ -1,0 +1,178 @@
+"""The declared sources, and the calls that reach them."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from planloom.data.backend import Backend, Database
+from planloom.data.catalog import Catalog
+from planloom.data.catalog.stated import StatedLink
+from planloom.data.cataloguer import Cataloguer
+from planloom.data.files.backend import FolderBackend
+from planloom.data.naming import UnknownName, find, listing
+from planloom.data.pool import Pool
+from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.registry import open_backend
+from planloom.data.sql.statement import bind, tokens
+from planloom.errors import ToolError, UsageError, redact, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from planloom.data.sql.session import Session
+
+# Each already means something as the first part of a table's name.
+_RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
+_IDLE_SESSIONS = 8
+
+
+class Sources:
+    """Safe to share between threads. Nothing is opened or read until it is needed."""
+
+    def __init__(
+        self,
+        declared: Mapping[str, str | Path | pd.DataFrame | pa.Table | Source],
+        *,
+        cache_dir: Path,
+        relationships: Sequence[str] = (),
+    ) -> None:
+        if not isinstance(declared, Mapping):
+            raise UsageError('`sources` is a dict from name to path, such as {"shop": "shop.sqlite"}.')
+        if isinstance(relationships, str):
+            raise UsageError(f"`relationships` is a list: write [{relationships!r}].")
+        self.cache_dir = Path(cache_dir).absolute()
+        self._backends: dict[str, Backend] = {}
+        for name, value in declared.items():
+            _check_name(name, self._backends)
+            source = value if isinstance(value, Source) else Source(value)
+            self._backends[name] = open_backend(name, source, self.cache_dir)
+        self._stated = stated = [StatedLink.parse(text) for text in relationships]
+        for link in stated:
+            for name, *_ in link.ends:
+                if find(name, self._backends) is None:
+                    raise UsageError(f'The relationship "{link.text}" is wrong. {self._no_source(name)}')
+        self._cataloguer = Cataloguer(stated, self.cache_dir)
+        self._sessions: Pool[Session] = Pool(_IDLE_SESSIONS)
+        self._is_view = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._backends)
+
+    @property
+    def writable(self) -> tuple[str, ...]:
+        return tuple(name for name, backend in self._backends.items() if backend.source.writable)
+
+    def only(self, names: Iterable[str]) -> Sources:
+        """A view of just these sources, which shares this one's connections and caches."""
+        names = [names] if isinstance(names, str) else list(names)
+        for name in names:
+            if name not in self._backends:
+                raise UsageError(self._no_source(name))
+        view = copy.copy(self)
+        view._backends = {name: backend for name, backend in self._backends.items() if name in names}
+        view._is_view = True
+        return view
+
+    def extended(self, declared: Mapping[str, Any]) -> Sources:
+        """These sources and more, which replace any of the same name. It has its own connections, so close it."""
+        every = {name: each.source for name, each in self._backends.items() if not find(name, declared)} | {**declared}
+        links = [link.text for link in self._stated if all(find(name, every) for name, *_ in link.ends)]
+        return Sources(every, cache_dir=self.cache_dir, relationships=links)
+
+    def query(
+        self, sql: str, params: Mapping[str, Any] | None = None, *, source: str | None = None, context: QueryContext
+    ) -> QueryResult:
+        """Runs one read-only query: in the database `source`, or else in DuckDB."""
+        with _redacted():
+            backends = self._scope(source)
+            if source is not None and isinstance(database := backends[0], Database):
+                return database.query(bind(sql, params, database.dialect), context)
+            from planloom.data.sql.runner import run
+
+            return run(bind(sql, params, "duckdb"), backends, self._sessions, context)
+
+    def write(self, sql: str, params: Mapping[str, Any] | None = None, *, source: str, context: QueryContext) -> int:
+        """Runs one statement on a writable source, all or nothing, and gives the number of rows that it changed."""
+        with _redacted():
+            database = self.backend(source)
+            if not (isinstance(database, Database) and database.source.writable):
+                raise ToolError(f'Source "{source}" is not declared writable. Writable: {listing(self.writable)}.')
+            return database.write(bind(sql, params, database.dialect), context)
+
+    def problems(self, sql: str, *, source: str | None = None) -> list[str]:
+        """The sources, tables and columns that a query surely names wrongly. It is not run."""
+        try:
+            backends = self._scope(source)
+            database = backends[0] if source is not None and isinstance(backends[0], Database) else None
+            dialect = database.dialect if database else "duckdb"
+            marks = dict.fromkeys(token.text[1:] for token in tokens(sql, dialect) if token.kind == "mark")
+            statement = bind(sql, {name: [None] for name in marks}, dialect)
+            if database is None:
+                from planloom.data.sql.checking import problems
+
+                return problems(statement.sql, backends)
+            database.check(statement)
+        except UnknownName as error:
+            return [str(error)]
+        except ToolError:
+            pass  # It is for the run to report what isn't a wrong name.
+        return []
+
+    def catalog(self, *, refresh: bool = False) -> Catalog:
+        backends = list(self._backends.values())
+        if refresh:
+            self._cataloguer.forget(backends)
+        return self._cataloguer.catalog(backends)
+
+    def folder(self, source: str) -> Path | None:
+        """Where a source is, if it is a folder."""
+        backend = self.backend(source)
+        return backend.path if isinstance(backend, FolderBackend) else None
+
+    def close(self) -> None:
+        """Closes every connection. A view has none of its own."""
+        if not self._is_view:
+            self._sessions.close()
+            self._cataloguer.forget(list(self._backends.values()))
+
+    def _scope(self, source: str | None) -> list[Backend]:
+        return list(self._backends.values()) if source is None else [self.backend(source)]
+
+    def backend(self, source: str) -> Backend:
+        if name := find(str(source), self._backends):
+            return self._backends[name]
+        raise UnknownName(self._no_source(source))
+
+    def _no_source(self, name: object) -> str:
+        return f'No source "{name}".{suggest(str(name), self.names)} The sources are: {listing(self.names)}.'
+
+
+def _check_name(name: object, earlier: Iterable[str]) -> None:
+    if not isinstance(name, str) or not name.isidentifier():
+        example = re.sub(r"\W+|^(?=\d)|^$", "_", redact(str(name)))
+        raise UsageError(
+            f"{redact(repr(name))} can't name a source: use letters, digits and underscores, and no digit first, "
+            f'as in "{example}".'
+        )
+    if name.lower() in _RESERVED:
+        raise UsageError(f'"{name}" can\'t name a source, as it has a meaning in queries. Try "{name}_data".')
+    if other := find(name, earlier):
+        raise UsageError(f'The sources "{other}" and "{name}" differ only in case, which SQL ignores. Rename one.')
+
+
+@contextmanager
+def _redacted() -> Iterator[None]:
+    """A driver's errors quote what it was given. Those that leave are plain ToolErrors, as plans see them."""
+    try:
+        yield
+    except ToolError as error:
+        if type(error).__module__.startswith(__package__) or redact(str(error)) != str(error):
+            raise ToolError(redact(str(error))) from None
+        raise

@@ -1,0 +1,217 @@
+"""An Engine's workers: some on every node that may take its runs, replaced when lost, and the seats that runs take."""
+
+import logging
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from planloom.engine.cluster import connection
+from planloom.engine.cluster.spec import Recipe
+from planloom.engine.cluster.worker import Worker
+from planloom.engine.execution.run_config import library_versions
+from planloom.engine.session import Scope
+from planloom.errors import SandboxError, UsageError, redact
+
+log = logging.getLogger("planloom")
+
+# Runs mostly wait for calls. Their plans compute in processes of their own, so one worker can serve several CPUs.
+RUNS_PER_CPU = 8
+_CPUS_PER_WORKER = 4
+_LOOK_SECONDS = 1.0
+_RETRY_SECONDS = 30.0
+_NODE_PATIENCE_SECONDS = 60.0
+_POLL_SECONDS = 0.1
+_CLOSE_SECONDS = 5.0
+
+# A node, and the number of one of its workers.
+_Place = tuple[str, int]
+
+
+@dataclass(eq=False)
+class Hand:
+    """One worker, as its caller knows it."""
+
+    actor: Any
+    place: _Place
+    host: str
+    seats: int
+    taken: int = 0
+    has_suspect: bool = False
+    is_ready: bool = False
+    is_lost: bool = False
+    refusal: str | None = None
+    retry_at: float = math.inf
+
+
+class Fleet:
+    """Nothing is started until it is needed."""
+
+    def __init__(self, scope: Scope, recipe: Recipe) -> None:
+        self._scope, self._recipe = scope, recipe
+        self._changed = threading.Condition()
+        self._starting = threading.RLock()
+        self._hands: dict[_Place, Hand] = {}
+        self._opening: tuple[Any, ...] | None = None
+        self._is_joined = False
+        self._closed = threading.Event()
+
+    @property
+    def seats(self) -> int:
+        return sum(hand.seats for hand in list(self._hands.values()) if hand.is_ready)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
+
+    def connect(self) -> None:
+        with self._starting:
+            self.require_open()
+            if not self._is_joined:
+                connection.join(self, self._recipe.settings.ray_address)
+                self._is_joined = True
+
+    @contextmanager
+    def seat(self, poll: Callable[[], None], *, is_suspect: bool) -> Iterator[Hand]:
+        """A place on the least busy worker. A suspect, which may be what kills workers, is kept from other suspects."""
+        self._start()
+        deadline = time.monotonic() + _NODE_PATIENCE_SECONDS
+        while (hand := self._claim(is_suspect)) is None:
+            poll()
+            self.require_open()
+            hands = list(self._hands.values())
+            if any(each.refusal is None for each in hands):
+                deadline = time.monotonic() + _NODE_PATIENCE_SECONDS
+            elif hands:
+                for each in hands:  # Whoever reads this may mend it, and try again at once.
+                    each.retry_at = min(each.retry_at, time.monotonic() + _LOOK_SECONDS)
+                raise SandboxError(f"No Ray node can take this Engine's runs. {hands[0].refusal}")
+            elif time.monotonic() > deadline:
+                raise SandboxError(self._no_node())
+        try:
+            yield hand
+        finally:
+            with self._changed:
+                hand.taken -= 1
+                hand.has_suspect &= not is_suspect
+                self._changed.notify()
+
+    def dismiss(self, hand: Hand) -> None:
+        """Ends a worker that is lost or out of reach. Its node gets another, if the node is still there."""
+        with self._changed:
+            was_lost, hand.is_lost = hand.is_lost, True
+            if self._hands.get(hand.place) is hand:
+                del self._hands[hand.place]
+        if not was_lost:
+            with suppress(UsageError), connection.connected() as ray:
+                ray.kill(hand.actor)
+
+    def require_open(self) -> None:
+        if self._closed.is_set():
+            raise UsageError(connection.CLOSED)
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._starting:
+            hands = list(self._hands.values())
+            with suppress(UsageError):
+                wait([connection.send(hand.actor.close) for hand in hands if hand.is_ready], _CLOSE_SECONDS)
+            for hand in hands:
+                self.dismiss(hand)
+            connection.leave(self)
+
+    def _start(self) -> None:
+        if self._opening is not None:
+            return
+        with self._starting:
+            if self._opening is None:
+                packed = self._recipe.packed()
+                self.connect()
+                caller = {"model_id": self._scope.models.fast.id, "isolation": self._scope.sandbox.isolation}
+                caller |= {"directory": self._recipe.directory}
+                with connection.connected() as ray:
+                    version, paths = library_versions()["planloom"], {"module_paths": list(sys.path)}
+                    self._opening = (version, ray.put(packed), caller | paths)
+                threading.Thread(target=self._look_out, name="planloom-fleet", daemon=True).start()
+
+    def _claim(self, is_suspect: bool) -> Hand | None:
+        def roomy() -> list[Hand]:
+            ready = (hand for hand in self._hands.values() if hand.is_ready and hand.taken < hand.seats)
+            return [hand for hand in ready if not (is_suspect and hand.has_suspect)]
+
+        with self._changed:
+            if not (hands := self._changed.wait_for(roomy, _POLL_SECONDS)) or self._closed.is_set():
+                return None
+            hand = min(hands, key=lambda each: each.taken / each.seats)
+            hand.taken += 1
+            hand.has_suspect |= is_suspect
+            return hand
+
+    def _look_out(self) -> None:
+        while True:
+            try:
+                with self._starting:
+                    self.require_open()
+                    self._look()
+            except UsageError:
+                self._closed.set()
+                return
+            except Exception:
+                log.exception("The Ray cluster's nodes could not be read")
+            self._closed.wait(_LOOK_SECONDS)
+
+    def _look(self) -> None:
+        with connection.connected() as ray:
+            here = ray.get_runtime_context().get_node_id()
+            listed = ray.nodes()
+        nodes = [node for node in listed if node["Alive"] and (self._recipe.is_shared or node["NodeID"] == here)]
+        alive = {node["NodeID"] for node in nodes}
+        for hand in list(self._hands.values()):
+            if hand.place[0] not in alive or time.monotonic() > hand.retry_at:
+                self.dismiss(hand)
+        for node in nodes:
+            cpus = node["Resources"].get("CPU", 0)
+            for number in range(count := math.ceil(cpus / _CPUS_PER_WORKER)):
+                if (place := (node["NodeID"], number)) not in self._hands:
+                    self._hire(place, node["NodeManagerHostname"], math.ceil(cpus * RUNS_PER_CPU / count))
+
+    def _hire(self, place: _Place, host: str, seats: int) -> None:
+        # It reserves no CPU, so that several Engines can share a cluster. Each run takes one of its threads to follow.
+        where = connection.on_node(place[0])
+        with connection.connected() as ray:
+            actor = (
+                ray.remote(Worker).options(num_cpus=0, max_concurrency=seats + 4, scheduling_strategy=where).remote()
+            )
+        with self._changed:
+            hand = self._hands[place] = Hand(actor, place, host, seats)
+        connection.send(actor.open, *self._opening or ()).add_done_callback(partial(self._hear_of_opening, hand))
+
+    def _hear_of_opening(self, hand: Hand, opened: Future[str | None]) -> None:
+        error = opened.exception()
+        reason = (
+            f"No worker started: the node is gone, or lacks this Planloom. Ray says: {error}"
+            if error
+            else opened.result()
+        )
+        with self._changed:
+            if reason is None:
+                hand.is_ready = True
+            elif not hand.is_lost:
+                hand.retry_at = time.monotonic() + _RETRY_SECONDS
+                hand.refusal = redact(f"The node {hand.host} ({hand.place[0][:8]}) is left out. {reason}")
+                log.warning("%s", hand.refusal)
+            self._changed.notify_all()
+
+    def _no_node(self) -> str:
+        if self._recipe.is_shared:
+            return "The Ray cluster has no node with a CPU. Add one with `ray start --address`."
+        return (
+            "This workspace is in a folder, so only this machine's Ray node can take its runs, and that has no CPU. "
+            "Give it some, or set both database and blobs to share the workspace."
+        )

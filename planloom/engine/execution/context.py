@@ -1,0 +1,128 @@
+"""One call being made: what it may draw on, and what it leaves besides its result."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from planloom.artifacts import Draft, Staging
+from planloom.data import QueryContext
+from planloom.engine.execution.run_config import Terms
+from planloom.engine.session import Scope
+from planloom.errors import UsageError
+from planloom.models import Meter
+from planloom.primitives import Context, Primitives
+from planloom.storage import corrections
+from planloom.values import Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Means:
+    """What every call of a run draws on, whichever worker makes it."""
+
+    scope: Scope
+    run_id: str
+    thread: str | None
+    terms: Terms
+    meter: Meter
+    primitives: Primitives
+    # On `time.monotonic`.
+    deadline: float
+
+
+@dataclass(slots=True)
+class Use:
+    means: Means
+    staging: Staging
+    # Called while the call waits. It raises to abandon the call.
+    poll: Callable[[], None]
+    progress: Callable[[int, int], None] = lambda done, total: None
+    idempotency_key: str = ""
+    position: int = 0
+    warnings: list[str] = field(default_factory=list)
+    reads: list[dict[str, Any]] = field(default_factory=list)
+    # The rows of a primitive's call whose answers are a person's.
+    corrected: list[int] = field(default_factory=list)
+    stored: Draft | None = None
+    meter: Meter | None = None
+
+    @property
+    def scope(self) -> Scope:
+        return self.means.scope
+
+    @property
+    def primitives(self) -> Primitives:
+        return self.means.primitives
+
+    @property
+    def was_cached(self) -> bool:
+        return self.meter is not None and self.meter.usage.cache_hits > 0 and self.meter.usage.model_calls == 0
+
+    def notes(self) -> dict[str, Any]:
+        """For the journal."""
+        notes = {
+            "warnings": self.warnings,
+            "reads": self.reads,
+            "corrected": self.corrected,
+            "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
+            "usage": self.meter and asdict(self.meter.usage),
+        }
+        return {name: note for name, note in notes.items() if note}
+
+    def primitive_context(self) -> Context:
+        self.meter = self.means.meter.child()
+        return Context(
+            self.meter,
+            self.means.deadline,
+            self.poll,
+            self.warnings.append,
+            self.progress,
+            corrections=partial(corrections.values, self.scope.store.database, self.scope.owner),
+            mark_corrected=self.corrected.extend,
+        )
+
+    def query_context(self) -> QueryContext:
+        def artifact(identifier: str) -> "pa.Table":
+            return self.table(identifier, None).arrow
+
+        terms = self.means.terms
+        return QueryContext(
+            artifact=artifact,
+            now=datetime.fromisoformat(terms.now),
+            timezone=terms.timezone,
+            # Or a query's random() would repeat in a loop.
+            seed=terms.seed + self.position,
+            poll=self.poll,
+            memory_mb=self.scope.settings.memory_mb,
+        )
+
+    def store(self, draft: Draft) -> None:
+        self.staging.put(draft)
+        self.stored = draft
+
+    def load(self, identifier: str, version: int | None) -> Table | str:
+        draft, read = self.staging.get(identifier, version)
+        if read not in self.reads:
+            self.reads.append(read)
+        return draft.content
+
+    def table(self, identifier: str, version: int | None) -> Table:
+        table = self.load(identifier, version)
+        if not isinstance(table, Table):
+            raise UsageError(f'The artifact "{identifier}" is text, not a table. Read it with get_text_artifact.')
+        return table
+
+    def delivered(self, table: Table) -> Table:
+        """A table on its way to the plan, with a warning for whatever its shape can't keep."""
+        from planloom.values.tables import columns_with_nan, mixed_columns
+
+        if table.shape == "frame":
+            for name in mixed_columns(table.arrow):
+                self.warnings.append(f'The column "{name}" holds values of different kinds, so in a frame it is text.')
+            for name in columns_with_nan(table.arrow):
+                self.warnings.append(f'The column "{name}" holds NaN, which in a frame is a gap, like None.')
+        return table

@@ -1,0 +1,111 @@
+"""Validates calls and makes them. Only the gate's policies come here."""
+
+import asyncio
+import logging
+import traceback
+from typing import Any
+
+from planloom.artifacts import Staging
+from planloom.engine.execution.context import Means, Use
+from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.execution.journal import failure_of
+from planloom.engine.execution.tool_thread import TimedOut, ToolThread
+from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsError, ToolError, UsageError, redact
+from planloom.sandbox import Call, Failure
+from planloom.sandbox.records import UNSENDABLE
+from planloom.storage.runs import Entry
+from planloom.tools import Bound, InDoubt, Tool, ToolContext
+from planloom.values import Unknown, plain, snapshot
+
+log = logging.getLogger("planloom")
+
+# The faults that a plan may catch. Any other, such as a spent budget or a full disk, ends the run.
+_THE_PLANS_FAULT = (ToolError, PrimitiveError, UsageError, NotFoundError)
+_SCALARS = frozenset({type(None), bool, int, float, str})
+
+
+class World:
+    """The world as one pass of a worker meets it, with that pass's own artifacts."""
+
+    def __init__(self, means: Means) -> None:
+        self.means = means
+        self.kinds = means.terms.functions
+        self.staging = Staging(means.scope.store, means.scope.owner, means.thread)
+        self._tools = means.scope.tools
+        self._thread = ToolThread(means.scope.loop)
+
+    def bind(self, call: Call) -> Bound | Failure:
+        try:
+            if UNSENDABLE in call.kwargs:
+                raise ToolError(str(call.kwargs[UNSENDABLE]))
+            if function := FUNCTIONS.get(call.name):
+                arguments = function.bind(call.args, call.kwargs)
+                return Bound(arguments, arguments)
+            if tool := self._tools.get(call.name):
+                if _SCALARS.issuperset(map(type, [*call.args, *call.kwargs.values()])):
+                    return tool.bind(call.args, call.kwargs)
+                # A copy, with its tables opened: the tool may change what it is given.
+                return tool.bind(*plain([call.args, call.kwargs]))
+            raise ToolError(f'The tool "{call.name}" is not available here.')
+        except _THE_PLANS_FAULT as error:
+            return self._failure(call.name, error)
+
+    def perform(self, name: str, bound: Bound, use: Use) -> Any:
+        """The call's value, or its `Failure`."""
+        try:
+            if function := FUNCTIONS.get(name):
+                return function.body(use, **bound.values)
+            return self._call_tool(self._tools[name], bound, use)
+        except SettingsError:
+            raise
+        except _THE_PLANS_FAULT as error:
+            return self._failure(name, error)
+
+    def restore(self, call: Call, entry: Entry) -> None:
+        """Brings this pass's artifacts to where they stood after a call that the journal answers."""
+        for read in entry.note("reads", ()):
+            self.staging.remember(read)
+        if entry.note("stored") and is_store(call.name) and isinstance(bound := self.bind(call), Bound):
+            self.perform(call.name, bound, Use(self.means, self.staging, lambda: None))
+
+    def stand_in(self, name: str, variant: int) -> Unknown | None:
+        """What a rehearsal is given in place of a call's result."""
+        return None if name in self._tools and self._tools[name].returns_none else Unknown(variant)
+
+    def close(self) -> None:
+        self._thread.close()
+
+    def _call_tool(self, tool: Tool, bound: Bound, use: Use) -> Any:
+        scope = self.means.scope
+        context = ToolContext(scope.owner, scope.context, self.means.run_id, use.idempotency_key)
+        try:
+            value, failure = self._thread.call(tool, bound, context, use.poll)
+        except TimedOut:
+            late = f"{tool.name} did not finish within its timeout of {tool.timeout:g} seconds."
+            raise (LimitError if tool.is_action else ToolError)(late) from None
+        if isinstance(failure, asyncio.CancelledError | SystemExit):
+            # It was broken off from inside, at a point that nobody knows.
+            broken_off = f"{tool.name} was broken off by {failure!r}."
+            raise (InDoubt if tool.is_action else ToolError)(broken_off) from failure
+        if isinstance(failure, Exception) and not isinstance(failure, ToolError | InDoubt):
+            # Without its message, which may quote data. The journal has that.
+            frames = "".join(traceback.format_tb(failure.__traceback__)).rstrip()
+            log.debug("The tool %s raised %s at:\n%s", tool.name, type(failure).__name__, frames)
+            raise ToolError(f"{tool.name} failed: {type(failure).__name__}: {failure}") from failure
+        if failure is not None:
+            raise failure
+        try:
+            return value if type(value) in _SCALARS else snapshot(value, use.delivered)
+        except Exception as error:
+            if not tool.is_action:
+                raise ToolError(f"The result of {tool.name} can't be used. {error}") from error
+            # It has happened, so it must not look like a failure that another try could mend.
+            use.warnings.append(redact(f"{tool.name} was done, but the plan got None for its result. {error}"))
+            return None
+
+    def _failure(self, name: str, error: Exception) -> Failure:
+        return failure_of(self.kinds[name], redact(str(error)))
+
+
+def is_store(name: str) -> bool:
+    return name in FUNCTIONS and FUNCTIONS[name].is_store

@@ -1,0 +1,120 @@
+"""The rehearsal that lists a paused run's actions, so that a person approves them all at once.
+
+A throwaway worker runs the plan from the journal and goes on with stand-ins for the actions' results. It makes
+no action and publishes nothing, and what it reads is never journaled, since the actions may change it. The list
+ends at the first action that depends on a stand-in. A wrong guess costs only another pause: approval covers
+exactly the listed calls.
+"""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
+
+from planloom.engine.execution.approval import Consent
+from planloom.engine.execution.context import Means
+from planloom.engine.execution.executor import World, is_store
+from planloom.engine.execution.gate import Attempt, Gate, Rehearsal, Stop
+from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.rehearsal import Prefetcher
+from planloom.errors import LimitError, ModelError, SettingsError
+from planloom.sandbox import Failure, Job
+from planloom.storage.runs import Slot
+from planloom.tools import Bound
+from planloom.values import Unknown
+
+# More than anyone will read. The run pauses again for the rest.
+_MOST_LISTED = 100_000
+_MOST_IDLE_READS = 200
+
+
+def actions_ahead(
+    means: Means, job: Job, journal: Journal, consent: Consent, prefetcher: Prefetcher, poll: Callable[[], None]
+) -> list[Attempt]:
+    reads: dict[Slot, Any] = {}
+
+    def rehearse(variant: int) -> _Preview:
+        with closing(World(means)) as world:
+            preview = _Preview(world, journal, consent, prefetcher, poll, reads, variant)
+            with suppress(_Enough, LimitError, ModelError, SettingsError):
+                means.scope.sandbox.run(job, Gate(journal, world, preview))
+        return preview
+
+    first = rehearse(0)
+    if not first.has_guessed or len(first.listed) <= 1:
+        return first.listed
+    pairs = zip(first.listed, rehearse(1).listed, strict=False)
+    return [one for one, _ in takewhile(lambda pair: pair[0].slot == pair[1].slot, pairs)]
+
+
+class _Enough(Stop):
+    pass
+
+
+@dataclass
+class _Preview(Rehearsal):
+    world: World
+    journal: Journal
+    consent: Consent
+    prefetcher: Prefetcher
+    poll: Callable[[], None]
+    # Shared by both rehearsals, so that they differ only in their stand-ins.
+    reads: dict[Slot, Any]
+    variant: int
+    listed: list[Attempt] = field(default_factory=list)
+    has_guessed: bool = False
+    _repeated_reads: int = 0
+    # Of those, the ones since the last action.
+    _idle_reads: int = 0
+    # For each action, how many reads had been repeated when it was last met.
+    _met_after: dict[str, int] = field(default_factory=dict)
+
+    def answer(self, attempt: Attempt) -> Any:
+        if attempt.kind == "action":
+            return self._stand_in(attempt)
+        if self._depends_on_a_guess(attempt):
+            return None if is_store(attempt.call.name) else Unknown(self.variant)
+        bound = attempt.validated(self.world)
+        if isinstance(bound, Failure):
+            return bound
+        if attempt.kind == "artifact":
+            return self._read(attempt, bound)
+        if attempt.kind != "primitive":
+            self._notice_polling(attempt)
+        if attempt.slot not in self.reads:
+            self.reads[attempt.slot] = self._read(attempt, bound)
+        return self.reads[attempt.slot]
+
+    def _stand_in(self, attempt: Attempt) -> Any:
+        if self._depends_on_a_guess(attempt):
+            raise _Enough
+        if isinstance(bound := attempt.validated(self.world), Failure):
+            return bound
+        if earlier := self.consent.inherited(attempt):
+            return self.journal.result(earlier)
+        key = attempt.slot[0]
+        # The same action after a repeated read is a loop that only the action's effect would end.
+        if self._met_after.get(key, self._repeated_reads) != self._repeated_reads or len(self.listed) == _MOST_LISTED:
+            raise _Enough
+        self._met_after[key], self._idle_reads = self._repeated_reads, 0
+        if self.consent.is_wanted(attempt):
+            self.listed.append(attempt)
+        stand_in = self.world.stand_in(attempt.call.name, self.variant)
+        self.has_guessed |= stand_in is not None
+        return stand_in
+
+    def _notice_polling(self, attempt: Attempt) -> None:
+        """A plan that asks the same thing again and again may be waiting for an effect that a rehearsal never has."""
+        if attempt.slot[1] > 0:
+            self._repeated_reads += 1
+            self._idle_reads += 1
+        if self._idle_reads > _MOST_IDLE_READS:
+            raise _Enough
+
+    def _read(self, attempt: Attempt, bound: Bound) -> Any:
+        use = attempt.use(self.world, self.poll, f"{self.world.means.run_id}-rehearsal")
+        return self.prefetcher.perform(attempt, bound, use)
+
+    def _depends_on_a_guess(self, attempt: Attempt) -> bool:
+        return self.has_guessed and attempt.holds_a_stand_in

@@ -1,0 +1,81 @@
+"""Two runs side by side: their endings, output, calls and artifacts."""
+
+import json
+from collections import Counter
+
+from planloom.engine.execution.history import current_row
+from planloom.engine.execution.replay.diff.causes import Side, ambient_causes, recorded_causes
+from planloom.engine.execution.replay.diff.records import ArtifactDiff, RunDiff
+from planloom.engine.execution.replay.diff.text import unified
+from planloom.engine.session import Scope
+from planloom.errors import ConflictError
+from planloom.storage import artifacts, runs
+from planloom.storage.artifacts import ArtifactRow
+
+
+def diff(scope: Scope, a: str, b: str) -> RunDiff:
+    old, new = _side(scope, a), _side(scope, b)
+    before, after = _digests(old), _digests(new)
+    status, errors = (old.row.status, new.row.status), (_error(old), _error(new))
+    output, calls = unified(old.row.output, new.row.output), _calls(old, new)
+    differs = bool(output or calls or before != after or status[0] != status[1] or errors[0] != errors[1])
+    causes = recorded_causes(old, new)
+    if differs:
+        causes |= {name: cause for name, cause in ambient_causes(old, new, causes).items() if name not in causes}
+    made = {}
+    for name in before | after:
+        if name not in before or name not in after:
+            made[name] = ArtifactDiff("added" if name in after else "removed")
+        elif before[name] == after[name]:
+            made[name] = ArtifactDiff("unchanged")
+        elif name in old.artifacts and name in new.artifacts:
+            made[name] = _changed(scope, old.artifacts[name], new.artifacts[name])
+        else:
+            made[name] = ArtifactDiff("changed", note="A version has been deleted, so the contents can't be compared.")
+    return RunDiff(a, b, not differs and not causes, status, errors, output, calls, made, causes)
+
+
+def _side(scope: Scope, run_id: str) -> Side:
+    if current_row(scope, run_id).status == "running":
+        raise ConflictError(f"{run_id} is still running. Compare it when it has ended.")
+    with scope.store.database.read() as connection:
+        row = runs.get_run(connection, scope.owner, run_id)
+        made = {artifact.identifier: artifact for artifact in artifacts.made_by(connection, [run_id])}
+        return Side(row, runs.get_entries(connection, run_id), made, scope.store.blobs)
+
+
+def _digests(side: Side) -> dict[str, str]:
+    """The journal remembers an artifact that has since been deleted."""
+    noted = {note["artifact"]: note["digest"] for entry in side.entries if (note := entry.note("stored"))}
+    return noted | {name: row.digest for name, row in side.artifacts.items()}
+
+
+def _error(side: Side) -> str | None:
+    return f"{error['type']}: {error['message']}" if (error := side.row.error) else None
+
+
+def _calls(old: Side, new: Side) -> str:
+    before, after = (
+        Counter((entry.name, entry.key) for entry in side.entries if entry.is_settled and not entry.note("stored"))
+        for side in (old, new)
+    )
+    return "\n".join(
+        f"{sign} {name}: {count:,} that the other run did not make"
+        for sign, only in (("-", before - after), ("+", after - before))
+        for name, count in Counter(name for name, _ in only.elements()).items()
+    )
+
+
+def _changed(scope: Scope, old: ArtifactRow, new: ArtifactRow) -> ArtifactDiff:
+    blobs = scope.store.blobs
+    if old.kind != new.kind:
+        return ArtifactDiff("changed", note=f"It was a {old.kind} and is now a {new.kind}.")
+    if old.kind == "text":
+        texts = (blobs.content(row.blob).decode(errors="surrogatepass") for row in (old, new))
+        return ArtifactDiff("changed", text=unified(*texts))
+    # Imported here, because it brings in pandas.
+    from planloom.engine.execution.replay.diff.rows import compare_tables
+
+    table = compare_tables(blobs.table(old.blob).arrow, blobs.table(new.blob).arrow)
+    specs = (json.dumps(json.loads(row.details.get("spec", "{}")), indent=2, sort_keys=True) for row in (old, new))
+    return ArtifactDiff("changed", table=table, text=unified(*specs))

@@ -1,0 +1,79 @@
+"""How plans, runs, artifacts and sources are told to a model: the planner, the baseline or an outside assistant."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from planloom import sandbox
+from planloom.artifacts import Artifact
+from planloom.artifacts.preview import heading, preview
+from planloom.data.search import describe_documents
+from planloom.engine.planning.progress import Attempt
+from planloom.engine.plans.plan import Plan
+from planloom.engine.records import Run
+from planloom.engine.session import Scope
+from planloom.text_budget import clip, leading, most_relevant
+from planloom.values import to_json
+
+_PREVIEWS = 8
+
+
+def imports(scope: Scope) -> str:
+    return clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500)
+
+
+def folders(scope: Scope, topic: str, budget: int) -> str:
+    return most_relevant(describe_documents(scope.sources), topic, budget, "folders")
+
+
+def can_act(scope: Scope) -> bool:
+    """It asks no server, which may be down: one that has not listed its tools may have an action."""
+    tools = scope.tools
+    return bool(scope.sources.writable) or not tools.is_whole or any(tool.is_action for tool in tools.values())
+
+
+def outcome(attempt: Attempt, run: Run | None) -> str:
+    """What came of a plan, in a line."""
+    goal = Plan(attempt.source).goal.partition("\n")[0] or "A plan with no stated goal"
+    if attempt.problems:
+        result = f"did not pass the check, {attempt.problems[0]}"
+    elif run is None:
+        result = "has no record of a run"
+    else:
+        result = f"{run.status}, {run.error}" if run.error else run.status
+    return " ".join(f"{clip(goal, 160).rstrip('.')}: {clip(result, 400)}".split())
+
+
+def trouble(run: Run) -> list[str]:
+    failure = [str(run.error), run.error.traceback] if run.error else []
+    return [line for line in (*failure, *(f"Warning: {warning}" for warning in run.warnings)) if line]
+
+
+def calls(made: Sequence[tuple[str, str]], each: int, budget: int) -> str:
+    """Of names with their arguments. The totals come first, so that they are there however many are left out."""
+    totals = [f"{name}: {count:,} in all" for name, count in Counter(name for name, _ in made).items()]
+    return leading([*totals, *(clip(" ".join(call), each) for call in made)], budget, "calls")
+
+
+def is_empty(run: Run) -> bool:
+    """Whether it stored a table with no rows, or printed nothing but an empty collection."""
+    return run.output.strip() in ("[]", "{}") or any(each.row_count == 0 for each in run.artifacts.values())
+
+
+def offer(plan: Plan) -> str:
+    """What a saved plan is for, and what it takes."""
+    lines = [f"{plan.name}: {clip(' '.join(plan.goal.split()), 400) or 'No stated goal.'}"]
+    for param in plan.params.values():
+        default = "no default" if param.required else f"default {to_json(param.default)}"
+        lines.append(clip(f"  {param.name} ({param.type.__name__}, {default}) {param.description or ''}".rstrip(), 300))
+    return "\n".join(lines)
+
+
+def previews(artifacts: Sequence[Artifact], budget: int) -> str:
+    shown = []
+    for artifact in artifacts[:_PREVIEWS]:
+        shown.append(preview(artifact, budget // 2 if len(artifacts) > 1 else budget - 1) + "\n")
+        budget -= len(shown[-1]) + 1
+        if budget < 600:
+            break
+    named = leading([heading(artifact) for artifact in artifacts[len(shown) :]], budget, "artifacts")
+    return "\n".join([*shown, named]).rstrip()

@@ -1,0 +1,80 @@
+"""Reads from a sound plan what it needs of its workspace: the record that drift is measured against."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from planloom.data.catalog.names import in_quotes
+from planloom.engine.plans.check import exposed_calls, literal_queries
+from planloom.engine.plans.drift import ArtifactNeed, Needs, QueryNeed, ToolNeed
+from planloom.engine.plans.names import bound_names, tools_for
+from planloom.engine.plans.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
+from planloom.engine.session import Scope
+
+_STAR = re.compile(r"(?i)(\b(select|distinct|all)|[,.])\s*\*|^\s*from\b")
+_CHANGES_SCHEMA = re.compile(r"(?i)\b(create|alter)\b")
+
+
+def needs_of(scope: Scope, plan: Plan) -> Needs:
+    return Needs(
+        tools=list(_tools(scope, plan)), queries=list(_queries(scope, plan)), artifacts=list(_artifacts(scope, plan))
+    )
+
+
+def _tools(scope: Scope, plan: Plan) -> Iterator[ToolNeed]:
+    tree, tools = syntax_tree(plan), tools_for(scope.tools, plan)
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    for name in sorted({node.id for node in names}.intersection(tools) - bound_names(tree)):
+        parameters = tools[name].signature.parameters
+        yield ToolNeed(
+            line=min(node.lineno for node in names if node.id == name),
+            name=name,
+            fingerprint=tools[name].fingerprint,
+            parameters=list(parameters),
+            required=[each.name for each in parameters.values() if each.default is each.empty],
+        )
+
+
+def _queries(scope: Scope, plan: Plan) -> Iterator[QueryNeed]:
+    writes = [literal_text(plan, call, 0, "sql") for name, call in named_calls(plan) if name == "write_sql"]
+    if any(sql is None or _CHANGES_SCHEMA.search(sql) for sql in writes):
+        return
+    for line, sql, source in literal_queries(plan, exposed_calls(plan)):
+        for query, where in [(sql, source), *((probe, None) for probe in _star_probes(scope, plan, sql, source))]:
+            if not scope.sources.problems(query, source=where):
+                yield QueryNeed(line=line, sql=query, source=where)
+
+
+def _star_probes(scope: Scope, plan: Plan, sql: str, source: str | None) -> Iterator[str]:
+    """`SELECT *` names no column, so each one that the Python goes on to name gets a query of its own."""
+    if not _STAR.search(sql):
+        return
+    mentioned = _mentioned(plan)
+    for described in scope.sources.catalog().sources:
+        if source is None or source.casefold() == described.name.casefold():
+            for table in described.tables:
+                if _has_word(sql, table.name):
+                    used = [column.name for column in table.columns if column.name in mentioned]
+                    yield from (f"SELECT {in_quotes(column)} FROM {table.sql_name}" for column in sorted(used))
+
+
+def _artifacts(scope: Scope, plan: Plan) -> Iterator[ArtifactNeed]:
+    calls, mentioned = exposed_calls(plan), _mentioned(plan)
+    lines = {call.lineno for _, call in calls}
+    present = {artifact.identifier: artifact for artifact in scope.artifacts.list()}
+    for identifier, line in artifact_reads(plan).items():
+        if line in lines and (artifact := present.get(identifier)):
+            sql = " ".join(sql for _, sql, _ in literal_queries(plan, calls) if _has_word(sql, identifier))
+            columns = sorted(column for column in artifact.columns if column in mentioned or _has_word(sql, column))
+            yield ArtifactNeed(line=line, identifier=identifier, kind=artifact.kind, columns=columns)
+
+
+def _mentioned(plan: Plan) -> set[object]:
+    """What may name a column in Python: `row["total"]` or `frame.total`."""
+    nodes = list(ast.walk(syntax_tree(plan)))
+    literals = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    return {*literals, *(node.attr for node in nodes if isinstance(node, ast.Attribute))}
+
+
+def _has_word(sql: str, word: str) -> bool:
+    return re.search(rf"(?i)(?<!\w){re.escape(word)}(?!\w)", sql) is not None

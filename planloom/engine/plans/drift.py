@@ -1,0 +1,131 @@
+"""What a saved plan needed when it was saved, and how its workspace has moved away from that since."""
+
+import inspect
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from planloom.engine.plans.plan import Plan
+from planloom.engine.records import Problem
+from planloom.engine.session import Scope
+from planloom.errors import NotFoundError, suggest
+from planloom.storage import plans
+from planloom.tools import Tool
+from planloom.tools.stubs import signature_text
+
+_AGAIN = "Review the plan, then save it again."
+
+
+class ToolNeed(TypedDict):
+    line: int
+    name: str
+    fingerprint: str
+    parameters: list[str]
+    required: list[str]
+
+
+class QueryNeed(TypedDict):
+    """A query whose sources, tables and columns must all exist."""
+
+    line: int
+    sql: str
+    source: str | None
+
+
+class ArtifactNeed(TypedDict):
+    line: int
+    identifier: str
+    kind: str
+    columns: list[str]
+
+
+class Needs(TypedDict):
+    tools: list[ToolNeed]
+    queries: list[QueryNeed]
+    artifacts: list[ArtifactNeed]
+
+
+def drift(scope: Scope, plan: Plan) -> list[Problem]:
+    """The changes that would break a saved plan or change its meaning, in line order."""
+    needs = _recorded(scope, plan)
+    problems = [*_broken_tools(scope, needs), *_broken_queries(scope, needs), *_broken_artifacts(scope, needs)]
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
+
+
+def harmless_changes(scope: Scope, plan: Plan) -> Iterator[Problem]:
+    """The tools whose signatures changed in a way that leaves every old call as it was."""
+    for need in _recorded(scope, plan)["tools"]:
+        tool = scope.tools.get(need["name"])
+        if tool and tool.fingerprint != need["fingerprint"] and _still_fits(need, tool):
+            yield Problem(need["line"], f"{_change(need, tool)} The plan still runs. Save it again to accept this.")
+
+
+def _recorded(scope: Scope, plan: Plan) -> Needs:
+    if plan.name is not None and plan.version is not None:
+        with scope.store.database.read() as connection:
+            row = plans.find(connection, scope.owner, plan.name, plan.version)
+        # A Plan may carry the name of one that is another owner's, or that it was edited from.
+        if row and row.source == plan.source:
+            return cast(Needs, row.needs)
+    return Needs(tools=[], queries=[], artifacts=[])
+
+
+def _broken_tools(scope: Scope, needs: Needs) -> Iterator[Problem]:
+    for need in needs["tools"]:
+        name = need["name"]
+        if (tool := scope.tools.get(name)) is None:
+            cure = suggest(name, scope.tools) or " Declare it again, or change the plan."
+            yield Problem(need["line"], f'The tool "{name}" is gone. It was `{need["fingerprint"]}`.{cure}')
+        elif tool.fingerprint != need["fingerprint"] and not _still_fits(need, tool):
+            yield Problem(need["line"], f"{_change(need, tool)} {_AGAIN}")
+
+
+def _change(need: ToolNeed, tool: Tool) -> str:
+    return f'The signature of "{tool.name}" changed from `{need["fingerprint"]}` to `{tool.fingerprint}`.'
+
+
+def _still_fits(need: ToolNeed, tool: Tool) -> bool:
+    """Whether the tool only gained optional parameters that displace none, or defaults where it had none."""
+    kept: list[inspect.Parameter] = []
+    is_displaced = False
+    for name, parameter in tool.signature.parameters.items():
+        by_position = parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
+        if name in need["parameters"]:
+            if by_position and is_displaced:
+                return False
+            kept.append(parameter.replace(default=parameter.empty) if name in need["required"] else parameter)
+        elif parameter.default is parameter.empty and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        ):
+            return False
+        else:
+            is_displaced |= by_position
+    old = inspect.Signature(kept, return_annotation=tool.signature.return_annotation, __validate_parameters__=False)
+    return need["fingerprint"] == f"{'action' if tool.is_action else 'tool'} {signature_text(tool.name, old)}"
+
+
+def _broken_queries(scope: Scope, needs: Needs) -> Iterator[Problem]:
+    said = set()
+    for need in needs["queries"]:
+        for message in scope.sources.problems(need["sql"], source=need["source"]):
+            if message not in said:
+                said.add(message)
+                yield Problem(need["line"], message)
+
+
+def _broken_artifacts(scope: Scope, needs: Needs) -> Iterator[Problem]:
+    for need in needs["artifacts"]:
+        line, identifier = need["line"], need["identifier"]
+        try:
+            artifact = scope.artifacts.get(identifier)
+        except NotFoundError as error:
+            yield Problem(line, str(error))
+            continue
+        if artifact.kind != need["kind"]:
+            yield Problem(line, f'The artifact "{identifier}" changed from {need["kind"]} to {artifact.kind}. {_AGAIN}')
+        # A table stored from no rows has no columns, and has lost none.
+        elif artifact.columns:
+            for column in need["columns"]:
+                if column not in artifact.columns:
+                    cure = suggest(column, artifact.columns) or f" {_AGAIN}"
+                    yield Problem(line, f'The artifact "{identifier}" no longer has the column "{column}".{cure}')

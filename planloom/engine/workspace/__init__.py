@@ -1,0 +1,1 @@
+"""What an owner keeps: runs, threads, saved plans, notes and corrections."""

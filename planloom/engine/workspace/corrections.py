@@ -1,0 +1,171 @@
+"""A person's answers, which later runs use in place of a model's. The runs that are recorded never change."""
+
+from __future__ import annotations
+
+import builtins
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from planloom.engine.execution import journal
+from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.session import Scope
+from planloom.errors import NotFoundError, PrimitiveError, UsageError
+from planloom.primitives import Classification, Question, row_key
+from planloom.storage import corrections, runs
+from planloom.storage.corrections import CorrectionRow
+from planloom.storage.database import new_id, timestamp
+from planloom.storage.packing import unpack
+from planloom.storage.runs import Entry
+from planloom.values import decode, encode
+
+_CALL_ID = re.compile(r"call_(\w+)_(\w+)_\d+")
+
+
+@dataclass(frozen=True)
+class Correction:
+    """`primitive` is `classify`, `extract` or `summarize`. `call_id` and `row` are where it was made."""
+
+    id: str
+    primitive: str
+    instructions: str
+    input: Any
+    value: Any
+    call_id: str
+    row: int
+    by: str | None
+    created: datetime
+
+
+@dataclass(frozen=True)
+class CallRow:
+    """One row of a call, as its run had it. `answer` is None if the row or the call failed."""
+
+    row: int
+    input: Any
+    answer: Any
+    corrected: bool
+
+
+class Corrections:
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._database = scope, scope.store.database
+
+    def list(self) -> builtins.list[Correction]:
+        """The newest first."""
+        with self._database.read() as connection:
+            return [_record(row) for row in corrections.owned_by(connection, self._scope.owner)]
+
+    def rows(self, call_id: str) -> builtins.list[CallRow]:
+        """The inputs of a primitive's call, with the answers that its plan received."""
+        return asked_in(self._scope, call_id)[1]
+
+    def delete(self, correction_id: str) -> None:
+        """Later runs go back to the model's answer."""
+        with self._database.write() as connection:
+            if not corrections.remove(connection, self._scope.owner, correction_id):
+                raise NotFoundError(f'No correction "{correction_id}". `planloom corrections list` shows them.')
+        self._database.scrub()
+
+
+def asked_in(scope: Scope, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
+    """A primitive's call: its arguments by name, and its rows."""
+    entry = _entry(scope, call_id)
+    arguments = _arguments(scope, entry)
+    inputs = _inputs(arguments)
+    answers = [None] * len(inputs)
+    if entry.status == "succeeded" and entry.result is not None:
+        result = unpack(entry.result, scope.store.blobs)
+        answers = [result] if "input" in arguments else result
+    corrected = set(entry.note("corrected", ()))
+    return arguments, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
+
+
+def correct(scope: Scope, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
+    if not isinstance(by, str | None):
+        raise UsageError(f"by is a person's name, not {type(by).__name__}.")
+    entry = _entry(scope, call_id)
+    arguments = _arguments(scope, entry)
+    inputs = _inputs(arguments)
+    row = _chosen(call_id, row, len(inputs))
+    try:
+        question = _question(arguments)
+        key, accepted = row_key(inputs[row]), question.accept(value)
+    except PrimitiveError as error:
+        raise UsageError(f"{call_id} can't be corrected, because the call itself is wrong: {error}") from None
+    details = {
+        "primitive": question.primitive,
+        "instructions": question.instructions,
+        "input": inputs[row],
+        "call_id": call_id,
+        "row": row,
+        "by": by,
+    }
+    kept = CorrectionRow(
+        new_id("correction"), scope.owner, question.digest, key, encode(accepted), encode(details), timestamp()
+    )
+    with scope.store.database.write() as connection:
+        corrections.put(connection, kept)
+    return _record(kept)
+
+
+def _record(row: CorrectionRow) -> Correction:
+    return Correction(
+        row.id, value=decode(row.value), created=datetime.fromisoformat(row.created), **decode(row.details)
+    )
+
+
+def _entry(scope: Scope, call_id: str) -> Entry:
+    if match := _CALL_ID.fullmatch(str(call_id)):
+        with suppress(NotFoundError), scope.store.database.read() as connection:
+            run = runs.get_run(connection, scope.owner, f"run_{match[1]}")
+            for entry in runs.entries_with_key(connection, run.id, match[2]):
+                if journal.call_id(run.id, entry.slot) != call_id:
+                    continue
+                if entry.kind != "primitive":
+                    raise UsageError(
+                        f"{call_id} is a call of {entry.name}. Only a primitive's answers can be corrected."
+                    )
+                return entry
+    raise NotFoundError(f'No call "{call_id}". `planloom runs show RUN_ID` gives the ids of a run\'s primitive calls.')
+
+
+def _arguments(scope: Scope, entry: Entry) -> dict[str, Any]:
+    written = unpack(entry.arguments, scope.store.blobs, lambda table: table.shaped("rows").open())
+    return FUNCTIONS[entry.name].bind([], written)
+
+
+def _inputs(arguments: dict[str, Any]) -> list[Any]:
+    given = [
+        [value] if name == "input" else value
+        for name, value in arguments.items()
+        if name in ("input", "inputs", "inputs_to_classify")
+    ]
+    if len(given) != 1 or not isinstance(given[0], list):
+        raise UsageError("The call has no rows, because its plan gave it no list of inputs. Mend the plan.")
+    return given[0]
+
+
+def _chosen(call_id: str, row: int | None, count: int) -> int:
+    if row is None and count == 1:
+        return 0
+    if type(row) is int and 0 <= row < count:
+        return row
+    if not count:
+        raise UsageError(f"{call_id} has no rows to correct.")
+    fault = "Say which row to correct" if row is None else f"There is no row {row!r}"
+    rows = f"rows 0 to {count - 1}" if count > 1 else "only row 0"
+    raise UsageError(f"{fault}: the call has {rows}. `planloom correct {call_id}` shows them.")
+
+
+def _question(arguments: dict[str, Any]) -> Question:
+    """Told by its arguments, which have the same names in both spellings of a primitive."""
+    instructions = arguments["instructions"]
+    if "categories" in arguments:
+        terms = (arguments["categories"], arguments.get("examples"), arguments["allow_multiple"])
+        return Question.classify(Classification.of(instructions, *terms))
+    if "json_schema" in arguments:
+        return Question.extract(arguments["json_schema"], instructions)
+    return Question.summarize(instructions)

@@ -1,0 +1,182 @@
+"""Anthropic's models, through its SDK, which is imported at the first request.
+
+A request is a single turn with no sampling or thinking options, because current models refuse them.
+"""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from planloom.errors import ModelError, redact, suggest
+from planloom.models.providers.errors import Provider, public_url
+from planloom.models.seam import Reply, Request
+
+PLANNER = "claude-sonnet-5-6"
+SMALL = "claude-haiku-5-5"
+_WINDOWS = dict.fromkeys([PLANNER, SMALL, "claude-opus-5-6"], 1_000_000)
+_DEFAULT_URL = "https://api.anthropic.com"
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_CREDENTIALS = (*_KEYS, "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
+
+
+class AnthropicModel:
+    """`client` is a ready-made SDK client, such as Bedrock's or Vertex's; by default the SDK finds the credentials.
+
+    Thinking counts toward `max_tokens`, so a small one can leave no room for the answer.
+    """
+
+    def __init__(self, name: str, *, client: Any = None, max_tokens: int = 16_000, effort: str | None = None) -> None:
+        self.id = f"anthropic:{name}"
+        self.context_window = _WINDOWS.get(name)
+        self._name, self._max_tokens, self._effort = name, max_tokens, effort
+        self._given_client = client
+        self._connection: tuple[Any, Provider] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process connects by that process's environment."""
+        given = {"client": self._given_client, "max_tokens": self._max_tokens, "effort": self._effort}
+        return partial(type(self), self._name, **given), ()
+
+    @property
+    def _cache_id(self) -> str:
+        """Another server, such as a stand-in, may give its own answers under a real model's name."""
+        name = f"{self.id} effort={self._effort}" if self._effort else self.id
+        url = public_url(self._url())
+        return name if url == _DEFAULT_URL else f"{name} at {url}"
+
+    def complete(self, request: Request) -> Reply:
+        client, provider = self._connect()  # First, so that a missing key is reported without the slow import.
+        import anthropic
+
+        try:
+            message = self._create(client, request)
+        except anthropic.APIStatusError as error:
+            try:
+                return provider.refusal(error.status_code, error.response.headers, error.body)
+            except ModelError as ours:
+                raise ours from None  # The SDK's exception carries the request, and with it the key.
+        except anthropic.APIConnectionError as error:
+            raise provider.broken_connection(error.__cause__ or error) from None
+        except json.JSONDecodeError as error:
+            raise provider.broken_connection(error) from None
+        except anthropic.CredentialsError as error:
+            raise self._no_credentials(error) from None
+        if not isinstance(getattr(message, "content", None), list):
+            raise provider.wrong_protocol()
+        return Reply(
+            "".join(block.text for block in message.content if block.type == "text"),
+            message.stop_reason,
+            input_tokens=message.usage.input_tokens or 0,
+            output_tokens=message.usage.output_tokens or 0,
+            cache_read_tokens=message.usage.cache_read_input_tokens or 0,
+            cache_write_tokens=message.usage.cache_creation_input_tokens or 0,
+        )
+
+    def close(self) -> None:
+        """Close the connections, unless the client is the caller's."""
+        with self._lock:
+            if self._connection and self._given_client is None:
+                self._connection[0].close()
+            self._connection = None
+
+    def _url(self) -> str:
+        """Where requests go. The SDK is imported for it only when a profile may name the address."""
+        if self._given_client is not None:
+            return str(self._given_client.base_url)
+        if connection := self._connection:
+            return connection[1].url
+        if url := os.environ.get("ANTHROPIC_BASE_URL"):
+            return url
+        if not any(os.environ.get(name) for name in _KEYS):
+            with suppress(ModelError):  # The first request reports it.
+                return self._connect()[1].url
+        return _DEFAULT_URL
+
+    def _create(self, client: Any, request: Request) -> Any:
+        import anthropic
+
+        arguments = self._arguments(request)
+        try:
+            return client.messages.create(**arguments)
+        except anthropic.AuthenticationError:
+            if getattr(client, "credentials", None) is None:
+                raise
+            # The SDK has dropped the expired token, but with its retries off it doesn't send the new one.
+            return client.messages.create(**arguments)
+
+    def _arguments(self, request: Request) -> dict[str, Any]:
+        arguments: dict[str, Any] = {
+            "model": self._name,
+            "max_tokens": self._max_tokens,
+            "messages": [{"role": "user", "content": request.prompt}],
+        }
+        if request.system:
+            arguments["system"] = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
+        if request.schema is not None:
+            arguments["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        if self._effort:
+            arguments.setdefault("output_config", {})["effort"] = self._effort
+        return arguments
+
+    def _connect(self) -> tuple[Any, Provider]:
+        with self._lock:
+            if self._connection is None:
+                client = self._new_client() if self._given_client is None else self._given_client
+                token = getattr(client, "auth_token", None)
+                provider = Provider(
+                    self.id,
+                    str(client.base_url),
+                    key_name="ANTHROPIC_AUTH_TOKEN" if token else "ANTHROPIC_API_KEY",
+                    key=token or getattr(client, "api_key", None),
+                    if_unknown=f"Check the name.{suggest(self.id, [f'anthropic:{name}' for name in _WINDOWS])}",
+                    if_unreachable="Check the network, and ANTHROPIC_BASE_URL if it is set.",
+                )
+                provider.check()
+                self._connection = client.with_options(max_retries=0, timeout=self._timeout(client)), provider
+            return self._connection
+
+    def _new_client(self) -> Any:
+        if not has_credentials():
+            raise self._no_credentials()
+        import anthropic
+
+        try:
+            client = anthropic.Anthropic()
+        except anthropic.AnthropicError as error:
+            raise self._no_credentials(error) from None
+        if not (client.api_key or client.auth_token or client.credentials):
+            raise self._no_credentials()
+        return client
+
+    def _timeout(self, client: Any) -> Any:
+        """The client's own, but long enough for `max_tokens`: with its default the SDK refuses above 21,333."""
+        import anthropic
+
+        if client.timeout != anthropic.DEFAULT_TIMEOUT:
+            return client.timeout
+        return anthropic.Timeout(max(900, self._max_tokens / 30), connect=10)
+
+    def _no_credentials(self, error: Exception | None = None) -> ModelError:
+        reason = f" ({redact(str(error))})" if error else ""
+        return ModelError(f'Model "{self.id}" has no key{reason}. Set ANTHROPIC_API_KEY, or choose another model.')
+
+
+def small_sibling(model: AnthropicModel) -> AnthropicModel:
+    """The small model on the same client; or this one, on a cloud whose names for models are its own."""
+    if model._name == SMALL or (model._given_client is not None and not model._name.startswith("claude-")):
+        return model
+    return AnthropicModel(SMALL, client=model._given_client)
+
+
+def has_credentials() -> bool:
+    """Whether the SDK would find a key or a profile, judged without the seconds that importing it takes."""
+    if any(os.environ.get(name) for name in _CREDENTIALS):
+        return True
+    folder = os.environ.get("ANTHROPIC_CONFIG_DIR") or os.path.expanduser("~/.config/anthropic")  # noqa: PTH111
+    # Unlike Path's, these functions don't raise where there is no home folder or no right to look.
+    return any(os.path.isfile(Path(folder, name)) for name in ("active_config", "configs/default.json"))  # noqa: PTH113

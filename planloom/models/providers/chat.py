@@ -1,0 +1,188 @@
+"""Models behind the Chat Completions API: OpenAI, vLLM, llama.cpp and others.
+
+No sampling option or output limit is sent, since servers disagree on their names and some models refuse them.
+An answer to a prompt that the server cut short is never passed on.
+"""
+
+import json
+import os
+import re
+import threading
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from planloom.errors import ModelError, SettingsError
+from planloom.models.providers.errors import Provider, public_url
+from planloom.models.seam import TOO_LONG, Reply, Request
+
+if TYPE_CHECKING:
+    import httpx2
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "eos": "end_turn",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+    "tool_calls": "tool_use",
+    "function_call": "tool_use",
+}
+_THINKING = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
+_SMALLEST_CUT_PROMPT = 1000
+
+
+class ChatModel:
+    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY; `client` is an `httpx2.Client`.
+
+    The environment's key is only sent to the environment's server.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: "httpx2.Client | None" = None,
+    ) -> None:
+        self._given: dict[str, Any] = {"base_url": base_url, "api_key": api_key, "client": client}
+        usual_url = (os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL).rstrip("/")
+        url = (base_url or usual_url).rstrip("/")
+        if api_key is None and url == usual_url:
+            api_key = os.environ.get("OPENAI_API_KEY")
+        self._name = name
+        self._provider = Provider(
+            f"openai:{name}",
+            url,
+            key_name="OPENAI_API_KEY" if url == usual_url else "api_key",
+            key=(api_key or "").strip(),
+            if_unknown="Check the name, and that OPENAI_BASE_URL has the API's whole path, which usually ends in /v1.",
+            if_unreachable="Check that the server is running, and OPENAI_BASE_URL if it is set.",
+        )
+        self._client, self._owns_client = client, client is None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process has what this was given, and takes the rest from that process's environment."""
+        return partial(ChatModel, self._name, **self._given), ()
+
+    @property
+    def id(self) -> str:
+        return self._provider.model_id
+
+    @property
+    def _cache_id(self) -> str:
+        """Two servers may give one name to different models."""
+        return f"{self.id} at {public_url(self._provider.url)}"
+
+    def complete(self, request: Request) -> Reply:
+        response = self._post(request)
+        try:
+            body = response.json()
+        except ValueError as error:
+            if response.is_success and "json" in response.headers.get("content-type", ""):
+                raise self._provider.broken_connection(error) from None
+            body = response.text
+        if not response.is_success:
+            return self._provider.refusal(response.status_code, response.headers, body)
+        if isinstance(body, dict) and body.get("error"):
+            # Gateways that have already sent a 200 put the upstream status in the body.
+            code = body["error"].get("code") if isinstance(body["error"], dict) else None
+            return self._provider.refusal(code if isinstance(code, int) else 502, response.headers, body)
+        try:
+            reply = _reply_of(body)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise self._provider.wrong_protocol() from None
+        return replace(reply, text="", stop_reason=TOO_LONG) if self._was_cut(request, reply) else reply
+
+    def close(self) -> None:
+        """Close the connections, unless the client is the caller's."""
+        with self._lock:
+            if self._client and self._owns_client:
+                self._client.close()
+                self._client = None
+
+    def _was_cut(self, request: Request, reply: Reply) -> bool:
+        """A word is at least a token, so a server that counted far fewer tokens than words dropped some."""
+        if reply.input_tokens < _SMALLEST_CUT_PROMPT:
+            return False
+        return reply.input_tokens < 0.8 * (len(request.system.split()) + len(request.prompt.split()))
+
+    def _post(self, request: Request) -> "httpx2.Response":
+        import httpx2
+
+        provider = self._provider
+        provider.check()
+        if provider.url == _OPENAI_URL and not provider.key:
+            raise ModelError(
+                f'Model "{self.id}" has no key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.'
+            )
+        headers = {"content-type": "application/json"}
+        if provider.key:
+            headers["authorization"] = f"Bearer {provider.key}"
+        address, _, query = provider.url.partition("?")
+        url = f"{address.rstrip('/')}/chat/completions{'?' if query else ''}{query}"
+        try:
+            return self._http().post(url, content=json.dumps(_body_of(self._name, request)), headers=headers)
+        except httpx2.InvalidURL:
+            raise SettingsError(f'The address of model "{self.id}" is not a URL. {provider.if_unreachable}') from None
+        except httpx2.RequestError as error:
+            raise provider.broken_connection(error) from None
+
+    def _http(self) -> "httpx2.Client":
+        import httpx2
+
+        with self._lock:
+            if self._client is None:
+                # The dispatcher limits the connections, and a local server may queue a request for minutes.
+                limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+                self._client = httpx2.Client(timeout=httpx2.Timeout(900, connect=10), limits=limits)
+            return self._client
+
+
+def _body_of(name: str, request: Request) -> dict[str, Any]:
+    turns = [("system", request.system)] if request.system else []
+    turns.append(("user", request.prompt))
+    body: dict[str, Any] = {"model": name, "messages": [{"role": role, "content": text} for role, text in turns]}
+    if request.schema is not None:
+        # Local servers enforce any schema. OpenAI refuses `strict` for some, and then takes them as advice.
+        strict = request.schema.get("type") == "object" and _can_be_strict(request.schema)
+        body["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": request.purpose, "schema": request.schema, "strict": strict},
+        }
+    return body
+
+
+def _can_be_strict(schema: object) -> bool:
+    """Whether every value is typed, and every object closed with all its properties required."""
+    if not isinstance(schema, dict) or "allOf" in schema or "default" in schema or schema.get("format") == "uri":
+        return False
+    if not schema.keys() & {"type", "anyOf", "$ref"} or ("$ref" in schema and len(schema) > 1):
+        return False
+    kinds, properties = schema.get("type", ""), schema.get("properties", {})
+    if "object" in kinds and not (
+        schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(properties)
+    ):
+        return False
+    parts = [*properties.values(), *schema.get("anyOf", ())]
+    parts += [*schema.get("$defs", {}).values(), *schema.get("definitions", {}).values()]
+    if "array" in kinds:
+        parts.append(schema.get("items"))
+    return all(map(_can_be_strict, parts))
+
+
+def _reply_of(body: Any) -> Reply:
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    message, finish = choice["message"], choice.get("finish_reason", "stop")
+    content = message.get("refusal") or message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    return Reply(
+        _THINKING.sub("", content),
+        "refusal" if message.get("refusal") else _STOP_REASONS.get(finish),
+        # Cached tokens stay in with the rest: their discount differs by provider, and cost must not be understated.
+        input_tokens=int(usage.get("prompt_tokens") or 0),
+        output_tokens=int(usage.get("completion_tokens") or 0),
+    )

@@ -1,0 +1,1 @@
+"""The caller's JSON Schema: validating replies against it, and relaxing it to what a provider accepts."""

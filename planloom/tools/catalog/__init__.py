@@ -1,6 +1,0 @@
-"""The catalog: what the declared sources hold, as records and as text for a planner."""
-
-from planloom.tools.catalog.catalog import Catalog, relevant
-from planloom.tools.catalog.records import ColumnInfo, Relationship, SourceInfo, TableInfo
-
-__all__ = ["Catalog", "ColumnInfo", "Relationship", "SourceInfo", "TableInfo", "relevant"]

@@ -1,5 +1,0 @@
-"""DuckDB database files. A writer needs the file to itself, so it is open only for the length of a call."""
-
-from planloom.tools.sources.backends.duckdb_file.backend import DuckDBBackend
-
-__all__ = ["DuckDBBackend"]
