@@ -49,7 +49,7 @@ def batch(engine, count, seconds=LATENCY):
 
 
 def seconds_on(engine, nodes):
-    until(lambda: engine._scope.runner.seats == nodes * RUNS_PER_CPU)
+    until(lambda: engine._scope.runner.slots == nodes * RUNS_PER_CPU)
     batch(engine, nodes * RUNS_PER_CPU, 0.0)
     return timed(lambda: batch(engine, RUNS))
 

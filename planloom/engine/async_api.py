@@ -23,7 +23,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def twin(call: Callable[Concatenate["Engine", P], T]) -> Callable[Concatenate["Engine", P], Coroutine[Any, Any, T]]:
+def async_version(
+    call: Callable[Concatenate["Engine", P], T],
+) -> Callable[Concatenate["Engine", P], Coroutine[Any, Any, T]]:
     has_events = bool({"on_event", "options"} & inspect.signature(call).parameters.keys())
 
     @functools.wraps(call, assigned=("__module__", "__doc__"))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from planloom.artifacts import Artifacts
 from planloom.data.catalog import Catalog
 from planloom.engine import planning, views
-from planloom.engine.async_api import twin
+from planloom.engine.async_api import async_version
 from planloom.engine.execution import batch, decisions, queries, runner
 from planloom.engine.execution.history import Runs
 from planloom.engine.execution.replay import recordings
@@ -54,10 +54,10 @@ class Engine:
         tools = list(tools) if isinstance(tools, Iterator) else tools
         self._scope: Scope = open_scope(folder, sources, tools, notes, relationships, settings)
         if self.settings.runner == "ray":
-            from planloom.engine.cluster import Recipe, on_cluster
+            from planloom.engine.cluster import EngineSpec, on_cluster
 
-            recipe = Recipe.of(folder, sources, tools, notes, relationships, self.settings)
-            self._scope = on_cluster(self._scope, recipe)
+            spec = EngineSpec.of(folder, sources, tools, notes, relationships, self.settings)
+            self._scope = on_cluster(self._scope, spec)
         self._is_view = False
 
     def ask(
@@ -184,19 +184,19 @@ class Engine:
         """What is in force, as `planloom doctor` shows it."""
         return views.diagnosis(self._scope)
 
-    ask_async = twin(ask)
-    continue_answer_async = twin(continue_answer)
-    plan_async = twin(plan)
-    revise_async = twin(revise)
-    plan_from_async = twin(plan_from)
-    run_async = twin(run)
-    run_many_async = twin(run_many)
-    replay_async = twin(replay)
-    approve_async = twin(approve)
-    resume_async = twin(resume)
-    resolve_async = twin(resolve)
-    sql_async = twin(sql)
-    catalog_async = twin(catalog)
+    ask_async = async_version(ask)
+    continue_answer_async = async_version(continue_answer)
+    plan_async = async_version(plan)
+    revise_async = async_version(revise)
+    plan_from_async = async_version(plan_from)
+    run_async = async_version(run)
+    run_many_async = async_version(run_many)
+    replay_async = async_version(replay)
+    approve_async = async_version(approve)
+    resume_async = async_version(resume)
+    resolve_async = async_version(resolve)
+    sql_async = async_version(sql)
+    catalog_async = async_version(catalog)
 
     @property
     def settings(self) -> Settings:

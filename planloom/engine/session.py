@@ -29,10 +29,10 @@ class Runner(Protocol):
     """Where runs execute."""
 
     @property
-    def seats(self) -> int:
+    def slots(self) -> int:
         """How many runs keep it busy, just now."""
 
-    def carry_out(
+    def execute(
         self, scope: "Scope", run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None
     ) -> Run: ...
 
@@ -43,9 +43,9 @@ class LocalRunner:
     """Executes a run on its caller's thread."""
 
     # Runs mostly wait for calls, but each may also take `memory_mb`.
-    seats = min(2 * (os.cpu_count() or 1), 16)
+    slots = min(2 * (os.cpu_count() or 1), 16)
 
-    def carry_out(self, scope: "Scope", run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None) -> Run:
+    def execute(self, scope: "Scope", run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None) -> Run:
         return work(scope, on_event, meter)
 
     def close(self) -> None:

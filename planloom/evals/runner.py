@@ -20,10 +20,10 @@ from planloom.evals.conditions import conditions_of, differences, name_of, trial
 from planloom.evals.experiments import Experiments
 from planloom.evals.results import Experiment
 from planloom.evals.scopes import scopes_of
-from planloom.evals.strategies import Work
+from planloom.evals.strategies import TrialRun
 from planloom.evals.suite import Case, load_suite
 from planloom.evals.transcript import RecordingDispatcher
-from planloom.evals.trial import Scorer, carry_out
+from planloom.evals.trial import Scorer, run_trial
 from planloom.storage.database import new_id
 from planloom.storage.experiments import ExperimentRow, ExperimentStore
 
@@ -62,7 +62,7 @@ def evaluate(
         stored = (None if name else _interrupted(scope, store, row)) or store.add(row)
         cleanup.enter_context(scope.store.locks.hold(stored.id))
         row = _resumed(store, stored, row)
-        _Sitting(store, row, scopes, scorers, lambda event: emit(on_event, event)).run(cases)
+        _ExperimentRun(store, row, scopes, scorers, lambda event: emit(on_event, event)).run(cases)
         return Experiments(engine).get(row.name)
 
 
@@ -107,7 +107,7 @@ def _resumed(store: ExperimentStore, stored: ExperimentRow, wanted: ExperimentRo
     return row
 
 
-class _Sitting:
+class _ExperimentRun:
     """One stretch of work on an experiment. Its maker holds the experiment's lock."""
 
     def __init__(
@@ -121,7 +121,7 @@ class _Sitting:
         self._store, self._row, self._scopes, self._scorers, self._tell = store, row, scopes, scorers, tell
         self._started = time.monotonic()
         self._stopped = threading.Event()
-        self._live: dict[str, Work] = {}
+        self._live: dict[str, TrialRun] = {}
 
     def run(self, cases: Sequence[Case]) -> None:
         row, kept = self._row, self._store.results(self._row.id)
@@ -143,9 +143,9 @@ class _Sitting:
         recording = RecordingDispatcher(scope.dispatcher)
         thread = self._store.add_thread(row.id, f"{row.name}: {case.id}")
         cache = row.conditions["repeat"] == 1
-        self._live[key] = work = Work(replace(scope, dispatcher=recording), case, thread, cache, self._stopped)
+        self._live[key] = work = TrialRun(replace(scope, dispatcher=recording), case, thread, cache, self._stopped)
         try:
-            trial = carry_out(work, row.conditions["strategy"], self._scorers, recording)
+            trial = run_trial(work, row.conditions["strategy"], self._scorers, recording)
         finally:
             del self._live[key]
         if trial.error and self._stopped.is_set():  # It was cut short, which is not its failure.

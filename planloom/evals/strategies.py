@@ -24,7 +24,7 @@ _OUTAGES = {"ModelError": ModelError, "SettingsError": SettingsError}
 
 
 @dataclass
-class Work:
+class TrialRun:
     """One trial in progress, in a thread of its own. What it has spent and run is known even if it crashes."""
 
     scope: Scope

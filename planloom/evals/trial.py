@@ -11,7 +11,7 @@ from planloom.errors import ModelError, RunError, SandboxError, SettingsError, S
 from planloom.evals.conditions import name_of
 from planloom.evals.results import Trial
 from planloom.evals.scoring import Outcome, score
-from planloom.evals.strategies import Work
+from planloom.evals.strategies import TrialRun
 from planloom.evals.suite import Case
 from planloom.evals.transcript import RecordingDispatcher
 from planloom.models.seam import RequestRejected
@@ -22,7 +22,7 @@ Scorer = Callable[[Case, Outcome], bool | float]
 _STOPS_THE_EVAL = (ModelError, SettingsError, SandboxError, StorageError)
 
 
-def carry_out(work: Work, strategy: str, scorers: Sequence[Scorer], recording: RecordingDispatcher) -> Trial:
+def run_trial(work: TrialRun, strategy: str, scorers: Sequence[Scorer], recording: RecordingDispatcher) -> Trial:
     started = time.monotonic()
     verdict: dict[str, Any] = {"passed": False, "diff": [], "metrics": {}, "answer": None, "error": None}
     try:

@@ -18,7 +18,7 @@ from contextlib import AbstractContextManager, nullcontext
 from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
 from planloom.models.meter import Budget, Hold, Meter
 from planloom.models.pacing import Pace
-from planloom.models.pending import Job
+from planloom.models.pending import PendingRequest
 from planloom.models.seam import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
 
 _POLL_SECONDS = 0.1
@@ -46,8 +46,8 @@ class Dispatcher:
         self.concurrency = concurrency
         self._shared_permit = permit
         self._changed = threading.Condition()
-        self._lines: dict[_Line, deque[Job]] = {}
-        self._retries: list[tuple[float, int, Job, bool]] = []
+        self._lines: dict[_Line, deque[PendingRequest]] = {}
+        self._retries: list[tuple[float, int, PendingRequest, bool]] = []
         self._order = itertools.count()
         self._paces: dict[str, Pace] = {}
         self._threads = 0
@@ -55,7 +55,9 @@ class Dispatcher:
 
     def submit(self, model: Model, request: Request, meter: Meter, *, deadline: float | None = None) -> Future[Reply]:
         """Queue a request. `deadline` is on `time.monotonic`. Cancelling a future that is waiting spends nothing."""
-        return self._enqueue(Job(model, request, meter, math.inf if deadline is None else deadline, urgent=False))
+        return self._enqueue(
+            PendingRequest(model, request, meter, math.inf if deadline is None else deadline, urgent=False)
+        )
 
     def complete(
         self,
@@ -67,51 +69,53 @@ class Dispatcher:
         poll: Callable[[], object] | None = None,
     ) -> Reply:
         """Send a request ahead of any batch, and wait. An exception from `poll`, called meanwhile, abandons it."""
-        job = self._enqueue(Job(model, request, meter, math.inf if deadline is None else deadline, urgent=True))
+        call = self._enqueue(
+            PendingRequest(model, request, meter, math.inf if deadline is None else deadline, urgent=True)
+        )
         try:
-            while not wait([job], _POLL_SECONDS).done:
+            while not wait([call], _POLL_SECONDS).done:
                 if poll:
                     poll()
-                if time.monotonic() > job.deadline:
+                if time.monotonic() > call.deadline:
                     raise LimitError(_OUT_OF_TIME)
-            return job.result()
+            return call.result()
         finally:
-            job.cancel()
+            call.cancel()
 
     def close(self) -> None:
         """Fail what is waiting. Calls in flight are not waited for."""
         with self._changed:
             self._closed = True
-            dropped = self._withdraw(lambda job: True)
+            dropped = self._withdraw(lambda call: True)
             self._changed.notify_all()
-        for job in dropped:
-            job.set_exception(ModelError(_CLOSED))
+        for call in dropped:
+            call.set_exception(ModelError(_CLOSED))
 
-    def _enqueue(self, job: Job) -> Job:
+    def _enqueue(self, call: PendingRequest) -> PendingRequest:
         with self._changed:
             if self._closed:
                 raise UsageError(_CLOSED)
-            if job.model.id not in self._paces:
-                self._paces[job.model.id] = Pace(self.concurrency)
-            self._line_of(job).append(job)
+            if call.model.id not in self._paces:
+                self._paces[call.model.id] = Pace(self.concurrency)
+            self._line_of(call).append(call)
             self._changed.notify()
             if self._threads < self.concurrency:
                 threading.Thread(target=self._work, name="planloom-model", daemon=True).start()
                 self._threads += 1
-        return job
+        return call
 
-    def _line_of(self, job: Job) -> deque[Job]:
-        return self._lines.setdefault((not job.urgent, job.model.id, job.meter.budget), deque())
+    def _line_of(self, call: PendingRequest) -> deque[PendingRequest]:
+        return self._lines.setdefault((not call.urgent, call.model.id, call.meter.budget), deque())
 
     def _work(self) -> None:
         while turn := self._next_turn():
-            job, permit = turn
+            call, permit = turn
             if isinstance(permit, Hold):
-                self._attempt(job, permit)
+                self._attempt(call, permit)
             else:
-                job.set_exception(permit)
+                call.set_exception(permit)
 
-    def _next_turn(self) -> tuple[Job, Hold | PlanloomError] | None:
+    def _next_turn(self) -> tuple[PendingRequest, Hold | PlanloomError] | None:
         """Wait for a job and claim it. It comes with its hold on the budget, or with the reason to refuse it."""
         with self._changed:
             idle_until = time.monotonic() + _IDLE_SECONDS
@@ -131,11 +135,11 @@ class Dispatcher:
 
     def _requeue_due(self, now: float) -> None:
         while self._retries and self._retries[0][0] <= now:
-            _, _, job, backing_off = heapq.heappop(self._retries)
-            self._paces[job.model.id].backing_off -= backing_off
-            self._line_of(job).appendleft(job)
+            _, _, call, backing_off = heapq.heappop(self._retries)
+            self._paces[call.model.id].backing_off -= backing_off
+            self._line_of(call).appendleft(call)
 
-    def _take(self, now: float) -> tuple[Job, Hold | PlanloomError] | None:
+    def _take(self, now: float) -> tuple[PendingRequest, Hold | PlanloomError] | None:
         for key in sorted(self._lines, key=lambda key: key[0]):
             line = self._lines[key]
             turn = self._take_from(line, self._paces[key[1]], now)
@@ -147,91 +151,93 @@ class Dispatcher:
                 return turn
         return None
 
-    def _take_from(self, line: deque[Job], pace: Pace, now: float) -> tuple[Job, Hold | PlanloomError] | None:
+    def _take_from(
+        self, line: deque[PendingRequest], pace: Pace, now: float
+    ) -> tuple[PendingRequest, Hold | PlanloomError] | None:
         while line:
             if line[0].done():
                 line.popleft()
                 continue
             if (permit := self._permit(line[0], pace, now)) is None:
                 break
-            job = line.popleft()
-            if job.claim():
+            call = line.popleft()
+            if call.claim():
                 pace.in_flight += isinstance(permit, Hold)
-                return job, permit
+                return call, permit
             if isinstance(permit, Hold):
-                job.meter.release(permit)
+                call.meter.release(permit)
         return None
 
-    def _permit(self, job: Job, pace: Pace, now: float) -> Hold | PlanloomError | None:
-        if max(now, pace.paused_until) >= job.deadline:
+    def _permit(self, call: PendingRequest, pace: Pace, now: float) -> Hold | PlanloomError | None:
+        if max(now, pace.paused_until) >= call.deadline:
             return LimitError(_OUT_OF_TIME)
-        if not pace.has_room(now) or (pace.is_struggling() and not (job.urgent or job.attempts.failures)):
+        if not pace.has_room(now) or (pace.is_struggling() and not (call.urgent or call.attempts.failures)):
             return None
         try:
-            return job.meter.hold(job.model, job.request)
+            return call.meter.hold(call.model, call.request)
         except (LimitError, SettingsError) as refusal:
             return refusal
 
-    def _attempt(self, job: Job, hold: Hold) -> None:
-        pace = self._paces[job.model.id]
+    def _attempt(self, call: PendingRequest, hold: Hold) -> None:
+        pace = self._paces[call.model.id]
         try:
-            reply = job.send(hold, self._shared_permit(job.urgent, lambda: self._require_wanted(job)))
+            reply = call.send(hold, self._shared_permit(call.urgent, lambda: self._require_wanted(call)))
         except _Unwanted:
             with self._changed:
                 pace.in_flight -= 1
-            job.put_back()
-            job.cancel()
+            call.put_back()
+            call.cancel()
         except TransientFailure as failure:
-            self._retry(job, pace, failure)
+            self._retry(call, pace, failure)
         except BaseException as error:
-            self._fail(job, pace, error)
+            self._fail(call, pace, error)
         else:
             with self._changed:
                 pace.succeeded(time.monotonic())
             # The slot stays taken while callbacks store the reply, so a kill loses no more than was in flight.
-            job.set_result(reply)
+            call.set_result(reply)
             with self._changed:
                 pace.in_flight -= 1
 
-    def _require_wanted(self, job: Job) -> None:
-        if job.unwanted:
+    def _require_wanted(self, call: PendingRequest) -> None:
+        if call.unwanted:
             raise _Unwanted
         if self._closed:
             raise ModelError(_CLOSED)
-        if time.monotonic() > job.deadline:
+        if time.monotonic() > call.deadline:
             raise LimitError(_OUT_OF_TIME)
 
-    def _retry(self, job: Job, pace: Pace, failure: TransientFailure) -> None:
+    def _retry(self, call: PendingRequest, pace: Pace, failure: TransientFailure) -> None:
         try:
             with self._changed:
                 if self._closed:
                     raise ModelError(_CLOSED)
                 now = time.monotonic()
-                due = min(now + pace.retry_delay(failure, job.attempts, now, job.deadline), job.deadline)
+                due = min(now + pace.retry_delay(failure, call.attempts, now, call.deadline), call.deadline)
                 backing_off = not isinstance(failure, RateLimited)
                 pace.in_flight -= 1
                 pace.backing_off += backing_off
-                job.put_back()
-                heapq.heappush(self._retries, (due, next(self._order), job, backing_off))
+                call.put_back()
+                heapq.heappush(self._retries, (due, next(self._order), call, backing_off))
         except ModelError as error:
-            self._fail(job, pace, error)
+            self._fail(call, pace, error)
         else:
-            if job.unwanted:
-                job.cancel()
+            if call.unwanted:
+                call.cancel()
 
-    def _fail(self, job: Job, pace: Pace, error: BaseException) -> None:
+    def _fail(self, call: PendingRequest, pace: Pace, error: BaseException) -> None:
         """End a job, and with a fatal error all that its run has waiting for the same model."""
-        failed = [job]
+        failed = [call]
         with self._changed:
             pace.in_flight -= 1
             if not isinstance(error, RequestRejected):
                 failed += self._withdraw(
-                    lambda other: other.model is job.model and other.meter.budget is job.meter.budget
+                    lambda other: other.model is call.model and other.meter.budget is call.meter.budget
                 )
         for each in failed:
             each.set_exception(error)
 
-    def _withdraw(self, matches: Callable[[Job], bool]) -> list[Job]:
+    def _withdraw(self, matches: Callable[[PendingRequest], bool]) -> list[PendingRequest]:
         """Claim the waiting jobs that match. Once they are ended, their places in line are skipped."""
-        waiting = itertools.chain(*self._lines.values(), (job for _, _, job, _ in self._retries))
-        return [job for job in waiting if matches(job) and job.claim()]
+        waiting = itertools.chain(*self._lines.values(), (call for _, _, call, _ in self._retries))
+        return [call for call in waiting if matches(call) and call.claim()]

@@ -12,7 +12,7 @@ from planloom.models.seam import Model, Reply, Request, RequestRejected
 _RESEND = {None: "broke off its reply", "schema_enforcement_failed": "could not fit its reply to the schema"}
 
 
-class Job(Future[Reply]):
+class PendingRequest(Future[Reply]):
     """Unlike a plain Future, it can be cancelled again whenever it is waiting for a retry."""
 
     def __init__(self, model: Model, request: Request, meter: Meter, deadline: float, urgent: bool) -> None:

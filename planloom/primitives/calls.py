@@ -37,7 +37,7 @@ class Primitives:
         examples: Any = None,
         on_error: str = "raise",
     ) -> list[Any]:
-        call = _Call("primitives_classify", context, instructions, on_error)
+        call = _PrimitiveCall("primitives_classify", context, instructions, on_error)
         rows = _listed("inputs_to_classify", inputs_to_classify, "For one input, write [value].")
         asked = Classification.of(instructions, categories, examples, allow_multiple)
         if isinstance(self._model, LocalModel):
@@ -60,7 +60,7 @@ class Primitives:
         # Imported here, because it brings in jsonschema.
         from planloom.primitives.extract import extraction
 
-        call = _Call("primitives_extract", context, instructions, on_error)
+        call = _PrimitiveCall("primitives_extract", context, instructions, on_error)
         answer = functools.partial(self._answerer.answer, context, extraction(json_schema, instructions))
         results = call.results(Question.extract(json_schema, instructions), _rows(input, inputs), answer, blank=None)
         return results[0] if inputs is ... else results
@@ -68,13 +68,13 @@ class Primitives:
     def summarize(
         self, context: Context, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
     ) -> Any:
-        call = _Call("primitives_summarize", context, instructions, on_error)
+        call = _PrimitiveCall("primitives_summarize", context, instructions, on_error)
         answer = Summarizer(self._answerer, context, instructions).summarize
         results = call.results(Question.summarize(instructions), _rows(input, inputs), answer, blank="")
         return results[0] if inputs is ... else results
 
 
-class _Call:
+class _PrimitiveCall:
     """What the three have in common: corrected rows, blank rows, and the account of those that failed."""
 
     def __init__(self, name: str, context: Context, instructions: Any, on_error: Any) -> None:

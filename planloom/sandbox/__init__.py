@@ -9,7 +9,18 @@ The host distrusts the worker: whatever it sends, or fails to send, ends in a `F
 
 from planloom.sandbox.allowed import PLAN_BUILTINS, allowed_imports
 from planloom.sandbox.policy import check
-from planloom.sandbox.records import Call, Failure, Fault, Host, Job, Limits
+from planloom.sandbox.records import CallRequest, Failure, Fault, Host, Limits, Program
 from planloom.sandbox.sandbox import Sandbox
 
-__all__ = ["PLAN_BUILTINS", "Call", "Failure", "Fault", "Host", "Job", "Limits", "Sandbox", "allowed_imports", "check"]
+__all__ = [
+    "PLAN_BUILTINS",
+    "CallRequest",
+    "Failure",
+    "Fault",
+    "Host",
+    "Limits",
+    "Program",
+    "Sandbox",
+    "allowed_imports",
+    "check",
+]

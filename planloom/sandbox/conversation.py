@@ -16,7 +16,7 @@ from planloom.errors import LimitError, SandboxError
 from planloom.sandbox import wire
 from planloom.sandbox.allowance import Allowance
 from planloom.sandbox.pool import Worker
-from planloom.sandbox.records import KB, MAX_THREADS, MB, Call, Failure, Fault, Host, Job, passed_limit
+from planloom.sandbox.records import KB, MAX_THREADS, MB, CallRequest, Failure, Fault, Host, Program, passed_limit
 from planloom.sandbox.spinner import Spinner
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 
@@ -30,7 +30,7 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class NotStartedError(SandboxError):
-    """The worker died before any of the plan ran, so another can take the job."""
+    """The worker died before any of the plan ran, so another can take the program."""
 
 
 class _Ended(Exception):
@@ -41,14 +41,14 @@ class _Ended(Exception):
 
 
 class Conversation:
-    def __init__(self, worker: Worker, job: Job, host: Host) -> None:
-        self._worker, self._job, self._host, self._limits = worker, job, host, job.limits
+    def __init__(self, worker: Worker, program: Program, host: Host) -> None:
+        self._worker, self._program, self._host, self._limits = worker, program, host, program.limits
         self._channel = worker.channel
         self._channel.settimeout(_TICK_SECONDS)
         self._reader = wire.Reader(self._receive_into)
         self._spinner = Spinner(self._channel)
-        self._functions = frozenset(job.functions)
-        self._last_line = job.source.count("\n") + job.source.count("\r") + 1
+        self._functions = frozenset(program.functions)
+        self._last_line = program.source.count("\n") + program.source.count("\r") + 1
         self._started = self._out_of_time = False
         self._next_tick = 0.0
         self._deadline = time.monotonic() + _START_SECONDS
@@ -72,7 +72,7 @@ class Conversation:
         return fault
 
     def _start(self) -> None:
-        fields = {**vars(self._job), "limits": vars(self._limits)}
+        fields = {**vars(self._program), "limits": vars(self._limits)}
         try:
             self._send(wire.pack(Kind.JOB, fields))
             kind, _, size = self._reader.header()
@@ -108,7 +108,7 @@ class Conversation:
 
     def _next_step(self) -> None:
         step = 0 if self._step is None else self._step + 1
-        if step >= len(self._job.step_lines):
+        if step >= len(self._program.step_lines):
             raise _Ended(self._misbehaviour("a step that the plan doesn't have"))
         self._deliver_output()
         self._step = step
@@ -136,16 +136,16 @@ class Conversation:
         except MemoryError:
             raise _Ended(self._misbehaviour("a value larger than this machine can hold")) from None
 
-    def _read_call(self, payload: Buffer) -> Call:
+    def _read_call(self, payload: Buffer) -> CallRequest:
         tables, self._tables, self._incoming = self._tables, [], 0
         match self._decode(payload, tables):
             case [str(name), list(args), dict(kwargs)] if name in self._functions and all(
                 type(keyword) is str for keyword in kwargs
             ):
-                return Call(name, args, kwargs, self._line, self._step)
+                return CallRequest(name, args, kwargs, self._line, self._step)
         raise _Ended(self._misbehaviour("a malformed call"))
 
-    def _answer(self, call: Call) -> None:
+    def _answer(self, call: CallRequest) -> None:
         if self._out_of_time:
             raise _Ended(self._limit("wall_seconds"))
         if self._calls >= self._limits.max_calls:
@@ -181,7 +181,7 @@ class Conversation:
         if self._step is not None or self._line is None:
             return self._step
         # A plan that is refused reaches no step, but the refused line lies in one.
-        steps_before = bisect.bisect_right(self._job.step_lines, self._line)
+        steps_before = bisect.bisect_right(self._program.step_lines, self._line)
         return steps_before - 1 if steps_before else None
 
     def _read_limit(self, payload: Buffer) -> Fault:

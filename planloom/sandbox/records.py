@@ -45,7 +45,7 @@ def passed_limit(limits: Limits, setting: str) -> str:
 
 
 @dataclass(frozen=True)
-class Job:
+class Program:
     """A plan, and everything but the results of its calls that decides what it does."""
 
     source: str
@@ -62,7 +62,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallRequest:
     """A plan's request to the host. Tables in the arguments are `values.Table`s."""
 
     name: str
@@ -100,7 +100,7 @@ class Host(Protocol):
     worker and propagates, so a plan can't catch it.
     """
 
-    def call(self, call: Call, /) -> Any:
+    def call(self, call: CallRequest, /) -> Any:
         """The call's value, or a `Failure`."""
 
     def step(self, index: int, /) -> None:

@@ -12,7 +12,7 @@ from planloom.sandbox import layout, pool
 from planloom.sandbox.confinement import kernel_obstacle
 from planloom.sandbox.conversation import Conversation, NotStartedError
 from planloom.sandbox.policy import RefusedError, check_size
-from planloom.sandbox.records import Fault, Host, Isolation, Job
+from planloom.sandbox.records import Fault, Host, Isolation, Program
 
 # The spare may have died while it waited, and then its parent may turn out to be dying too.
 _ATTEMPTS = 3
@@ -39,11 +39,11 @@ class Sandbox:
         self._require_open()
         pool.warm(self.isolation, self._imports, self._exposed)
 
-    def run(self, job: Job, host: Host) -> Fault | None:
+    def run(self, program: Program, host: Host) -> Fault | None:
         """Runs the plan in a fresh process. None means that it succeeded."""
-        _validate_clock(job)
+        _validate_clock(program)
         try:
-            check_size(job.source, job.limits)
+            check_size(program.source, program.limits)
         except RefusedError as refusal:
             return Fault("LimitError", refusal.problems[0].message)
         for _ in range(_ATTEMPTS):
@@ -51,7 +51,7 @@ class Sandbox:
             try:
                 self._running.add(worker)
                 self._require_open()
-                return Conversation(worker, job, host).run()
+                return Conversation(worker, program, host).run()
             except NotStartedError:
                 cause = worker.parent.last_words() or "its process died"
             except BaseException:
@@ -95,10 +95,10 @@ def _choose(wanted: str) -> tuple[Isolation, str]:
     )
 
 
-def _validate_clock(job: Job) -> None:
-    if job.now.utcoffset() is None:
+def _validate_clock(program: Program) -> None:
+    if program.now.utcoffset() is None:
         raise UsageError("The run's `now` has no time zone. Give it one, as in datetime.now(UTC).")
     try:
-        ZoneInfo(job.timezone)
+        ZoneInfo(program.timezone)
     except (LookupError, ValueError, OSError):
-        raise UsageError(f'No time zone "{job.timezone}". Use an IANA name, such as "Europe/Paris".') from None
+        raise UsageError(f'No time zone "{program.timezone}". Use an IANA name, such as "Europe/Paris".') from None

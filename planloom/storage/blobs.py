@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 import sqlalchemy as sa
 
 from planloom.errors import StorageError
-from planloom.storage.backends.base import PARTIAL, Shelf, reason
-from planloom.storage.blob_location import Pairing
+from planloom.storage.backends.base import PARTIAL, BlobBackend, reason
+from planloom.storage.blob_location import BlobLocation
 from planloom.storage.database import Database, timestamp
 from planloom.storage.schema import claims
 from planloom.values import Table
@@ -34,9 +34,9 @@ def digest_of(name: str) -> str:
 
 
 class Blobs:
-    def __init__(self, shelf: Shelf, database: Database, pairing: Pairing) -> None:
-        self._shelf, self._database, self._pairing = shelf, database, pairing
-        self.place = shelf.place
+    def __init__(self, backend: BlobBackend, database: Database, location: BlobLocation) -> None:
+        self._backend, self._database, self._location = backend, database, location
+        self.place = backend.place
 
     def put_table(self, table: Table, holder: str) -> str:
         return self._put(f"{table.digest}.parquet", holder, lambda file: write_parquet(table, file))
@@ -46,13 +46,13 @@ class Blobs:
 
     def table(self, name: str, *, rows: int | None = None) -> Table:
         """The table, or just its first `rows`."""
-        with self._reading(name) as path, self._shelf.open(path) as file:
-            table = read_parquet(file, rows, pre_buffer=self._shelf.is_remote and rows is None)
+        with self._reading(name) as path, self._backend.open(path) as file:
+            table = read_parquet(file, rows, pre_buffer=self._backend.is_remote and rows is None)
         return Table(table.arrow, known_digest=digest_of(name) if rows is None else None)
 
     def content(self, name: str) -> bytes:
         with self._reading(name) as path:
-            data = self._shelf.read(path)
+            data = self._backend.read(path)
             if not name.endswith(".parquet") and hashlib.sha256(data).hexdigest() != digest_of(name):
                 raise ValueError("its content is not what was stored")
         return data
@@ -79,15 +79,15 @@ class Blobs:
         sizes = []
         for file in files:
             with self._erasing(), suppress(FileNotFoundError):
-                sizes.append(self._shelf.remove(file))
+                sizes.append(self._backend.remove(file))
         return sizes
 
     def sweep(self) -> list[int]:
         """Erases every blob that nothing claims, and what killed writers left. Gives their sizes."""
         with self._erasing():
-            self._pairing.verify()
+            self._location.verify()
             # Listed before the claims are read, so that a file that is being written is seen with its claim.
-            found = list(self._shelf.files())
+            found = list(self._backend.files())
         with self._database.read() as connection:
             claimed = set(connection.scalars(sa.select(claims.c.file)))
         abandoned = time.time() - _ABANDONED_AFTER_SECONDS
@@ -99,15 +99,15 @@ class Blobs:
 
     def _put(self, name: str, holder: str, write: Callable[[BinaryIO], object]) -> str:
         with self._database.write() as connection:
-            self._pairing.require_place(connection)
+            self._location.require_place(connection)
             file = self.claim(connection, name, holder)
         try:
-            if not self._shelf.has(file):
-                self._shelf.write(file, write)
+            if not self._backend.has(file):
+                self._backend.write(file, write)
         except OSError as error:
             raise StorageError(
                 f"The workspace can't be written to: {reason(error)} ({self.place}). "
-                f"{self._shelf.cure}, then resume the run."
+                f"{self._backend.fix}, then resume the run."
             ) from error
         return name
 
@@ -118,7 +118,7 @@ class Blobs:
         except OSError as error:
             raise StorageError(
                 f"Data that is no longer needed can't be erased from {self.place}: {reason(error)}. "
-                f"{self._shelf.cure}, then run `planloom gc`."
+                f"{self._backend.fix}, then run `planloom gc`."
             ) from error
 
     @contextmanager
@@ -133,8 +133,8 @@ class Blobs:
         except FileNotFoundError as error:
             raise StorageError(f"{data} is gone: its artifact or run was deleted.") from error
         except (OSError, ValueError) as error:
-            if self._shelf.is_outage(error):
-                raise StorageError(f"{data} can't be read: {reason(error)}. {self._shelf.cure}.") from error
+            if self._backend.is_outage(error):
+                raise StorageError(f"{data} can't be read: {reason(error)}. {self._backend.fix}.") from error
             raise StorageError(f"{data} is damaged: {error}. Restore it from a backup.") from error
 
 

@@ -90,7 +90,7 @@ class Leases:
         self._held: dict[str, Lease] = {}
         self._connection: sa.Connection | None = None
         self._session = 0
-        self._keeper: threading.Thread | None = None
+        self._renewer: threading.Thread | None = None
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -119,14 +119,14 @@ class Leases:
                 # A write that was begun under it is still being committed. It lapses as soon as that ends.
                 self._ask(_EXPIRE, token=lease.token)
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         """Ends, with the connection, when it finds that nothing is held."""
         while True:
             time.sleep(min(self._seconds / 4, _LONGEST_REST_SECONDS))
             try:
                 with self._turn():
                     if not self._held:
-                        self._keeper = None
+                        self._renewer = None
                         self._disconnect()
                         return
                     self._renew()
@@ -161,9 +161,9 @@ class Leases:
         if self._connection is not None and not self._connection.invalidated:
             return self._connection
         self._disconnect()
-        if self._keeper is None:
-            self._keeper = threading.Thread(target=self._keep, name="planloom-leases", daemon=True)
-            self._keeper.start()
+        if self._renewer is None:
+            self._renewer = threading.Thread(target=self._keep_renewing, name="planloom-leases", daemon=True)
+            self._renewer.start()
         connection, session = self._backend.connect(), secrets.randbits(63)
         # It must never go back to the pool, where its lock would make a dead holder's leases look alive.
         connection.detach()

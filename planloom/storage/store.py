@@ -13,7 +13,7 @@ from planloom.storage import schema
 from planloom.storage.backends.bucket import Bucket
 from planloom.storage.backends.folder import Folder
 from planloom.storage.backends.sqlite import Sqlite
-from planloom.storage.blob_location import Pairing
+from planloom.storage.blob_location import BlobLocation
 from planloom.storage.blobs import Blobs
 from planloom.storage.database import Database, new_id
 from planloom.storage.locks import Locks
@@ -30,14 +30,14 @@ class Store:
         self.folder = workspace / ".planloom"
         server = _postgres(database, lease_seconds) if database else None
         # A folder of its own, or `gc` would erase the blobs of a SQLite workspace that was here first.
-        shelf = Bucket(blobs) if blobs else Folder(self.folder / ("postgres-blobs" if server else "blobs"))
+        backend = Bucket(blobs) if blobs else Folder(self.folder / ("postgres-blobs" if server else "blobs"))
         self._make_folder()
         self.database = Database(server or Sqlite(self.folder / "planloom.sqlite"))
         self.locks: Locks | Leases = _leases(server, self.database) if server else Locks(self.folder / "locks")
-        pairing = Pairing(self.database, shelf, is_embedded=not (database or blobs))
-        self.blobs = Blobs(shelf, self.database, pairing)
+        location = BlobLocation(self.database, backend, is_embedded=not (database or blobs))
+        self.blobs = Blobs(backend, self.database, location)
         try:
-            pairing.establish()
+            location.establish()
         except BaseException:
             self.close()
             raise

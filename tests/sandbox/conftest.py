@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from planloom.sandbox import Failure, Job, Limits, Sandbox
+from planloom.sandbox import Failure, Limits, Program, Sandbox
 
 LIMITS = {field.name for field in dataclasses.fields(Limits)}
 
@@ -39,7 +39,9 @@ class Recorder:
         limits = Limits(**{name: options.pop(name) for name in LIMITS & options.keys()})
         steps = tuple(number for number, line in enumerate(source.split("\n"), 1) if line.startswith("# %%"))
         options = {"seed": 7, "now": datetime(2024, 2, 29, 23, 30, tzinfo=UTC), **options}
-        self.fault = sandbox.run(Job(source, tuple(self.functions), step_lines=steps, limits=limits, **options), self)
+        self.fault = sandbox.run(
+            Program(source, tuple(self.functions), step_lines=steps, limits=limits, **options), self
+        )
         return self
 
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from planloom.errors import UsageError
-from planloom.sandbox import Call, Sandbox
+from planloom.sandbox import CallRequest, Sandbox
 from planloom.sandbox.records import UNSENDABLE
 from planloom.values import Table
 
@@ -24,7 +24,7 @@ def test_a_call_carries_its_arguments_its_innermost_line_and_its_step(run):
         assert helper() == [1, 2]
     """)
     assert host.fault is None
-    assert host.calls == [Call("echo", ["a"], {}, 4, 0), Call("echo", [], {"value": [1, 2]}, 2, 1)]
+    assert host.calls == [CallRequest("echo", ["a"], {}, 4, 0), CallRequest("echo", [], {"value": [1, 2]}, 2, 1)]
 
 
 def test_steps_output_and_calls_arrive_in_order(run):

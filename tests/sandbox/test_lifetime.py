@@ -20,7 +20,7 @@ IDS = "import os\necho([os.getpid(), os.getppid()])\n"
 
 HOST = """
 import os, signal, sys
-from planloom.sandbox import Job, Sandbox
+from planloom.sandbox import Program, Sandbox
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -30,7 +30,7 @@ class Host:
     def poll(self): pass
 
 def run(source, imports=("os",)):
-    fault = Sandbox(imports=imports).run(Job(source, ("tell",)), Host())
+    fault = Sandbox(imports=imports).run(Program(source, ("tell",)), Host())
     assert fault is None, fault
 """
 

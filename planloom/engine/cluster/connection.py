@@ -23,7 +23,7 @@ _REACH_SECONDS = 5
 _lock = threading.RLock()
 # The Engines that use the connection, and the thread that made it, if it is ours.
 _users: set[object] = set()
-_keeper: "_Keeper | None" = None
+_owned: "_ConnectionThread | None" = None
 
 
 def library() -> Any:
@@ -36,24 +36,24 @@ def library() -> Any:
 
 def join(user: object, address: str | None) -> None:
     """Connects, unless this process has. With no address anywhere, it starts a cluster on this machine."""
-    global _keeper
+    global _owned
     with _lock:
         if not library().is_initialized():
-            if _keeper is not None:
-                _keeper.release()
-            _keeper = None
-            _keeper = _Keeper(address or os.environ.get("RAY_ADDRESS") or "local")
+            if _owned is not None:
+                _owned.release()
+            _owned = None
+            _owned = _ConnectionThread(address or os.environ.get("RAY_ADDRESS") or "local")
         _users.add(user)
 
 
 def leave(user: object) -> None:
     """The last to leave ends the connection, and the cluster if that was started here."""
-    global _keeper
+    global _owned
     with _lock:
         _users.discard(user)
-        if not _users and _keeper is not None:
-            _keeper.release()
-            _keeper = None
+        if not _users and _owned is not None:
+            _owned.release()
+            _owned = None
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def on_loopback() -> Iterator[None]:
         yield
 
 
-class _Keeper:
+class _ConnectionThread:
     """Connects from a thread that lasts as long as the connection.
 
     Ray's processes die with the thread that started them, and on the main thread it would take over SIGTERM.

@@ -24,7 +24,7 @@ _RECOVERY_SECONDS = 3.0
 _IDLE_SECONDS = 30.0
 _POLL_SECONDS = 0.1
 _ATTEMPTS = 3
-_DESK_OPTIONS = {
+_SERVER_OPTIONS = {
     "namespace": "planloom",
     "get_if_exists": True,
     "lifetime": "detached",
@@ -39,7 +39,7 @@ _DESK_OPTIONS = {
 Ticket = tuple[str, int]
 
 
-class Desk:
+class PermitServer:
     """Each request names its own Engine's limit. It outlives whichever Engine made it, and ends when none is left."""
 
     def __init__(self) -> None:
@@ -127,7 +127,7 @@ class Permits:
         self._issued = 0
         # The calls that want a permit, and whether each has it.
         self._live: dict[int, bool] = {}
-        self._desk: Any = None
+        self._server: Any = None
         self._is_reporting = False
         self._closed = threading.Event()
 
@@ -154,8 +154,8 @@ class Permits:
 
     def _take(self, number: int, is_urgent: bool, poll: Callable[[], None]) -> bool:
         for attempt in itertools.count(1):
-            desk = self._find_desk()
-            granted: Future[bool] = connection.send(desk.take, (self._process, number), self._limit, is_urgent)
+            server = self._find_server()
+            granted: Future[bool] = connection.send(server.take, (self._process, number), self._limit, is_urgent)
             while not wait([granted], _POLL_SECONDS).done:
                 poll()
                 if self._closed.is_set():
@@ -165,21 +165,23 @@ class Permits:
             if attempt == _ATTEMPTS:
                 raise ModelError(f"The cluster gave no permit to call a model: {error}")
             with self._lock:
-                self._desk = None if self._desk is desk else self._desk
+                self._server = None if self._server is server else self._server
         return granted.result()
 
-    def _find_desk(self) -> Any:
+    def _find_server(self) -> Any:
         with self._lock:
-            if self._desk is None:
+            if self._server is None:
                 with connection.connected() as ray:
                     # This node is known to have Planloom.
                     here = connection.on_node(ray.get_runtime_context().get_node_id(), or_elsewhere=True)
-                    desk = ray.remote(Desk).options(name=self._name, scheduling_strategy=here, **_DESK_OPTIONS)
-                    self._desk = desk.remote()
+                    server = ray.remote(PermitServer).options(
+                        name=self._name, scheduling_strategy=here, **_SERVER_OPTIONS
+                    )
+                    self._server = server.remote()
             if not self._is_reporting:
                 threading.Thread(target=self._report, name="planloom-permits", daemon=True).start()
                 self._is_reporting = True
-            return self._desk
+            return self._server
 
     def _report(self) -> None:
         while not self._closed.wait(_REPORT_SECONDS):
@@ -189,6 +191,6 @@ class Permits:
 
     def _tell(self, method: str, *arguments: Any) -> None:
         """What goes astray is made good by the next report, or by silence."""
-        if (desk := self._desk) is not None:
+        if (server := self._server) is not None:
             with suppress(UsageError):
-                connection.send(getattr(desk, method), *arguments)
+                connection.send(getattr(server, method), *arguments)

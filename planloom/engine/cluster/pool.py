@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from planloom.engine.cluster import connection
-from planloom.engine.cluster.spec import Recipe
+from planloom.engine.cluster.spec import EngineSpec
 from planloom.engine.cluster.worker import Worker
 from planloom.engine.execution.run_config import library_versions
 from planloom.engine.session import Scope
@@ -35,13 +35,13 @@ _Place = tuple[str, int]
 
 
 @dataclass(eq=False)
-class Hand:
+class WorkerHandle:
     """One worker, as its caller knows it."""
 
     actor: Any
     place: _Place
     host: str
-    seats: int
+    slots: int
     taken: int = 0
     has_suspect: bool = False
     is_ready: bool = False
@@ -50,21 +50,21 @@ class Hand:
     retry_at: float = math.inf
 
 
-class Fleet:
+class WorkerPool:
     """Nothing is started until it is needed."""
 
-    def __init__(self, scope: Scope, recipe: Recipe) -> None:
-        self._scope, self._recipe = scope, recipe
+    def __init__(self, scope: Scope, spec: EngineSpec) -> None:
+        self._scope, self._spec = scope, spec
         self._changed = threading.Condition()
         self._starting = threading.RLock()
-        self._hands: dict[_Place, Hand] = {}
+        self._workers: dict[_Place, WorkerHandle] = {}
         self._opening: tuple[Any, ...] | None = None
         self._is_joined = False
         self._closed = threading.Event()
 
     @property
-    def seats(self) -> int:
-        return sum(hand.seats for hand in list(self._hands.values()) if hand.is_ready)
+    def slots(self) -> int:
+        return sum(worker.slots for worker in list(self._workers.values()) if worker.is_ready)
 
     @property
     def is_closed(self) -> bool:
@@ -74,43 +74,43 @@ class Fleet:
         with self._starting:
             self.require_open()
             if not self._is_joined:
-                connection.join(self, self._recipe.settings.ray_address)
+                connection.join(self, self._spec.settings.ray_address)
                 self._is_joined = True
 
     @contextmanager
-    def seat(self, poll: Callable[[], None], *, is_suspect: bool) -> Iterator[Hand]:
+    def slot(self, poll: Callable[[], None], *, is_suspect: bool) -> Iterator[WorkerHandle]:
         """A place on the least busy worker. A suspect, which may be what kills workers, is kept from other suspects."""
         self._start()
         deadline = time.monotonic() + _NODE_PATIENCE_SECONDS
-        while (hand := self._claim(is_suspect)) is None:
+        while (worker := self._claim(is_suspect)) is None:
             poll()
             self.require_open()
-            hands = list(self._hands.values())
-            if any(each.refusal is None for each in hands):
+            workers = list(self._workers.values())
+            if any(each.refusal is None for each in workers):
                 deadline = time.monotonic() + _NODE_PATIENCE_SECONDS
-            elif hands:
-                for each in hands:  # Whoever reads this may mend it, and try again at once.
+            elif workers:
+                for each in workers:  # Whoever reads this may mend it, and try again at once.
                     each.retry_at = min(each.retry_at, time.monotonic() + _LOOK_SECONDS)
-                raise SandboxError(f"No Ray node can take this Engine's runs. {hands[0].refusal}")
+                raise SandboxError(f"No Ray node can take this Engine's runs. {workers[0].refusal}")
             elif time.monotonic() > deadline:
                 raise SandboxError(self._no_node())
         try:
-            yield hand
+            yield worker
         finally:
             with self._changed:
-                hand.taken -= 1
-                hand.has_suspect &= not is_suspect
+                worker.taken -= 1
+                worker.has_suspect &= not is_suspect
                 self._changed.notify()
 
-    def dismiss(self, hand: Hand) -> None:
+    def remove(self, worker: WorkerHandle) -> None:
         """Ends a worker that is lost or out of reach. Its node gets another, if the node is still there."""
         with self._changed:
-            was_lost, hand.is_lost = hand.is_lost, True
-            if self._hands.get(hand.place) is hand:
-                del self._hands[hand.place]
+            was_lost, worker.is_lost = worker.is_lost, True
+            if self._workers.get(worker.place) is worker:
+                del self._workers[worker.place]
         if not was_lost:
             with suppress(UsageError), connection.connected() as ray:
-                ray.kill(hand.actor)
+                ray.kill(worker.actor)
 
     def require_open(self) -> None:
         if self._closed.is_set():
@@ -119,11 +119,11 @@ class Fleet:
     def close(self) -> None:
         self._closed.set()
         with self._starting:
-            hands = list(self._hands.values())
+            workers = list(self._workers.values())
             with suppress(UsageError):
-                wait([connection.send(hand.actor.close) for hand in hands if hand.is_ready], _CLOSE_SECONDS)
-            for hand in hands:
-                self.dismiss(hand)
+                wait([connection.send(worker.actor.close) for worker in workers if worker.is_ready], _CLOSE_SECONDS)
+            for worker in workers:
+                self.remove(worker)
             connection.leave(self)
 
     def _start(self) -> None:
@@ -131,34 +131,34 @@ class Fleet:
             return
         with self._starting:
             if self._opening is None:
-                packed = self._recipe.packed()
+                packed = self._spec.packed()
                 self.connect()
                 caller = {"model_id": self._scope.models.fast.id, "isolation": self._scope.sandbox.isolation}
-                caller |= {"directory": self._recipe.directory}
+                caller |= {"directory": self._spec.directory}
                 with connection.connected() as ray:
                     version, paths = library_versions()["planloom"], {"module_paths": list(sys.path)}
                     self._opening = (version, ray.put(packed), caller | paths)
-                threading.Thread(target=self._look_out, name="planloom-fleet", daemon=True).start()
+                threading.Thread(target=self._monitor, name="planloom-fleet", daemon=True).start()
 
-    def _claim(self, is_suspect: bool) -> Hand | None:
-        def roomy() -> list[Hand]:
-            ready = (hand for hand in self._hands.values() if hand.is_ready and hand.taken < hand.seats)
-            return [hand for hand in ready if not (is_suspect and hand.has_suspect)]
+    def _claim(self, is_suspect: bool) -> WorkerHandle | None:
+        def roomy() -> list[WorkerHandle]:
+            ready = (worker for worker in self._workers.values() if worker.is_ready and worker.taken < worker.slots)
+            return [worker for worker in ready if not (is_suspect and worker.has_suspect)]
 
         with self._changed:
-            if not (hands := self._changed.wait_for(roomy, _POLL_SECONDS)) or self._closed.is_set():
+            if not (workers := self._changed.wait_for(roomy, _POLL_SECONDS)) or self._closed.is_set():
                 return None
-            hand = min(hands, key=lambda each: each.taken / each.seats)
-            hand.taken += 1
-            hand.has_suspect |= is_suspect
-            return hand
+            worker = min(workers, key=lambda each: each.taken / each.slots)
+            worker.taken += 1
+            worker.has_suspect |= is_suspect
+            return worker
 
-    def _look_out(self) -> None:
+    def _monitor(self) -> None:
         while True:
             try:
                 with self._starting:
                     self.require_open()
-                    self._look()
+                    self._sync_with_nodes()
             except UsageError:
                 self._closed.set()
                 return
@@ -166,33 +166,33 @@ class Fleet:
                 log.exception("The Ray cluster's nodes could not be read")
             self._closed.wait(_LOOK_SECONDS)
 
-    def _look(self) -> None:
+    def _sync_with_nodes(self) -> None:
         with connection.connected() as ray:
             here = ray.get_runtime_context().get_node_id()
             listed = ray.nodes()
-        nodes = [node for node in listed if node["Alive"] and (self._recipe.is_shared or node["NodeID"] == here)]
+        nodes = [node for node in listed if node["Alive"] and (self._spec.is_shared or node["NodeID"] == here)]
         alive = {node["NodeID"] for node in nodes}
-        for hand in list(self._hands.values()):
-            if hand.place[0] not in alive or time.monotonic() > hand.retry_at:
-                self.dismiss(hand)
+        for worker in list(self._workers.values()):
+            if worker.place[0] not in alive or time.monotonic() > worker.retry_at:
+                self.remove(worker)
         for node in nodes:
             cpus = node["Resources"].get("CPU", 0)
             for number in range(count := math.ceil(cpus / _CPUS_PER_WORKER)):
-                if (place := (node["NodeID"], number)) not in self._hands:
-                    self._hire(place, node["NodeManagerHostname"], math.ceil(cpus * RUNS_PER_CPU / count))
+                if (place := (node["NodeID"], number)) not in self._workers:
+                    self._start_worker(place, node["NodeManagerHostname"], math.ceil(cpus * RUNS_PER_CPU / count))
 
-    def _hire(self, place: _Place, host: str, seats: int) -> None:
+    def _start_worker(self, place: _Place, host: str, slots: int) -> None:
         # It reserves no CPU, so that several Engines can share a cluster. Each run takes one of its threads to follow.
         where = connection.on_node(place[0])
         with connection.connected() as ray:
             actor = (
-                ray.remote(Worker).options(num_cpus=0, max_concurrency=seats + 4, scheduling_strategy=where).remote()
+                ray.remote(Worker).options(num_cpus=0, max_concurrency=slots + 4, scheduling_strategy=where).remote()
             )
         with self._changed:
-            hand = self._hands[place] = Hand(actor, place, host, seats)
-        connection.send(actor.open, *self._opening or ()).add_done_callback(partial(self._hear_of_opening, hand))
+            worker = self._workers[place] = WorkerHandle(actor, place, host, slots)
+        connection.send(actor.open, *self._opening or ()).add_done_callback(partial(self._on_opened, worker))
 
-    def _hear_of_opening(self, hand: Hand, opened: Future[str | None]) -> None:
+    def _on_opened(self, worker: WorkerHandle, opened: Future[str | None]) -> None:
         error = opened.exception()
         reason = (
             f"No worker started: the node is gone, or lacks this Planloom. Ray says: {error}"
@@ -201,15 +201,15 @@ class Fleet:
         )
         with self._changed:
             if reason is None:
-                hand.is_ready = True
-            elif not hand.is_lost:
-                hand.retry_at = time.monotonic() + _RETRY_SECONDS
-                hand.refusal = redact(f"The node {hand.host} ({hand.place[0][:8]}) is left out. {reason}")
-                log.warning("%s", hand.refusal)
+                worker.is_ready = True
+            elif not worker.is_lost:
+                worker.retry_at = time.monotonic() + _RETRY_SECONDS
+                worker.refusal = redact(f"The node {worker.host} ({worker.place[0][:8]}) is left out. {reason}")
+                log.warning("%s", worker.refusal)
             self._changed.notify_all()
 
     def _no_node(self) -> str:
-        if self._recipe.is_shared:
+        if self._spec.is_shared:
             return "The Ray cluster has no node with a CPU. Add one with `ray start --address`."
         return (
             "This workspace is in a folder, so only this machine's Ray node can take its runs, and that has no CPU. "

@@ -15,9 +15,9 @@ from opentelemetry import propagate
 
 from planloom.engine.cluster import connection
 from planloom.engine.cluster.permits import Permits
-from planloom.engine.cluster.pool import Fleet, Hand
-from planloom.engine.cluster.spec import Recipe, pack
-from planloom.engine.cluster.worker import News, Order
+from planloom.engine.cluster.pool import WorkerHandle, WorkerPool
+from planloom.engine.cluster.spec import EngineSpec, pack
+from planloom.engine.cluster.worker import RunRequest, Update
 from planloom.engine.execution import decisions
 from planloom.engine.execution.gate import Halted, Stop
 from planloom.engine.execution.history import Runs, current_row
@@ -42,24 +42,24 @@ _POLL_SECONDS = 0.1
 _LAPSE_SECONDS = 0.25
 
 
-def on_cluster(scope: Scope, recipe: Recipe) -> Scope:
+def on_cluster(scope: Scope, spec: EngineSpec) -> Scope:
     """The scope, with its runs sent to the cluster, and its own model calls counted with theirs."""
-    runner = RayRunner(scope, recipe)
+    runner = RayRunner(scope, spec)
     return replace(scope, runner=runner, dispatcher=Dispatcher(scope.settings.concurrency, runner.permits.hold))
 
 
 class RayRunner:
-    def __init__(self, scope: Scope, recipe: Recipe) -> None:
-        self._fleet = Fleet(scope, recipe)
-        self.permits = Permits(scope.store.id, scope.settings.concurrency, self._fleet.connect)
+    def __init__(self, scope: Scope, spec: EngineSpec) -> None:
+        self._pool = WorkerPool(scope, spec)
+        self.permits = Permits(scope.store.id, scope.settings.concurrency, self._pool.connect)
 
     @property
-    def seats(self) -> int:
-        return max(self._fleet.seats, 1)
+    def slots(self) -> int:
+        return max(self._pool.slots, 1)
 
-    def carry_out(self, scope: Scope, run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None) -> Run:
+    def execute(self, scope: Scope, run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None) -> Run:
         with enclosed_by(run_id):
-            run = _Journey(self._fleet, scope, run_id, on_event, meter).make(work)
+            run = _RemoteRun(self._pool, scope, run_id, on_event, meter).make(work)
         if meter is not None and isinstance(scope.models.fast, LocalModel):
             meter.count_local(run.usage.model_calls)
             meter.count_cache_hits(run.usage.cache_hits)
@@ -69,7 +69,7 @@ class RayRunner:
 
     def close(self) -> None:
         self.permits.close()
-        self._fleet.close()
+        self._pool.close()
 
 
 def _ends_the_run(cause: BaseException) -> bool:
@@ -77,11 +77,13 @@ def _ends_the_run(cause: BaseException) -> bool:
     return isinstance(cause, Stop | PlanloomError) and not isinstance(cause, LeaseLost)
 
 
-class _Journey:
+class _RemoteRun:
     """One run, over as many workers as it takes."""
 
-    def __init__(self, fleet: Fleet, scope: Scope, run_id: str, on_event: OnEvent | None, meter: Meter | None) -> None:
-        self._fleet, self._scope, self._run_id, self._on_event, self._meter = fleet, scope, run_id, on_event, meter
+    def __init__(
+        self, pool: WorkerPool, scope: Scope, run_id: str, on_event: OnEvent | None, meter: Meter | None
+    ) -> None:
+        self._pool, self._scope, self._run_id, self._on_event, self._meter = pool, scope, run_id, on_event, meter
         self._fence = Fence.here()
         self._losses = self._unanswered = 0
         self._has_started = self._has_finished = self._is_stopped = False
@@ -121,17 +123,17 @@ class _Journey:
 
     def _attempt(self, work: Work, own: Usage) -> str | None:
         """The id of the run, or None if its worker was lost."""
-        order, ticket = self._packed(work, own), uuid4().hex
-        with self._fleet.seat(self._poll, is_suspect=self._losses >= _SUSPECT_LOSSES) as hand:
+        request, ticket = self._packed(work, own), uuid4().hex
+        with self._pool.slot(self._poll, is_suspect=self._losses >= _SUSPECT_LOSSES) as worker:
             self._fence.check()
-            news = self._follow(hand, ticket, connection.send(hand.actor.begin, ticket, order))
-        if news and isinstance(news.outcome, Exception):
-            raise news.outcome
-        if news and isinstance(news.outcome, str):
-            return news.outcome
-        self._fleet.dismiss(hand)
-        if news:
-            self._count_loss(f"its worker on {hand.host}")
+            update = self._follow(worker, ticket, connection.send(worker.actor.begin, ticket, request))
+        if update and isinstance(update.outcome, Exception):
+            raise update.outcome
+        if update and isinstance(update.outcome, str):
+            return update.outcome
+        self._pool.remove(worker)
+        if update:
+            self._count_loss(f"its worker on {worker.host}")
         else:
             self._unanswered += 1
         return None
@@ -148,7 +150,7 @@ class _Journey:
     def _packed(self, work: Work, own: Usage) -> bytes:
         scope, trace = self._scope, dict[str, str]()
         propagate.inject(trace)
-        order = Order(
+        request = RunRequest(
             work=work,
             settings=scope.settings.model_copy(update={"model": None, "fast_model": None}),
             owner=scope.owner,
@@ -159,26 +161,26 @@ class _Journey:
             is_watched=self._on_event is not None or bool(self._fence.leases),
             trace=trace,
         )
-        return pack(order, {f'The context\'s "{name}"': value for name, value in scope.context.items()})
+        return pack(request, {f'The context\'s "{name}"': value for name, value in scope.context.items()})
 
-    def _follow(self, hand: Hand, ticket: str, coming: Future[News] | None) -> News | None:
+    def _follow(self, worker: WorkerHandle, ticket: str, coming: Future[Update] | None) -> Update | None:
         """The last news. Whatever breaks the wait off goes to the worker, which ends the run as it would end here."""
         cause: BaseException | None = None
-        news: News | None = None
+        update: Update | None = None
         stopping: list[Future[None]] = []
-        while not hand.is_lost and not (news and news.outcome is not None):
+        while not worker.is_lost and not (update and update.outcome is not None):
             try:
                 if cause is None:
                     self._poll()
                 # Asking for more lets the run go on, so it comes after the poll, and never overtakes a stop.
                 if wait(stopping, _POLL_SECONDS).not_done:
                     continue
-                coming = coming or connection.send(hand.actor.follow, ticket)
+                coming = coming or connection.send(worker.actor.follow, ticket)
                 if not wait([coming], _POLL_SECONDS).done:
                     continue
                 if coming.exception() is not None:
                     break
-                events = (news := coming.result()).events
+                events = (update := coming.result()).events
                 while events:
                     self._relay(events.pop(0))
                 coming = None
@@ -186,11 +188,11 @@ class _Journey:
                 if cause is not None:  # A second Ctrl-C doesn't wait for an action.
                     raise
                 cause = error
-                stopping = [connection.send(hand.actor.stop, ticket, error if _ends_the_run(error) else Halted())]
-        self._is_stopped = cause is not None or self._fleet.is_closed
+                stopping = [connection.send(worker.actor.stop, ticket, error if _ends_the_run(error) else Halted())]
+        self._is_stopped = cause is not None or self._pool.is_closed
         if cause is not None and not _ends_the_run(cause):
             raise cause
-        return news
+        return update
 
     def _relay(self, event: Event) -> None:
         """A run that has moved is not said to start again, nor to print what it had printed."""
@@ -214,7 +216,7 @@ class _Journey:
 
     def _row_once_free(self) -> RunRow | None:
         while True:
-            self._fleet.require_open()
+            self._pool.require_open()
             if not self._scope.store.locks.is_held(self._run_id) and (
                 (row := self._row()) is None or row.status != "running"
             ):
@@ -224,7 +226,7 @@ class _Journey:
 
     def _cancelled(self) -> Run:
         while decisions.cancel(self._scope, self._run_id).status == "running":
-            self._fleet.require_open()
+            self._pool.require_open()
             time.sleep(_LAPSE_SECONDS)
         return self._record(self._run_id)
 

@@ -24,7 +24,7 @@ from planloom.tools.parameters import layers
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EngineSpec:
     """The Engine's arguments, with the caller's `planloom.toml` as `file`, and where relative paths start."""
 
     workspace: Path
@@ -45,7 +45,7 @@ class Recipe:
         notes: str | None,
         relationships: Sequence[str] | None,
         settings: Settings,
-    ) -> "Recipe":
+    ) -> "EngineSpec":
         """From arguments that an Engine has accepted."""
         listed = [tools] if isinstance(tools, str | os.PathLike | Tool) else list(tools or ())
         return cls(workspace, read_file(workspace), dict(sources or {}), listed, notes, relationships, settings)

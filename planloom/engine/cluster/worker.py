@@ -17,7 +17,7 @@ from opentelemetry import context as tracing
 from opentelemetry import propagate
 
 from planloom.engine.cluster.permits import Permits
-from planloom.engine.cluster.spec import Recipe, unpack
+from planloom.engine.cluster.spec import EngineSpec, unpack
 from planloom.engine.execution.gate import Halted, Stop
 from planloom.engine.execution.run_config import library_versions
 from planloom.engine.records import Event
@@ -35,7 +35,7 @@ _CLOSE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """One run's work, and the view to do it in. `spent` is what a question has spent, then this run's part of that."""
 
     work: Work
@@ -50,7 +50,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class News:
+class Update:
     """`outcome` comes with the last events: the run's id, or what was raised."""
 
     events: list[Event]
@@ -60,7 +60,7 @@ class News:
 class Worker:
     def __init__(self) -> None:
         self._scope: Scope
-        self._errands: dict[str, _Errand] = {}
+        self._runs: dict[str, _ActiveRun] = {}
 
     def open(self, version: str, packed: bytes, caller: Mapping[str, Any]) -> str | None:
         """Gives the reason why this node can't take runs, if there is one. Every release must take these arguments."""
@@ -75,37 +75,37 @@ class Worker:
             return str(error)
         return None
 
-    def begin(self, ticket: str, packed: bytes) -> News:
+    def begin(self, ticket: str, packed: bytes) -> Update:
         """Answers at once, so that the caller knows that the order reached a living worker."""
-        errand = self._errands.setdefault(ticket, _Errand())
-        threading.Thread(target=errand.carry_out, args=(self._scope, packed), name="planloom-run", daemon=True).start()
-        return News([], None)
+        run = self._runs.setdefault(ticket, _ActiveRun())
+        threading.Thread(target=run.execute, args=(self._scope, packed), name="planloom-run", daemon=True).start()
+        return Update([], None)
 
-    def follow(self, ticket: str) -> News:
+    def follow(self, ticket: str) -> Update:
         """Waits for news. Calling it says that the caller has dealt with all that it was told before."""
-        news = self._errands[ticket].news()
-        if news.outcome is not None:
-            del self._errands[ticket]
-        return news
+        update = self._runs[ticket].update()
+        if update.outcome is not None:
+            del self._runs[ticket]
+        return update
 
     def stop(self, ticket: str, cause: Exception) -> None:
         """It may overtake `begin`."""
-        self._errands.setdefault(ticket, _Errand()).stop(cause)
+        self._runs.setdefault(ticket, _ActiveRun()).stop(cause)
 
     def close(self) -> None:
-        for errand in list(self._errands.values()):
-            errand.stop(Halted())
+        for run in list(self._runs.values()):
+            run.stop(Halted())
         deadline = time.monotonic() + _CLOSE_SECONDS
-        while any(errand.is_busy for errand in list(self._errands.values())) and time.monotonic() < deadline:
+        while any(run.is_busy for run in list(self._runs.values())) and time.monotonic() < deadline:
             time.sleep(0.01)
         self._scope.close()
 
 
-def _opened(recipe: Recipe, model_id: str, isolation: str) -> Scope:
+def _opened(spec: EngineSpec, model_id: str, isolation: str) -> Scope:
     # Every setting is given, so that the node's own environment changes none. Nor may its sandbox be the weaker.
-    settings = {**dict(recipe.settings), "runner": "local"} | ({"isolation": "kernel"} if isolation == "kernel" else {})
-    given = (recipe.sources, recipe.tools, recipe.notes, recipe.relationships)
-    scope = open_scope(recipe.workspace, *given, settings, recipe.file)
+    settings = {**dict(spec.settings), "runner": "local"} | ({"isolation": "kernel"} if isolation == "kernel" else {})
+    given = (spec.sources, spec.tools, spec.notes, spec.relationships)
+    scope = open_scope(spec.workspace, *given, settings, spec.file)
     if scope.models.fast.id != model_id:
         scope.close()
         raise SettingsError(
@@ -113,11 +113,11 @@ def _opened(recipe: Recipe, model_id: str, isolation: str) -> Scope:
             "Start Ray there with the same provider's credentials in its environment."
         )
     scope.sandbox.warm()
-    permits = Permits(scope.store.id, recipe.settings.concurrency)
-    return replace(scope, dispatcher=Dispatcher(recipe.settings.concurrency, permits.hold))
+    permits = Permits(scope.store.id, spec.settings.concurrency)
+    return replace(scope, dispatcher=Dispatcher(spec.settings.concurrency, permits.hold))
 
 
-class _Errand:
+class _ActiveRun:
     """One order, and what its caller has yet to hear of it."""
 
     def __init__(self) -> None:
@@ -129,7 +129,7 @@ class _Errand:
         self._made = self._handed = self._seen = self._awaited = 0
         self.is_busy = False
 
-    def carry_out(self, scope: Scope, packed: bytes) -> None:
+    def execute(self, scope: Scope, packed: bytes) -> None:
         self.is_busy = True
         outcome: str | Exception
         try:
@@ -143,26 +143,26 @@ class _Errand:
             self._outcome, self.is_busy = outcome, False
             self._changed.notify_all()
 
-    def news(self) -> News:
+    def update(self) -> Update:
         with self._changed:
             self._seen = self._handed
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._events or self._outcome is not None)
             self._changed.wait_for(lambda: self._awaited > self._handed or self._outcome is not None, _GATHER_SECONDS)
             events, self._events, self._handed = self._events, [], self._made
-            return News(events, self._outcome)
+            return Update(events, self._outcome)
 
     def stop(self, cause: Exception) -> None:
         with self._changed:
             self._cause = self._cause or cause
             self._changed.notify_all()
 
-    def _work(self, scope: Scope, order: Order) -> str:
-        scope = scope.narrowed(order.tools, order.sources)
-        scope = replace(scope, settings=order.settings, owner=order.owner, context=order.context, poll=self._poll)
-        meter: Meter | None = order.spent and scope.meter(order.spent[0]).child(order.spent[1])
-        tracing.attach(propagate.extract(order.trace))
-        return order.work(scope, self._tell if order.is_watched else None, meter).id
+    def _work(self, scope: Scope, request: RunRequest) -> str:
+        scope = scope.narrowed(request.tools, request.sources)
+        scope = replace(scope, settings=request.settings, owner=request.owner, context=request.context, poll=self._poll)
+        meter: Meter | None = request.spent and scope.meter(request.spent[0]).child(request.spent[1])
+        tracing.attach(propagate.extract(request.trace))
+        return request.work(scope, self._tell if request.is_watched else None, meter).id
 
     def _poll(self) -> None:
         if self._cause is not None:

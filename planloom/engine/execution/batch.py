@@ -44,7 +44,7 @@ def run_many(scope: Scope, plan: Plan, given: Iterable[Mapping[str, Any]], optio
     with ThreadPoolExecutor(max(len(params_list), 1), "planloom-run") as pool:
         try:
             while active or len(futures) < len(params_list):
-                while len(active) < scope.runner.seats and len(futures) < len(params_list):
+                while len(active) < scope.runner.slots and len(futures) < len(params_list):
                     futures.append(pool.submit(contextvars.copy_context().run, run, len(futures)))
                     active.add(futures[-1])
                 ended, active = wait(active, _LOOK_SECONDS, FIRST_COMPLETED)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
 from planloom.data import QueryContext
-from planloom.engine.execution.run_config import Terms
+from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Scope
 from planloom.errors import UsageError
 from planloom.models import Meter
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Means:
+class RunContext:
     """What every call of a run draws on, whichever worker makes it."""
 
     scope: Scope
     run_id: str
     thread: str | None
-    terms: Terms
+    terms: RunConfig
     meter: Meter
     primitives: Primitives
     # On `time.monotonic`.
@@ -35,8 +35,8 @@ class Means:
 
 
 @dataclass(slots=True)
-class Use:
-    means: Means
+class CallContext:
+    run_ctx: RunContext
     staging: Staging
     # Called while the call waits. It raises to abandon the call.
     poll: Callable[[], None]
@@ -52,11 +52,11 @@ class Use:
 
     @property
     def scope(self) -> Scope:
-        return self.means.scope
+        return self.run_ctx.scope
 
     @property
     def primitives(self) -> Primitives:
-        return self.means.primitives
+        return self.run_ctx.primitives
 
     @property
     def was_cached(self) -> bool:
@@ -74,10 +74,10 @@ class Use:
         return {name: note for name, note in notes.items() if note}
 
     def primitive_context(self) -> Context:
-        self.meter = self.means.meter.child()
+        self.meter = self.run_ctx.meter.child()
         return Context(
             self.meter,
-            self.means.deadline,
+            self.run_ctx.deadline,
             self.poll,
             self.warnings.append,
             self.progress,
@@ -89,7 +89,7 @@ class Use:
         def artifact(identifier: str) -> "pa.Table":
             return self.table(identifier, None).arrow
 
-        terms = self.means.terms
+        terms = self.run_ctx.terms
         return QueryContext(
             artifact=artifact,
             now=datetime.fromisoformat(terms.now),

@@ -16,7 +16,7 @@ from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.history import Runs, current_row, mark_dead
 from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.recorder import cancelled_here
-from planloom.engine.execution.run_config import Terms
+from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.execution.runner import execute, wait_for
 from planloom.engine.options import OnEvent
 from planloom.engine.plans.plan import Plan, named_calls
@@ -151,7 +151,7 @@ def _carry_on(
 ) -> Run:
     require_status(run_id, current_row(scope, run_id).status, verb, statuses)
     work = partial(_decide_and_execute, run_id, verb, statuses, decide)
-    return scope.runner.carry_out(scope, run_id, work, on_event, None)
+    return scope.runner.execute(scope, run_id, work, on_event, None)
 
 
 def _decide_and_execute(
@@ -164,7 +164,7 @@ def _decide_and_execute(
     meter: Meter | None,
 ) -> Run:
     with _held(scope, run_id, verb, statuses) as change:
-        terms, plan = Terms(**change.row.terms), Plan(change.row.source)
+        terms, plan = RunConfig(**change.row.terms), Plan(change.row.source)
         if not change.entries:  # It has done nothing yet, so a saved plan is checked for drift again.
             plan = Plan(plan.source, name=terms.plan_name, version=terms.plan_version)
         scope = restored(scope, terms.access)
@@ -177,7 +177,7 @@ def _decide_and_execute(
         return execute(scope, row, plan, on_event, meter)
 
 
-def _require_functions(scope: Scope, change: _Change, plan: Plan, terms: Terms) -> None:
+def _require_functions(scope: Scope, change: _Change, plan: Plan, terms: RunConfig) -> None:
     """Before anything changes, so that the run can still be carried on by someone who has them."""
     run_id = change.row.id
     # The journal also knows of the calls that the plan makes through a variable.

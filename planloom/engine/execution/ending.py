@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.live import Denied, Live, Paused
+from planloom.engine.execution.live import Denied, LivePolicy, Paused
 from planloom.engine.execution.recorder import Cancelled
 from planloom.errors import PlanloomError, redact
 from planloom.sandbox import Fault
@@ -34,21 +34,23 @@ class Ending:
         return (slot[0], slot[1]) if slot else None
 
 
-def returned(fault: Fault | None, live: Live) -> Ending:
+def returned(fault: Fault | None, live: LivePolicy) -> Ending:
     if fault is None:
         return Ending("succeeded")
     slot = None if fault.failed_call is None else live.reached[fault.failed_call]
     return Ending("failed", {**vars(fault), "failed_call": slot, "is_plans_own": fault.type not in _FROM_OUTSIDE})
 
 
-def stopped(cause: BaseException, live: Live, journal: Journal, step: int | None) -> Ending:
+def stopped(cause: BaseException, live: LivePolicy, journal: Journal, step: int | None) -> Ending:
     """The ending of a pass that the host broke off."""
     call = live.current.call if live.current else None
     where = {"line": call.line if call else None, "step": step}
     entry = journal.get(live.current.slot) if live.current else None
     if entry is not None and entry.status == "started":
         reason = redact(str(cause)) if isinstance(cause, PlanloomError) else "The run was interrupted."
-        return Ending("in_doubt", {"type": type(cause).__name__, "message": reason + doubt(entry.name), **where})
+        return Ending(
+            "in_doubt", {"type": type(cause).__name__, "message": reason + in_doubt_advice(entry.name), **where}
+        )
     if isinstance(cause, Denied) and call:
         message = f'{call.name} is an action, and actions are denied. Run it with actions set to "ask" or "allow".'
         return Ending("failed", {"type": "ActionDenied", "message": message, **where})
@@ -59,11 +61,11 @@ def stopped(cause: BaseException, live: Live, journal: Journal, step: int | None
     return Ending("interrupted")
 
 
-def doubt(action: str) -> str:
+def in_doubt_advice(action: str) -> str:
     return f" It is not known whether {action} happened. Find out, then settle it with `resolve`."
 
 
-def tidy(journal: Journal, reached: list[Slot]) -> list[str]:
+def prune_unreached(journal: Journal, reached: list[Slot]) -> list[str]:
     """Leaves in the journal of a finished plan only what it did, and gives warnings for the actions among the rest."""
     warnings, met = [], set(reached)
     for entry in journal:

@@ -6,12 +6,12 @@ import traceback
 from typing import Any
 
 from planloom.artifacts import Staging
-from planloom.engine.execution.context import Means, Use
+from planloom.engine.execution.context import CallContext, RunContext
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.journal import failure_of
 from planloom.engine.execution.tool_thread import TimedOut, ToolThread
 from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsError, ToolError, UsageError, redact
-from planloom.sandbox import Call, Failure
+from planloom.sandbox import CallRequest, Failure
 from planloom.sandbox.records import UNSENDABLE
 from planloom.storage.runs import Entry
 from planloom.tools import Bound, InDoubt, Tool, ToolContext
@@ -24,17 +24,17 @@ _THE_PLANS_FAULT = (ToolError, PrimitiveError, UsageError, NotFoundError)
 _SCALARS = frozenset({type(None), bool, int, float, str})
 
 
-class World:
+class CallExecutor:
     """The world as one pass of a worker meets it, with that pass's own artifacts."""
 
-    def __init__(self, means: Means) -> None:
-        self.means = means
-        self.kinds = means.terms.functions
-        self.staging = Staging(means.scope.store, means.scope.owner, means.thread)
-        self._tools = means.scope.tools
-        self._thread = ToolThread(means.scope.loop)
+    def __init__(self, run_ctx: RunContext) -> None:
+        self.run_ctx = run_ctx
+        self.kinds = run_ctx.terms.functions
+        self.staging = Staging(run_ctx.scope.store, run_ctx.scope.owner, run_ctx.thread)
+        self._tools = run_ctx.scope.tools
+        self._thread = ToolThread(run_ctx.scope.loop)
 
-    def bind(self, call: Call) -> Bound | Failure:
+    def bind(self, call: CallRequest) -> Bound | Failure:
         try:
             if UNSENDABLE in call.kwargs:
                 raise ToolError(str(call.kwargs[UNSENDABLE]))
@@ -50,23 +50,23 @@ class World:
         except _THE_PLANS_FAULT as error:
             return self._failure(call.name, error)
 
-    def perform(self, name: str, bound: Bound, use: Use) -> Any:
+    def perform(self, name: str, bound: Bound, ctx: CallContext) -> Any:
         """The call's value, or its `Failure`."""
         try:
             if function := FUNCTIONS.get(name):
-                return function.body(use, **bound.values)
-            return self._call_tool(self._tools[name], bound, use)
+                return function.body(ctx, **bound.values)
+            return self._call_tool(self._tools[name], bound, ctx)
         except SettingsError:
             raise
         except _THE_PLANS_FAULT as error:
             return self._failure(name, error)
 
-    def restore(self, call: Call, entry: Entry) -> None:
+    def restore(self, call: CallRequest, entry: Entry) -> None:
         """Brings this pass's artifacts to where they stood after a call that the journal answers."""
         for read in entry.note("reads", ()):
             self.staging.remember(read)
         if entry.note("stored") and is_store(call.name) and isinstance(bound := self.bind(call), Bound):
-            self.perform(call.name, bound, Use(self.means, self.staging, lambda: None))
+            self.perform(call.name, bound, CallContext(self.run_ctx, self.staging, lambda: None))
 
     def stand_in(self, name: str, variant: int) -> Unknown | None:
         """What a rehearsal is given in place of a call's result."""
@@ -75,11 +75,11 @@ class World:
     def close(self) -> None:
         self._thread.close()
 
-    def _call_tool(self, tool: Tool, bound: Bound, use: Use) -> Any:
-        scope = self.means.scope
-        context = ToolContext(scope.owner, scope.context, self.means.run_id, use.idempotency_key)
+    def _call_tool(self, tool: Tool, bound: Bound, ctx: CallContext) -> Any:
+        scope = self.run_ctx.scope
+        context = ToolContext(scope.owner, scope.context, self.run_ctx.run_id, ctx.idempotency_key)
         try:
-            value, failure = self._thread.call(tool, bound, context, use.poll)
+            value, failure = self._thread.call(tool, bound, context, ctx.poll)
         except TimedOut:
             late = f"{tool.name} did not finish within its timeout of {tool.timeout:g} seconds."
             raise (LimitError if tool.is_action else ToolError)(late) from None
@@ -95,12 +95,12 @@ class World:
         if failure is not None:
             raise failure
         try:
-            return value if type(value) in _SCALARS else snapshot(value, use.delivered)
+            return value if type(value) in _SCALARS else snapshot(value, ctx.delivered)
         except Exception as error:
             if not tool.is_action:
                 raise ToolError(f"The result of {tool.name} can't be used. {error}") from error
             # It has happened, so it must not look like a failure that another try could mend.
-            use.warnings.append(redact(f"{tool.name} was done, but the plan got None for its result. {error}"))
+            ctx.warnings.append(redact(f"{tool.name} was done, but the plan got None for its result. {error}"))
             return None
 
     def _failure(self, name: str, error: Exception) -> Failure:

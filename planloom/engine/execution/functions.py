@@ -1,4 +1,4 @@
-"""The functions that every plan has. Each takes its `Use` first, and then what the plan passed."""
+"""The functions that every plan has. Each takes its `CallContext` first, and then what the plan passed."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from planloom.artifacts import Draft
 from planloom.data.search import search
-from planloom.engine.execution.context import Use
+from planloom.engine.execution.context import CallContext
 from planloom.engine.session import Scope
 from planloom.errors import UsageError
 from planloom.models.local import LocalModel
@@ -78,65 +78,69 @@ def _provide(
 
 
 @_provide("sql")
-def run_sql(use: Use, sql: str, params: Any = None, *, source: str | None = None, frame: bool = False) -> Table:
-    result = use.scope.sources.query(sql, params, source=source, context=use.query_context())
-    use.warnings += result.warnings
-    use.reads += [{"table": table} for table in result.tables]
-    return use.delivered(Table(result.table, "frame" if frame else "rows"))
+def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | None = None, frame: bool = False) -> Table:
+    result = ctx.scope.sources.query(sql, params, source=source, context=ctx.query_context())
+    ctx.warnings += result.warnings
+    ctx.reads += [{"table": table} for table in result.tables]
+    return ctx.delivered(Table(result.table, "frame" if frame else "rows"))
 
 
 @_provide("action", when=lambda scope: scope.sources.writable)
-def write_sql(use: Use, sql: str, params: Any = None, *, source: str) -> int:
-    return use.scope.sources.write(sql, params, source=source, context=use.query_context())
+def write_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str) -> int:
+    return ctx.scope.sources.write(sql, params, source=source, context=ctx.query_context())
 
 
 @_provide("search")
-def _search(use: Use, query: str, *, source: str, where: Any = None, mode: str = "hybrid", limit: int = 10) -> Any:
+def _search(
+    ctx: CallContext, query: str, *, source: str, where: Any = None, mode: str = "hybrid", limit: int = 10
+) -> Any:
     if not isinstance(where, dict | None):
         raise UsageError('Bad call of search: "where" is a dict from an attribute to a value or a list of values.')
-    fast = use.scope.models.fast
+    fast = ctx.scope.models.fast
     result = search(
-        use.scope.sources,
+        ctx.scope.sources,
         query,
         source=source,
         where=where or {},
         mode=mode,
         limit=limit,
         model=fast if isinstance(fast, LocalModel) else None,
-        context=use.query_context(),
+        context=ctx.query_context(),
     )
-    use.warnings += result.warnings
-    use.reads.append({"table": result.label})
+    ctx.warnings += result.warnings
+    ctx.reads.append({"table": result.label})
     return result.rows
 
 
 @_provide("artifact", is_store=True)
-def store_table_artifact(use: Use, identifier: str, title: str, artifact_type: Any = ..., data: Any = ...) -> None:
+def store_table_artifact(
+    ctx: CallContext, identifier: str, title: str, artifact_type: Any = ..., data: Any = ...
+) -> None:
     if data is ...:
         artifact_type, data = ..., artifact_type
     if data is ... or artifact_type not in (..., "table"):
         raise UsageError("Bad call of store_table_artifact. Write store_table_artifact(identifier, title, data).")
-    use.store(Draft.table(identifier, title, data))
+    ctx.store(Draft.table(identifier, title, data))
 
 
 @_provide("artifact", is_store=True)
-def store_text_artifact(use: Use, identifier: str, title: str, text: str) -> None:
-    use.store(Draft.text(identifier, title, text))
+def store_text_artifact(ctx: CallContext, identifier: str, title: str, text: str) -> None:
+    ctx.store(Draft.text(identifier, title, text))
 
 
 @_provide("artifact", is_store=True)
-def store_chart_artifact(use: Use, identifier: str, title: str, spec: Any, data: Any) -> None:
-    use.store(Draft.chart(identifier, title, spec, data))
+def store_chart_artifact(ctx: CallContext, identifier: str, title: str, spec: Any, data: Any) -> None:
+    ctx.store(Draft.chart(identifier, title, spec, data))
 
 
 @_provide("artifact")
-def get_table_artifact(use: Use, identifier: str, *, version: int | None = None, frame: bool = False) -> Table:
-    return use.delivered(use.table(identifier, version).shaped("frame" if frame else "rows"))
+def get_table_artifact(ctx: CallContext, identifier: str, *, version: int | None = None, frame: bool = False) -> Table:
+    return ctx.delivered(ctx.table(identifier, version).shaped("frame" if frame else "rows"))
 
 
 @_provide("artifact")
-def get_text_artifact(use: Use, identifier: str, *, version: int | None = None) -> str:
-    text = use.load(identifier, version)
+def get_text_artifact(ctx: CallContext, identifier: str, *, version: int | None = None) -> str:
+    text = ctx.load(identifier, version)
     if isinstance(text, Table):
         raise UsageError(f'The artifact "{identifier}" is a table, not text. Read it with get_table_artifact.')
     return text
@@ -144,7 +148,7 @@ def get_text_artifact(use: Use, identifier: str, *, version: int | None = None) 
 
 @_provide("primitive")
 def primitives_classify(
-    use: Use,
+    ctx: CallContext,
     instructions: str,
     inputs_to_classify: Any,
     categories: Any,
@@ -153,13 +157,13 @@ def primitives_classify(
     examples: Any = None,
     on_error: str = "raise",
 ) -> Any:
-    inputs, context = _as_rows(inputs_to_classify), use.primitive_context()
-    labels = use.primitives.classify(
+    inputs, context = _as_rows(inputs_to_classify), ctx.primitive_context()
+    labels = ctx.primitives.classify(
         context, instructions, inputs, categories, allow_multiple, examples=examples, on_error=on_error
     )
-    is_all_corrected = bool(labels) and len(use.corrected) == len(labels)
-    if use.scope.models.fell_back and not is_all_corrected:
-        use.warnings.append(
+    is_all_corrected = bool(labels) and len(ctx.corrected) == len(labels)
+    if ctx.scope.models.fell_back and not is_all_corrected:
+        ctx.warnings.append(
             "No language model is configured, so the embedded local model classified. It matches an input to the "
             "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."
         )
@@ -168,19 +172,25 @@ def primitives_classify(
 
 @_provide("primitive")
 def primitives_extract(
-    use: Use, json_schema: Any, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
+    ctx: CallContext,
+    json_schema: Any,
+    instructions: str,
+    input: Any = ...,
+    *,
+    inputs: Any = ...,
+    on_error: str = "raise",
 ) -> Any:
-    return use.primitives.extract(
-        use.primitive_context(), json_schema, instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
+    return ctx.primitives.extract(
+        ctx.primitive_context(), json_schema, instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
     )
 
 
 @_provide("primitive")
 def primitives_summarize(
-    use: Use, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
+    ctx: CallContext, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
 ) -> Any:
-    return use.primitives.summarize(
-        use.primitive_context(), instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
+    return ctx.primitives.summarize(
+        ctx.primitive_context(), instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
     )
 
 
@@ -192,25 +202,25 @@ def _as_rows(value: Any) -> Any:
 
 
 @_provide("sql", prefix="executor.")
-def _run_sql(use: Use, sql: str) -> Any:
-    return jsonable(run_sql(use, sql))
+def _run_sql(ctx: CallContext, sql: str) -> Any:
+    return jsonable(run_sql(ctx, sql))
 
 
 @_provide("artifact", prefix="executor.")
-def _get_artifact(use: Use, identifier: str) -> Any:
-    return jsonable(use.load(identifier, None))
+def _get_artifact(ctx: CallContext, identifier: str) -> Any:
+    return jsonable(ctx.load(identifier, None))
 
 
 @_provide("artifact", prefix="executor.", is_store=True)
-def _store_artifact(use: Use, identifier: str, title: str, artifact_type: str, data: Any) -> None:
+def _store_artifact(ctx: CallContext, identifier: str, title: str, artifact_type: str, data: Any) -> None:
     if artifact_type not in ("table", "text"):
         raise UsageError(f'artifact_type is "table" or "text", not "{artifact_type}".')
-    use.store((Draft.table if artifact_type == "table" else Draft.text)(identifier, title, data))
+    ctx.store((Draft.table if artifact_type == "table" else Draft.text)(identifier, title, data))
 
 
 @_provide("primitive", prefix="executor.")
 def _classify(
-    use: Use,
+    ctx: CallContext,
     instructions: str,
     inputs_to_classify: Any = ...,
     categories: Any = None,
@@ -221,14 +231,14 @@ def _classify(
     if (inputs is ...) == (inputs_to_classify is ...):
         raise UsageError("executor.classify takes either inputs or inputs_to_classify.")
     given = inputs_to_classify if inputs is ... else inputs
-    return primitives_classify(use, instructions, given, categories, allow_multiple)
+    return primitives_classify(ctx, instructions, given, categories, allow_multiple)
 
 
 @_provide("primitive", prefix="executor.")
-def _summarize(use: Use, instructions: str, inputs: Any) -> Any:
-    return primitives_summarize(use, instructions, inputs=inputs)
+def _summarize(ctx: CallContext, instructions: str, inputs: Any) -> Any:
+    return primitives_summarize(ctx, instructions, inputs=inputs)
 
 
 @_provide("primitive", prefix="executor.")
-def _extract(use: Use, json_schema: Any, instructions: str, inputs: Any) -> Any:
-    return primitives_extract(use, json_schema, instructions, inputs=inputs)
+def _extract(ctx: CallContext, json_schema: Any, instructions: str, inputs: Any) -> Any:
+    return primitives_extract(ctx, json_schema, instructions, inputs=inputs)

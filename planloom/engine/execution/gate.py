@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from planloom.engine.execution.context import Use
-from planloom.engine.execution.executor import World
+from planloom.engine.execution.context import CallContext
+from planloom.engine.execution.executor import CallExecutor
 from planloom.engine.execution.journal import Journal
-from planloom.sandbox import Call, Failure
+from planloom.sandbox import CallRequest, Failure
 from planloom.storage.runs import Entry, Slot
 from planloom.tools import Bound
 from planloom.values import encode, fingerprint
@@ -28,10 +28,10 @@ class Halted(Stop):
 
 
 @dataclass(slots=True)
-class Attempt:
+class GateCall:
     """A call, identified. `bound` is filled in when it is first validated."""
 
-    call: Call
+    call: CallRequest
     kind: str
     position: int
     spelling: str
@@ -43,14 +43,14 @@ class Attempt:
     def holds_a_stand_in(self) -> bool:
         return MARK.encode() in encode([self.call.args, self.call.kwargs])
 
-    def validated(self, world: World) -> Bound | Failure:
+    def validated(self, executor: CallExecutor) -> Bound | Failure:
         if self.bound is None:
-            self.bound = world.bind(self.call)
+            self.bound = executor.bind(self.call)
         return self.bound
 
-    def use(self, world: World, poll: Callable[[], None], intent: str) -> Use:
+    def ctx(self, executor: CallExecutor, poll: Callable[[], None], intent: str) -> CallContext:
         key = f"{intent}-{self.slot[0]}-{self.slot[1]}"
-        return Use(world.means, world.staging, poll, idempotency_key=key, position=self.position)
+        return CallContext(executor.run_ctx, executor.staging, poll, idempotency_key=key, position=self.position)
 
     def entry(self, status: str, arguments: bytes, **outcome: Any) -> Entry:
         call, place = self.call, (self.serial, *self.slot, self.position, self.spelling)
@@ -58,10 +58,10 @@ class Attempt:
 
 
 class Policy(Protocol):
-    def recall(self, attempt: Attempt, entry: Entry) -> None:
+    def recall(self, attempt: GateCall, entry: Entry) -> None:
         """The journal is about to answer with this entry."""
 
-    def answer(self, attempt: Attempt) -> Any:
+    def answer(self, attempt: GateCall) -> Any:
         """The value, or the `Failure`, of a call that the journal can't answer."""
 
     def step(self, index: int) -> None:
@@ -74,10 +74,10 @@ class Policy(Protocol):
         """Called several times a second. It may raise to end the pass."""
 
 
-class Rehearsal:
+class RehearsalPolicy:
     """What the policies of throwaway workers share: nothing that they do is shown or checked."""
 
-    def recall(self, attempt: Attempt, entry: Entry) -> None:
+    def recall(self, attempt: GateCall, entry: Entry) -> None:
         pass
 
     def step(self, index: int) -> None:
@@ -90,33 +90,33 @@ class Rehearsal:
 class Gate:
     """The sandbox's `Host` for one pass of a worker through a plan."""
 
-    def __init__(self, journal: Journal, world: World, policy: Policy) -> None:
-        self._journal, self._world, self._policy = journal, world, policy
+    def __init__(self, journal: Journal, executor: CallExecutor, policy: Policy) -> None:
+        self._journal, self._executor, self._policy = journal, executor, policy
         self._occurrences: Counter[str] = Counter()
         self._position = 0
         self.step, self.output, self.poll = policy.step, policy.output, policy.poll
 
-    def call(self, call: Call) -> Any:
+    def call(self, call: CallRequest) -> Any:
         attempt = self._identify(call)
         entry = self._journal.get(attempt.slot)
         if entry is None or not entry.is_settled:
             return self._policy.answer(attempt)
         self._policy.recall(attempt, entry)
-        self._world.restore(call, entry)
+        self._executor.restore(call, entry)
         return self._journal.result(entry)
 
-    def _identify(self, call: Call) -> Attempt:
-        kind = self._world.kinds[call.name]
+    def _identify(self, call: CallRequest) -> GateCall:
+        kind = self._executor.kinds[call.name]
         key = spelling = fingerprint([call.name, call.args, call.kwargs])
         bound = None
         if kind == "action":
             # However it is written, an action is known by its name and its arguments with defaults applied.
             if known := self._journal.action_key(spelling):
                 key = known
-            elif isinstance(bound := self._world.bind(call), Bound):
+            elif isinstance(bound := self._executor.bind(call), Bound):
                 key = fingerprint([call.name, _in_key_order(bound.arguments)])
         slot = key, self._occurrences[key]
-        attempt = Attempt(call, kind, self._position, spelling, slot, self._journal.serial(slot), bound)
+        attempt = GateCall(call, kind, self._position, spelling, slot, self._journal.serial(slot), bound)
         self._occurrences[key] += 1
         self._position += 1
         return attempt

@@ -19,9 +19,9 @@ import sqlalchemy as sa
 
 from planloom.artifacts import Artifact
 from planloom.artifacts.artifact import stored
-from planloom.engine.execution.ending import doubt
+from planloom.engine.execution.ending import in_doubt_advice
 from planloom.engine.execution.journal import call_id
-from planloom.engine.execution.run_config import Terms
+from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.plans.plan import Plan, step_title
 from planloom.engine.records import Call, Decision, PlanError, Run, RunStatus
 from planloom.engine.session import Scope
@@ -159,7 +159,7 @@ def mark_dead(connection: sa.Connection, row: RunRow) -> RunRow:
     # A server would carry an interrupted run on, so a cancellation that its holder never heard of is honoured here.
     ending: dict[str, Any] = {"status": "cancelled" if row.cancel_requested else "interrupted"}
     for entry in runs.get_entries(connection, row.id, status="started"):
-        message = f"The run's process died.{doubt(entry.name)}"
+        message = f"The run's process died.{in_doubt_advice(entry.name)}"
         error = {"type": "Interrupted", "message": message, "line": entry.line, "step": entry.step}
         ending = {"status": "in_doubt", "error": error}
     if ending["status"] == "cancelled":
@@ -169,7 +169,7 @@ def mark_dead(connection: sa.Connection, row: RunRow) -> RunRow:
 
 
 def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, Artifact], blobs: BlobReader) -> Run:
-    terms = Terms(**row.terms)
+    terms = RunConfig(**row.terms)
     plan = Plan(row.source, name=terms.plan_name, version=terms.plan_version)
     error = None
     if fault := row.error:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from planloom.engine.execution.approval import Consent
-from planloom.engine.execution.executor import World, is_store
-from planloom.engine.execution.gate import Attempt, Stop
+from planloom.engine.execution.approval import ApprovalPolicy
+from planloom.engine.execution.executor import CallExecutor, is_store
+from planloom.engine.execution.gate import GateCall, Stop
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.rehearsal import Prefetcher
@@ -25,40 +25,40 @@ class Denied(Stop):
     """The plan has reached an action, and may make none."""
 
 
-class Live:
+class LivePolicy:
     def __init__(
         self,
-        world: World,
+        executor: CallExecutor,
         journal: Journal,
         recorder: Recorder,
-        consent: Consent,
+        approvals: ApprovalPolicy,
         reporter: Reporter,
         prefetcher: Prefetcher,
         intent: str,
     ) -> None:
         """`intent` is the id of the question or the run: what it does once has one idempotency key."""
-        self._world, self._journal, self._recorder = world, journal, recorder
-        self._consent, self._reporter, self._intent = consent, reporter, intent
+        self._executor, self._journal, self._recorder = executor, journal, recorder
+        self._approvals, self._reporter, self._intent = approvals, reporter, intent
         self._prefetcher = prefetcher
         self.step, self.output = reporter.step, reporter.output
         # The calls answered in this pass, in order, and the one being answered.
         self.reached: list[Slot] = []
-        self.current: Attempt | None = None
+        self.current: GateCall | None = None
 
     def poll(self) -> None:
-        self._world.means.scope.poll()
-        self._recorder.tend()
+        self._executor.run_ctx.scope.poll()
+        self._recorder.poll()
         self._keep_time()
 
-    def recall(self, attempt: Attempt, entry: Entry) -> None:
+    def recall(self, attempt: GateCall, entry: Entry) -> None:
         if entry.position != attempt.position:
             self._journal.put(entry._replace(position=attempt.position))
         self.reached.append(attempt.slot)
 
-    def answer(self, attempt: Attempt) -> Any:
+    def answer(self, attempt: GateCall) -> Any:
         self.current = attempt
         self.poll()
-        bound = attempt.validated(self._world)
+        bound = attempt.validated(self._executor)
         if isinstance(bound, Failure):
             given = self._recorder.pack({"args": attempt.call.args, "kwargs": attempt.call.kwargs})
             self._settle(attempt.entry("failed", given, notes={"error": bound.message, "refused": True}))
@@ -72,42 +72,42 @@ class Live:
             return self._act(attempt, bound, arguments)
         return self._make(attempt, bound, arguments, self.poll)
 
-    def _act(self, attempt: Attempt, bound: Bound, arguments: bytes) -> Any:
-        if earlier := self._consent.inherited(attempt):
+    def _act(self, attempt: GateCall, bound: Bound, arguments: bytes) -> Any:
+        if earlier := self._approvals.inherited(attempt):
             value = self._journal.result(earlier)
             self._settle(attempt.entry("succeeded", arguments, result=self._recorder.pack(value), cached=True))
             return value
-        if self._consent.is_denied:
+        if self._approvals.is_denied:
             self._journal.put(attempt.entry("stopped", arguments))
             raise Denied
-        if self._consent.is_wanted(attempt):
+        if self._approvals.needs_approval(attempt):
             self._journal.put(attempt.entry("pending", arguments))
             raise Paused
-        self._recorder.intend(attempt.entry("started", arguments))
+        self._recorder.record_intent(attempt.entry("started", arguments))
         # A cancellation waits for the action, because abandoning it would leave the run in doubt.
         value = self._make(attempt, bound, arguments, self._keep_time)
         self._recorder.save()
         return value
 
-    def _make(self, attempt: Attempt, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
-        use = attempt.use(self._world, poll, self._intent)
-        use.progress = self._reporter.call_started(attempt)
+    def _make(self, attempt: GateCall, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
+        ctx = attempt.ctx(self._executor, poll, self._intent)
+        ctx.progress = self._reporter.call_started(attempt)
         if attempt.kind == "action":
             # As late as can be: the intent's commit and the watcher's callback may each have taken long.
             self._recorder.require_hold()
         started = time.monotonic()
         try:
-            value = self._prefetcher.perform(attempt, bound, use)
+            value = self._prefetcher.perform(attempt, bound, ctx)
         except BaseException:
             if attempt.kind != "action":
                 seconds = time.monotonic() - started
-                self._journal.put(attempt.entry("stopped", arguments, seconds=seconds, notes=use.notes() or None))
+                self._journal.put(attempt.entry("stopped", arguments, seconds=seconds, notes=ctx.notes() or None))
             raise
-        seconds, notes = time.monotonic() - started, use.notes()
+        seconds, notes = time.monotonic() - started, ctx.notes()
         if isinstance(value, Failure):
             entry = attempt.entry("failed", arguments, seconds=seconds, notes={**notes, "error": value.message})
         else:
-            outcome = {"result": self._recorder.pack(value), "cached": use.was_cached, "seconds": seconds}
+            outcome = {"result": self._recorder.pack(value), "cached": ctx.was_cached, "seconds": seconds}
             entry = attempt.entry("succeeded", arguments, **outcome, notes=notes or None)
         self._settle(entry)
         return value
@@ -119,9 +119,9 @@ class Live:
         self._reporter.call_finished(entry)
 
     def _keep_time(self) -> None:
-        means = self._world.means
-        if time.monotonic() > means.deadline:
+        run_ctx = self._executor.run_ctx
+        if time.monotonic() > run_ctx.deadline:
             raise LimitError(
-                f"The run lasted more than {means.scope.settings.wall_seconds:,g} seconds. "
+                f"The run lasted more than {run_ctx.scope.settings.wall_seconds:,g} seconds. "
                 "If that is expected, raise the setting wall_seconds."
             )

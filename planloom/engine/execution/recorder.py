@@ -49,7 +49,7 @@ class Recorder:
         """Raises `LeaseLost` once the run may have passed to another process."""
         self._fence.check()
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Saves what is due, and raises `Cancelled` if the run has been."""
         self.require_hold()
         if self._row.id in cancelled_here:
@@ -72,7 +72,7 @@ class Recorder:
             self._saved_calls = calls
         self._saved = time.monotonic()
 
-    def intend(self, entry: Entry) -> None:
+    def record_intent(self, entry: Entry) -> None:
         """Returns only once the intent is on disk, in a transaction that saw no cancellation."""
         with self._store.database.write(self._fence) as connection:
             self._listen(connection)

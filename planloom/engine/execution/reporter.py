@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from planloom.engine.execution.gate import Attempt
+from planloom.engine.execution.gate import GateCall
 from planloom.engine.options import OnEvent, emit
 from planloom.engine.plans.plan import Plan, step_title
 from planloom.engine.records import Event
@@ -24,31 +24,31 @@ class Reporter:
     def printed(self) -> str:
         return "".join(self._printed)
 
-    def tell(self, event_type: str, /, **data: Any) -> None:
+    def emit(self, event_type: str, /, **data: Any) -> None:
         if self._on_event is not None:
             emit(self._on_event, Event(event_type, self._run_id, step_title(self._plan, self.current_step), data))
 
     def step(self, index: int) -> None:
         self.current_step = index
         self.telemetry.step(index)
-        self.tell("step_started", number=index + 1)
+        self.emit("step_started", number=index + 1)
 
     def output(self, text: str) -> None:
         self._printed.append(text)
         self._unreported += len(text)
         if self._unreported > 0:
-            self.tell("output", text=text[-self._unreported :])
+            self.emit("output", text=text[-self._unreported :])
             self._unreported = 0
 
-    def call_started(self, attempt: Attempt) -> Callable[[int, int], None]:
+    def call_started(self, attempt: GateCall) -> Callable[[int, int], None]:
         """Gives the function through which the call reports its progress."""
         name = attempt.call.name
         self.telemetry.call_started(name, attempt.kind, attempt.call.line)
-        self.tell("call_started", name=name, kind=attempt.kind, line=attempt.call.line)
-        return lambda done, total: self.tell("progress", name=name, done=done, total=total)
+        self.emit("call_started", name=name, kind=attempt.kind, line=attempt.call.line)
+        return lambda done, total: self.emit("progress", name=name, done=done, total=total)
 
     def call_finished(self, entry: Entry) -> None:
         self.telemetry.call_finished(entry)
         if self._on_event is not None:
             described = {name: getattr(entry, name) for name in ("name", "kind", "status", "cached", "seconds")}
-            self.tell("call_finished", **described)
+            self.emit("call_finished", **described)

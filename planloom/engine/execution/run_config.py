@@ -10,11 +10,11 @@ from typing import Any
 from planloom.engine.caller import LIMITS, Access
 from planloom.engine.plans.plan import Plan, step_lines
 from planloom.engine.settings import Actions, Settings
-from planloom.sandbox import Job, Limits
+from planloom.sandbox import Limits, Program
 
 
 @dataclass(frozen=True)
-class Terms:
+class RunConfig:
     """It is stored as JSON, so a new field needs a default."""
 
     seed: int
@@ -33,8 +33,8 @@ class Terms:
     plan_version: int | None = None
 
 
-def job_for(plan: Plan, params: dict[str, Any], terms: Terms, settings: Settings) -> Job:
-    return Job(
+def program_for(plan: Plan, params: dict[str, Any], terms: RunConfig, settings: Settings) -> Program:
+    return Program(
         source=plan.source,
         functions=tuple(terms.functions),
         aliases={"executor.print": "print"},

@@ -13,20 +13,20 @@ from typing import Any, cast
 
 from planloom.engine.caller import access_of
 from planloom.engine.execution import ending as endings
-from planloom.engine.execution.approval import Consent
-from planloom.engine.execution.context import Means
+from planloom.engine.execution.approval import ApprovalPolicy
+from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.ending import Ending
-from planloom.engine.execution.executor import World
+from planloom.engine.execution.executor import CallExecutor
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.gate import Gate, Stop
 from planloom.engine.execution.history import Runs, run_after_loss, run_with
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.live import Live, Paused
+from planloom.engine.execution.live import LivePolicy, Paused
 from planloom.engine.execution.recorder import Recorder, cancelled_here
 from planloom.engine.execution.rehearsal import Prefetcher
 from planloom.engine.execution.rehearsal.preview import actions_ahead
 from planloom.engine.execution.reporter import Reporter
-from planloom.engine.execution.run_config import Terms, job_for, library_versions
+from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
 from planloom.engine.options import OnEvent, Options
 from planloom.engine.plans.drift import drift
 from planloom.engine.plans.names import tools_for
@@ -72,7 +72,7 @@ def start(
     if options.key is not None and answer_id is None:
         row = replace(row, key=options.key, fingerprint=run_fingerprint(plan, values, thread, seed, options))
     work = partial(_begin, row, plan)
-    return scope.runner.carry_out(scope, row.id, work, options.on_event, meter.child() if meter else None)
+    return scope.runner.execute(scope, row.id, work, options.on_event, meter.child() if meter else None)
 
 
 def _begin(row: RunRow, plan: Plan, scope: Scope, on_event: OnEvent | None, meter: Meter | None) -> Run:
@@ -136,19 +136,21 @@ def enclosed_by(run_id: str) -> Iterator[None]:
         cancelled_here.discard(run_id)
 
 
-def means_of(scope: Scope, row: RunRow, meter: Meter) -> Means:
-    terms = Terms(**row.terms)
+def run_context_of(scope: Scope, row: RunRow, meter: Meter) -> RunContext:
+    terms = RunConfig(**row.terms)
     cache = Cache(scope.store.database, scope.owner) if terms.cache else None
     primitives = Primitives(scope.models.fast, scope.dispatcher, cache)
-    return Means(scope, row.id, row.thread, terms, meter, primitives, time.monotonic() + scope.settings.wall_seconds)
+    return RunContext(
+        scope, row.id, row.thread, terms, meter, primitives, time.monotonic() + scope.settings.wall_seconds
+    )
 
 
-def _terms(scope: Scope, plan: Plan, options: Options, seed: int | None, probe: bool) -> Terms:
+def _terms(scope: Scope, plan: Plan, options: Options, seed: int | None, probe: bool) -> RunConfig:
     words = set(re.findall(r"\w+", plan.source))
     functions = {name: function.kind for name, function in FUNCTIONS.items() if function.is_offered(scope)}
     tools = tools_for(scope.tools, plan)
     functions |= {name: "action" if tool.is_action else "tool" for name, tool in tools.items() if name in words}
-    return Terms(
+    return RunConfig(
         seed=secrets.randbits(32) if seed is None else seed,
         now=(options.now or datetime.now(UTC)).isoformat(),
         timezone=options.timezone,
@@ -168,31 +170,31 @@ class _Execution:
     def __init__(self, scope: Scope, row: RunRow, plan: Plan, on_event: OnEvent | None, meter: Meter | None) -> None:
         self._scope, self._row, self._plan = scope, row, plan
         self._started = time.monotonic()
-        self._means = means_of(scope, row, meter or scope.meter(Usage(**row.usage)))
+        self._run_ctx = run_context_of(scope, row, meter or scope.meter(Usage(**row.usage)))
         earlier = []
         with scope.store.database.read() as connection:
             self._journal = Journal(runs.get_entries(connection, row.id), scope.store.blobs)
             for other in runs.find_runs(connection, row.owner, answer_id=row.answer_id) if row.answer_id else ():
                 if other.id != row.id:
                     earlier += runs.get_entries(connection, other.id, kind="action")
-        self._consent = Consent(self._means.terms.actions, self._journal, earlier)
-        self._recorder = Recorder(scope.store, row, self._journal, self._means.meter)
+        self._approvals = ApprovalPolicy(self._run_ctx.terms.actions, self._journal, earlier)
+        self._recorder = Recorder(scope.store, row, self._journal, self._run_ctx.meter)
         self._reporter = Reporter(row.id, plan, on_event, len(row.output))
-        self._world = World(self._means)
-        self._job = job_for(plan, decode(row.params), self._means.terms, scope.settings)
-        self._prefetcher = Prefetcher(self._world, self._journal, self._job)
-        parts = (self._world, self._journal, self._recorder, self._consent, self._reporter, self._prefetcher)
-        self._live = Live(*parts, intent=row.answer_id or row.id)
+        self._executor = CallExecutor(self._run_ctx)
+        self._program = program_for(plan, decode(row.params), self._run_ctx.terms, scope.settings)
+        self._prefetcher = Prefetcher(self._executor, self._journal, self._program)
+        parts = (self._executor, self._journal, self._recorder, self._approvals, self._reporter, self._prefetcher)
+        self._live = LivePolicy(*parts, intent=row.answer_id or row.id)
 
     def run(self) -> Run:
-        return self._reporter.telemetry.follow(self._run, self._means.meter.usage)
+        return self._reporter.telemetry.follow(self._run, self._run_ctx.meter.usage)
 
     def _run(self) -> Run:
         try:
-            self._reporter.tell("run_started", goal=self._plan.goal, steps=self._plan.steps)
-            with closing(self._world), closing(self._prefetcher):
+            self._reporter.emit("run_started", goal=self._plan.goal, steps=self._plan.steps)
+            with closing(self._executor), closing(self._prefetcher):
                 ending = self._pass()
-            self._prefetcher.land()
+            self._prefetcher.drain()
         except (Stop, PlanloomError) as cause:
             ending = self._stopped(cause)
         except BaseException as cause:
@@ -202,8 +204,8 @@ class _Execution:
         run = run_with(self._scope, self._row.id, self._journal)
         self._reporter.current_step = None
         for warning in run.warnings:
-            self._reporter.tell("warning", message=warning)
-        self._reporter.tell("run_finished", status=run.status)
+            self._reporter.emit("warning", message=warning)
+        self._reporter.emit("run_finished", status=run.status)
         return run
 
     def _pass(self) -> Ending:
@@ -213,14 +215,16 @@ class _Execution:
             message = f"{self._plan.name} no longer fits its workspace. {' '.join(map(str, problems))}"
             return Ending("failed", {"type": "Drift", "message": message, "line": problems[0].line})
         try:
-            fault = self._scope.sandbox.run(self._job, Gate(self._journal, self._world, self._live))
+            fault = self._scope.sandbox.run(self._program, Gate(self._journal, self._executor, self._live))
         except Paused:
             self._list_actions()
             raise
         return endings.returned(fault, self._live)
 
     def _list_actions(self) -> None:
-        ahead = actions_ahead(self._means, self._job, self._journal, self._consent, self._prefetcher, self._live.poll)
+        ahead = actions_ahead(
+            self._run_ctx, self._program, self._journal, self._approvals, self._prefetcher, self._live.poll
+        )
         for attempt in ahead:
             self._journal.put(attempt.entry("pending", self._recorder.pack(cast(Bound, attempt.bound).arguments)))
 
@@ -228,10 +232,10 @@ class _Execution:
         return endings.stopped(cause, self._live, self._journal, self._reporter.current_step)
 
     def _finish(self, ending: Ending) -> None:
-        scope, reached, terms = self._scope, self._live.reached, self._means.terms
+        scope, reached, terms = self._scope, self._live.reached, self._run_ctx.terms
         warnings = endings.call_warnings(self._journal, reached, ending.failed_call)
         if ending.is_whole:
-            warnings += endings.tidy(self._journal, reached)
+            warnings += endings.prune_unreached(self._journal, reached)
         warnings += self._prefetcher.warnings()
         if scope.settings.isolation == "auto" and scope.sandbox.isolation != "kernel":
             warnings.append(f"This run had only process isolation. {scope.sandbox.reason}")
@@ -240,6 +244,6 @@ class _Execution:
         try:
             # An exploration with no thread has nowhere of its own to publish.
             publish = not terms.probe or self._row.thread is not None
-            self._recorder.finish({**vars(ending), **record}, self._world.staging.drafts.values(), publish=publish)
+            self._recorder.finish({**vars(ending), **record}, self._executor.staging.drafts.values(), publish=publish)
         except StorageError as error:
             self._recorder.abandon({"error": {"type": "StorageError", "message": str(error)}, "seconds": seconds})

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from planloom import Answer, Engine, Event, Plan, Run
 from planloom.engine.admission import Cancelled, Halted, polled
 from planloom.engine.jobs.commands import TASKS, Task
-from planloom.engine.jobs.events import Feed
+from planloom.engine.jobs.events import EventBuffer
 from planloom.engine.jobs.watchers import Ended, Watchers
-from planloom.engine.jobs.writer import Ledger
+from planloom.engine.jobs.writer import BatchWriter
 from planloom.errors import PlanloomError, redact
 from planloom.interfaces.http.errors import UNEXPECTED
 from planloom.interfaces.http.jobs.shapes import Job
@@ -38,10 +38,10 @@ def cancellation() -> dict[str, Any]:
 
 
 class Attempt:
-    def __init__(self, job: JobRow, ledger: Ledger, watchers: Watchers, halt: threading.Event) -> None:
-        self._job, self._ledger, self._watchers, self._halt = job, ledger, watchers, halt
+    def __init__(self, job: JobRow, writer: BatchWriter, watchers: Watchers, halt: threading.Event) -> None:
+        self._job, self._writer, self._watchers, self._halt = job, writer, watchers, halt
         self.is_cancelled = job.cancel_requested
-        self._feed, self._fence = Feed(), Fence.here()
+        self._events, self._fence = EventBuffer(), Fence.here()
         self._has_acted = False
         self._links: dict[str, Any] = {}
         self._changes: dict[str, Any] = {}
@@ -64,7 +64,7 @@ class Attempt:
             record = TASKS[job.kind](Task(polled(engine, self._poll), job, is_repeat, self._observe, self._poll))
         except Halted:
             # A server that was asked to stop is no mark against the job.
-            self._feed.add(Event("job_suspended", job.run_id or job.answer_id or job.id))
+            self._events.add(Event("job_suspended", job.run_id or job.answer_id or job.id))
             self._changes = {"attempts": job.attempts - 1}
         except Cancelled:
             self._changes = cancellation()
@@ -84,7 +84,7 @@ class Attempt:
     def conclude(self) -> None:
         """Stores what came of the work, with its last events, and tells those who wait."""
         store = partial(self._store, **self._changes)
-        row, events = self._ledger.write(store, instead_of=self._job.id, then=lambda _: self._feed.confirm())
+        row, events = self._writer.write(store, instead_of=self._job.id, then=lambda _: self._events.confirm())
         ended = None
         try:
             # While the result is in hand: it would be slower to read it back.
@@ -103,13 +103,13 @@ class Attempt:
     def _observe(self, event: Event) -> None:
         if not self._links and event.type in ("run_started", "answer_started"):
             self._link(event.run_id, event.data.get("thread"))
-        self._feed.add(event)
+        self._events.add(event)
         if event.type == "call_started" and event.data["kind"] == "action" and not self._has_acted:
             # Once it has acted, a job must be tied to its run: were that deleted, it would otherwise start another.
             self._has_acted = True
-            self._ledger.write(self._store, instead_of=self._job.id, then=self._stored)
+            self._writer.write(self._store, instead_of=self._job.id, then=self._stored)
         else:
-            self._ledger.write_soon(self._job.id, self._store, self._stored)
+            self._writer.write_soon(self._job.id, self._store, self._stored)
 
     def _link(self, subject: str, thread: str | None) -> None:
         column = "run_id" if subject.startswith("run_") else "answer_id"
@@ -117,9 +117,9 @@ class Attempt:
 
     def _store(self, connection: sa.Connection, **changes: Any) -> _Stored:
         self._fence.confirm(connection)
-        return jobs.advance(connection, self._job.id, self._feed.offer(), self._links | changes)
+        return jobs.advance(connection, self._job.id, self._events.offer(), self._links | changes)
 
     def _stored(self, write: Future[_Stored]) -> None:
         if write.exception() is None:
-            self._feed.confirm()
+            self._events.confirm()
             self._watchers.tell_of_events(self._job.id, write.result()[1])

@@ -15,7 +15,7 @@ MAX_CALL_EVENTS = 2000
 _FLOODS = ("progress", "output", "calls_made")
 
 
-class Feed:
+class EventBuffer:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: list[dict[str, Any]] = []

@@ -14,7 +14,7 @@ def stopping() -> Refusal:
     return Refusal(503, "Stopping", "The server is stopping. Send this again when it is back.", {"Retry-After": "5"})
 
 
-class Pool:
+class JobQueue:
     def __init__(self, workers: int, max_queued: int) -> None:
         self._workers, self._max_queued = workers, max_queued
         self._changed = threading.Condition()

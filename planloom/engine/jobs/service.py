@@ -19,9 +19,9 @@ import sqlalchemy as sa
 
 from planloom import Engine
 from planloom.engine.jobs.attempt import Attempt, cancellation
-from planloom.engine.jobs.queue import Pool, stopping
+from planloom.engine.jobs.queue import JobQueue, stopping
 from planloom.engine.jobs.watchers import Watchers
-from planloom.engine.jobs.writer import Ledger
+from planloom.engine.jobs.writer import BatchWriter
 from planloom.engine.session import DEFAULT_OWNER
 from planloom.errors import ConflictError, NotFoundError, StorageError
 from planloom.interfaces.http.access import Caller
@@ -47,9 +47,9 @@ class Jobs:
     def __init__(self, engine: Engine, limits: Limits) -> None:
         self._engine, self._limits = engine, limits
         self._store, self._owner = engine._scope.store, engine._scope.owner
-        self.pool = Pool(limits.workers, limits.max_queued)
+        self.pool = JobQueue(limits.workers, limits.max_queued)
         self.watchers = Watchers()
-        self._ledger = Ledger(self._store.database)
+        self._writer = BatchWriter(self._store.database)
         self._halt = threading.Event()
         self._attempts: dict[str, Attempt] = {}
         self._adopted: dict[str, Unfinished] = {}
@@ -115,7 +115,7 @@ class Jobs:
             is_queued = (row := jobs.get(connection, job_id)) and row.status == "queued"
             return jobs.advance(connection, job_id, [], cancellation() if is_queued else {"cancel_requested": True})[0]
 
-        if (row := self._ledger.write(change)) and row.finished:
+        if (row := self._writer.write(change)) and row.finished:
             self.pool.vacate(job_id)
             self.watchers.tell_of_end(job_id)
         elif attempt := self._attempts.get(job_id):
@@ -136,7 +136,7 @@ class Jobs:
         is_idle = self.pool.join(deadline)
         if self._lookout.is_alive():
             self._lookout.join(max(0, deadline - time.monotonic()))
-        self._ledger.close()
+        self._writer.close()
         return is_idle
 
     def _keyed(self, caller: Caller, key: str | None) -> JobRow | None:
@@ -146,7 +146,7 @@ class Jobs:
             return next(iter(jobs.find(connection, caller.owner, key=key)), None)
 
     def _add(self, new: JobRow) -> JobRow:
-        row = self._ledger.write(lambda connection: jobs.add(connection, new))
+        row = self._writer.write(lambda connection: jobs.add(connection, new))
         subject = new.run_id or new.answer_id or new.thread
         if row is None:
             raise NotFoundError(f"{subject} has just been deleted.")
@@ -170,8 +170,8 @@ class Jobs:
                 held.enter_context(self._store.locks.hold(job_id))
             except ConflictError:  # Another server was quicker.
                 return
-            if job := self._ledger.write(partial(jobs.claim, job_id=job_id, fence=Fence.here())):
-                attempt = self._attempts[job_id] = Attempt(job, self._ledger, self.watchers, self._halt)
+            if job := self._writer.write(partial(jobs.claim, job_id=job_id, fence=Fence.here())):
+                attempt = self._attempts[job_id] = Attempt(job, self._writer, self.watchers, self._halt)
                 held.callback(self._attempts.pop, job_id)
                 attempt.work(self._engine if job.owner == self._owner else self._engine.as_user(job.owner))
                 # First, so that a client that sees this job end is not refused its next for lack of room.
@@ -232,5 +232,5 @@ class Jobs:
         with self._store.database.read() as connection:
             due = jobs.are_due(connection, before.isoformat(timespec="microseconds"))
         if due:
-            self._ledger.write(lambda connection: jobs.remove(connection, due))
+            self._writer.write(lambda connection: jobs.remove(connection, due))
         return bool(due)

@@ -20,7 +20,7 @@ class _Write(NamedTuple):
     done: Future[Any]
 
 
-class Ledger:
+class BatchWriter:
     """A change may be called again after a failed transaction, so it must do nothing outside its own."""
 
     def __init__(self, database: Database) -> None:
@@ -45,7 +45,7 @@ class Ledger:
         with self._changed:
             self._soon.pop(instead_of, None)
             self._now.append(write)
-            self._rouse()
+            self._wake()
         result: T = write.done.result()
         return result
 
@@ -57,7 +57,7 @@ class Ledger:
                 write.done.add_done_callback(then)
                 self._soon[name] = time.monotonic() + _GATHER_SECONDS, write
                 if len(self._soon) == 1:
-                    self._rouse()
+                    self._wake()
 
     def close(self) -> None:
         """Lets its thread end once there is nothing to write. It still works afterwards."""
@@ -65,7 +65,7 @@ class Ledger:
             self._is_closed = True
             self._changed.notify()
 
-    def _rouse(self) -> None:
+    def _wake(self) -> None:
         if self._thread is None:
             self._thread = threading.Thread(target=self._serve, name="planloom-ledger", daemon=True)
             self._thread.start()

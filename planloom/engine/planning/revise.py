@@ -35,13 +35,13 @@ _BRIEF_ROOM = 7_000
 
 
 @dataclass(frozen=True)
-class _Job:
-    """`objections` gives what is wrong with a plan, beyond the check. `cure` is for a task that is too long."""
+class _Rewrite:
+    """`objections` gives what is wrong with a plan, beyond the check. `fix` is for a task that is too long."""
 
     task: str
     thread: str | None
     objections: Callable[[Plan], list[str]]
-    cure: str
+    fix: str
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def revise(scope: Scope, plan: Plan, feedback: str | None, *, thread: str | None
     if thread is not None:
         thread_store(scope).thread(thread)
     task = render("revise.jinja", source=plan.source.rstrip(), feedback=wish)
-    cure = "Edit the code by hand, move any data out of it and into a source, or split it into smaller plans."
-    return _rewrite(scope, _Job(task, thread, lambda revised: [] if wish else _altered_prose(plan, revised), cure))
+    fix = "Edit the code by hand, move any data out of it and into a source, or split it into smaller plans."
+    return _rewrite(scope, _Rewrite(task, thread, lambda revised: [] if wish else _altered_prose(plan, revised), fix))
 
 
 def wish_of(plan: Plan, feedback: str | None) -> str:
@@ -82,8 +82,8 @@ def plan_from(scope: Scope, answer_id: str) -> Plan:
     if len(chain) == 1 and _used_defaults(own[0]) and not (_thread_reads(scope, only, rebuilt) or check(scope, only)):
         return only
     task = render("plan_from.jinja", turns=_turns(scope, record, chain))
-    cure = "Ask for the whole job in one question, in a new thread, and make the plan from that answer."
-    return _rewrite(scope, _Job(task, None, lambda plan: _thread_reads(scope, plan, rebuilt), cure))
+    fix = "Ask for the whole job in one question, in a new thread, and make the plan from that answer."
+    return _rewrite(scope, _Rewrite(task, None, lambda plan: _thread_reads(scope, plan, rebuilt), fix))
 
 
 def runs_to_plan_from(scope: Scope, record: AnswerRecord) -> list[Run]:
@@ -98,14 +98,14 @@ def runs_to_plan_from(scope: Scope, record: AnswerRecord) -> list[Run]:
     return own
 
 
-def _rewrite(scope: Scope, job: _Job) -> Plan:
+def _rewrite(scope: Scope, rewrite: _Rewrite) -> Plan:
     """Asks until a plan has no problems, and tells the model what was wrong with each try."""
     model, meter = scope.models.planner(), scope.meter()
     # Two characters a token leaves a part of the window for the reply, which is as long as the plan.
     ceiling = min(CEILING, 2 * (context_window(model) or CEILING))
     draft, problems = "", ""
     for tries_left in range(MAX_TRIES, 0, -1):
-        request = _request(scope, job, draft, problems, tries_left, ceiling)
+        request = _request(scope, rewrite, draft, problems, tries_left, ceiling)
         reply = scope.dispatcher.complete(model, request, meter, poll=scope.poll)
         if reply.stop_reason == "refusal":
             raise ModelError(f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
@@ -123,7 +123,7 @@ def _rewrite(scope: Scope, job: _Job) -> Plan:
             draft, problems = "", f"The reply used <{move.kind}>, and a plan is what is wanted."
         else:
             plan = Plan(move.text)
-            found = [*job.objections(plan), *map(str, check(scope, plan, thread=job.thread))]
+            found = [*rewrite.objections(plan), *map(str, check(scope, plan, thread=rewrite.thread))]
             if not found:
                 return plan
             draft = plan.source.rstrip()
@@ -134,21 +134,21 @@ def _rewrite(scope: Scope, job: _Job) -> Plan:
     )
 
 
-def _request(scope: Scope, job: _Job, draft: str, problems: str, tries_left: int, ceiling: int) -> Request:
+def _request(scope: Scope, rewrite: _Rewrite, draft: str, problems: str, tries_left: int, ceiling: int) -> Request:
     """The planner's own request, with the task as its question. A failed try is shown only if all of it fits."""
     progress = Progress.new(Options.of({}, scope.settings))
-    situation = Situation("plan", "", job.thread, None, progress, tries_left)
+    situation = Situation("plan", "", rewrite.thread, None, progress, tries_left)
 
     def showing(shown: str) -> Request:
-        question = render("rewrite.jinja", task=job.task, problems=problems, draft=shown)
+        question = render("rewrite.jinja", task=rewrite.task, problems=problems, draft=shown)
         return build_request(scope, replace(situation, question=question), ceiling)
 
     request = showing("")
-    needed = len(request.system) + len(job.task) + _BRIEF_ROOM
+    needed = len(request.system) + len(rewrite.task) + _BRIEF_ROOM
     if needed > CEILING:
         raise UsageError(
             f"This is too much code to rewrite: the request would have {needed:,} characters, "
-            f"and the most is {CEILING:,}. {job.cure}"
+            f"and the most is {CEILING:,}. {rewrite.fix}"
         )
     return showing(draft) if draft and needed + len(draft) <= ceiling else request
 

@@ -50,8 +50,8 @@ def _type_fault(parameter: inspect.Parameter, node: ast.expr) -> str | None:
     hint = parameter.annotation
     if value is ... or value is parameter.default or _may_take(hint, value):
         return None
-    cure = suggest(value, get_args(hint)) if get_origin(hint) is Literal and isinstance(value, str) else ""
-    return f'"{parameter.name}" must be {type_text(hint)}, not {reprlib.repr(value)}.{cure}'
+    fix = suggest(value, get_args(hint)) if get_origin(hint) is Literal and isinstance(value, str) else ""
+    return f'"{parameter.name}" must be {type_text(hint)}, not {reprlib.repr(value)}.{fix}'
 
 
 def _may_take(hint: Any, value: object) -> bool:

@@ -115,11 +115,11 @@ def _unknown_names(tree: ast.Module, functions: Mapping[str, object], nodes: set
     for node in sorted(names, key=lambda node: (node.lineno, node.col_offset)):
         if node.id in known or node.id.startswith("__") or guards.get(node, set()) & _CATCH_NAME_ERROR:
             continue
-        yield Problem(node.lineno, f'The name "{node.id}" is not defined.{_cure(node.id, known)}')
+        yield Problem(node.lineno, f'The name "{node.id}" is not defined.{_fix(node.id, known)}')
         known.add(node.id)
 
 
-def _cure(name: str, known: set[str]) -> str:
+def _fix(name: str, known: set[str]) -> str:
     if module := {"pd": "pandas", "np": "numpy", "pa": "pyarrow"}.get(name):
         return f" Add `import {module} as {name}`."
     if name in sandbox.allowed_imports(()):

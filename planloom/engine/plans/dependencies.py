@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from planloom.data.catalog.names import in_quotes
 from planloom.engine.plans.check import exposed_calls, literal_queries
-from planloom.engine.plans.drift import ArtifactNeed, Needs, QueryNeed, ToolNeed
+from planloom.engine.plans.drift import ArtifactDependency, Dependencies, QueryDependency, ToolDependency
 from planloom.engine.plans.names import bound_names, tools_for
 from planloom.engine.plans.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
 from planloom.engine.session import Scope
@@ -15,18 +15,18 @@ _STAR = re.compile(r"(?i)(\b(select|distinct|all)|[,.])\s*\*|^\s*from\b")
 _CHANGES_SCHEMA = re.compile(r"(?i)\b(create|alter)\b")
 
 
-def needs_of(scope: Scope, plan: Plan) -> Needs:
-    return Needs(
+def dependencies_of(scope: Scope, plan: Plan) -> Dependencies:
+    return Dependencies(
         tools=list(_tools(scope, plan)), queries=list(_queries(scope, plan)), artifacts=list(_artifacts(scope, plan))
     )
 
 
-def _tools(scope: Scope, plan: Plan) -> Iterator[ToolNeed]:
+def _tools(scope: Scope, plan: Plan) -> Iterator[ToolDependency]:
     tree, tools = syntax_tree(plan), tools_for(scope.tools, plan)
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     for name in sorted({node.id for node in names}.intersection(tools) - bound_names(tree)):
         parameters = tools[name].signature.parameters
-        yield ToolNeed(
+        yield ToolDependency(
             line=min(node.lineno for node in names if node.id == name),
             name=name,
             fingerprint=tools[name].fingerprint,
@@ -35,14 +35,14 @@ def _tools(scope: Scope, plan: Plan) -> Iterator[ToolNeed]:
         )
 
 
-def _queries(scope: Scope, plan: Plan) -> Iterator[QueryNeed]:
+def _queries(scope: Scope, plan: Plan) -> Iterator[QueryDependency]:
     writes = [literal_text(plan, call, 0, "sql") for name, call in named_calls(plan) if name == "write_sql"]
     if any(sql is None or _CHANGES_SCHEMA.search(sql) for sql in writes):
         return
     for line, sql, source in literal_queries(plan, exposed_calls(plan)):
         for query, where in [(sql, source), *((probe, None) for probe in _star_probes(scope, plan, sql, source))]:
             if not scope.sources.problems(query, source=where):
-                yield QueryNeed(line=line, sql=query, source=where)
+                yield QueryDependency(line=line, sql=query, source=where)
 
 
 def _star_probes(scope: Scope, plan: Plan, sql: str, source: str | None) -> Iterator[str]:
@@ -58,7 +58,7 @@ def _star_probes(scope: Scope, plan: Plan, sql: str, source: str | None) -> Iter
                     yield from (f"SELECT {in_quotes(column)} FROM {table.sql_name}" for column in sorted(used))
 
 
-def _artifacts(scope: Scope, plan: Plan) -> Iterator[ArtifactNeed]:
+def _artifacts(scope: Scope, plan: Plan) -> Iterator[ArtifactDependency]:
     calls, mentioned = exposed_calls(plan), _mentioned(plan)
     lines = {call.lineno for _, call in calls}
     present = {artifact.identifier: artifact for artifact in scope.artifacts.list()}
@@ -66,7 +66,7 @@ def _artifacts(scope: Scope, plan: Plan) -> Iterator[ArtifactNeed]:
         if line in lines and (artifact := present.get(identifier)):
             sql = " ".join(sql for _, sql, _ in literal_queries(plan, calls) if _has_word(sql, identifier))
             columns = sorted(column for column in artifact.columns if column in mentioned or _has_word(sql, column))
-            yield ArtifactNeed(line=line, identifier=identifier, kind=artifact.kind, columns=columns)
+            yield ArtifactDependency(line=line, identifier=identifier, kind=artifact.kind, columns=columns)
 
 
 def _mentioned(plan: Plan) -> set[object]:

@@ -15,7 +15,7 @@ from planloom.tools.stubs import signature_text
 _AGAIN = "Review the plan, then save it again."
 
 
-class ToolNeed(TypedDict):
+class ToolDependency(TypedDict):
     line: int
     name: str
     fingerprint: str
@@ -23,7 +23,7 @@ class ToolNeed(TypedDict):
     required: list[str]
 
 
-class QueryNeed(TypedDict):
+class QueryDependency(TypedDict):
     """A query whose sources, tables and columns must all exist."""
 
     line: int
@@ -31,17 +31,17 @@ class QueryNeed(TypedDict):
     source: str | None
 
 
-class ArtifactNeed(TypedDict):
+class ArtifactDependency(TypedDict):
     line: int
     identifier: str
     kind: str
     columns: list[str]
 
 
-class Needs(TypedDict):
-    tools: list[ToolNeed]
-    queries: list[QueryNeed]
-    artifacts: list[ArtifactNeed]
+class Dependencies(TypedDict):
+    tools: list[ToolDependency]
+    queries: list[QueryDependency]
+    artifacts: list[ArtifactDependency]
 
 
 def drift(scope: Scope, plan: Plan) -> list[Problem]:
@@ -53,46 +53,48 @@ def drift(scope: Scope, plan: Plan) -> list[Problem]:
 
 def harmless_changes(scope: Scope, plan: Plan) -> Iterator[Problem]:
     """The tools whose signatures changed in a way that leaves every old call as it was."""
-    for need in _recorded(scope, plan)["tools"]:
-        tool = scope.tools.get(need["name"])
-        if tool and tool.fingerprint != need["fingerprint"] and _still_fits(need, tool):
-            yield Problem(need["line"], f"{_change(need, tool)} The plan still runs. Save it again to accept this.")
+    for dependency in _recorded(scope, plan)["tools"]:
+        tool = scope.tools.get(dependency["name"])
+        if tool and tool.fingerprint != dependency["fingerprint"] and _still_fits(dependency, tool):
+            yield Problem(
+                dependency["line"], f"{_change(dependency, tool)} The plan still runs. Save it again to accept this."
+            )
 
 
-def _recorded(scope: Scope, plan: Plan) -> Needs:
+def _recorded(scope: Scope, plan: Plan) -> Dependencies:
     if plan.name is not None and plan.version is not None:
         with scope.store.database.read() as connection:
             row = plans.find(connection, scope.owner, plan.name, plan.version)
         # A Plan may carry the name of one that is another owner's, or that it was edited from.
         if row and row.source == plan.source:
-            return cast(Needs, row.needs)
-    return Needs(tools=[], queries=[], artifacts=[])
+            return cast(Dependencies, row.needs)
+    return Dependencies(tools=[], queries=[], artifacts=[])
 
 
-def _broken_tools(scope: Scope, needs: Needs) -> Iterator[Problem]:
-    for need in needs["tools"]:
-        name = need["name"]
+def _broken_tools(scope: Scope, needs: Dependencies) -> Iterator[Problem]:
+    for dependency in needs["tools"]:
+        name = dependency["name"]
         if (tool := scope.tools.get(name)) is None:
-            cure = suggest(name, scope.tools) or " Declare it again, or change the plan."
-            yield Problem(need["line"], f'The tool "{name}" is gone. It was `{need["fingerprint"]}`.{cure}')
-        elif tool.fingerprint != need["fingerprint"] and not _still_fits(need, tool):
-            yield Problem(need["line"], f"{_change(need, tool)} {_AGAIN}")
+            fix = suggest(name, scope.tools) or " Declare it again, or change the plan."
+            yield Problem(dependency["line"], f'The tool "{name}" is gone. It was `{dependency["fingerprint"]}`.{fix}')
+        elif tool.fingerprint != dependency["fingerprint"] and not _still_fits(dependency, tool):
+            yield Problem(dependency["line"], f"{_change(dependency, tool)} {_AGAIN}")
 
 
-def _change(need: ToolNeed, tool: Tool) -> str:
-    return f'The signature of "{tool.name}" changed from `{need["fingerprint"]}` to `{tool.fingerprint}`.'
+def _change(dependency: ToolDependency, tool: Tool) -> str:
+    return f'The signature of "{tool.name}" changed from `{dependency["fingerprint"]}` to `{tool.fingerprint}`.'
 
 
-def _still_fits(need: ToolNeed, tool: Tool) -> bool:
+def _still_fits(dependency: ToolDependency, tool: Tool) -> bool:
     """Whether the tool only gained optional parameters that displace none, or defaults where it had none."""
     kept: list[inspect.Parameter] = []
     is_displaced = False
     for name, parameter in tool.signature.parameters.items():
         by_position = parameter.kind not in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
-        if name in need["parameters"]:
+        if name in dependency["parameters"]:
             if by_position and is_displaced:
                 return False
-            kept.append(parameter.replace(default=parameter.empty) if name in need["required"] else parameter)
+            kept.append(parameter.replace(default=parameter.empty) if name in dependency["required"] else parameter)
         elif parameter.default is parameter.empty and parameter.kind not in (
             parameter.VAR_POSITIONAL,
             parameter.VAR_KEYWORD,
@@ -101,31 +103,33 @@ def _still_fits(need: ToolNeed, tool: Tool) -> bool:
         else:
             is_displaced |= by_position
     old = inspect.Signature(kept, return_annotation=tool.signature.return_annotation, __validate_parameters__=False)
-    return need["fingerprint"] == f"{'action' if tool.is_action else 'tool'} {signature_text(tool.name, old)}"
+    return dependency["fingerprint"] == f"{'action' if tool.is_action else 'tool'} {signature_text(tool.name, old)}"
 
 
-def _broken_queries(scope: Scope, needs: Needs) -> Iterator[Problem]:
+def _broken_queries(scope: Scope, needs: Dependencies) -> Iterator[Problem]:
     said = set()
-    for need in needs["queries"]:
-        for message in scope.sources.problems(need["sql"], source=need["source"]):
+    for dependency in needs["queries"]:
+        for message in scope.sources.problems(dependency["sql"], source=dependency["source"]):
             if message not in said:
                 said.add(message)
-                yield Problem(need["line"], message)
+                yield Problem(dependency["line"], message)
 
 
-def _broken_artifacts(scope: Scope, needs: Needs) -> Iterator[Problem]:
-    for need in needs["artifacts"]:
-        line, identifier = need["line"], need["identifier"]
+def _broken_artifacts(scope: Scope, needs: Dependencies) -> Iterator[Problem]:
+    for dependency in needs["artifacts"]:
+        line, identifier = dependency["line"], dependency["identifier"]
         try:
             artifact = scope.artifacts.get(identifier)
         except NotFoundError as error:
             yield Problem(line, str(error))
             continue
-        if artifact.kind != need["kind"]:
-            yield Problem(line, f'The artifact "{identifier}" changed from {need["kind"]} to {artifact.kind}. {_AGAIN}')
+        if artifact.kind != dependency["kind"]:
+            yield Problem(
+                line, f'The artifact "{identifier}" changed from {dependency["kind"]} to {artifact.kind}. {_AGAIN}'
+            )
         # A table stored from no rows has no columns, and has lost none.
         elif artifact.columns:
-            for column in need["columns"]:
+            for column in dependency["columns"]:
                 if column not in artifact.columns:
-                    cure = suggest(column, artifact.columns) or f" {_AGAIN}"
-                    yield Problem(line, f'The artifact "{identifier}" no longer has the column "{column}".{cure}')
+                    fix = suggest(column, artifact.columns) or f" {_AGAIN}"
+                    yield Problem(line, f'The artifact "{identifier}" no longer has the column "{column}".{fix}')

@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from planloom.engine.plans.check import check
-from planloom.engine.plans.dependencies import needs_of
+from planloom.engine.plans.dependencies import dependencies_of
 from planloom.engine.plans.plan import Plan, artifact_reads, as_plan
 from planloom.engine.session import Scope
 from planloom.errors import NotFoundError, UsageError, suggest
@@ -38,7 +38,7 @@ class Plans:
         self._refuse_thread_reads(name, plan)
         if problems := check(self._scope, plan):
             raise UsageError("\n".join([f'The plan "{name}" was not saved. Mend this first:', *map(str, problems)]))
-        needs = dict(needs_of(self._scope, plan))
+        needs = dict(dependencies_of(self._scope, plan))
         return _plan(plans.save(self._scope.store, self._owner, name, plan.source, needs))
 
     def get(self, name: str, *, version: int | None = None) -> Plan:

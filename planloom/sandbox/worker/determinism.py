@@ -1,4 +1,4 @@
-"""Makes a worker's clock, time zone and randomness depend on its job alone."""
+"""Makes a worker's clock, time zone and randomness depend on its program alone."""
 
 import importlib.resources
 import logging

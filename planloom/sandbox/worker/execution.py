@@ -1,4 +1,4 @@
-"""A worker's life: confine itself, wait for one job, run it, say how it ended, and exit."""
+"""A worker's life: confine itself, wait for one program, run it, say how it ended, and exit."""
 
 import gc
 import io
@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any, NoReturn
 
 from planloom.sandbox import policy, wire
-from planloom.sandbox.records import Job, Limits
+from planloom.sandbox.records import Limits, Program
 from planloom.sandbox.wire import Buffer, Kind
 from planloom.sandbox.worker import determinism, faults, instrument, namespace
 from planloom.sandbox.worker.limits import Limiter
@@ -21,7 +21,7 @@ from planloom.sandbox.worker.link import Link, plan_line
 
 def prepare(allowed: list[str]) -> None:
     """In the parent: builds the interpreter's lazily made state, such as the classes of syntax trees, for all."""
-    _compile(Job("pass"), allowed)
+    _compile(Program("pass"), allowed)
     sys.argv[:] = [policy.FILENAME]
 
 
@@ -44,28 +44,28 @@ def work(channel: socket.socket, confine: Callable[[], None], allowed: list[str]
     gc.enable()
 
     _, fields = link.receive()
-    job = Job(**fields | {"limits": Limits(**fields["limits"])})
+    program = Program(**fields | {"limits": Limits(**fields["limits"])})
     link.send(wire.frame(Kind.STARTED))
     try:
-        limiter.start(job.limits)
-        link.finish(_run(job, link, provided, allowed))
+        limiter.start(program.limits)
+        link.finish(_run(program, link, provided, allowed))
     except MemoryError:
         limiter.out_of_memory()
 
 
-def _run(job: Job, link: Link, provided: dict[str, Any], allowed: list[str]) -> list[Buffer]:
+def _run(program: Program, link: Link, provided: dict[str, Any], allowed: list[str]) -> list[Buffer]:
     """The frame that says how the plan ended."""
-    lines = io.StringIO(job.source, newline=None).readlines()
-    linecache.cache[policy.FILENAME] = (len(job.source), None, lines, policy.FILENAME)
+    lines = io.StringIO(program.source, newline=None).readlines()
+    linecache.cache[policy.FILENAME] = (len(program.source), None, lines, policy.FILENAME)
     try:
-        code = _compile(job, allowed)
+        code = _compile(program, allowed)
     except policy.RefusedError as refusal:
         return faults.report_refusal(refusal, lines)
 
     # Dataclasses, enums and type hints look their module up by name.
-    module = sys.modules["__main__"] = namespace.plan_module(job, link, provided)
-    determinism.freeze_clock(job.now, job.timezone)
-    determinism.seed_randomness(job.seed)
+    module = sys.modules["__main__"] = namespace.plan_module(program, link, provided)
+    determinism.freeze_clock(program.now, program.timezone)
+    determinism.seed_randomness(program.seed)
     # The plan gets as many frames as a script would.
     recursion_limit = sys.getrecursionlimit() + sum(1 for _ in traceback.walk_stack(sys._getframe()))
     sys.setrecursionlimit(recursion_limit + 1)
@@ -80,13 +80,13 @@ def _run(job: Job, link: Link, provided: dict[str, Any], allowed: list[str]) -> 
     return wire.frame(Kind.DONE)
 
 
-def _compile(job: Job, allowed: list[str]) -> CodeType:
-    tree = policy.parse(job.source, allowed)
-    if "datetime64" in job.source:
+def _compile(program: Program, allowed: list[str]) -> CodeType:
+    tree = policy.parse(program.source, allowed)
+    if "datetime64" in program.source:
         instrument.freeze_numpy_clock(tree)
-    if "try" in job.source or "with" in job.source:
+    if "try" in program.source or "with" in program.source:
         instrument.guard_memory(tree)
-    instrument.mark_steps(tree, job.step_lines)
+    instrument.mark_steps(tree, program.step_lines)
     return policy.compile_tree(tree)
 
 

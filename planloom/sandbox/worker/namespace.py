@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from planloom.errors import PrimitiveError, ToolError, UsageError, suggest
 from planloom.sandbox.allowed import PYTHON_BUILTINS, REFUSED_ATTRIBUTES, attribute_refusal, import_refusal
-from planloom.sandbox.records import Job
+from planloom.sandbox.records import Program
 from planloom.sandbox.worker.link import Link
 
 _SYS_ATTRIBUTES = frozenset(
@@ -38,7 +38,7 @@ class _PlanSys(ModuleType):
 
 
 def plan_builtins(link: Link, allowed: list[str]) -> dict[str, Any]:
-    """All that doesn't depend on the job."""
+    """All that doesn't depend on the program."""
     plan_sys = _PlanSys("sys")
 
     def import_(
@@ -73,14 +73,14 @@ def plan_builtins(link: Link, allowed: list[str]) -> dict[str, Any]:
     }
 
 
-def plan_module(job: Job, link: Link, provided: dict[str, Any]) -> ModuleType:
+def plan_module(program: Program, link: Link, provided: dict[str, Any]) -> ModuleType:
     """The plan's `__main__`, with `provided` as its builtins."""
-    provided["param"] = _param(job.params)
-    functions = {name: _stub(name, link) for name in job.functions}
+    provided["param"] = _param(program.params)
+    functions = {name: _stub(name, link) for name in program.functions}
     targets = provided | functions
     module = ModuleType("__main__")
     vars(module).update(__builtins__=provided, __annotations__={})
-    for name, function in (functions | {alias: targets[target] for alias, target in job.aliases.items()}).items():
+    for name, function in (functions | {alias: targets[target] for alias, target in program.aliases.items()}).items():
         *path, last = name.split(".")
         scope = vars(module)
         for part in path:

@@ -15,13 +15,13 @@ class Stored(NamedTuple):
     modified: float
 
 
-class Shelf(Protocol):
+class BlobBackend(Protocol):
     is_remote: bool
     # Where it is, for people, and what tells it from any other.
     place: str
     identity: str
     # What to do when it fails, as the start of a sentence.
-    cure: str
+    fix: str
 
     def has(self, path: str) -> bool: ...
 

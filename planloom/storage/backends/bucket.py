@@ -15,7 +15,7 @@ _URL = re.compile(r"s3://([a-z0-9][\w.-]*(?:/(?!\.+(?:/|$))[\w.=-]+)*)/?", re.AS
 
 class Bucket:
     is_remote = True
-    cure = "Check that the bucket exists, and the AWS_ variables for its keys, region and endpoint"
+    fix = "Check that the bucket exists, and the AWS_ variables for its keys, region and endpoint"
 
     def __init__(self, written: str) -> None:
         address = Address(written)

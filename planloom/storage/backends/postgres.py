@@ -22,7 +22,7 @@ _CROWDED_PATIENCE_SECONDS = 30
 # The two keys of the writers' advisory lock. Such locks belong to one database, and so to one workspace.
 _TURN = (int.from_bytes(b"plan"), int.from_bytes(b"loom"))
 _NOT_GRANTED, _TOO_LARGE, _FORBIDDEN = "55P03", "54000", "42501"
-_CURES = {
+_FIXES = {
     _NOT_GRANTED: "Another process has kept its turn to write for minutes. Find it in pg_locks, and end it.",
     _TOO_LARGE: "Use a shorter key, owner or name.",
     _FORBIDDEN: "Let its user create the schema planloom, or give that user an empty schema of that name.",
@@ -151,8 +151,8 @@ class Postgres:
 
     def explained(self, cause: BaseException) -> StorageError:
         reason = self._address.scrubbed(str(cause).strip().partition("\n")[0]).rstrip(".")
-        cure = _CURES.get(_code(cause), "Check the setting database, and that the server is running.")
-        return StorageError(f"The workspace's database, {self.place}, can't be used: {reason}. {cure}")
+        fix = _FIXES.get(_code(cause), "Check the setting database, and that the server is running.")
+        return StorageError(f"The workspace's database, {self.place}, can't be used: {reason}. {fix}")
 
 
 def _parsed(address: Address) -> sa.URL:

@@ -60,8 +60,8 @@ class Sqlite:
         connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def explained(self, cause: BaseException) -> StorageError:
-        cure = " Free some disk space, then try again." if "disk" in str(cause).split("image")[-1] else ""
-        return StorageError(f"The workspace's database, {self.place}, can't be used: {cause}.{cure}")
+        fix = " Free some disk space, then try again." if "disk" in str(cause).split("image")[-1] else ""
+        return StorageError(f"The workspace's database, {self.place}, can't be used: {cause}.{fix}")
 
 
 def _configure(connection: sqlite3.Connection, _: Any) -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from planloom.sandbox import Job, Sandbox
+from planloom.sandbox import Program, Sandbox
 from tests.sandbox.differential.generate import generate
 
 HERE = Path(__file__).parent
@@ -50,7 +50,7 @@ def differences(sandbox, programs, expectations):
     found = []
     for program, expected in zip(programs, expectations, strict=True):
         host = Observer()
-        fault = sandbox.run(Job(program, ("effect",)), host)
+        fault = sandbox.run(Program(program, ("effect",)), host)
         actual = {"output": host.printed, "error": fault and fault.type, "effects": host.effects}
         if actual != expected:
             found.append(f"{program}\nCPython: {expected}\nsandbox: {actual}\n{fault.message if fault else ''}")

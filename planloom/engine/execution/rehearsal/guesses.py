@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from planloom.engine.execution.gate import Attempt
+from planloom.engine.execution.gate import GateCall
 from planloom.tools import Bound
 from planloom.values import Table, Unknown, fingerprint
 
@@ -11,7 +11,7 @@ from planloom.values import Table, Unknown, fingerprint
 Site = tuple[str, int | None]
 
 
-def site_of(attempt: Attempt) -> Site:
+def site_of(attempt: GateCall) -> Site:
     return attempt.call.name, attempt.call.line
 
 
@@ -35,13 +35,13 @@ class Guesses:
     def __init__(self) -> None:
         self._seen: dict[Site, list[Any]] = defaultdict(list)
 
-    def learn(self, attempt: Attempt, bound: Bound, result: Any) -> None:
+    def learn(self, attempt: GateCall, bound: Bound, result: Any) -> None:
         seen = self._seen[site_of(attempt)]
         for answer in result if row_count(bound) is not None and isinstance(result, list) else [result]:
             if len(seen) < 2 and isinstance(answer, str | int | float | list | dict) and answer not in seen:
                 seen.append(answer)
 
-    def guess(self, attempt: Attempt, bound: Bound, variant: int) -> Any:
+    def guess(self, attempt: GateCall, bound: Bound, variant: int) -> Any:
         """The two variants differ wherever that is possible."""
         options = [] if attempt.call.name.endswith("summarize") else list(self._seen[site_of(attempt)])
         if isinstance(categories := bound.arguments.get("categories"), list | dict):

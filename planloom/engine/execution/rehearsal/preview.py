@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from planloom.engine.execution.approval import Consent
-from planloom.engine.execution.context import Means
-from planloom.engine.execution.executor import World, is_store
-from planloom.engine.execution.gate import Attempt, Gate, Rehearsal, Stop
+from planloom.engine.execution.approval import ApprovalPolicy
+from planloom.engine.execution.context import RunContext
+from planloom.engine.execution.executor import CallExecutor, is_store
+from planloom.engine.execution.gate import Gate, GateCall, RehearsalPolicy, Stop
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.rehearsal import Prefetcher
 from planloom.errors import LimitError, ModelError, SettingsError
-from planloom.sandbox import Failure, Job
+from planloom.sandbox import Failure, Program
 from planloom.storage.runs import Slot
 from planloom.tools import Bound
 from planloom.values import Unknown
@@ -30,15 +30,20 @@ _MOST_IDLE_READS = 200
 
 
 def actions_ahead(
-    means: Means, job: Job, journal: Journal, consent: Consent, prefetcher: Prefetcher, poll: Callable[[], None]
-) -> list[Attempt]:
+    run_ctx: RunContext,
+    program: Program,
+    journal: Journal,
+    approvals: ApprovalPolicy,
+    prefetcher: Prefetcher,
+    poll: Callable[[], None],
+) -> list[GateCall]:
     reads: dict[Slot, Any] = {}
 
-    def rehearse(variant: int) -> _Preview:
-        with closing(World(means)) as world:
-            preview = _Preview(world, journal, consent, prefetcher, poll, reads, variant)
+    def rehearse(variant: int) -> _PreviewPolicy:
+        with closing(CallExecutor(run_ctx)) as executor:
+            preview = _PreviewPolicy(executor, journal, approvals, prefetcher, poll, reads, variant)
             with suppress(_Enough, LimitError, ModelError, SettingsError):
-                means.scope.sandbox.run(job, Gate(journal, world, preview))
+                run_ctx.scope.sandbox.run(program, Gate(journal, executor, preview))
         return preview
 
     first = rehearse(0)
@@ -53,16 +58,16 @@ class _Enough(Stop):
 
 
 @dataclass
-class _Preview(Rehearsal):
-    world: World
+class _PreviewPolicy(RehearsalPolicy):
+    executor: CallExecutor
     journal: Journal
-    consent: Consent
+    approvals: ApprovalPolicy
     prefetcher: Prefetcher
     poll: Callable[[], None]
     # Shared by both rehearsals, so that they differ only in their stand-ins.
     reads: dict[Slot, Any]
     variant: int
-    listed: list[Attempt] = field(default_factory=list)
+    listed: list[GateCall] = field(default_factory=list)
     has_guessed: bool = False
     _repeated_reads: int = 0
     # Of those, the ones since the last action.
@@ -70,12 +75,12 @@ class _Preview(Rehearsal):
     # For each action, how many reads had been repeated when it was last met.
     _met_after: dict[str, int] = field(default_factory=dict)
 
-    def answer(self, attempt: Attempt) -> Any:
+    def answer(self, attempt: GateCall) -> Any:
         if attempt.kind == "action":
             return self._stand_in(attempt)
         if self._depends_on_a_guess(attempt):
             return None if is_store(attempt.call.name) else Unknown(self.variant)
-        bound = attempt.validated(self.world)
+        bound = attempt.validated(self.executor)
         if isinstance(bound, Failure):
             return bound
         if attempt.kind == "artifact":
@@ -86,25 +91,25 @@ class _Preview(Rehearsal):
             self.reads[attempt.slot] = self._read(attempt, bound)
         return self.reads[attempt.slot]
 
-    def _stand_in(self, attempt: Attempt) -> Any:
+    def _stand_in(self, attempt: GateCall) -> Any:
         if self._depends_on_a_guess(attempt):
             raise _Enough
-        if isinstance(bound := attempt.validated(self.world), Failure):
+        if isinstance(bound := attempt.validated(self.executor), Failure):
             return bound
-        if earlier := self.consent.inherited(attempt):
+        if earlier := self.approvals.inherited(attempt):
             return self.journal.result(earlier)
         key = attempt.slot[0]
         # The same action after a repeated read is a loop that only the action's effect would end.
         if self._met_after.get(key, self._repeated_reads) != self._repeated_reads or len(self.listed) == _MOST_LISTED:
             raise _Enough
         self._met_after[key], self._idle_reads = self._repeated_reads, 0
-        if self.consent.is_wanted(attempt):
+        if self.approvals.needs_approval(attempt):
             self.listed.append(attempt)
-        stand_in = self.world.stand_in(attempt.call.name, self.variant)
+        stand_in = self.executor.stand_in(attempt.call.name, self.variant)
         self.has_guessed |= stand_in is not None
         return stand_in
 
-    def _notice_polling(self, attempt: Attempt) -> None:
+    def _notice_polling(self, attempt: GateCall) -> None:
         """A plan that asks the same thing again and again may be waiting for an effect that a rehearsal never has."""
         if attempt.slot[1] > 0:
             self._repeated_reads += 1
@@ -112,9 +117,9 @@ class _Preview(Rehearsal):
         if self._idle_reads > _MOST_IDLE_READS:
             raise _Enough
 
-    def _read(self, attempt: Attempt, bound: Bound) -> Any:
-        use = attempt.use(self.world, self.poll, f"{self.world.means.run_id}-rehearsal")
-        return self.prefetcher.perform(attempt, bound, use)
+    def _read(self, attempt: GateCall, bound: Bound) -> Any:
+        ctx = attempt.ctx(self.executor, self.poll, f"{self.executor.run_ctx.run_id}-rehearsal")
+        return self.prefetcher.perform(attempt, bound, ctx)
 
-    def _depends_on_a_guess(self, attempt: Attempt) -> bool:
+    def _depends_on_a_guess(self, attempt: GateCall) -> bool:
         return self.has_guessed and attempt.holds_a_stand_in

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from planloom.engine.execution.context import Use
-from planloom.engine.execution.executor import World
-from planloom.engine.execution.gate import Attempt, Stop
+from planloom.engine.execution.context import CallContext
+from planloom.engine.execution.executor import CallExecutor
+from planloom.engine.execution.gate import GateCall, Stop
 from planloom.engine.execution.rehearsal.guesses import Guesses, Site, row_keys, site_of
 from planloom.errors import PlanloomError
 from planloom.storage.runs import Slot
@@ -27,14 +27,14 @@ class Recalled(Stop):
 
 
 @dataclass(eq=False)
-class Foreseen:
-    """One call. `lane` is None for a call that the real worker makes itself."""
+class PredictedCall:
+    """One call. `queue` is None for a call that the real worker makes itself."""
 
-    attempt: Attempt
+    attempt: GateCall
     bound: Bound
     rows: int
-    lane: "Lane | None"
-    use: Use | None = None
+    queue: "CallQueue | None"
+    ctx: CallContext | None = None
     is_done: bool = False
     is_dropped: bool = False
     result: Any = None
@@ -45,13 +45,13 @@ class Foreseen:
 
 
 @dataclass(eq=False)
-class Lane:
+class CallQueue:
     """One scout's calls that the real worker has not reached, in the plan's order."""
 
     depth: int
     last_used: int
-    ahead: OrderedDict[Slot, Foreseen] = field(default_factory=OrderedDict)
-    unstarted: deque[Foreseen] = field(default_factory=deque)
+    ahead: OrderedDict[Slot, PredictedCall] = field(default_factory=OrderedDict)
+    unstarted: deque[PredictedCall] = field(default_factory=deque)
     rows_started: int = 0
     rows_used: int = 0
     # Where it has guessed wrong. Those calls are left to a scout that follows.
@@ -59,58 +59,58 @@ class Lane:
     is_closed: bool = False
 
 
-class Board:
-    def __init__(self, world: World) -> None:
+class PrefetchSchedule:
+    def __init__(self, executor: CallExecutor) -> None:
         self.changed = threading.Condition()
-        self.calls: dict[Slot, Foreseen] = {}
+        self.calls: dict[Slot, PredictedCall] = {}
         self.guesses = Guesses()
         self.is_closed = False
-        self._world = world
-        self._concurrency = world.means.scope.dispatcher.concurrency
+        self._executor = executor
+        self._concurrency = executor.run_ctx.scope.dispatcher.concurrency
         # A second round waits in the dispatcher, so that no place at the model stands idle.
         self._threads = ThreadPoolExecutor(2 * self._concurrency, "planloom-prefetch")
         self._rows: set[str] = set()
-        self._unused: list[Use] = []
+        self._unused: list[CallContext] = []
         self._rows_used = self._rows_dropped = 0
 
     @property
     def wasted_calls(self) -> int:
-        return sum(use.meter.usage.model_calls for use in self._unused if use.meter)
+        return sum(ctx.meter.usage.model_calls for ctx in self._unused if ctx.meter)
 
     def is_small(self, rows: int) -> bool:
         """A larger call fills the model's places by itself, and would be dear to waste."""
         return 0 < rows < self._concurrency
 
-    def in_hand(self, lane: Lane) -> float:
+    def backlog(self, queue: CallQueue) -> float:
         """Rounds of calls that are foreseen and not started. A scout that follows waits at them, and can't overtake."""
-        return len(lane.unstarted) / self._concurrency
+        return len(queue.unstarted) / self._concurrency
 
-    def foresee(self, call: Foreseen, lane: Lane) -> None:
+    def add(self, call: PredictedCall, queue: CallQueue) -> None:
         """A call that shares a row with another is left to the real worker, which will find that row paid for."""
-        rows = row_keys(call.bound) if self._world.means.terms.cache else set()
+        rows = row_keys(call.bound) if self._executor.run_ctx.terms.cache else set()
         if not self._rows.isdisjoint(rows):
             return
         self._rows |= rows
-        self.calls[call.attempt.slot] = lane.ahead[call.attempt.slot] = call
-        lane.unstarted.append(call)
-        self._start_more(lane)
+        self.calls[call.attempt.slot] = queue.ahead[call.attempt.slot] = call
+        queue.unstarted.append(call)
+        self._start_more(queue)
 
-    def reach(self, call: Foreseen, lane: Lane) -> None:
+    def reach(self, call: PredictedCall, queue: CallQueue) -> None:
         """The real worker has come to this call, so it has passed by those before it."""
-        while (first := next(iter(lane.ahead.values()))) is not call:
-            lane.banned.add(site_of(first.attempt))
-            self._drop(first, lane)
-        self._leave(call, lane)
-        lane.rows_used += call.rows
+        while (first := next(iter(queue.ahead.values()))) is not call:
+            queue.banned.add(site_of(first.attempt))
+            self._drop(first, queue)
+        self._leave(call, queue)
+        queue.rows_used += call.rows
         self._rows_used += call.rows
-        self._start_more(lane)
+        self._start_more(queue)
 
-    def close_lane(self, lane: Lane) -> None:
-        lane.is_closed = True
-        for call in list(lane.ahead.values()):
-            self._drop(call, lane)
+    def close_queue(self, queue: CallQueue) -> None:
+        queue.is_closed = True
+        for call in list(queue.ahead.values()):
+            self._drop(call, queue)
 
-    def finish(self, call: Foreseen, result: Any) -> None:
+    def finish(self, call: PredictedCall, result: Any) -> None:
         with self.changed:
             call.result, call.is_done = result, True
             self.guesses.learn(call.attempt, call.bound, result)
@@ -126,22 +126,22 @@ class Board:
     def join(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
-    def _start_more(self, lane: Lane) -> None:
-        window = min(_FIRST_WINDOW + 2 * lane.rows_used, _ROUNDS_AHEAD * self._concurrency)
-        while lane.unstarted and lane.rows_started < window and not self.is_closed:
-            call = lane.unstarted.popleft()
-            if site_of(call.attempt) in lane.banned:
-                self._drop(call, lane)
+    def _start_more(self, queue: CallQueue) -> None:
+        window = min(_FIRST_WINDOW + 2 * queue.rows_used, _ROUNDS_AHEAD * self._concurrency)
+        while queue.unstarted and queue.rows_started < window and not self.is_closed:
+            call = queue.unstarted.popleft()
+            if site_of(call.attempt) in queue.banned:
+                self._drop(call, queue)
                 continue
-            call.use = use = call.attempt.use(self._world, lambda call=call: _require_wanted(call), "")  # type: ignore[misc]
-            lane.rows_started += call.rows
-            self._threads.submit(self._make, call, use)
+            call.ctx = ctx = call.attempt.ctx(self._executor, lambda call=call: _require_wanted(call), "")  # type: ignore[misc]
+            queue.rows_started += call.rows
+            self._threads.submit(self._make, call, ctx)
         self.changed.notify_all()
 
-    def _make(self, call: Foreseen, use: Use) -> None:
+    def _make(self, call: PredictedCall, ctx: CallContext) -> None:
         try:
-            use.poll()
-            self.finish(call, self._world.perform(call.attempt.call.name, call.bound, use))
+            ctx.poll()
+            self.finish(call, self._executor.perform(call.attempt.call.name, call.bound, ctx))
         except (Recalled, PlanloomError) as error:
             # A spent budget or a bad key is for the real worker to meet, at its own place in the plan.
             self.is_closed |= not isinstance(error, Recalled)
@@ -150,25 +150,25 @@ class Board:
                 call.is_dropped |= not call.is_done
                 self.changed.notify_all()
 
-    def _drop(self, call: Foreseen, lane: Lane) -> None:
-        self._leave(call, lane)
+    def _drop(self, call: PredictedCall, queue: CallQueue) -> None:
+        self._leave(call, queue)
         call.is_dropped = True
         del self.calls[call.attempt.slot]
         self._rows -= row_keys(call.bound)
-        if call.use is not None:
-            self._unused.append(call.use)
+        if call.ctx is not None:
+            self._unused.append(call.ctx)
             self._rows_dropped += call.rows
             self.is_closed |= self._rows_dropped > _ROUNDS_AHEAD * self._concurrency + _WASTE_SHARE * self._rows_used
         self.changed.notify_all()
 
-    def _leave(self, call: Foreseen, lane: Lane) -> None:
-        del lane.ahead[call.attempt.slot]
-        if call.use is not None:
-            lane.rows_started -= call.rows
-        elif call in lane.unstarted:
-            lane.unstarted.remove(call)
+    def _leave(self, call: PredictedCall, queue: CallQueue) -> None:
+        del queue.ahead[call.attempt.slot]
+        if call.ctx is not None:
+            queue.rows_started -= call.rows
+        elif call in queue.unstarted:
+            queue.unstarted.remove(call)
 
 
-def _require_wanted(call: Foreseen) -> None:
+def _require_wanted(call: PredictedCall) -> None:
     if call.is_dropped:
         raise Recalled

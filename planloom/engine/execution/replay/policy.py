@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 
 from planloom.artifacts import Draft
 from planloom.engine.execution.ending import Ending
-from planloom.engine.execution.executor import World
-from planloom.engine.execution.gate import Attempt, Gate, Stop
+from planloom.engine.execution.executor import CallExecutor
+from planloom.engine.execution.gate import Gate, GateCall, Stop
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.run_config import Terms, job_for, library_versions
-from planloom.engine.execution.runner import means_of
+from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
+from planloom.engine.execution.runner import run_context_of
 from planloom.engine.plans.plan import Plan
 from planloom.engine.session import Scope
 from planloom.errors import ReplayError
@@ -42,23 +42,25 @@ def replay(scope: Scope, recording: Recording) -> dict[str, Draft]:
     row = recording.row
     if row.status == "running":
         raise ReplayError(f"{row.id} is still running. Replay it when it has ended.")
-    means = means_of(replace(scope.narrowed([], []), context={}), row, scope.meter())
-    job = job_for(Plan(row.source), decode(row.params), means.terms, scope.settings)
-    policy = _Replay(recording, scope.poll)
-    with closing(World(means)) as world:
+    run_ctx = run_context_of(replace(scope.narrowed([], []), context={}), row, scope.meter())
+    program = program_for(Plan(row.source), decode(row.params), run_ctx.terms, scope.settings)
+    policy = _ReplayPolicy(recording, scope.poll)
+    with closing(CallExecutor(run_ctx)) as executor:
         try:
-            policy.compare_end(scope.sandbox.run(job, Gate(Journal(recording.entries, recording.blobs), world, policy)))
+            policy.compare_end(
+                scope.sandbox.run(program, Gate(Journal(recording.entries, recording.blobs), executor, policy))
+            )
         except _CaughtUp:
             policy.compare_output()
-    policy.compare_artifacts(world.staging.drafts)
-    return world.staging.drafts
+    policy.compare_artifacts(executor.staging.drafts)
+    return executor.staging.drafts
 
 
 class _CaughtUp(Stop):
     """The replay has reached the point at which the run was stopped from outside."""
 
 
-class _Replay:
+class _ReplayPolicy:
     def __init__(self, recording: Recording, poll: Callable[[], None]) -> None:
         self._recording, self._row, self._poll = recording, recording.row, poll
         self._expected = [entry for entry in recording.entries if entry.is_settled and entry.position >= 0]
@@ -66,12 +68,12 @@ class _Replay:
         self._calls = self._characters = 0
         self._printed: list[str] = []
 
-    def recall(self, attempt: Attempt, entry: Entry) -> None:
+    def recall(self, attempt: GateCall, entry: Entry) -> None:
         if self._calls >= len(self._expected) or self._expected[self._calls] is not entry:
             self.answer(attempt)
         self._calls += 1
 
-    def answer(self, attempt: Attempt) -> NoReturn:
+    def answer(self, attempt: GateCall) -> NoReturn:
         call = attempt.call
         made = _written(call.name, call.args, call.kwargs)
         where = f"call {self._calls + 1}, at line {call.line}"
@@ -125,7 +127,7 @@ class _Replay:
         return f"{_written(entry.name, [], arguments if isinstance(arguments, dict) else {})} at line {entry.line}"
 
     def _differ(self, difference: str) -> NoReturn:
-        then, now = Terms(**self._row.terms).versions, library_versions()
+        then, now = RunConfig(**self._row.terms).versions, library_versions()
         changed = [f"{name} {then[name]} is now {now[name]}" for name in now if then.get(name, now[name]) != now[name]]
         hint = f" Since the run, {', '.join(changed)}." if changed else ""
         raise ReplayError(f"The replay of {self._row.id} differs: {difference}.{hint}")

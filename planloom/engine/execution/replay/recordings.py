@@ -10,7 +10,7 @@ from planloom.engine.caller import restored
 from planloom.engine.execution.history import Runs, current_row, record_of
 from planloom.engine.execution.replay import bundle
 from planloom.engine.execution.replay.policy import Recording, replay
-from planloom.engine.execution.run_config import Terms
+from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.records import Run
 from planloom.engine.session import Scope
 from planloom.errors import ConflictError
@@ -21,7 +21,7 @@ from planloom.storage.files import as_path, replacing
 def replay_run(scope: Scope, run_id_or_path: str | os.PathLike[str]) -> Run:
     if isinstance(run_id_or_path, str) and _is_an_id(run_id_or_path):
         recording = recording_of(scope, run_id_or_path)
-        replay(restored(scope, Terms(**recording.row.terms).access), recording)
+        replay(restored(scope, RunConfig(**recording.row.terms).access), recording)
         return Runs(scope).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
     recording = bundle.read(as_path(run_id_or_path, "What is not a run's id"), scope.owner, scope.settings.memory_mb)

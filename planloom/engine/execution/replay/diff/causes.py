@@ -11,7 +11,7 @@ from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.replay.diff.records import Cause, brief
 from planloom.engine.execution.replay.diff.sameness import identity
 from planloom.engine.execution.replay.diff.text import unified
-from planloom.engine.execution.run_config import Terms
+from planloom.engine.execution.run_config import RunConfig
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
@@ -43,8 +43,8 @@ class Side:
     blobs: BlobReader
 
     @property
-    def terms(self) -> Terms:
-        return Terms(**self.row.terms)
+    def terms(self) -> RunConfig:
+        return RunConfig(**self.row.terms)
 
     def result(self, entry: Entry) -> Any:
         if entry.status == "failed":
