@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from planloom import cancellation
 from planloom.errors import NotFoundError, ToolError, UsageError, redact
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class QueryContext:
     now: datetime | None = None
     timezone: str = "UTC"
     seed: int = 0
-    poll: Callable[[], None] = lambda: None
+    poll: Callable[[], None] = cancellation.check
     """Called on the calling thread while a query runs. What it raises stops the query and reaches the caller."""
     memory_mb: int = 4096
 

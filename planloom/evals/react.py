@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from planloom.cancellation import Token
 from planloom.engine.execution import runner
 from planloom.engine.execution.journal import Journal
 from planloom.engine.options import Options
@@ -81,7 +82,8 @@ class _Loop:
         while len(self._turns) < MAX_TURNS:
             self._poll()
             request = Request("plan", system, self._prompt(room))
-            reply = self._scope.dispatcher.complete(model, request, self._meter, poll=self._poll)
+            with Token(self._poll):
+                reply = self._scope.dispatcher.complete(model, request, self._meter)
             if reply.stop_reason == "refusal":
                 return self._unanswered(f'Model "{model.id}" declined to work on this.')
             if reply.stop_reason == TOO_LONG:

@@ -1,7 +1,6 @@
 """A dispatcher that remembers what one trial asked of its models, and what they replied."""
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 
 from planloom.errors import redact
@@ -35,12 +34,11 @@ class RecordingDispatcher(Dispatcher):
         meter: Meter,
         *,
         deadline: float | None = None,
-        poll: Callable[[], object] | None = None,
     ) -> Reply:
         future: Future[Reply] = Future()
         self._keep(model, request, future)
         try:
-            future.set_result(self._shared.complete(model, request, meter, deadline=deadline, poll=poll))
+            future.set_result(self._shared.complete(model, request, meter, deadline=deadline))
         except Exception as error:
             future.set_exception(error)
         return future.result()

@@ -29,12 +29,19 @@ class Models:
 
     fast: Model
     fell_back: bool
+    # Embeds text for search.
+    encoder: LocalModel
     _planner: Model | None
     _owned: tuple[AnthropicModel | ChatModel, ...]
 
     @property
     def configured(self) -> bool:
         return self._planner is not None
+
+    @property
+    def fast_is_embedded(self) -> bool:
+        """Then it only classifies, in this process and at no cost: it can't route, explore or gain from prefetch."""
+        return isinstance(self.fast, LocalModel)
 
     def planner(self) -> Model:
         if self._planner is None:
@@ -51,8 +58,10 @@ def choose_models(model: str | Model | None, fast_model: str | Model | None) -> 
     main = _resolve("model", model or _from_credentials())
     fast = _resolve("fast_model", fast_model) or (small_sibling(main) if isinstance(main, AnthropicModel) else main)
     made = [each for each in (main, fast) if each is not model and each is not fast_model]
+    encoder = fast if isinstance(fast, LocalModel) else LocalModel()
     return Models(
-        fast=fast or LocalModel(),
+        fast=fast or encoder,
+        encoder=encoder,
         fell_back=fast is None,
         _planner=None if isinstance(main, LocalModel) else main,
         _owned=tuple(each for each in made if isinstance(each, AnthropicModel | ChatModel)),

@@ -12,16 +12,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 
+from planloom import cancellation
+from planloom.cancellation import Cancelled, Token
 from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
 from planloom.models.meter import Budget, Hold, Meter
 from planloom.models.pacing import Pace
 from planloom.models.pending import PendingRequest
 from planloom.models.seam import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
 
-_POLL_SECONDS = 0.1
 _IDLE_SECONDS = 30.0
 _OUT_OF_TIME = "The time limit passed while waiting for a model. Raise wall_seconds, or work on fewer rows."
 _CLOSED = "This Engine is closed, so it can't call a model. Make a new one."
@@ -29,18 +30,14 @@ _CLOSED = "This Engine is closed, so it can't call a model. Make a new one."
 # One run's requests to one model: (not urgent, model id, budget).
 _Line = tuple[bool, str, Budget]
 
-# A limit shared with other processes. It is told whether the call is urgent, and what to poll while it waits.
-Permit = Callable[[bool, Callable[[], None]], AbstractContextManager[None]]
-
-
-class _Unwanted(Exception):
-    """The job was cancelled while it waited for a permit."""
+# A limit shared with other processes. It is told whether the call is urgent.
+Permit = Callable[[bool], AbstractContextManager[None]]
 
 
 class Dispatcher:
     """Sends requests, charges their meters, and owns every retry."""
 
-    def __init__(self, concurrency: int, permit: Permit = lambda is_urgent, poll: nullcontext()) -> None:
+    def __init__(self, concurrency: int, permit: Permit = lambda is_urgent: nullcontext()) -> None:
         if concurrency < 1:
             raise SettingsError(f"concurrency is {concurrency}. It must be at least 1.")
         self.concurrency = concurrency
@@ -66,18 +63,14 @@ class Dispatcher:
         meter: Meter,
         *,
         deadline: float | None = None,
-        poll: Callable[[], object] | None = None,
     ) -> Reply:
-        """Send a request ahead of any batch, and wait. An exception from `poll`, called meanwhile, abandons it."""
+        """Send a request ahead of any batch, and wait. Cancelling the caller abandons it."""
         call = self._enqueue(
             PendingRequest(model, request, meter, math.inf if deadline is None else deadline, urgent=True)
         )
         try:
-            while not wait([call], _POLL_SECONDS).done:
-                if poll:
-                    poll()
-                if time.monotonic() > call.deadline:
-                    raise LimitError(_OUT_OF_TIME)
+            with cancellation.timeout(call.deadline - time.monotonic(), LimitError(_OUT_OF_TIME)):
+                cancellation.wait(call)
             return call.result()
         finally:
             call.cancel()
@@ -181,8 +174,9 @@ class Dispatcher:
     def _attempt(self, call: PendingRequest, hold: Hold) -> None:
         pace = self._paces[call.model.id]
         try:
-            reply = call.send(hold, self._shared_permit(call.urgent, lambda: self._require_wanted(call)))
-        except _Unwanted:
+            with Token(lambda: self._require_wanted(call)):
+                reply = call.send(hold, self._shared_permit(call.urgent))
+        except Cancelled:
             with self._changed:
                 pace.in_flight -= 1
             call.put_back()
@@ -201,7 +195,7 @@ class Dispatcher:
 
     def _require_wanted(self, call: PendingRequest) -> None:
         if call.unwanted:
-            raise _Unwanted
+            raise Cancelled
         if self._closed:
             raise ModelError(_CLOSED)
         if time.monotonic() > call.deadline:

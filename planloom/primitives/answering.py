@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from typing import Any
 
+from planloom import cancellation
 from planloom.errors import LimitError
 from planloom.models import AnthropicModel, Dispatcher, Model, cache_id, context_window
 from planloom.models.seam import estimate_tokens
@@ -71,7 +72,7 @@ class _Batch:
         if (now := time.monotonic()) < self._next_report:
             return
         self._next_report = now + _POLL_SECONDS / 2
-        self.context.poll()
+        cancellation.check()
         if now > self.context.deadline:
             raise LimitError("The time limit passed while waiting for a model. Raise wall_seconds, or use fewer rows.")
         self.context.progress(self._done, len(self._keys))

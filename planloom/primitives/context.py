@@ -9,11 +9,10 @@ from planloom.models import Meter
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """`deadline` is on `time.monotonic`. `poll` abandons the call by raising. Only the calling thread calls back."""
+    """`deadline` is on `time.monotonic`. Only the calling thread calls back."""
 
     meter: Meter
     deadline: float
-    poll: Callable[[], object]
     warn: Callable[[str], object]
     progress: Callable[[int, int], object]
     # Given a question's digest and its rows' keys, a person's answers by key.

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from planloom.cancellation import Token
 from planloom.errors import LimitError, ModelError, SettingsError, UsageError
 from planloom.models import AnthropicModel, Dispatcher, FunctionModel, Meter, Reply, Request, RequestRejected
 from planloom.models.seam import RateLimited, TransientFailure, Unreachable
@@ -65,7 +66,8 @@ def test_a_waiting_caller_goes_first_and_then_runs_take_turns(make_dispatcher):
     futures = [dispatcher.submit(model, ask("big"), big.child()) for _ in range(6)]
     model.entered.acquire()
     futures.append(dispatcher.submit(model, ask("small"), small))
-    dispatcher.complete(model, ask("plan"), Meter(), poll=model.opened.set)
+    with Token(model.opened.set):
+        dispatcher.complete(model, ask("plan"), Meter())
     wait(futures)
     assert model.seen[:4] == ["big", "plan", "big", "small"]
 
@@ -92,8 +94,8 @@ def test_a_request_cancelled_in_flight_is_not_retried(make_dispatcher):
 
 def test_a_poll_or_the_deadline_abandons_a_call_that_hangs(make_dispatcher):
     dispatcher, model = make_dispatcher(2), Gated()
-    with pytest.raises(ZeroDivisionError):
-        dispatcher.complete(model, ask(), Meter(), poll=lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError), Token(lambda: 1 / 0):
+        dispatcher.complete(model, ask(), Meter())
     with pytest.raises(LimitError, match="wall_seconds"):
         dispatcher.complete(model, ask(), Meter(), deadline=time.monotonic() + 0.05)
     model.opened.set()

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from planloom.cancellation import Token
 from planloom.errors import ModelError, StorageError
 from planloom.models import Dispatcher, FunctionModel, LocalModel, Meter
 from planloom.primitives import Context, Primitives
@@ -113,8 +114,8 @@ def dispatcher():
     dispatcher.close()
 
 
-def context(poll=lambda: None, progress=lambda done, total: None):
-    return Context(Meter(), math.inf, poll, pytest.fail, progress)
+def context(progress=lambda done, total: None):
+    return Context(Meter(), math.inf, pytest.fail, progress)
 
 
 def test_answers_are_per_owner(database):
@@ -137,8 +138,8 @@ def test_an_abandoned_call_sends_nothing_more_and_keeps_what_was_in_flight(datab
             raise Stop
 
     primitives = Primitives(FunctionModel(slow, id="m"), dispatcher, Cache(database, "ada"))
-    with pytest.raises(Stop):
-        primitives.classify(context(poll), "Sort", list(range(50)), ["a"])
+    with pytest.raises(Stop), Token(poll):
+        primitives.classify(context(), "Sort", list(range(50)), ["a"])
     release.set()
     # Both threads are free for these only when they have stored their first replies.
     together = threading.Barrier(2, timeout=30)
@@ -161,7 +162,8 @@ def test_a_call_joins_rows_that_are_already_in_flight(database, dispatcher):
     early = threading.Thread(target=primitives.classify, args=(context(), "Sort", ["x"], ["a"]))
     early.start()
     started.wait(30)
-    assert primitives.classify(context(poll=joined.set), "Sort", ["x"], ["a"]) == ["a"]
+    with Token(joined.set):
+        assert primitives.classify(context(), "Sort", ["x"], ["a"]) == ["a"]
     early.join()
     assert len(sent) == 1
 

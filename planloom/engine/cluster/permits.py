@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
+from planloom import cancellation
 from planloom.engine.cluster import connection
 from planloom.errors import ModelError, UsageError
 
@@ -132,17 +133,17 @@ class Permits:
         self._closed = threading.Event()
 
     @contextmanager
-    def hold(self, is_urgent: bool, poll: Callable[[], None]) -> Iterator[None]:
-        """Waits for a permit, calling `poll`, which breaks the wait off by raising."""
+    def hold(self, is_urgent: bool) -> Iterator[None]:
+        """Waits for a permit."""
         self._connect()
         with self._lock:
             number, self._issued = self._issued, self._issued + 1
             self._live[number] = False
         try:
-            while not self._take(number, is_urgent, poll):
+            while not self._take(number, is_urgent):
                 pass
             self._live[number] = True
-            poll()
+            cancellation.check()
             yield
         finally:
             with self._lock:
@@ -152,12 +153,12 @@ class Permits:
     def close(self) -> None:
         self._closed.set()
 
-    def _take(self, number: int, is_urgent: bool, poll: Callable[[], None]) -> bool:
+    def _take(self, number: int, is_urgent: bool) -> bool:
         for attempt in itertools.count(1):
             server = self._find_server()
             granted: Future[bool] = connection.send(server.take, (self._process, number), self._limit, is_urgent)
             while not wait([granted], _POLL_SECONDS).done:
-                poll()
+                cancellation.check()
                 if self._closed.is_set():
                     raise ModelError(connection.CLOSED)
             if (error := granted.exception()) is None:

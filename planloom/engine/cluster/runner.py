@@ -27,7 +27,7 @@ from planloom.engine.options import OnEvent, emit
 from planloom.engine.records import Event, Run
 from planloom.engine.session import Scope, Work
 from planloom.errors import ConflictError, NotFoundError, PlanloomError, SandboxError
-from planloom.models import Dispatcher, LocalModel, Meter, Usage
+from planloom.models import Dispatcher, Meter, Usage
 from planloom.storage import runs
 from planloom.storage.fence import Fence, LeaseLost
 from planloom.storage.runs import RunRow
@@ -60,7 +60,7 @@ class RayRunner:
     def execute(self, scope: Scope, run_id: str, work: Work, on_event: OnEvent | None, meter: Meter | None) -> Run:
         with enclosed_by(run_id):
             run = _RemoteRun(self._pool, scope, run_id, on_event, meter).make(work)
-        if meter is not None and isinstance(scope.models.fast, LocalModel):
+        if meter is not None and scope.models.fast_is_embedded:
             meter.count_local(run.usage.model_calls)
             meter.count_cache_hits(run.usage.cache_hits)
         elif meter is not None:

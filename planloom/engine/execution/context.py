@@ -78,7 +78,6 @@ class CallContext:
         return Context(
             self.meter,
             self.run_ctx.deadline,
-            self.poll,
             self.warnings.append,
             self.progress,
             corrections=partial(corrections.values, self.scope.store.database, self.scope.owner),
@@ -96,7 +95,6 @@ class CallContext:
             timezone=terms.timezone,
             # Or a query's random() would repeat in a loop.
             seed=terms.seed + self.position,
-            poll=self.poll,
             memory_mb=self.scope.settings.memory_mb,
         )
 

@@ -6,6 +6,7 @@ import traceback
 from typing import Any
 
 from planloom.artifacts import Staging
+from planloom.cancellation import Token
 from planloom.engine.execution.context import CallContext, RunContext
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.journal import failure_of
@@ -54,7 +55,8 @@ class CallExecutor:
         """The call's value, or its `Failure`."""
         try:
             if function := FUNCTIONS.get(name):
-                return function.body(ctx, **bound.values)
+                with Token(ctx.poll, shield=True):
+                    return function.body(ctx, **bound.values)
             return self._call_tool(self._tools[name], bound, ctx)
         except SettingsError:
             raise

@@ -12,7 +12,6 @@ from planloom.data.search import search
 from planloom.engine.execution.context import CallContext
 from planloom.engine.session import Scope
 from planloom.errors import UsageError
-from planloom.models.local import LocalModel
 from planloom.tools import Tool
 from planloom.values import Table, jsonable, snapshot
 
@@ -96,7 +95,6 @@ def _search(
 ) -> Any:
     if not isinstance(where, dict | None):
         raise UsageError('Bad call of search: "where" is a dict from an attribute to a value or a list of values.')
-    fast = ctx.scope.models.fast
     result = search(
         ctx.scope.sources,
         query,
@@ -104,7 +102,7 @@ def _search(
         where=where or {},
         mode=mode,
         limit=limit,
-        model=fast if isinstance(fast, LocalModel) else None,
+        model=ctx.scope.models.encoder,
         context=ctx.query_context(),
     )
     ctx.warnings += result.warnings

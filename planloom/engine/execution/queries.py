@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Staging
+from planloom.cancellation import Token
 from planloom.data import QueryContext
 from planloom.engine.session import Scope
 from planloom.errors import LimitError, UsageError
@@ -33,9 +34,10 @@ def rows_of(scope: Scope, sql: str, source: str | None) -> list[dict[str, Any]]:
             raise LimitError(f"The query lasted more than {settings.wall_seconds:,g} seconds. Raise wall_seconds.")
 
     context = QueryContext(
-        artifact=artifact, now=datetime.now(UTC), timezone=settings.timezone, poll=poll, memory_mb=settings.memory_mb
+        artifact=artifact, now=datetime.now(UTC), timezone=settings.timezone, memory_mb=settings.memory_mb
     )
-    result = scope.sources.query(sql, source=source, context=context)
+    with Token(poll):
+        result = scope.sources.query(sql, source=source, context=context)
     for warning in result.warnings:
         log.warning("%s", warning)
     return list(Table(result.table, "rows").open())

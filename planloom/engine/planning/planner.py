@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from planloom.artifacts import Artifact
+from planloom.cancellation import Token
 from planloom.engine.execution import runner
 from planloom.engine.options import OnEvent, Options, emit
 from planloom.engine.planning.answers import runs_of, thread_store
@@ -22,7 +23,7 @@ from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Event
 from planloom.engine.session import Scope
 from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError
-from planloom.models import LocalModel, Meter, Model, RequestRejected, context_window
+from planloom.models import Meter, Model, RequestRejected, context_window
 from planloom.models.seam import TOO_LONG
 from planloom.text_budget import clip
 
@@ -64,7 +65,7 @@ class Planner:
         progress = self._progress
         if progress.involved is not None or progress.attempts or progress.findings:
             return None
-        is_on = self._scope.settings.router and not isinstance(self._scope.models.fast, LocalModel)
+        is_on = self._scope.settings.router and not self._scope.models.fast_is_embedded
         route = self._ask_route() if is_on else Route()
         progress.involved = route.involved
         if route.saved:
@@ -121,7 +122,8 @@ class Planner:
         request = build_route_request(scope, self._situation, _ceiling(model))
         self._emit("model_started", purpose=request.purpose)
         try:
-            reply = scope.dispatcher.complete(model, request, self._meter, poll=self._poll)
+            with Token(self._poll):
+                reply = scope.dispatcher.complete(model, request, self._meter)
         except LimitError:
             raise
         except Exception:  # The model may be anyone's code, and the planner can do without it.
@@ -136,7 +138,8 @@ class Planner:
             self._poll()
             request = build_request(self._scope, situation, ceiling)
             self._emit("model_started", purpose=request.purpose)
-            reply = self._scope.dispatcher.complete(model, request, self._meter, poll=self._poll)
+            with Token(self._poll):
+                reply = self._scope.dispatcher.complete(model, request, self._meter)
             self._poll()
             if reply.stop_reason == "refusal":
                 return Move("give_up", f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
@@ -175,7 +178,7 @@ class Planner:
     def _explore(self, goal: str) -> Finding:
         """The fast model's own short loop of probes, which can't act. Only its report and artifacts are kept."""
         scope = self._scope
-        model = scope.models.planner() if isinstance(scope.models.fast, LocalModel) else scope.models.fast
+        model = scope.models.planner() if scope.models.fast_is_embedded else scope.models.fast
         options = replace(self._progress.run_options(self._on_event), actions="deny")
         probing = replace(
             Progress.new(options), involved=self._progress.involved, instructions=self._progress.instructions

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from planloom.cancellation import Token
 from planloom.engine.execution.history import Runs, current_row
 from planloom.engine.options import Options
 from planloom.engine.planning.answers import answer_of, text_of, thread_store
@@ -106,7 +107,8 @@ def _rewrite(scope: Scope, rewrite: _Rewrite) -> Plan:
     draft, problems = "", ""
     for tries_left in range(MAX_TRIES, 0, -1):
         request = _request(scope, rewrite, draft, problems, tries_left, ceiling)
-        reply = scope.dispatcher.complete(model, request, meter, poll=scope.poll)
+        with Token(scope.poll):
+            reply = scope.dispatcher.complete(model, request, meter)
         if reply.stop_reason == "refusal":
             raise ModelError(f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
         move = read_reply(reply)

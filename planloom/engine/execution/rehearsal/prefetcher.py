@@ -11,7 +11,6 @@ from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.rehearsal.guesses import Site, row_count, site_of
 from planloom.engine.execution.rehearsal.lookahead import Lookahead
 from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule
-from planloom.models import LocalModel
 from planloom.sandbox import Program
 from planloom.tools import Bound
 
@@ -28,7 +27,7 @@ class Prefetcher:
     def __init__(self, executor: CallExecutor, journal: Journal, program: Program) -> None:
         scope = executor.run_ctx.scope
         self._executor, self._journal, self._program = executor, journal, program
-        self._is_on = scope.settings.prefetch and not isinstance(scope.models.fast, LocalModel)
+        self._is_on = scope.settings.prefetch and not scope.models.fast_is_embedded
         self._schedule = PrefetchSchedule(executor)
         self._lookaheads: list[Lookahead] = []
         self._sent: list[Lookahead] = []
