@@ -21,7 +21,7 @@ bench: .venv-test/ready
 	@$(call uv,.venv-test) pip install --quiet --python .venv-test/bin/python --group bench
 	.venv-test/bin/python -m benchmarks $(BENCH)
 
-# Rewrites the generated references in docs/cli.md and docs/settings.md.
+# Rewrites the generated pages in docs/reference/.
 docs: .venv-test/ready
 	.venv-test/bin/python -m tests.interfaces.reference
 

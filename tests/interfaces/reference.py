@@ -8,7 +8,7 @@ from typer.main import get_command
 from planloom.engine.settings import Settings
 from planloom.interfaces.cli.app import app
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 HEADING = "## Reference\n"
 
 

@@ -256,7 +256,7 @@ def test_odd_input_is_the_clients_error(engine, client):
 
 
 def test_the_reference_lists_every_route(client):
-    page = (Path(__file__).parents[3] / "docs/routes.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/routes.md").read_text()
     paths = {path: methods for path, methods in got(client, "openapi.json")["paths"].items() if path.startswith("/v1/")}
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
 
