@@ -13,6 +13,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.compatibility import surface
 from tests.interfaces import reference
 
 ROOT = Path(__file__).parents[1]
@@ -52,7 +53,7 @@ def test_the_python_examples_run_in_order_in_an_empty_folder(page, tmp_path):
 
 @each_page
 def test_the_commands_in_shell_examples_exist_with_their_flags(page):
-    known = {context.command_path: context.command for context in reference.contexts()}
+    known = {context.command_path: context.command for context in surface.contexts()}
     shell = "".join(code for label, _, code in blocks(page) if label in (["sh"], ["bash"], ["console"]))
     for line in re.findall(r"^(?:\$ )?(planloom .*)", shell.replace("\\\n", " "), re.MULTILINE):
         words = shlex.split(line.partition(" | ")[0], comments=True)

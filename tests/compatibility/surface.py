@@ -11,6 +11,8 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
+from typer.main import get_command
+
 import planloom
 from planloom.artifacts.lineage import Lineage
 from planloom.engine.execution.functions import FUNCTIONS
@@ -19,10 +21,10 @@ from planloom.engine.settings import DECLARATIONS, Settings
 from planloom.engine.workspace.corrections import Correction, Corrections
 from planloom.evals.scoring import Outcome
 from planloom.evals.suite import Case
+from planloom.interfaces.cli.app import app
 from planloom.interfaces.http.app import create_app
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.mcp.tools import Tools
-from tests.interfaces.reference import contexts
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 # Annotations name these without importing them.
@@ -46,16 +48,24 @@ def python():
             yield from (f"python {name}: is a {base.__name__}" for base in each.__mro__[1:-3])
         elif name not in RECORDS and name != "Model":
             yield from arguments(f"python {name}()", each)
+    for kind in classes():
+        for name, member in members(kind):
+            yield f"python {kind.__name__}: has {name}"
+            if inspect.isfunction(member):
+                yield from arguments(f"python {kind.__name__}.{name}()", member)
+
+
+def classes():
+    """The exported classes, and every class of ours that they lead to."""
+    exported = [getattr(planloom, name) for name in planloom.__all__]
     waiting, seen = [each for each in exported if inspect.isclass(each)] + named(planloom.evaluate), set()
     waiting += [Case, Outcome]  # What a scorer is given.
     while waiting:
         if (kind := waiting.pop()) not in seen:
             seen.add(kind)
-            for name, member in members(kind):
-                yield f"python {kind.__name__}: has {name}"
-                if inspect.isfunction(member):
-                    yield from arguments(f"python {kind.__name__}.{name}()", member)
+            for _, member in members(kind):
                 waiting += named(member, kind)
+    return seen
 
 
 def members(kind):
@@ -108,6 +118,15 @@ def settings():
     yield from (f"planloom.toml: has {name}" for name in (*DECLARATIONS, *Settings.model_fields))
     for name, field in Settings.model_fields.items():
         yield f"planloom.toml: {name} defaults to {field.default!r}"
+
+
+def contexts(command=None, name="planloom", parent=None):
+    """A context for every command and group, in the order of --help."""
+    command = command or get_command(app)
+    context = command.context_class(command, parent, name, terminal_width=100, **command.context_settings)
+    yield context
+    for child_name, child in getattr(command, "commands", {}).items():
+        yield from contexts(child, child_name, context)
 
 
 def commands():
