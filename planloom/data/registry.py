@@ -12,7 +12,7 @@ from planloom.data.files.formats.options import split
 from planloom.data.frame import FrameBackend
 from planloom.data.records import Source
 from planloom.errors import UsageError, redact, suggest
-from planloom.values.table import is_tabular
+from planloom.values.codec import is_tabular
 
 _SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
 

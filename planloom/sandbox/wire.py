@@ -9,16 +9,15 @@ import mmap
 import struct
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, get_args
+from typing import Any
 
 from planloom.errors import PlanloomError
-from planloom.values import Shape, Table, decode, encode
+from planloom.values.serialization import SHAPES, Table, decode, encode
 
 Buffer = bytes | memoryview
 
 HEADER = struct.Struct("<BIQ")
 _CHUNK = 64 * 1024
-_SHAPES: tuple[Shape, ...] = get_args(Shape)
 
 
 class Kind(IntEnum):
@@ -54,7 +53,7 @@ def pack(kind: Kind, value: Any, line: int = 0) -> list[Buffer]:
 
     def put(table: Table) -> bytes:
         tables.append(table)
-        return b"%d %d" % (len(tables) - 1, _SHAPES.index(table.shape))
+        return b"%d %d" % (len(tables) - 1, SHAPES.index(table.shape))
 
     pieces = frame(kind, encode(value, put), line)
     if not tables:
@@ -74,7 +73,7 @@ def unpack(payload: Buffer, tables: list[Buffer], arrive: Callable[[Table], Any]
 
     def get(reference: bytes) -> Any:
         position, shape = map(int, reference.split())
-        return arrive(Table.from_ipc(unread.pop(position), _SHAPES[shape]))
+        return arrive(Table.from_ipc(unread.pop(position), SHAPES[shape]))
 
     return decode(payload, get)
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol, get_args
 
 from planloom.storage.blobs import Blobs
 from planloom.values import Shape, Table, decode, encode
-from planloom.values.codec import from_inline, inline
+from planloom.values.serialization import from_inline, inline
 
 _INLINE_BYTES = 64 * 1024
 # A byte that starts neither MessagePack nor an inline table.

@@ -16,7 +16,7 @@ from planloom.tools.conversion import SCALARS, Lossy, Path, is_public, record
 from planloom.tools.parameters import Interface
 from planloom.tools.stubs import signature_text, type_text
 from planloom.values import Shape, Table
-from planloom.values.table import is_tabular
+from planloom.values.codec import is_tabular
 
 _MOST_PROBLEMS = 5
 _WRONG_KIND = re.compile(r"_type$|^(int|float|bool)_(parsing|from)|^is_instance")

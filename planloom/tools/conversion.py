@@ -18,7 +18,7 @@ import pydantic
 
 from planloom.errors import UsageError, redact
 from planloom.values import Table, encode, plain
-from planloom.values.table import is_tabular
+from planloom.values.codec import is_tabular
 
 Path = tuple[Any, ...]
 

@@ -1,15 +1,28 @@
-"""The values that cross the sandbox's wall, and come back from the journal and from artifacts with their type."""
+"""The values that pass into and out of the sandbox, and come back from the journal and artifacts with their type.
 
-from planloom.values.codec import decode, encode, fingerprint, plain, snapshot
-from planloom.values.jsonable import jsonable, to_json
+Each module imports only those after it: serialization; digest, frames and ipc; tables; codec; stand_in.
+"""
+
+from planloom.values.serialization import (
+    Shape,
+    Table,
+    as_rows,
+    decode,
+    encode,
+    fingerprint,
+    jsonable,
+    plain,
+    snapshot,
+    to_json,
+)
 from planloom.values.stand_in import StandIn, Unknown
-from planloom.values.table import Shape, Table
 
 __all__ = [
     "Shape",
     "StandIn",
     "Table",
     "Unknown",
+    "as_rows",
     "decode",
     "encode",
     "fingerprint",

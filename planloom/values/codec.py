@@ -1,18 +1,23 @@
-"""Values as MessagePack, with a tag for each type that MessagePack lacks.
+"""Values as MessagePack, with a tag for each type that MessagePack lacks, and as JSON.
 
 The bytes are a stored format: tags are never renumbered. Decoding builds only the types named here, so
 bytes from a worker or a bundle can't run code, and bad ones are a `UsageError`.
+
+Tables keep some of their cells in these forms, so this module can't depend on them. Each function takes a hook for
+the tables inside a value, which `serialization` supplies.
 """
 
+import base64
 import dataclasses
-import hashlib
+import json
+import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from enum import Enum, IntEnum
 from pathlib import PurePath
-from typing import Any, get_args
+from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -20,11 +25,9 @@ import msgpack
 
 from planloom.errors import PlanloomError, UsageError
 from planloom.values.stand_in import StandIn, Unknown
-from planloom.values.table import Shape, Table, is_tabular
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_SIMPLIFICATIONS = 8
-_SHAPES: tuple[Shape, ...] = get_args(Shape)
 
 
 class Tag(IntEnum):
@@ -41,17 +44,30 @@ class Tag(IntEnum):
     NANO_TIMEDELTA = 11
 
 
-def inline(table: Table) -> bytes:
-    """A table as self-contained bytes."""
-    return bytes([_SHAPES.index(table.shape)]) + table.to_ipc()
+class BaseTable:
+    """As much of `serialization.Table` as this module needs."""
+
+    def open(self) -> Any:
+        raise NotImplementedError
 
 
-def from_inline(data: bytes) -> Table:
-    return Table.from_ipc(data[1:], _SHAPES[data[0]])
+def is_tabular(value: object) -> bool:
+    """Whether this is a `Table`, a DataFrame or an Arrow table. It imports nothing."""
+    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    return (
+        isinstance(value, BaseTable)
+        or (pandas is not None and isinstance(value, getattr(pandas, "DataFrame", ())))
+        or (arrow is not None and isinstance(value, getattr(arrow, "Table", ())))
+    )
 
 
-def encode(value: Any, put: Callable[[Table], bytes] = inline) -> bytes:
-    """`value` as bytes. `put` says what stands in the bytes for each table."""
+def refuse_table(_: object) -> Any:
+    """The hook for a value that is itself a table's cell."""
+    raise UsageError("A table's cell can't hold another table.")
+
+
+def pack(value: Any, put: Callable[[Any], bytes] = refuse_table) -> bytes:
+    """`value` as bytes. `put` gives the bytes that stand for each table."""
 
     def convert(item: Any) -> Any:
         # The packer calls this hook once for each value, so a simpler value that needs a tag gets it here. A loop,
@@ -60,7 +76,7 @@ def encode(value: Any, put: Callable[[Table], bytes] = inline) -> bytes:
             if tagged := _TAGGED.get(type(item)):
                 return tagged(item)
             if is_tabular(item):
-                return msgpack.ExtType(Tag.TABLE, put(Table.of(item)))
+                return msgpack.ExtType(Tag.TABLE, put(item))
             if _is_native(item := simplify(item)):
                 return item
         raise _refusal(item)
@@ -74,8 +90,8 @@ def encode(value: Any, put: Callable[[Table], bytes] = inline) -> bytes:
         raise UsageError("The value contains itself, or is nested too deeply to be passed on.") from error
 
 
-def decode(data: bytes | memoryview, get: Callable[[bytes], Any] = from_inline) -> Any:
-    """The value that `encode` wrote. `get` is given what `put` returned."""
+def unpack(data: bytes | memoryview, get: Callable[[bytes], Any] = refuse_table) -> Any:
+    """The value that `pack` wrote. `get` is given what `put` returned."""
 
     def untag(tag: int, payload: bytes) -> Any:
         return get(payload) if tag == Tag.TABLE else _UNTAGGED[tag](payload)
@@ -92,25 +108,54 @@ def decode(data: bytes | memoryview, get: Callable[[bytes], Any] = from_inline) 
         raise UsageError(f"The bytes are not an encoded value ({type(error).__name__}).") from error
 
 
-def plain(value: Any) -> Any:
-    """`value` as it would arrive on the other side of the wall."""
-    return snapshot(value, Table.open)
-
-
-def snapshot(value: Any, each_table: Callable[[Table], Any]) -> Any:
+def copy(value: Any, each_table: Callable[[Any], Any]) -> Any:
     """A copy of `value` in the value types, with what `each_table` gives in place of each table."""
-    tables: list[Table] = []
+    tables: list[Any] = []
 
-    def put(table: Table) -> bytes:
+    def put(table: Any) -> bytes:
         tables.append(table)
         return b"%d" % (len(tables) - 1)
 
-    return decode(encode(value, put), lambda index: each_table(tables[int(index)]))
+    return unpack(pack(value, put), lambda index: each_table(tables[int(index)]))
 
 
-def fingerprint(value: Any) -> str:
-    """A short digest of `value`, in which a table counts by its own digest."""
-    return hashlib.sha256(encode(value, lambda table: f"{table.shape} {table.digest}".encode())).hexdigest()[:32]
+def json_value(value: Any, rows_of: Callable[[Any], Any] = refuse_table) -> Any:
+    """NaN and infinity become null; Decimal, dates and UUIDs become text; bytes become Base64."""
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if type(value) is list:
+        return [json_value(item, rows_of) for item in value]
+    if type(value) is dict:
+        return {str(json_value(key, rows_of)): json_value(item, rows_of) for key, item in value.items()}
+    if isinstance(value, date | time):
+        return value.isoformat() if value == value else None  # pandas' NaT is a date that equals nothing.
+    if isinstance(value, timedelta):
+        return _iso_duration(value)
+    if isinstance(value, Decimal):
+        # Plain digits, unless the exponent would make a page of them.
+        return f"{value:f}" if value.is_finite() and abs(value.adjusted()) < 100 else str(value)
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if is_tabular(value):
+        return json_value(rows_of(value), rows_of)
+    return json_value(simplify(value), rows_of)
+
+
+def json_text(value: Any, indent: int | None = None) -> str:
+    """`value` comes from `json_value`."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    # A lone surrogate can't be written as UTF-8, but its JSON escape can.
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _iso_duration(span: timedelta) -> str:
+    size = abs(span)
+    seconds = f"{size.seconds}.{size.microseconds:06}".rstrip("0").rstrip(".")
+    return f"{'-' if span < timedelta() else ''}P{size.days}DT{seconds}S"
 
 
 def simplify(item: Any) -> Any:
@@ -142,8 +187,6 @@ def _from_data_library(item: Any) -> Any:
     import numpy as np
     import pandas as pd
 
-    from planloom.values.frames import has_labels
-
     if item is pd.NA or item is pd.NaT:
         return None
     if isinstance(item, np.datetime64 | np.timedelta64) and np.isnat(item):
@@ -170,6 +213,19 @@ def _from_data_library(item: Any) -> Any:
         if hasattr(item, method):
             return getattr(item, method)()
     raise _refusal(item)
+
+
+def has_labels(data: Any) -> bool:
+    """Whether a pandas index holds data. Unnamed integers count as row numbers, except in `value_counts`' result."""
+    import pandas as pd
+
+    index = data.index
+    names = [data.name] if isinstance(data, pd.Series) else list(data.columns)
+    if index.nlevels > 1 or index.name is not None:
+        return True
+    if isinstance(index, pd.RangeIndex) or index.empty:
+        return False
+    return names in (["count"], ["proportion"]) or not pd.api.types.is_integer_dtype(index)
 
 
 def _is_native(item: Any) -> bool:

@@ -5,13 +5,13 @@ It is a stored format. Chunking, slicing, 32- or 64-bit offsets and whatever lie
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from planloom.values.codec import encode
+from planloom import background
+from planloom.values.codec import pack
 from planloom.values.tables import is_boxed, is_mixed
 
 _ROWS_AT_ONCE = 65_536
@@ -24,9 +24,9 @@ def table_digest(table: pa.Table) -> str:
     if table.num_rows < _ROWS_AT_ONCE:
         columns = list(map(describe, table.schema, table.columns))
     else:
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        with background.ThreadPool(pa.cpu_count(), "digest") as pool:
             columns = list(pool.map(describe, table.schema, table.columns))
-    return hashlib.sha256(encode(["table", table.num_rows, columns])).hexdigest()
+    return hashlib.sha256(pack(["table", table.num_rows, columns])).hexdigest()
 
 
 def _column_digest(kind: pa.DataType, chunks: list[pa.Array]) -> list[Any]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from planloom.errors import UsageError
 from planloom.values import tables
+from planloom.values.codec import has_labels
 
 _DTYPES = {
     pa.int64(): pd.Int64Dtype(),
@@ -51,17 +52,6 @@ def from_frame(frame: pd.DataFrame) -> pa.Table:
     if len(frame) and not kept and frame.columns.empty:
         raise UsageError("The frame has rows but no columns, and a table needs at least one.")
     return tables.assemble([_column(_name(name), cells) for name, cells in [*kept, *frame.items()]])
-
-
-def has_labels(data: "pd.DataFrame | pd.Series[Any]") -> bool:
-    """Whether the index carries data. Unnamed integers are taken for row numbers, except in `value_counts`' result."""
-    index = data.index
-    names = [data.name] if isinstance(data, pd.Series) else list(data.columns)
-    if index.nlevels > 1 or index.name is not None:
-        return True
-    if isinstance(index, pd.RangeIndex) or index.empty:
-        return False
-    return names in (["count"], ["proportion"]) or not pd.api.types.is_integer_dtype(index)
 
 
 def _repeats(frame: pd.DataFrame, name: Any, cells: "pd.Series[Any]") -> bool:

@@ -1,6 +1,6 @@
 """What a rehearsed plan gets in place of a result that doesn't exist yet.
 
-A stand-in lets the plan carry on whatever it does with the result, and leaves a mark in any text made from it.
+A stand-in lets the plan continue whatever it does with the result, and leaves a mark in any text made from it.
 The two variants answer every question differently, so whatever two rehearsals agree on doesn't depend on it.
 """
 
@@ -19,7 +19,7 @@ class Unknown:
 
 
 class StandIn(str):
-    """Marked text that also plays a record, a list, a number and a truth value."""
+    """Marked text that also acts as a record, a list, a number and a truth value."""
 
     __slots__ = ()
 

@@ -8,18 +8,14 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
 from planloom.errors import UsageError
-from planloom.values.codec import decode, encode, plain
-from planloom.values.jsonable import jsonable, to_json
-
-if TYPE_CHECKING:
-    import pandas as pd
+from planloom.values import codec
 
 _BOXED = b"planloom.boxed"
 _MIXED, _EXACT = b"mixed", b"exact"
@@ -44,7 +40,7 @@ Column = tuple[pa.Field, pa.Array | pa.ChunkedArray]
 def from_rows(rows: Sequence[Any]) -> pa.Table:
     """Every key of any row is a column, and a key that a row lacks is None."""
     if not set(map(type, rows)) <= {dict}:
-        rows = plain(rows)
+        rows = _plain(rows)
         for number, row in enumerate(rows):
             if not isinstance(row, dict):
                 raise UsageError(f"A table's rows are dicts, but row {number} is of type {type(row).__name__}.")
@@ -77,12 +73,6 @@ def to_rows(table: pa.Table) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)]
 
 
-def to_frame(table: pa.Table) -> "pd.DataFrame":
-    from planloom.values.frames import to_frame
-
-    return to_frame(table)
-
-
 def cells_of(field: pa.Field, data: pa.Array | pa.ChunkedArray) -> list[Any]:
     if data.null_count == 0 and data.type in (pa.int64(), pa.float64(), pa.bool_()):
         return list(data.to_numpy(zero_copy_only=False).tolist())
@@ -90,7 +80,7 @@ def cells_of(field: pa.Field, data: pa.Array | pa.ChunkedArray) -> list[Any]:
         cells: list[Any] = data.to_pylist()
     except (pa.ArrowException, OverflowError, ValueError, LookupError) as error:
         raise UsageError(f'The column "{field.name}" holds a value that Python has no form for: {error}') from error
-    return [None if cell is None else decode(cell, _no_table) for cell in cells] if is_boxed(field) else cells
+    return [None if cell is None else codec.unpack(cell) for cell in cells] if is_boxed(field) else cells
 
 
 def is_boxed(field: pa.Field) -> bool:
@@ -125,7 +115,7 @@ def column(name: str, cells: Sequence[Any]) -> Column:
     """The column of these Python values."""
     name = _valid_text(name)
     if not set(map(type, cells)) <= _PLAIN:
-        cells = plain(list(cells))
+        cells = _plain(list(cells))
     present = [cell for cell in cells if cell is not None]
     kinds = set(map(type, present))
     if kinds == {int, float} and all(_widens(cell) for cell in present if type(cell) is int):
@@ -138,7 +128,7 @@ def column(name: str, cells: Sequence[Any]) -> Column:
             pass  # Out of the type's range: a huge integer or span, or a lone surrogate.
     families = set(map(_family, present))
     field = pa.field(name, pa.large_binary(), metadata={_BOXED: _MIXED if len(families) > 1 else _EXACT})
-    return field, pa.array([None if cell is None else encode(cell, _no_table) for cell in cells], field.type)
+    return field, pa.array([None if cell is None else codec.pack(cell) for cell in cells], field.type)
 
 
 def canonical_column(field: pa.Field, data: pa.Array | pa.ChunkedArray) -> Column:
@@ -277,20 +267,20 @@ def _unboxed(cells: list[Any]) -> pa.Array:
 
 
 def as_text(cell: Any) -> str:
-    simple = cell if isinstance(cell, float) else jsonable(cell)
-    return _valid_text(to_json(simple) if isinstance(simple, list | dict) else str(simple))
+    simple = cell if isinstance(cell, float) else codec.json_value(cell)
+    return _valid_text(codec.json_text(simple) if isinstance(simple, list | dict) else str(simple))
 
 
 def _valid_text(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _no_table(_: object) -> Any:
-    raise UsageError("A table's cell can't hold another table.")
+def _plain(values: Sequence[Any]) -> Any:
+    return codec.copy(values, lambda table: table.open() if isinstance(table, codec.BaseTable) else table)
 
 
 def column_types(table: pa.Table) -> dict[str, str]:
-    """Each column's type in the words of Python, which is how plans meet it."""
+    """Each column's type by its Python name, which is what a plan sees."""
     types = {}
     for field, data in zip(table.schema, table.columns, strict=True):
         first = cells_of(field, data.drop_null().slice(0, 1)) if is_boxed(field) else None

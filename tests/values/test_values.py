@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planloom.errors import UsageError
-from planloom.values import Table, decode, encode, plain, tables, to_json
+from planloom.values import Table, decode, encode, frames, plain, tables, to_json
 from tests.support import strategies
 from tests.support.strategies import exact
 
@@ -47,7 +47,7 @@ def test_a_digest_ignores_how_the_table_is_chunked(rows, cut):
 def test_any_table_has_a_portable_form_and_a_frame(rows):
     table = Table.of(rows).arrow
     assert not any(map(tables.is_boxed, tables.portable(table).schema))
-    assert Table.of(tables.to_frame(table)).arrow.shape == table.shape
+    assert Table.of(frames.to_frame(table)).arrow.shape == table.shape
     assert len(json.loads(to_json(rows))) == len(rows)
 
 
@@ -72,7 +72,7 @@ def test_rows_a_frame_and_arrow_with_the_same_values_have_one_digest():
     rows = [{"n": 1, "s": "é", "d": date(2024, 2, 29), "x": 0.5}, {"n": None, "s": None, "d": None, "x": None}]
     table = Table.of(rows)
     narrow = table.arrow.set_column(0, "n", pa.array([1, None], pa.int8()))
-    assert Table.of(tables.to_frame(table.arrow)).digest == Table.of(narrow).digest == table.digest
+    assert Table.of(frames.to_frame(table.arrow)).digest == Table.of(narrow).digest == table.digest
 
 
 def test_near_relations_become_plain_values():

@@ -26,7 +26,7 @@ from planloom.storage.blobs import digest_of
 from planloom.storage.packing import packed_bytes, unpack
 from planloom.storage.runs import Entry, RunRow
 from planloom.values import Table, decode
-from planloom.values.codec import from_inline
+from planloom.values.serialization import from_inline
 
 _MB = 2**20
 # Parsed JSON takes several times its text's size.
