@@ -13,11 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planloom.data.catalog import Relationship, TableInfo
-from planloom.data.catalog.names import quoted
-from planloom.data.naming import find
-from planloom.data.records import QueryContext, QueryResult, Source
-from planloom.data.sql.statement import Statement
+from planloom.data.names import find, quoted
+from planloom.data.records import QueryContext, Relationship, Source, TableInfo
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
@@ -136,17 +133,3 @@ class Backend(ABC):
                 # No hint: the nearest name may be one that is meant to stay hidden.
                 raise ToolError(f'Source "{self.name}" lists "{table}" in `tables`, but has no such table.')
         return [table for table in present if find(table, self.source.tables)]
-
-
-class Database(Backend):
-    @abstractmethod
-    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
-        """Runs one statement that can't write."""
-
-    @abstractmethod
-    def write(self, statement: Statement, context: QueryContext) -> int:
-        """Runs one statement, all or nothing, and gives the number of rows changed."""
-
-    @abstractmethod
-    def check(self, statement: Statement) -> None:
-        """Raises UnknownName where the statement surely names something wrongly. Nothing is run."""

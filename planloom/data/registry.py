@@ -4,12 +4,14 @@ import os
 import re
 from pathlib import Path
 
-from planloom.data.backend import Backend, Database
-from planloom.data.databases import sqlite
+from planloom.data.backend import Backend
+from planloom.data.databases.base import Database
+from planloom.data.databases.sqlite.backend import SQLiteBackend
+from planloom.data.databases.sqlite.connection import is_database
 from planloom.data.files.backend import FileBackend, FolderBackend, WorkbookBackend
 from planloom.data.files.formats import FORMATS, check_options, is_workbook
 from planloom.data.files.formats.options import split
-from planloom.data.frame import FrameBackend
+from planloom.data.files.frame import FrameBackend
 from planloom.data.records import Source
 from planloom.errors import UsageError, redact, suggest
 from planloom.values.codec import is_tabular
@@ -34,17 +36,17 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
         raise UsageError(f'Source "{name}" is {source.url!r:.60}, which is no path, URL or frame. {_SUPPORTED}')
     location = os.fspath(source.url)
     if url := re.fullmatch(r"sqlite(?:\+pysqlite)?:///(.+)", location):
-        return sqlite.SQLiteBackend(name, source, _existing(name, url[1]))
+        return SQLiteBackend(name, source, _existing(name, url[1]))
     if location.startswith("salesforce://"):
-        from planloom.data.databases.salesforce import SalesforceBackend
+        from planloom.data.databases.salesforce.backend import SalesforceBackend
 
         return SalesforceBackend(name, source)
     if url := re.fullmatch(r"duckdb:///(.+)|(.+\.(?:duckdb|ddb))", location):
-        from planloom.data.databases.duckdb_file import DuckDBBackend
+        from planloom.data.databases.duckdb_file.backend import DuckDBBackend
 
         return DuckDBBackend(name, source, _existing(name, url[1] or url[2]))
     if re.match(r"[\w+.-]+://", location):
-        from planloom.data.databases.server import ServerBackend
+        from planloom.data.databases.server.backend import ServerBackend
 
         return ServerBackend(name, source)
     location, options = split(location)
@@ -56,8 +58,8 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
         return WorkbookBackend(name, source, path, options, cache_dir)
     if path.suffix.lower() in FORMATS:
         return FileBackend(name, source, path, options, cache_dir)
-    if sqlite.is_database(path):
-        return sqlite.SQLiteBackend(name, source, path)
+    if is_database(path):
+        return SQLiteBackend(name, source, path)
     raise UsageError(f'Source "{name}" is {path}, which is of no known format. {_SUPPORTED}')
 
 

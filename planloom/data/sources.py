@@ -9,15 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planloom.data.backend import Backend, Database
+from planloom.data.backend import Backend
 from planloom.data.catalog import Catalog
-from planloom.data.catalog.stated import StatedLink
-from planloom.data.cataloguer import Cataloguer
+from planloom.data.catalog.builder import Cataloguer
+from planloom.data.catalog.relationships import StatedLink
+from planloom.data.databases.base import Database
 from planloom.data.files.backend import FolderBackend
-from planloom.data.naming import UnknownName, find, listing
-from planloom.data.pool import Pool
+from planloom.data.names import UnknownName, find, listing
 from planloom.data.records import QueryContext, QueryResult, Source
 from planloom.data.registry import open_backend
+from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import bind, tokens
 from planloom.errors import ToolError, UsageError, redact, suggest
 

@@ -1,9 +1,8 @@
 """Tools and actions: the host's functions that a plan may call."""
 
 from planloom.tools.binding import Bound
-from planloom.tools.collection import collect_tools, load_tools
 from planloom.tools.context import ToolContext
 from planloom.tools.definition import InDoubt, Tool, action, tool
-from planloom.tools.toolbox import Toolbox
+from planloom.tools.toolbox import Toolbox, collect_tools, load_tools
 
 __all__ = ["Bound", "InDoubt", "Tool", "ToolContext", "Toolbox", "action", "collect_tools", "load_tools", "tool"]

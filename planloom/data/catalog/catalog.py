@@ -8,8 +8,8 @@ from typing import Any
 
 from planloom.data.catalog.describe import describe
 from planloom.data.catalog.graph import Graph, JoinPath
-from planloom.data.catalog.records import Relationship, SourceInfo, TableInfo
 from planloom.data.catalog.relevance import Index
+from planloom.data.records import Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, UsageError, suggest
 
 

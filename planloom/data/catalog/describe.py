@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from planloom.data.catalog.graph import JoinPath
-from planloom.data.catalog.names import quoted
-from planloom.data.catalog.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
 from planloom.data.catalog.words import asked_words, words
+from planloom.data.names import quoted
+from planloom.data.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
 
 _MAX_DESCRIPTION, _MAX_MATCHES, _MAX_MISFITS = 500, 5, 20
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from planloom.data.catalog.records import Relationship, TableInfo
+from planloom.data.records import Relationship, TableInfo
 
 # Two sure links are a better way than one guess.
 _SURE, _INFERRED = 2, 5

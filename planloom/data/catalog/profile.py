@@ -8,7 +8,7 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 
-from planloom.data.catalog.records import ColumnInfo, Sample, TableInfo
+from planloom.data.records import ColumnInfo, Sample, TableInfo
 
 SAMPLED_ROWS = 10_000
 MAX_TEXT = 60

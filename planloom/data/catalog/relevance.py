@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from planloom.data.catalog.graph import Graph, JoinPath
-from planloom.data.catalog.records import SourceInfo, TableInfo
 from planloom.data.catalog.words import asked_words, words
+from planloom.data.records import SourceInfo, TableInfo
 
 _NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE = 4.0, 1.5, 1.0, 0.75, 0.5
 # A question rarely names all that it must join, so a table shares in the scores of its neighbours and its source.

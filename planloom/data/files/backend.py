@@ -11,18 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planloom.data.backend import Backend, Need, Scan
-from planloom.data.catalog import TableInfo
 from planloom.data.catalog.profile import SAMPLED_ROWS
 from planloom.data.files.formats import FORMATS, Part, Unreadable, is_workbook
 from planloom.data.files.formats.options import Options
-from planloom.data.naming import unique
-from planloom.data.records import QueryContext, Source
-from planloom.data.stamp import Stamp, settled_stamp
+from planloom.data.files.stamp import Stamp, settled_stamp
+from planloom.data.names import unique
+from planloom.data.records import QueryContext, Source, TableInfo
 from planloom.data.waiting import POLL_SECONDS
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
-    from planloom.data.files.datafile import DataFile, Excerpt
+    from planloom.data.files.conversion import DataFile, Excerpt
     from planloom.data.files.formats.layout import Layout
 
 # The first query on a CSV file of this size converts only the columns that it reads.
@@ -65,7 +64,7 @@ class _Files(Backend):
         return Scan(file.parquet, tuple(f"{self.label(table)}: {text}" for text in notes))
 
     def describe(self, table: str) -> TableInfo:
-        from planloom.data.arrow import describe
+        from planloom.data.catalog.arrow import describe
 
         file = self._file(table, QueryContext())
         with self._reading(self.path):
@@ -82,7 +81,7 @@ class _Files(Backend):
 
     def _unconverted(self, part: Part, context: QueryContext) -> Layout | None:
         """The layout of a large CSV file that has no whole copy yet."""
-        from planloom.data.files.datafile import cached
+        from planloom.data.files.conversion import cached
         from planloom.data.files.formats.layout import layout_of
 
         with self._reading(part.path):
@@ -97,7 +96,7 @@ class _Files(Backend):
 
     def _excerpt(self, part: Part, need: Need, context: QueryContext) -> Excerpt | None:
         """A query that needs more than the first one did converts everything, so that no third reading is needed."""
-        from planloom.data.files.datafile import Excerpt
+        from planloom.data.files.conversion import Excerpt
 
         if (layout := self._unconverted(part, context)) is None:
             return None
@@ -113,7 +112,7 @@ class _Files(Backend):
         return file if file and file.stamp == version and file.parquet.path.exists() else None
 
     def _file(self, table: str, context: QueryContext, excerpt: Excerpt | None = None) -> DataFile:
-        from planloom.data.files.datafile import load
+        from planloom.data.files.conversion import load
 
         part = self._part(table)
         path = part.path

@@ -20,7 +20,7 @@ def read_table(path: Path) -> pa.Table:
     """The file's table. One sheet of a workbook is `book.xlsx#Sheet`, and options come last."""
     import pyarrow as pa
 
-    from planloom.data.files.datafile import read
+    from planloom.data.files.conversion import read
     from planloom.values import tables
 
     try:

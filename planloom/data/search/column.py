@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.data import QueryContext, Sources
 from planloom.data.backend import Backend
-from planloom.data.naming import find, listing, no_column, unique
-from planloom.data.search.filters import Filter
-from planloom.data.search.passages import cut, storable
-from planloom.data.search.records import Entry, Hit, Reading
+from planloom.data.names import find, listing, no_column, unique
+from planloom.data.search.corpus import Entry, Filter, Hit, Reading, cut, storable
 from planloom.errors import ToolError, suggest
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 
-from planloom.data.search.passages import cut, storable
-from planloom.data.search.records import Passage, Reading
+from planloom.data.search.corpus import Passage, Reading, cut, storable
 from planloom.extras import needs_extra
 
 TYPES = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".pdf": "pdf"}

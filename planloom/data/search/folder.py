@@ -7,10 +7,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from planloom.data import Sources
+from planloom.data.files.stamp import settled_stamp
 from planloom.data.search import documents
-from planloom.data.search.filters import Filter
-from planloom.data.search.records import Entry, Hit, Reading
-from planloom.data.stamp import settled_stamp
+from planloom.data.search.corpus import Entry, Filter, Hit, Reading
 from planloom.errors import ToolError
 
 _ATTRIBUTES = ("path", "folder", "type", "page", "heading")

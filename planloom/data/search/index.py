@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from planloom.data.search import words
-from planloom.data.search.records import Corpus, Entry
+from planloom.data.search.corpus import Corpus, Entry
 from planloom.models.local import LocalModel
 
 # Part of the file's name. Raise it with any change to the schema or to how documents are cut.

@@ -9,9 +9,9 @@ from typing import Any
 
 from planloom.data import QueryContext, Sources
 from planloom.data.search.column import ColumnCorpus
+from planloom.data.search.corpus import Corpus, Entry, Hit, SearchResult
 from planloom.data.search.folder import FolderCorpus
 from planloom.data.search.index import Index, index_path, open_index
-from planloom.data.search.records import Corpus, Entry, Hit, SearchResult
 from planloom.errors import ModelError, StorageError, ToolError, suggest
 from planloom.extras import needs_extra
 from planloom.models.local import LocalModel

@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from planloom.data.backend import Condition, Need
-from planloom.data.naming import find
+from planloom.data.names import find
 from planloom.data.sql.statement import tokens
 
 # sqlglot logs each statement that it only half understands, and DuckDB is the judge of those.

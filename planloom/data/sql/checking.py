@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sqlglot import exp
 
 from planloom.data.backend import Backend
-from planloom.data.naming import UnknownName, no_column
+from planloom.data.names import UnknownName, no_column
 from planloom.data.records import QueryContext
 from planloom.data.sql.analysis import Query, analyse
 from planloom.data.sql.namespace import resolve

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from planloom.data.backend import Backend
 from planloom.data.files.formats import FORMATS
-from planloom.data.naming import UnknownName, find, listing
+from planloom.data.names import UnknownName, find, listing
 from planloom.data.sql.analysis import Query, Reference
 from planloom.errors import ToolError
 

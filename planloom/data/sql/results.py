@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from planloom.data.naming import unique
+from planloom.data.names import unique
 from planloom.data.records import QueryContext
 from planloom.errors import ToolError
 from planloom.values import tables

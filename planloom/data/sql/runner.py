@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from planloom.data.arrow import scan_of
 from planloom.data.backend import Backend
-from planloom.data.naming import no_column
-from planloom.data.pool import Pool
+from planloom.data.catalog.arrow import scan_of
+from planloom.data.names import no_column
 from planloom.data.records import QueryContext, QueryResult
 from planloom.data.sql.analysis import analyse
 from planloom.data.sql.guard import require_read_only
 from planloom.data.sql.namespace import available, targets
+from planloom.data.sql.pool import Pool
 from planloom.data.sql.session import Failure, Mount, Session
 from planloom.data.sql.statement import Statement, tokens
 from planloom.errors import ToolError

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from planloom.data.backend import ParquetFile
-from planloom.data.catalog.names import in_quotes
+from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
 from planloom.data.sql.results import Result, read
 from planloom.data.sql.statement import Statement

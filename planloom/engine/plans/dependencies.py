@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from planloom.data.catalog.names import in_quotes
+from planloom.data.names import in_quotes
 from planloom.engine.plans.check import exposed_calls, literal_queries
 from planloom.engine.plans.drift import ArtifactDependency, Dependencies, QueryDependency, ToolDependency
 from planloom.engine.plans.names import bound_names, tools_for

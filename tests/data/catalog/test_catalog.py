@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from planloom.data import Source, Sources
-from planloom.data.catalog.names import quoted
+from planloom.data.names import quoted
 
 SCHEMA = """
 CREATE TABLE artists (id INTEGER PRIMARY KEY, name TEXT);

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from planloom import FunctionModel, Source
 from planloom.data import QueryContext, Sources
 from planloom.data.search import documents, search
-from planloom.data.search.passages import cut
+from planloom.data.search.corpus import cut
 from planloom.errors import ModelError, ToolError
 from planloom.models import encoder
 from planloom.models.local import DEFAULT_ENCODER

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from planloom.errors import ToolError
-from planloom.tools.mcp.remote import RemoteTool
+from planloom.tools.mcp.servers import RemoteTool
 
 
 def remote(properties, **schema):

@@ -1,5 +1,1 @@
 """DuckDB database files. A writer needs the file to itself, so it is open only for the length of a call."""
-
-from planloom.data.databases.duckdb_file.backend import DuckDBBackend
-
-__all__ = ["DuckDBBackend"]

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from planloom.data.backend import Database, Need, Scan
-from planloom.data.catalog import Relationship, TableInfo
-from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.backend import Need, Scan
+from planloom.data.databases.base import Database
+from planloom.data.files.stamp import settled_stamp
+from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import Statement
-from planloom.data.stamp import settled_stamp
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:

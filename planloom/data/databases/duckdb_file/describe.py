@@ -6,12 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from planloom.data.catalog import ColumnInfo, TableInfo
-from planloom.data.catalog.names import in_quotes
 from planloom.data.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
-from planloom.data.databases.duckdb_file.layout import Table
-from planloom.data.databases.duckdb_file.snapshot import Snapshot
-from planloom.data.records import QueryContext
+from planloom.data.databases.duckdb_file.snapshot import Snapshot, Table
+from planloom.data.names import in_quotes
+from planloom.data.records import ColumnInfo, QueryContext, TableInfo
 from planloom.data.sql.session import Failure, Session
 from planloom.errors import ToolError
 

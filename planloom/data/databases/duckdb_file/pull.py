@@ -8,8 +8,8 @@ import duckdb
 import pyarrow as pa
 
 from planloom.data.backend import Condition, Need, Scan, require_under_cap
-from planloom.data.catalog.names import in_quotes
 from planloom.data.databases.duckdb_file.snapshot import Snapshot
+from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
 
 _BATCH_ROWS = 16_384

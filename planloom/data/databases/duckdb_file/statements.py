@@ -7,9 +7,8 @@ from itertools import pairwise
 import duckdb
 from sqlglot import exp
 
-from planloom.data.databases.duckdb_file.layout import Table, table_key
-from planloom.data.databases.duckdb_file.snapshot import BEHIND_VIEWS, Snapshot
-from planloom.data.naming import listing, no_column
+from planloom.data.databases.duckdb_file.snapshot import BEHIND_VIEWS, Snapshot, Table, table_key
+from planloom.data.names import listing, no_column
 from planloom.data.records import QueryContext, QueryResult
 from planloom.data.sql.analysis import Reference, analyse
 from planloom.data.sql.checking import unknown_columns

@@ -3,15 +3,14 @@
 from collections.abc import Hashable, Sequence
 from datetime import date
 
-from planloom.data.backend import Condition, Database, Need, Scan
-from planloom.data.catalog import Relationship, TableInfo
-from planloom.data.catalog.records import ColumnInfo
+from planloom.data.backend import Condition, Need, Scan
+from planloom.data.databases.base import Database
 from planloom.data.databases.salesforce.client import Client, Poll, Rejected
 from planloom.data.databases.salesforce.schema import Field, Schema
 from planloom.data.databases.salesforce.selection import Column, Selection
 from planloom.data.databases.salesforce.soql import literal, parse, render
-from planloom.data.naming import unique
-from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.names import unique
+from planloom.data.records import ColumnInfo, QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError, UsageError
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from planloom.data.databases.salesforce.client import Client, Poll, Record
-from planloom.data.naming import UnknownName, listing
+from planloom.data.names import UnknownName, listing
 from planloom.errors import ToolError, suggest
 
 _BATCH = 25

@@ -12,7 +12,7 @@ from itertools import count
 from planloom.data.databases.salesforce.client import Poll
 from planloom.data.databases.salesforce.schema import Field, Link, Schema, SObject
 from planloom.data.databases.salesforce.soql import Tree
-from planloom.data.naming import UnknownName, no_column
+from planloom.data.names import UnknownName, no_column
 from planloom.errors import ToolError
 
 _CLAUSES = ("", "WHERE", "WITH", "USING", "GROUP", "ORDER", "LIMIT", "OFFSET", "HAVING")

@@ -8,12 +8,12 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from planloom.data.backend import Database, Need, Scan
-from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.backend import Need, Scan
 from planloom.data.catalog.profile import profiled
+from planloom.data.databases.base import Database
 from planloom.data.databases.server.address import Address
-from planloom.data.naming import UnknownName, listing
-from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.names import UnknownName, listing
+from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError, suggest
 
@@ -73,7 +73,7 @@ class ServerBackend(Database):
         return self._server.read(lambda c: list(foreign_keys(c, self._list(c), self.sql_name)), context)
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
-        from planloom.data.databases.server.results import collect
+        from planloom.data.databases.server.driver import collect
 
         def work(connection: sa.Connection) -> QueryResult:
             checked, read = self._guard(connection).reading(statement)

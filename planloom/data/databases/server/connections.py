@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from planloom.data.databases.server.address import Address
 from planloom.data.databases.server.driver import Driver
-from planloom.data.naming import UnknownName
+from planloom.data.names import UnknownName
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import READ_ONLY
 from planloom.data.waiting import POLL_SECONDS, poll_until_done, start

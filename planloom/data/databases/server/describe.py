@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from planloom.data.catalog import ColumnInfo, Relationship, TableInfo
 from planloom.data.catalog.profile import MAX_TEXT, SAMPLED_ROWS
 from planloom.data.databases.server.driver import Driver, Relation
+from planloom.data.records import ColumnInfo, Relationship, TableInfo
 from planloom.data.sql.statement import Statement
 
 _SHORT = re.compile(r"(smallint|integer|bigint|real|double precision|boolean|numeric|date|timestamp)\b[^\[]*")

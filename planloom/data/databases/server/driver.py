@@ -3,17 +3,19 @@
 import re
 import time
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from sys import getsizeof
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
-from planloom.data.catalog import ColumnInfo
-from planloom.data.records import QueryContext
+from planloom.data.names import unique
+from planloom.data.records import ColumnInfo, QueryContext
 from planloom.data.sql.statement import Statement, Token, tokens
+from planloom.values import tables
 
 BATCH_ROWS = 100
 _STALE_SECONDS = 300
@@ -154,3 +156,29 @@ def _type_name(kind: sa.types.TypeEngine[Any], connection: sa.Connection) -> str
         return kind.compile(connection.dialect)
     except sa.exc.CompileError:
         return ""
+
+
+def collect(found: Rows, context: QueryContext, what: str) -> tuple[pa.Table, list[str]]:
+    """The table and its warnings."""
+    names, warnings = unique([field.name for field in found.fields])
+    columns: list[list[Any]] = [[] for _ in names]
+    size = 0
+    with closing(found.rows) as rows:
+        for row in rows:
+            for cells, cell in zip(columns, row, strict=True):
+                cells.append(bytes(cell) if type(cell) is memoryview else cell)
+                size += _size(cells[-1])
+            context.require_room(size, what)
+    return tables.assemble(list(map(_column, names, found.fields, columns))), warnings
+
+
+def _column(name: str, field: pa.Field, cells: list[Any]) -> tables.Column:
+    if all(cell is None for cell in cells):
+        return pa.field(name, field.type), pa.nulls(len(cells), field.type)
+    return tables.column(name, cells)
+
+
+def _size(cell: Any) -> int:
+    if isinstance(cell, dict):
+        return getsizeof(cell) + sum(map(_size, cell.items()))
+    return getsizeof(cell) + (sum(map(_size, cell)) if isinstance(cell, list | tuple) else 0)

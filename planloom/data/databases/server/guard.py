@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from planloom.data.databases.server.driver import Relation, respelt, with_marks
-from planloom.data.naming import UnknownName, find, listing
+from planloom.data.names import UnknownName, find, listing
 from planloom.data.sql.analysis import visible_ctes
 from planloom.data.sql.statement import READ_ONLY, Statement, Token, tokens
 from planloom.errors import ToolError, suggest

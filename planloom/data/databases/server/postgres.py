@@ -15,10 +15,9 @@ from psycopg.adapt import Loader
 from psycopg.types.json import JsonbDumper
 from psycopg.types.string import TextLoader
 
-from planloom.data.catalog import ColumnInfo
-from planloom.data.catalog.names import in_quotes
 from planloom.data.databases.server.driver import BATCH_ROWS, Driver, Relation, Rows, with_marks
-from planloom.data.records import QueryContext
+from planloom.data.names import in_quotes
+from planloom.data.records import ColumnInfo, QueryContext
 from planloom.data.sql.statement import Statement
 
 _DEFAULTS = {"connect_timeout": "10", "application_name": "planloom", "client_encoding": "utf8"}

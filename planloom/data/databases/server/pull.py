@@ -14,10 +14,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from planloom.data.arrow import scan_of
 from planloom.data.backend import Condition, Need, Scan, require_under_cap
-from planloom.data.databases.server.driver import Driver, Relation
-from planloom.data.databases.server.results import collect
+from planloom.data.catalog.arrow import scan_of
+from planloom.data.databases.server.driver import Driver, Relation, collect
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement
 

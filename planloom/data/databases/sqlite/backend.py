@@ -11,15 +11,14 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planloom.data.backend import Database, Need, Scan
-from planloom.data.catalog import Relationship, TableInfo
+from planloom.data.backend import Need, Scan
+from planloom.data.databases.base import Database
 from planloom.data.databases.sqlite import describe
 from planloom.data.databases.sqlite.compiler import Compiled, Compiler
-from planloom.data.databases.sqlite.connection import adapted, connect
-from planloom.data.databases.sqlite.rows import batches
+from planloom.data.databases.sqlite.connection import adapted, batches, connect
 from planloom.data.databases.sqlite.snapshot import Snapshot
-from planloom.data.naming import unique
-from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.names import unique
+from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import READ_ONLY, Statement, tokens
 from planloom.errors import ToolError
 

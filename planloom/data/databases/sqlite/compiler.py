@@ -8,7 +8,7 @@ from typing import Any
 
 from planloom.data.databases.sqlite.connection import Connection
 from planloom.data.databases.sqlite.snapshot import Snapshot
-from planloom.data.naming import UnknownName, listing, no_column
+from planloom.data.names import UnknownName, listing, no_column
 from planloom.data.sql.statement import Token, replaced, tokens
 from planloom.errors import ToolError, suggest
 

@@ -9,7 +9,9 @@ from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
 from datetime import time as time_of_day
 from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
+from sys import getsizeof
 from typing import Any
 from uuid import UUID
 
@@ -23,6 +25,8 @@ _SUFFIXES = (".sqlite", ".sqlite3")
 # Those that describe tables, and those that full-text tables use internally.
 _PRAGMAS = {"table_info", "table_xinfo", "table_list", "foreign_key_list", "index_list", "index_info"}
 _READ_ONLY_PRAGMAS = {"data_version", "page_size", "encoding"}
+_BATCH_BYTES, _BATCH_ROWS = 2**22, 5000
+_NOT_UTF8 = "Some text in the database is not valid UTF-8. Its bad bytes are written as \\xNN."
 
 
 class Connection(sqlite3.Connection):
@@ -131,3 +135,27 @@ def _adapted(name: str, value: Any) -> Any:
             f"SQLite has no type for the value of :{name}, a {type(value).__name__}. Pass a number or text."
         )
     return value
+
+
+def batches(cursor: sqlite3.Cursor, warnings: list[str]) -> Iterator[tuple[list[Any], int]]:
+    """Each batch, with its size in memory."""
+    count = 1
+    while rows := _fetch(cursor, count, warnings):
+        size = sum(map(getsizeof, chain.from_iterable(rows)))
+        yield rows, size
+        count = max(1, min(count * 4, _BATCH_ROWS, _BATCH_BYTES * len(rows) // size))
+
+
+def _fetch(cursor: sqlite3.Cursor, count: int, warnings: list[str]) -> list[Any]:
+    rows: list[Any] = []
+    try:
+        rows.extend(islice(cursor, count))
+    except sqlite3.OperationalError as error:
+        if not str(error).startswith("Could not decode"):
+            raise
+        warnings.append(_NOT_UTF8)
+        # The cursor is still on the row that failed.
+        cursor.connection.text_factory = lambda raw: raw.decode(errors="backslashreplace")
+        rows.extend(islice(cursor, count - len(rows)))
+        cursor.connection.text_factory = str
+    return rows

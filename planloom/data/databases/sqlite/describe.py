@@ -7,14 +7,12 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
-from planloom.data.catalog import ColumnInfo, Relationship, TableInfo
-from planloom.data.catalog.names import in_quotes
 from planloom.data.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
-from planloom.data.databases.sqlite.connection import STEPS
-from planloom.data.databases.sqlite.rows import batches
+from planloom.data.databases.sqlite.connection import STEPS, batches
 from planloom.data.databases.sqlite.snapshot import Snapshot
-from planloom.data.naming import find
-from planloom.data.stamp import Stamp, settled_stamp
+from planloom.data.files.stamp import Stamp, settled_stamp
+from planloom.data.names import find, in_quotes
+from planloom.data.records import ColumnInfo, Relationship, TableInfo
 
 # Counted in SQLite's instructions and not in seconds, so that the catalog is the same on every machine.
 _MAX_STEPS = 10_000_000

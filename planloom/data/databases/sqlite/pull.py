@@ -14,11 +14,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from planloom.data.arrow import became_text
 from planloom.data.backend import Condition, Need, Scan, require_under_cap
-from planloom.data.catalog.names import in_quotes
-from planloom.data.databases.sqlite.rows import batches
+from planloom.data.catalog.arrow import became_text
+from planloom.data.databases.sqlite.connection import batches
 from planloom.data.databases.sqlite.snapshot import Column, Snapshot
+from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
 from planloom.errors import ToolError
 from planloom.values.tables import as_text

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 from pathlib import Path
 
-from planloom.data.catalog.names import in_quotes
 from planloom.data.databases.sqlite.clock import UNSTEADY, steadied
 from planloom.data.databases.sqlite.connection import Connection, connect
-from planloom.data.pool import Pool
+from planloom.data.files.stamp import stamp
+from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
+from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import tokens
-from planloom.data.stamp import stamp
 
 _INTERNAL_SUFFIXES = (
     "content",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planloom.data.naming import listing
+from planloom.data.names import listing
 from planloom.values.tables import as_text
 
 HEADER_WITHIN = 50

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from planloom.data.files.formats import Note
+from planloom.data.files.formats.cell_formats import LOOKS_TYPED, Misfit, Spelling, matches, spellings
 from planloom.data.files.formats.options import Options, text_option
-from planloom.data.files.formats.spellings import LOOKS_TYPED, Misfit, Spelling, matches, spellings
-from planloom.data.naming import find
+from planloom.data.names import find
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
 _GLANCE = 64

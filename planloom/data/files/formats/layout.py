@@ -10,7 +10,7 @@ from pathlib import Path
 
 from planloom.data.files.formats import Part, Unreadable
 from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_warnings
-from planloom.data.naming import unique
+from planloom.data.names import unique
 
 _BLOCK = 2**18
 Poll = Callable[[], None]

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from planloom.data.files.formats import Note, Part, Unreadable
-from planloom.data.naming import listing
+from planloom.data.names import listing
 from planloom.values.tables import from_columns
 
 _DOUBLE_DIGITS = 17

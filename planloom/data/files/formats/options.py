@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from planloom.data.naming import find, listing
+from planloom.data.names import find, listing
 from planloom.errors import UsageError, suggest
 
 _CHOICES = {"dates": ("day-first", "month-first"), "decimal": (".", ",")}

@@ -21,7 +21,7 @@ from planloom.data.files.formats import Note, Part, Unreadable
 from planloom.data.files.formats.header import Row, filled, header_position, title_warnings
 from planloom.data.files.formats.inference import Column
 from planloom.data.files.formats.options import Options
-from planloom.data.naming import find, listing, unique
+from planloom.data.names import find, listing, unique
 from planloom.errors import suggest
 from planloom.values.tables import as_text, from_columns
 

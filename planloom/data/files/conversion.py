@@ -16,8 +16,8 @@ from planloom.data.backend import ParquetFile
 from planloom.data.files import formats
 from planloom.data.files.formats import Note, Part, Unreadable, delimited
 from planloom.data.files.formats.layout import Layout, layout_of
-from planloom.data.naming import unique
-from planloom.data.stamp import Stamp, stamp
+from planloom.data.files.stamp import Stamp, stamp
+from planloom.data.names import unique
 from planloom.values import tables
 
 # Raise it when a format reads the same file differently, so that old copies are made again.

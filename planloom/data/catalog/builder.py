@@ -4,20 +4,35 @@ Nothing of a source with `sample=False` that is a value gets past this module, t
 """
 
 import hashlib
+import json
+import tempfile
 import threading
 import time
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from planloom.data.backend import Backend
-from planloom.data.catalog import Catalog, Relationship, SourceInfo, TableInfo, cache
-from planloom.data.catalog.inference import inferred
-from planloom.data.catalog.stated import StatedLink
-from planloom.data.stamp import Stamp
+from planloom.data.catalog.catalog import Catalog
+from planloom.data.catalog.relationships import StatedLink, inferred
+from planloom.data.files.stamp import Stamp
+from planloom.data.records import ColumnInfo, Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, ToolError, redact
 
 _KEPT_CATALOGS = 8
+# Raise it when the same data would be described differently.
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was found in a source, and when."""
+
+    tables: tuple[TableInfo, ...]
+    links: tuple[Relationship, ...]
+    time: float
 
 
 @dataclass(frozen=True)
@@ -91,16 +106,16 @@ class Cataloguer:
             return _Part(None, replace(info, problem=redact(str(error))))
         return part
 
-    def _reading(self, backend: Backend, version: Hashable) -> cache.Reading:
+    def _reading(self, backend: Backend, version: Hashable) -> Reading:
         path, key = self._folder / f"{_digest(backend.name)}.json", _lasting_key(backend, version)
-        stored = cache.load(path, key) if key and backend.name not in self._forgotten else None
+        stored = _load(path, key) if key and backend.name not in self._forgotten else None
         if stored and not _is_due(backend, stored.time):
             return stored
-        cache.discard(path)  # It may hold values that are no longer to be sampled.
+        _discard(path)  # It may hold values that are no longer to be sampled.
         reading = _read(backend)
         self._forgotten.discard(backend.name)
         if key and not any(table.problem for table in reading.tables):  # A problem may be a passing one.
-            cache.save(path, key, reading)
+            _save(path, key, reading)
         return reading
 
 
@@ -123,12 +138,12 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
-def _read(backend: Backend) -> cache.Reading:
+def _read(backend: Backend) -> Reading:
     started = time.time()
     tables = tuple(_table(backend, table) for table in backend.tables())
     names = {table.sql_name for table in tables}
     links = tuple(link for link in backend.relationships() if {link.table, link.target} <= names)
-    return cache.Reading(tables, links, started)
+    return Reading(tables, links, started)
 
 
 def _table(backend: Backend, name: str) -> TableInfo:
@@ -147,3 +162,36 @@ def _is_visible(end: tuple[str, ...], backends: dict[str, Backend]) -> bool:
     if backend is None:
         return False
     return backend.source.tables is None or end[-2].lower() in map(str.lower, backend.source.tables)
+
+
+def _load(path: Path, key: str) -> Reading | None:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["key"] != [_FORMAT, key]:
+            return None
+        tables = tuple(
+            TableInfo(**_frozen(table | {"columns": [ColumnInfo(**_frozen(column)) for column in table["columns"]]}))
+            for table in stored["tables"]
+        )
+        return Reading(tables, tuple(Relationship(**_frozen(link)) for link in stored["links"]), float(stored["time"]))
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+
+
+def _save(path: Path, key: str, reading: Reading) -> None:
+    text = json.dumps({"key": [_FORMAT, key], **vars(reading)}, default=vars, separators=(",", ":"))
+    with suppress(OSError):  # On a full or read-only disk, the next process reads the source again.
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.write_text(text)
+            draft.replace(path)
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

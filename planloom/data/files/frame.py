@@ -4,9 +4,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from planloom.data.backend import Backend, Need, Scan
-from planloom.data.catalog import TableInfo
 from planloom.data.catalog.profile import SAMPLED_ROWS
-from planloom.data.records import QueryContext
+from planloom.data.records import QueryContext, TableInfo
 from planloom.errors import ToolError, UsageError
 
 
@@ -28,7 +27,7 @@ class FrameBackend(Backend):
         return self._loaded()
 
     def describe(self, table: str) -> TableInfo:
-        from planloom.data.arrow import describe
+        from planloom.data.catalog.arrow import describe
 
         data = self._arrow()
         return describe(table, self.sql_name(table), data.slice(0, SAMPLED_ROWS), data.num_rows)
@@ -40,7 +39,7 @@ class FrameBackend(Backend):
         return self._loaded().data
 
     def _loaded(self) -> Scan:
-        from planloom.data.arrow import scan_of
+        from planloom.data.catalog.arrow import scan_of
         from planloom.values import Table
 
         scan = self._scan

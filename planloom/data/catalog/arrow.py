@@ -6,10 +6,9 @@ from contextlib import suppress
 import pyarrow as pa
 
 from planloom.data.backend import Scan
-from planloom.data.catalog import TableInfo
-from planloom.data.catalog.names import quoted
 from planloom.data.catalog.profile import profile
-from planloom.data.naming import unique
+from planloom.data.names import quoted, unique
+from planloom.data.records import TableInfo
 from planloom.values import tables
 
 # By a part of the Arrow type's name; the first match wins.

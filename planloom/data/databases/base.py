@@ -1,0 +1,21 @@
+"""What every kind of database adds to a back end: it runs SQL of its own."""
+
+from abc import abstractmethod
+
+from planloom.data.backend import Backend
+from planloom.data.records import QueryContext, QueryResult
+from planloom.data.sql.statement import Statement
+
+
+class Database(Backend):
+    @abstractmethod
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        """Runs one statement that can't write."""
+
+    @abstractmethod
+    def write(self, statement: Statement, context: QueryContext) -> int:
+        """Runs one statement, all or nothing, and gives the number of rows changed."""
+
+    @abstractmethod
+    def check(self, statement: Statement) -> None:
+        """Raises UnknownName where the statement surely names something wrongly. Nothing is run."""
