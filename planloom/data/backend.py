@@ -34,7 +34,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Need:
+class ScanRequest:
     """The part of a table that a query can depend on. A back end may hand over more: DuckDB filters again."""
 
     columns: tuple[str, ...]
@@ -97,7 +97,7 @@ class Backend(ABC):
     def columns(self, table: str, context: QueryContext) -> Sequence[str]: ...
 
     @abstractmethod
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan: ...
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan: ...
 
     @abstractmethod
     def describe(self, table: str) -> TableInfo: ...
@@ -106,7 +106,7 @@ class Backend(ABC):
     def close(self) -> None:
         """Lets go of connections and of whatever is cached in memory. Later calls start afresh."""
 
-    def lasting_version(self, version: Hashable) -> Hashable:
+    def persistent_version(self, version: Hashable) -> Hashable:
         """That version, as file stamps where it can be: nothing else means the same to another process."""
         return version
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.data.backend import Backend
 from planloom.data.catalog import Catalog
-from planloom.data.catalog.builder import Cataloguer
-from planloom.data.catalog.relationships import StatedLink
+from planloom.data.catalog.builder import CatalogBuilder
+from planloom.data.catalog.relationships import StatedRelationship
 from planloom.data.databases.base import Database
 from planloom.data.files.backend import FolderBackend
 from planloom.data.names import UnknownName, find, listing
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from planloom.data.sql.session import Session
+    from planloom.data.sql.session import DuckDBSession
 
 # Each already means something as the first part of a table's name.
 _RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
@@ -53,13 +53,13 @@ class Sources:
             _check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
             self._backends[name] = open_backend(name, source, self.cache_dir)
-        self._stated = stated = [StatedLink.parse(text) for text in relationships]
+        self._stated = stated = [StatedRelationship.parse(text) for text in relationships]
         for link in stated:
             for name, *_ in link.ends:
                 if find(name, self._backends) is None:
                     raise UsageError(f'The relationship "{link.text}" is wrong. {self._no_source(name)}')
-        self._cataloguer = Cataloguer(stated, self.cache_dir)
-        self._sessions: Pool[Session] = Pool(_IDLE_SESSIONS)
+        self._catalogs = CatalogBuilder(stated, self.cache_dir)
+        self._sessions: Pool[DuckDBSession] = Pool(_IDLE_SESSIONS)
         self._is_view = False
 
     @property
@@ -129,8 +129,8 @@ class Sources:
     def catalog(self, *, refresh: bool = False) -> Catalog:
         backends = list(self._backends.values())
         if refresh:
-            self._cataloguer.forget(backends)
-        return self._cataloguer.catalog(backends)
+            self._catalogs.forget(backends)
+        return self._catalogs.catalog(backends)
 
     def folder(self, source: str) -> Path | None:
         """Where a source is, if it is a folder."""
@@ -141,7 +141,7 @@ class Sources:
         """Closes every connection. A view has none of its own."""
         if not self._is_view:
             self._sessions.close()
-            self._cataloguer.forget(list(self._backends.values()))
+            self._catalogs.forget(list(self._backends.values()))
 
     def _scope(self, source: str | None) -> list[Backend]:
         return list(self._backends.values()) if source is None else [self.backend(source)]

@@ -12,7 +12,7 @@ import pydantic
 
 from planloom.errors import ToolError, UsageError, redact, suggest
 from planloom.tools import hints
-from planloom.tools.conversion import SCALARS, Lossy, Path, is_public, record
+from planloom.tools.conversion import SCALARS, LossyConversion, Path, is_public, record
 from planloom.tools.parameters import Interface
 from planloom.tools.stubs import signature_text, type_text
 from planloom.values import Shape, Table
@@ -33,11 +33,11 @@ class Bound:
     values: dict[str, Any] = field(repr=False, compare=False)
 
 
-class _Refusal(Exception):
+class _BadCall(Exception):
     """What is wrong with a call, as a sentence."""
 
 
-class _Slot:
+class _CheckedParameter:
     """One parameter, with its validator."""
 
     def __init__(self, parameter: Parameter, names: hints.Names) -> None:
@@ -51,7 +51,7 @@ class _Slot:
         if self.default is not Parameter.empty and is_public(self.default):
             try:
                 self.recorded_default = (self.check(self.default, self.name)[1],)
-            except _Refusal:
+            except _BadCall:
                 self.recorded_default = (record(self.default, self.default),)
 
     def check(self, given: Any, label: str) -> tuple[Any, Any]:
@@ -69,13 +69,13 @@ class _Slot:
                 value = list(value)
             return value, record(given, value)
         except pydantic.ValidationError as error:
-            raise _Refusal(self._explain(error, given, label)) from None
-        except Lossy as loss:
+            raise _BadCall(self._explain(error, given, label)) from None
+        except LossyConversion as loss:
             expected = type_text(type(loss.got) if loss.path else self._hint)
-            raise _Refusal(f"{_place(label, loss.path)} must be {expected}, not {_show(loss.given)}.") from None
+            raise _BadCall(f"{_place(label, loss.path)} must be {expected}, not {_show(loss.given)}.") from None
         except Exception as error:
             # A validator of the tool's author may raise anything.
-            raise _Refusal(redact(f"{_place(label, ())} was refused: {str(error).rstrip('.')}.")) from error
+            raise _BadCall(redact(f"{_place(label, ())} was refused: {str(error).rstrip('.')}.")) from error
 
     @functools.cached_property
     def _extra(self) -> Literal["forbid"] | None:
@@ -120,7 +120,9 @@ class Binder:
     def __init__(self, name: str, interface: Interface) -> None:
         self._name, self._interface = name, interface
         try:
-            self._slots = [_Slot(parameter, interface.names) for parameter in interface.visible.parameters.values()]
+            self._slots = [
+                _CheckedParameter(parameter, interface.names) for parameter in interface.visible.parameters.values()
+            ]
         except Exception as error:
             reason = " ".join(str(error).split())
             raise UsageError(f'The annotations of tool "{name}" can\'t be used to check calls: {reason}') from error
@@ -134,9 +136,9 @@ class Binder:
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
         try:
             return self._bind(args, kwargs)
-        except _Refusal as refusal:
+        except _BadCall as problem:
             signature = signature_text(self._name, self._interface.visible)
-            raise ToolError(f"Bad call of {self._name}: {refusal} The signature is {signature}.") from None
+            raise ToolError(f"Bad call of {self._name}: {problem} The signature is {signature}.") from None
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
         given, extra = self._match(args, kwargs)
@@ -158,26 +160,26 @@ class Binder:
                 values[name] = {key: value for key, (value, _) in checked.items()}
                 arguments[name] = {key: checked[key][1] for key in sorted(checked)}
             else:
-                raise _Refusal(f'Argument "{name}" is missing.')
+                raise _BadCall(f'Argument "{name}" is missing.')
         return Bound(arguments, values)
 
     def _match(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The arguments by parameter, and the keywords that are left for `**kwargs`."""
         most = len(self._positional)
         if len(args) > most and not self._takes_args:
-            raise _Refusal(f"It takes at most {most} positional argument{'s' * (most != 1)}, and got {len(args)}.")
+            raise _BadCall(f"It takes at most {most} positional argument{'s' * (most != 1)}, and got {len(args)}.")
         given, extra = dict(zip(self._positional, args, strict=False)), {}
         for key, item in kwargs.items():
             if key in self._keywords:
                 if key in given:
-                    raise _Refusal(f'Argument "{key}" is given twice.')
+                    raise _BadCall(f'Argument "{key}" is given twice.')
                 given[key] = item
             elif self._takes_kwargs and key not in self._interface.hidden:
                 extra[key] = item
             elif key in self._positional:
-                raise _Refusal(f'Argument "{key}" must be given by position.')
+                raise _BadCall(f'Argument "{key}" must be given by position.')
             else:
-                raise _Refusal(f'There is no argument "{key}".{suggest(key, self._keywords)}')
+                raise _BadCall(f'There is no argument "{key}".{suggest(key, self._keywords)}')
         return given, extra
 
 

@@ -27,7 +27,7 @@ _NUMBERS = (int, float, Decimal)
 _EPOCH_TEXT = re.compile(r"[+-]?[\d.]+")
 
 
-class Lossy(Exception):
+class LossyConversion(Exception):
     def __init__(self, path: Path, given: Any, got: Any) -> None:
         self.path, self.given, self.got = path, given, got
 
@@ -36,7 +36,7 @@ def record(given: Any, got: Any, path: Path = ()) -> Any:
     """`got` as a plain value. Raises Lossy where it doesn't mean what `given` did."""
     if type(got) in SCALARS:
         if type(given) is not type(got) and type(given) in SCALARS and not _same_meaning(given, got):
-            raise Lossy(path, given, got)
+            raise LossyConversion(path, given, got)
         return got
     if isinstance(got, Enum):
         return record(given, got.value, path)
@@ -45,7 +45,7 @@ def record(given: Any, got: Any, path: Path = ()) -> Any:
     if is_tabular(got):
         return Table.of(got).open() if isinstance(got, Table) else got[:]
     if is_tabular(given):
-        raise Lossy(path, given, got)
+        raise LossyConversion(path, given, got)
     if isinstance(got, set | frozenset):
         _check_members(given if isinstance(given, list) else [], got, path)
         return sorted((record(item, item) for item in got), key=encode)
@@ -62,7 +62,7 @@ def record(given: Any, got: Any, path: Path = ()) -> Any:
 
 def _record_dict(given: dict[Any, Any], got: dict[Any, Any], path: Path) -> dict[Any, Any]:
     if len(got) < len(given):
-        raise Lossy(path, given, got)
+        raise LossyConversion(path, given, got)
     # A TypedDict reorders its keys, and a typed mapping may convert them.
     keys = got if given.keys() == got.keys() or len(given) != len(got) else given
     return {

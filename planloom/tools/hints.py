@@ -123,7 +123,7 @@ def validator(hint: Any, names: Names) -> pydantic.TypeAdapter[tuple[Any]]:
     """A validator of one-item tuples: pydantic takes no configuration for a record at the top level."""
     for record in records_in([hint], names):
         if sys.version_info < (3, 12) and typing.is_typeddict(record):
-            _admit(record, names)
+            _make_acceptable(record, names)
     config = pydantic.ConfigDict(arbitrary_types_allowed=True)
     one_item: Any = types.GenericAlias(tuple, (hint,))
     adapter = pydantic.TypeAdapter[tuple[Any]](one_item, config=config)
@@ -141,7 +141,7 @@ def optional_keys(record: Any, names: Names) -> set[str]:
     }
 
 
-def _admit(record: Any, names: Names) -> None:
+def _make_acceptable(record: Any, names: Names) -> None:
     """Before Python 3.12 pydantic refuses `typing.TypedDict`, so the class is pointed at a twin that it accepts."""
     optional = optional_keys(record, names)
     fields = {}
@@ -150,5 +150,5 @@ def _admit(record: Any, names: Names) -> None:
         bare = Any if isinstance(bare, Unresolved) else bare
         fields[name] = typing.NotRequired[bare] if name in optional else bare
     make: Any = typing_extensions.TypedDict
-    twin = make(record.__name__, fields)
-    record.__get_pydantic_core_schema__ = staticmethod(lambda source, handler: handler.generate_schema(twin))
+    equivalent = make(record.__name__, fields)
+    record.__get_pydantic_core_schema__ = staticmethod(lambda source, handler: handler.generate_schema(equivalent))

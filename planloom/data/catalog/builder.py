@@ -16,7 +16,7 @@ from typing import Any
 
 from planloom.data.backend import Backend
 from planloom.data.catalog.catalog import Catalog
-from planloom.data.catalog.relationships import StatedLink, inferred
+from planloom.data.catalog.relationships import StatedRelationship, inferred
 from planloom.data.files.stamp import Stamp
 from planloom.data.records import ColumnInfo, Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, ToolError, redact
@@ -27,7 +27,7 @@ _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Reading:
+class _Contents:
     """What was found in a source, and when."""
 
     tables: tuple[TableInfo, ...]
@@ -43,8 +43,8 @@ class _Part:
     time: float = 0.0
 
 
-class Cataloguer:
-    def __init__(self, stated: Sequence[StatedLink], cache_dir: Path) -> None:
+class CatalogBuilder:
+    def __init__(self, stated: Sequence[StatedRelationship], cache_dir: Path) -> None:
         self._stated = stated
         self._folder = cache_dir / "catalog"
         self._parts: dict[str, _Part] = {}
@@ -94,39 +94,39 @@ class Cataloguer:
         info = SourceInfo(backend.name, backend.kind, backend.dialect, declared.description, declared.writable)
         try:
             part = self._parts.get(backend.name)
-            if part and _is_due(backend, part.time):
+            if part and _is_expired(backend, part.time):
                 backend.close()
                 part = None
             version = backend.version()
             if part is None or part.version != version:
-                reading = self._reading(backend, version)
-                part = _Part(version, replace(info, tables=reading.tables), reading.links, reading.time)
+                contents = self._contents(backend, version)
+                part = _Part(version, replace(info, tables=contents.tables), contents.links, contents.time)
                 self._parts[backend.name] = part
         except ToolError as error:
             return _Part(None, replace(info, problem=redact(str(error))))
         return part
 
-    def _reading(self, backend: Backend, version: Hashable) -> Reading:
+    def _contents(self, backend: Backend, version: Hashable) -> _Contents:
         path, key = self._folder / f"{_digest(backend.name)}.json", _lasting_key(backend, version)
         stored = _load(path, key) if key and backend.name not in self._forgotten else None
-        if stored and not _is_due(backend, stored.time):
+        if stored and not _is_expired(backend, stored.time):
             return stored
         _discard(path)  # It may hold values that are no longer to be sampled.
-        reading = _read(backend)
+        contents = _read(backend)
         self._forgotten.discard(backend.name)
-        if key and not any(table.problem for table in reading.tables):  # A problem may be a passing one.
-            _save(path, key, reading)
-        return reading
+        if key and not any(table.problem for table in contents.tables):  # A problem may be a passing one.
+            _save(path, key, contents)
+        return contents
 
 
-def _is_due(backend: Backend, read_at: float) -> bool:
+def _is_expired(backend: Backend, read_at: float) -> bool:
     seconds = backend.source.refresh_seconds
     return seconds is not None and not 0 <= time.time() - read_at < seconds
 
 
 def _lasting_key(backend: Backend, version: Hashable) -> str | None:
     """Only a version that rests on file stamps means the same to another process."""
-    version = backend.lasting_version(version)
+    version = backend.persistent_version(version)
     return _digest((version, backend.kind, vars(backend.source))) if _has_stamp(version) else None
 
 
@@ -138,12 +138,12 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
-def _read(backend: Backend) -> Reading:
+def _read(backend: Backend) -> _Contents:
     started = time.time()
     tables = tuple(_table(backend, table) for table in backend.tables())
     names = {table.sql_name for table in tables}
     links = tuple(link for link in backend.relationships() if {link.table, link.target} <= names)
-    return Reading(tables, links, started)
+    return _Contents(tables, links, started)
 
 
 def _table(backend: Backend, name: str) -> TableInfo:
@@ -164,7 +164,7 @@ def _is_visible(end: tuple[str, ...], backends: dict[str, Backend]) -> bool:
     return backend.source.tables is None or end[-2].lower() in map(str.lower, backend.source.tables)
 
 
-def _load(path: Path, key: str) -> Reading | None:
+def _load(path: Path, key: str) -> _Contents | None:
     try:
         stored = json.loads(path.read_bytes())
         if stored["key"] != [_FORMAT, key]:
@@ -173,19 +173,21 @@ def _load(path: Path, key: str) -> Reading | None:
             TableInfo(**_frozen(table | {"columns": [ColumnInfo(**_frozen(column)) for column in table["columns"]]}))
             for table in stored["tables"]
         )
-        return Reading(tables, tuple(Relationship(**_frozen(link)) for link in stored["links"]), float(stored["time"]))
+        return _Contents(
+            tables, tuple(Relationship(**_frozen(link)) for link in stored["links"]), float(stored["time"])
+        )
     except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return None
 
 
-def _save(path: Path, key: str, reading: Reading) -> None:
-    text = json.dumps({"key": [_FORMAT, key], **vars(reading)}, default=vars, separators=(",", ":"))
+def _save(path: Path, key: str, contents: _Contents) -> None:
+    text = json.dumps({"key": [_FORMAT, key], **vars(contents)}, default=vars, separators=(",", ":"))
     with suppress(OSError):  # On a full or read-only disk, the next process reads the source again.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.write_text(text)
-            draft.replace(path)
+            temporary = Path(folder, "draft")
+            temporary.write_text(text)
+            temporary.replace(path)
 
 
 def _discard(path: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from planloom.data.catalog.describe import describe
 from planloom.data.catalog.graph import Graph, JoinPath
-from planloom.data.catalog.relevance import Index
+from planloom.data.catalog.relevance import RelevanceIndex
 from planloom.data.records import Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, UsageError, suggest
 
@@ -52,8 +52,8 @@ class Catalog:
         return Graph(self._tables, self.relationships)
 
     @cached_property
-    def _index(self) -> Index:
-        return Index(self.sources, self._graph)
+    def _index(self) -> RelevanceIndex:
+        return RelevanceIndex(self.sources, self._graph)
 
     def _sql_name(self, table: str | TableInfo) -> str:
         name = table.sql_name if isinstance(table, TableInfo) else str(table)

@@ -12,7 +12,7 @@ from planloom.data.catalog.words import asked_words, words
 from planloom.data.names import quoted
 from planloom.data.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
 
-_MAX_DESCRIPTION, _MAX_MATCHES, _MAX_MISFITS = 500, 5, 20
+_MAX_DESCRIPTION, _MAX_MATCHES, _MAX_SKIPPED = 500, 5, 20
 
 
 def describe(
@@ -31,29 +31,29 @@ def describe(
     if len(route) > budget // 6:
         route = ""
     empty = [source for source in sources if not source.tables]
-    page = _Page(sources, links, asked)
-    if all(page.add_source(source, budget - len(route)) for source in empty) and all(
-        page.add(table, _in_full(table, asked), budget - len(route)) for table in tables
+    description = _Description(sources, links, asked)
+    if all(description.add_source(source, budget - len(route)) for source in empty) and all(
+        description.add(table, _in_full(table, asked), budget - len(route)) for table in tables
     ):
-        return page.text() + route
+        return description.text() + route
 
-    page = _Page(sources, links, asked)
+    description = _Description(sources, links, asked)
     room = budget - len(route) - min(max(budget // 6, 60), 1500)  # The rest names what is left out.
     left_out: list[str] = []
     for position, table in enumerate(tables):
-        if len(left_out) >= _MAX_MISFITS:
+        if len(left_out) >= _MAX_SKIPPED:
             left_out.append(table.sql_name)
             continue
         # The columns of many tables are worth more than the samples of a few, so samples get only part of the room.
-        fits = page.add(table, _in_full(table, asked), room * 2 // 3 if position else room)
-        if not fits and not page.add_columns(table, room):
+        fits = description.add(table, _in_full(table, asked), room * 2 // 3 if position else room)
+        if not fits and not description.add_columns(table, room):
             left_out.append(table.sql_name)
-    left_out += [source.name for source in empty if not page.add_source(source, room)]
-    text = page.text() + (route if path and set(path.tables).isdisjoint(left_out) else "")
+    left_out += [source.name for source in empty if not description.add_source(source, room)]
+    text = description.text() + (route if path and set(path.tables).isdisjoint(left_out) else "")
     return (text + _omissions(left_out, budget - len(text))).strip()[: max(budget, 0)]
 
 
-class _Page:
+class _Description:
     """Tables as they are added, each with the source that it comes from and its joins to those before it."""
 
     def __init__(self, sources: Sequence[SourceInfo], links: Sequence[Relationship], asked: frozenset[str]) -> None:

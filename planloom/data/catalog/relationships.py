@@ -17,18 +17,18 @@ from planloom.errors import NotFoundError, UsageError, suggest
 _PART = r'\s*(?:"(?:[^"]|"")+"|(?:(?!->)[^."\s])(?:(?!->)[^."])*)\s*'
 _END = rf"({_PART}(?:\.{_PART}){{1,2}})"
 _KEY_WORDS = frozenset(stems("id key code no number uuid"))
-_CROWD, _MIN_OVERLAP, _MIN_TEXTS = 8, 0.8, 5
+_MAX_CANDIDATES, _MIN_OVERLAP, _MIN_TEXTS = 8, 0.8, 5
 
 
 @dataclass(frozen=True)
-class StatedLink:
+class StatedRelationship:
     """Each end is (source, table, column), or (source, column) where the source is one table."""
 
     text: str
     ends: tuple[tuple[str, ...], ...]
 
     @classmethod
-    def parse(cls, text: str) -> "StatedLink":
+    def parse(cls, text: str) -> "StatedRelationship":
         match = re.fullmatch(f"{_END}->{_END}", text) if isinstance(text, str) else None
         if not match:
             raise UsageError(
@@ -57,7 +57,7 @@ class StatedLink:
 
 
 @dataclass(frozen=True, eq=False)
-class _Place:
+class _ColumnRef:
     source: str
     table: TableInfo
     column: ColumnInfo
@@ -76,27 +76,27 @@ class _Place:
 
 
 def inferred(sources: Sequence[SourceInfo], known: Sequence[Relationship]) -> list[Relationship]:
-    places = [_Place(s.name, table, column) for s in sources for table in s.tables for column in table.columns]
-    keys = _Keys([place for place in places if place.is_primary or place.column.is_unique])
+    places = [_ColumnRef(s.name, table, column) for s in sources for table in s.tables for column in table.columns]
+    keys = _Keys([ref for ref in places if ref.is_primary or ref.column.is_unique])
     taken = {(link.table, column) for link in known for column in link.columns}
     joined = {frozenset((link.table, link.target)) for link in known}
     links = []
-    for place in places:
-        if place.address in taken or not (key := keys.by_name(place) or keys.by_values(place)):
+    for ref in places:
+        if ref.address in taken or not (key := keys.by_name(ref) or keys.by_values(ref)):
             continue
-        (table, column), (target, target_column) = place.address, key.address
+        (table, column), (target, target_column) = ref.address, key.address
         pair = frozenset((table, target))
         # Two unique columns each find the other, and a copy of a linked table's column adds nothing.
-        if pair not in joined or (key.is_primary and not place.column.is_unique):
+        if pair not in joined or (key.is_primary and not ref.column.is_unique):
             joined.add(pair)
             links.append(Relationship(table, (column,), target, (target_column,), "inferred"))
     return links
 
 
 class _Keys:
-    def __init__(self, keys: Sequence[_Place]) -> None:
-        self._named: dict[tuple[str | None, str], list[_Place]] = defaultdict(list)
-        self._holding: dict[int, list[_Place]] = defaultdict(list)
+    def __init__(self, keys: Sequence[_ColumnRef]) -> None:
+        self._named: dict[tuple[str | None, str], list[_ColumnRef]] = defaultdict(list)
+        self._holding: dict[int, list[_ColumnRef]] = defaultdict(list)
         for key in keys:
             for name in set(_names(key)):
                 self._named[key.source, name].append(key)
@@ -105,35 +105,35 @@ class _Keys:
                 for value in key.column._sketch:
                     self._holding[value].append(key)
 
-    def by_name(self, place: _Place) -> _Place | None:
+    def by_name(self, ref: _ColumnRef) -> _ColumnRef | None:
         """The key that the column is named for: `customer_id`, `billing_customer_id`, or `customer`."""
-        name = stems(place.column.name)
-        if not name or ("".join(name).startswith("".join(stems(place.table.name))) and place.column.is_unique):
+        name = stems(ref.column.name)
+        if not name or ("".join(name).startswith("".join(stems(ref.table.name))) and ref.column.is_unique):
             return None
         # A bare `customer` may be anything, so its values must agree. A name that ends as a key's does is enough.
         unknown = _MIN_OVERLAP if name[-1] in _KEY_WORDS else 0.0
-        for scope in (place.source, None):
+        for scope in (ref.source, None):
             for start in range(len(name)):
-                if key := _best(place, self._named.get((scope, "".join(name[start:])), ()), unknown):
+                if key := _best(ref, self._named.get((scope, "".join(name[start:])), ()), unknown):
                     return key
         return None
 
-    def by_values(self, place: _Place) -> _Place | None:
+    def by_values(self, ref: _ColumnRef) -> _ColumnRef | None:
         """The unique column that holds this one's texts. Numbers coincide too easily to count without a name."""
-        if not place.is_text:
+        if not ref.is_text:
             return None
-        holders = (self._holding.get(value, ()) for value in place.column._sketch)
-        shared = Counter(key for keys in holders if len(keys) <= _CROWD for key in keys)
-        name = set(stems(place.column.name))
+        holders = (self._holding.get(value, ()) for value in ref.column._sketch)
+        shared = Counter(key for keys in holders if len(keys) <= _MAX_CANDIDATES for key in keys)
+        name = set(stems(ref.column.name))
         likely = [
             key
-            for key, count in shared.most_common(_CROWD)
+            for key, count in shared.most_common(_MAX_CANDIDATES)
             if count >= _MIN_TEXTS and (key.is_primary or name & {*stems(key.column.name), *stems(key.table.name)})
         ]
-        return _best(place, likely, 0.0)
+        return _best(ref, likely, 0.0)
 
 
-def _names(key: _Place) -> Iterator[str]:
+def _names(key: _ColumnRef) -> Iterator[str]:
     """What a column that refers to this key might be called."""
     table, column = stems(key.table.name), stems(key.column.name)
     if not column:
@@ -146,19 +146,19 @@ def _names(key: _Place) -> Iterator[str]:
         yield "".join(column)
 
 
-def _best(place: _Place, keys: Sequence[_Place], unknown: float) -> _Place | None:
-    if len(keys) > _CROWD:
+def _best(ref: _ColumnRef, keys: Sequence[_ColumnRef], unknown: float) -> _ColumnRef | None:
+    if len(keys) > _MAX_CANDIDATES:
         return None
-    others = [key for key in keys if key.table is not place.table]
-    fits = {key: (unknown if (o := _overlap(place, key)) is None else o, not key.table.is_view) for key in others}
+    others = [key for key in keys if key.table is not ref.table]
+    fits = {key: (unknown if (o := _overlap(ref, key)) is None else o, not key.table.is_view) for key in others}
     best = max(fits.values(), default=(0.0, False))
     winners = [key for key, fit in fits.items() if fit == best]
     return winners[0] if len(winners) == 1 and best[0] >= _MIN_OVERLAP else None
 
 
-def _overlap(place: _Place, key: _Place) -> float | None:
+def _overlap(ref: _ColumnRef, key: _ColumnRef) -> float | None:
     """The estimated share of the column's values that the key holds, or None where the samples can't tell."""
-    ours, theirs = place.column._sketch, key.column._sketch
+    ours, theirs = ref.column._sketch, key.column._sketch
     if not ours or not theirs:
         return None
     comparable = [value for value in ours if len(theirs) < SKETCH_SIZE or value <= theirs[-1]]

@@ -23,7 +23,7 @@ class Ranking:
     """Between the few tables that together account for the question's words."""
 
 
-class Index:
+class RelevanceIndex:
     """From words to the tables that hold them. It is built once, so a question costs only what it touches."""
 
     def __init__(self, sources: Sequence[SourceInfo], graph: Graph) -> None:

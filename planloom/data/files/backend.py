@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from planloom.data.backend import Backend, Need, Scan
+from planloom.data.backend import Backend, Scan, ScanRequest
 from planloom.data.catalog.profile import SAMPLED_ROWS
-from planloom.data.files.formats import FORMATS, Part, Unreadable, is_workbook
-from planloom.data.files.formats.options import Options
+from planloom.data.files.formats import FORMATS, TableLocation, UnreadableFile, is_workbook
+from planloom.data.files.formats.options import FileOptions
 from planloom.data.files.stamp import Stamp, settled_stamp
 from planloom.data.names import unique
 from planloom.data.records import QueryContext, Source, TableInfo
@@ -21,26 +21,26 @@ from planloom.data.waiting import POLL_SECONDS
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
-    from planloom.data.files.conversion import DataFile, Excerpt
-    from planloom.data.files.formats.layout import Layout
+    from planloom.data.files.conversion import ColumnSubset, DataFile
+    from planloom.data.files.formats.layout import CsvLayout
 
 # The first query on a CSV file of this size converts only the columns that it reads.
 _LARGE_BYTES = 32 * 2**20
 
 
-class _Files(Backend):
-    def __init__(self, name: str, source: Source, path: Path, options: Options, cache_dir: Path) -> None:
+class _FileSource(Backend):
+    def __init__(self, name: str, source: Source, path: Path, options: FileOptions, cache_dir: Path) -> None:
         super().__init__(name, source)
         self.path = path
         self._options = options
         self._cache_dir = cache_dir
-        self._layouts: dict[Part, tuple[Stamp, Layout]] = {}
-        self._loaded: dict[Part, DataFile] = {}
+        self._layouts: dict[TableLocation, tuple[Stamp, CsvLayout]] = {}
+        self._loaded: dict[TableLocation, DataFile] = {}
         self._sheet_names: dict[Path, tuple[Stamp, list[str]]] = {}
         self._loading = threading.Lock()
 
     @abstractmethod
-    def _parts(self) -> dict[str, Part]:
+    def _parts(self) -> dict[str, TableLocation]:
         """Where each table is."""
 
     def version(self) -> Hashable:
@@ -58,9 +58,9 @@ class _Files(Backend):
             raise ToolError(f'In source "{self.name}", {complaint}')
         return names
 
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
-        file = self._file(table, context, self._excerpt(self._part(table), need, context))
-        notes = [note.text for note in file.notes if note.column is None or note.column in need.columns]
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
+        file = self._file(table, context, self._subset(self._part(table), request, context))
+        notes = [note.text for note in file.notes if note.column is None or note.column in request.columns]
         return Scan(file.parquet, tuple(f"{self.label(table)}: {text}" for text in notes))
 
     def describe(self, table: str) -> TableInfo:
@@ -73,13 +73,13 @@ class _Files(Backend):
     def close(self) -> None:
         self._loaded, self._layouts = {}, {}
 
-    def _part(self, table: str) -> Part:
+    def _part(self, table: str) -> TableLocation:
         part = self._parts().get(table)
         if part is None:
             raise ToolError(f"The file of {self.label(table)} has just been removed.")
         return part
 
-    def _unconverted(self, part: Part, context: QueryContext) -> Layout | None:
+    def _unconverted(self, part: TableLocation, context: QueryContext) -> CsvLayout | None:
         """The layout of a large CSV file that has no whole copy yet."""
         from planloom.data.files.conversion import cached
         from planloom.data.files.formats.layout import layout_of
@@ -94,24 +94,24 @@ class _Files(Backend):
                 known = self._layouts[part] = version, layout_of(part, context.poll)
         return known[1]
 
-    def _excerpt(self, part: Part, need: Need, context: QueryContext) -> Excerpt | None:
+    def _subset(self, part: TableLocation, request: ScanRequest, context: QueryContext) -> ColumnSubset | None:
         """A query that needs more than the first one did converts everything, so that no third reading is needed."""
-        from planloom.data.files.conversion import Excerpt
+        from planloom.data.files.conversion import ColumnSubset
 
         if (layout := self._unconverted(part, context)) is None:
             return None
         with self._reading(part.path):
             file = self._current(part, settled_stamp(part.path))
-        wanted = tuple(name for name in layout.names if name in need.columns) or layout.names[:1]
+        wanted = tuple(name for name in layout.names if name in request.columns) or layout.names[:1]
         if file:
-            wanted = file.parquet.columns if set(need.columns) <= set(file.parquet.columns) else layout.names
-        return Excerpt(layout, wanted) if wanted != layout.names else None
+            wanted = file.parquet.columns if set(request.columns) <= set(file.parquet.columns) else layout.names
+        return ColumnSubset(layout, wanted) if wanted != layout.names else None
 
-    def _current(self, part: Part, version: Stamp) -> DataFile | None:
+    def _current(self, part: TableLocation, version: Stamp) -> DataFile | None:
         file = self._loaded.get(part)
         return file if file and file.stamp == version and file.parquet.path.exists() else None
 
-    def _file(self, table: str, context: QueryContext, excerpt: Excerpt | None = None) -> DataFile:
+    def _file(self, table: str, context: QueryContext, subset: ColumnSubset | None = None) -> DataFile:
         from planloom.data.files.conversion import load
 
         part = self._part(table)
@@ -119,13 +119,13 @@ class _Files(Backend):
         with self._reading(path):
             version = settled_stamp(path)
             file = self._current(part, version)
-        if file is None or file.excerpt != excerpt:
+        if file is None or file.subset != subset:
             # A thread that waits here then finds the other's copy in the cache.
             while not self._loading.acquire(timeout=POLL_SECONDS):
                 context.poll()
             try:
                 with self._reading(path):
-                    file = self._loaded[part] = load(part, version, self._cache_dir, context.poll, excerpt)
+                    file = self._loaded[part] = load(part, version, self._cache_dir, context.poll, subset)
             finally:
                 self._loading.release()
         return file
@@ -147,22 +147,22 @@ class _Files(Backend):
             yield
         except TimeoutError:
             raise  # A deadline, from `poll`, though Python counts it as an OSError.
-        except (OSError, pa.ArrowException, Unreadable) as error:
+        except (OSError, pa.ArrowException, UnreadableFile) as error:
             raise ToolError(f'{path.name} (source "{self.name}") can\'t be read. {error}') from None
 
 
-class FileBackend(_Files):
+class FileBackend(_FileSource):
     is_table = True
 
-    def __init__(self, name: str, source: Source, path: Path, options: Options, cache_dir: Path) -> None:
+    def __init__(self, name: str, source: Source, path: Path, options: FileOptions, cache_dir: Path) -> None:
         super().__init__(name, source, path, options, cache_dir)
         self.kind = path.suffix.lower().removeprefix(".")
 
-    def _parts(self) -> dict[str, Part]:
-        return {self.name: Part(self.path, None, self._options)}
+    def _parts(self) -> dict[str, TableLocation]:
+        return {self.name: TableLocation(self.path, None, self._options)}
 
 
-class WorkbookBackend(_Files):
+class WorkbookBackend(_FileSource):
     """Each sheet that isn't empty is a table."""
 
     kind = "xlsx"
@@ -171,20 +171,22 @@ class WorkbookBackend(_Files):
         tables = self.tables()
         return tables[0] if len(tables) == 1 else None
 
-    def _parts(self) -> dict[str, Part]:
-        return {sheet: Part(self.path, sheet, self._options) for sheet in self.permitted(self._sheets(self.path))}
+    def _parts(self) -> dict[str, TableLocation]:
+        return {
+            sheet: TableLocation(self.path, sheet, self._options) for sheet in self.permitted(self._sheets(self.path))
+        }
 
 
-class FolderBackend(_Files):
+class FolderBackend(_FileSource):
     """Each file directly in the folder is a table. Where two share a stem, they are `a_csv` and `a_parquet`.
 
     A workbook of several sheets gives `stem_sheet` for each.
     """
 
     kind = "folder"
-    _listing: tuple[list[Stamp], list[Path], dict[str, Part]] = ([], [], {})
+    _listing: tuple[list[Stamp], list[Path], dict[str, TableLocation]] = ([], [], {})
 
-    def _parts(self) -> dict[str, Part]:
+    def _parts(self) -> dict[str, TableLocation]:
         known, books, parts = self._listing
         # A workbook can gain a sheet with no change to its folder.
         with suppress(OSError):
@@ -209,9 +211,9 @@ class FolderBackend(_Files):
         self._listing = version, books, {name: parts[name] for name in self.permitted(parts)}
         return self._listing[2]
 
-    def _parts_of(self, path: Path) -> list[Part]:
+    def _parts_of(self, path: Path) -> list[TableLocation]:
         # A damaged workbook stays listed, and fails only the queries that use it.
         with suppress(ToolError):
             if is_workbook(path) and len(sheets := self._sheets(path)) > 1:
-                return [Part(path, sheet, self._options) for sheet in sheets]
-        return [Part(path, None, self._options)]
+                return [TableLocation(path, sheet, self._options) for sheet in sheets]
+        return [TableLocation(path, None, self._options)]

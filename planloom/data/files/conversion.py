@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from planloom.data.backend import ParquetFile
 from planloom.data.files import formats
-from planloom.data.files.formats import Note, Part, Unreadable, delimited
-from planloom.data.files.formats.layout import Layout, layout_of
+from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile, delimited
+from planloom.data.files.formats.layout import CsvLayout, layout_of
 from planloom.data.files.stamp import Stamp, stamp
 from planloom.data.names import unique
 from planloom.values import tables
@@ -28,8 +28,8 @@ _READER_VERSION = 3
 class DataFile:
     stamp: Stamp
     parquet: ParquetFile
-    notes: list[Note]
-    excerpt: "Excerpt | None" = None
+    notes: list[FileWarning]
+    subset: "ColumnSubset | None" = None
     """The columns that the copy holds, unless it holds all."""
 
     def head(self, rows: int) -> pa.Table:
@@ -39,14 +39,14 @@ class DataFile:
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class ColumnSubset:
     """Some columns of a CSV file."""
 
-    layout: Layout
+    layout: CsvLayout
     columns: tuple[str, ...]
 
 
-def read(part: Part) -> tuple[pa.Table, list[Note]]:
+def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
     """The whole table, in which cells that SQL has no one type for are still as the file has them."""
     module = formats.FORMATS[part.path.suffix.lower()]
     if module is None:
@@ -59,89 +59,91 @@ def read(part: Part) -> tuple[pa.Table, list[Note]]:
         return _whole(copy, delimited.convert(layout, part.options, layout.names, copy, lambda: None))
 
 
-def cached(part: Part, version: Stamp, cache_dir: Path) -> DataFile | None:
+def cached(part: TableLocation, version: Stamp, cache_dir: Path) -> DataFile | None:
     """The copy of the whole table, if there is a sound one."""
     return _reopened(_copy_path(part, version, cache_dir, None), version)
 
 
 def load(
-    part: Part, version: Stamp, cache_dir: Path, poll: Callable[[], None], excerpt: Excerpt | None = None
+    part: TableLocation, version: Stamp, cache_dir: Path, poll: Callable[[], None], subset: ColumnSubset | None = None
 ) -> DataFile:
     path = part.path
     module = formats.FORMATS[path.suffix.lower()]
     if module is None:
         return _opened(path, version, [])
-    copy = _copy_path(part, version, cache_dir, excerpt.columns if excerpt else None)
+    copy = _copy_path(part, version, cache_dir, subset.columns if subset else None)
     if file := _reopened(copy, version):
-        return replace(file, excerpt=excerpt)
+        return replace(file, subset=subset)
 
     cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_dir) as folder:
-        draft = Path(folder, "draft")
+        temporary = Path(folder, "draft")
         if module == "delimited":
-            layout = excerpt.layout if excerpt else layout_of(part, poll)
-            notes = delimited.convert(layout, part.options, excerpt.columns if excerpt else layout.names, draft, poll)
+            layout = subset.layout if subset else layout_of(part, poll)
+            notes = delimited.convert(layout, part.options, subset.columns if subset else layout.names, temporary, poll)
         else:
             table, notes = _in_memory(module, part, poll)
-            notes += _write_for_sql(table, draft)
+            notes += _write_for_sql(table, temporary)
         if stamp(path) != version:
-            raise Unreadable("It changed while it was being read. Run the query again.")
-        draft.replace(copy)
-        draft.write_text(json.dumps(notes))
-        draft.replace(copy.with_suffix(".json"))
+            raise UnreadableFile("It changed while it was being read. Run the query again.")
+        temporary.replace(copy)
+        temporary.write_text(json.dumps(notes))
+        temporary.replace(copy.with_suffix(".json"))
     prefix, current, _ = copy.name.split("-")
     for old in cache_dir.glob(f"{prefix}-*"):
         if not old.name.startswith(f"{prefix}-{current}"):
             old.unlink(missing_ok=True)
-    return replace(_opened(copy, version, notes), excerpt=excerpt)
+    return replace(_opened(copy, version, notes), subset=subset)
 
 
-def _copy_path(part: Part, version: Stamp, cache_dir: Path, columns: Sequence[str] | None) -> Path:
+def _copy_path(part: TableLocation, version: Stamp, cache_dir: Path, columns: Sequence[str] | None) -> Path:
     keys = str(part.path), (version, _READER_VERSION), (part.sheet, part.options, columns)
     return cache_dir / f"{'-'.join(map(_digest, keys))}.parquet"
 
 
 def _reopened(copy: Path, version: Stamp) -> DataFile | None:
     try:
-        return _opened(copy, version, [Note(*note) for note in json.loads(copy.with_suffix(".json").read_text())])
+        return _opened(
+            copy, version, [FileWarning(*note) for note in json.loads(copy.with_suffix(".json").read_text())]
+        )
     except (OSError, ValueError):
         return None  # Not made yet, or damaged.
 
 
-def _in_memory(module: str, part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
+def _in_memory(module: str, part: TableLocation, poll: Callable[[], None]) -> tuple[pa.Table, list[FileWarning]]:
     table, notes = import_module(f"{formats.__name__}.{module}").read(part, poll)
     return table, notes
 
 
-def _write_for_sql(table: pa.Table, target: Path) -> list[Note]:
+def _write_for_sql(table: pa.Table, target: Path) -> list[FileWarning]:
     names, renamed = unique([name or f"column_{n}" for n, name in enumerate(table.column_names, 1)])
-    columns, notes = tables.portable(table).columns, [Note(None, text) for text in renamed]
+    columns, notes = tables.portable(table).columns, [FileWarning(None, text) for text in renamed]
     for index, (name, field) in enumerate(zip(names, table.schema, strict=True)):
         if pa.types.is_duration(field.type):
             # DuckDB would read Parquet's durations as bare numbers.
             spans = columns[index].to_pylist()
             columns[index] = pa.array([None if span is None else span.total_seconds() for span in spans])
-            notes.append(Note(name, f'Column "{name}" holds durations, which this query reads as seconds.'))
+            notes.append(FileWarning(name, f'Column "{name}" holds durations, which this query reads as seconds.'))
         elif tables.is_boxed(field) and pa.types.is_large_string(columns[index].type):
             text = f'Column "{name}" holds values that no one SQL type can, so this query reads it as text.'
-            notes.append(Note(name, text))
+            notes.append(FileWarning(name, text))
     pq.write_table(pa.table(columns, names=names), target)
     return notes
 
 
-def _whole(path: Path, notes: list[Note]) -> tuple[pa.Table, list[Note]]:
+def _whole(path: Path, notes: list[FileWarning]) -> tuple[pa.Table, list[FileWarning]]:
     with pq.ParquetFile(path) as file:
         table = file.read()
     names, renamed = unique(table.column_names)
-    return table.rename_columns(names) if renamed else table, notes + [Note(None, text) for text in renamed]
+    return table.rename_columns(names) if renamed else table, notes + [FileWarning(None, text) for text in renamed]
 
 
-def _opened(path: Path, version: Stamp, notes: list[Note]) -> DataFile:
+def _opened(path: Path, version: Stamp, notes: list[FileWarning]) -> DataFile:
     with pq.ParquetFile(path) as file:
         facts, (names, renamed) = file.metadata, unique(file.schema_arrow.names)
     stored = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
     size = stored + 16 * facts.num_rows * facts.num_columns
-    notes = notes + [Note(None, text) for text in renamed]
+    notes = notes + [FileWarning(None, text) for text in renamed]
     return DataFile(version, ParquetFile(path, version, facts.num_rows, size, tuple(names)), notes)
 
 

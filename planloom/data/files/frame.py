@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from planloom.data.backend import Backend, Need, Scan
+from planloom.data.backend import Backend, Scan, ScanRequest
 from planloom.data.catalog.profile import SAMPLED_ROWS
 from planloom.data.records import QueryContext, TableInfo
 from planloom.errors import ToolError, UsageError
@@ -23,7 +23,7 @@ class FrameBackend(Backend):
     def columns(self, table: str, context: QueryContext) -> Sequence[str]:
         return list(self._arrow().column_names)
 
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         return self._loaded()
 
     def describe(self, table: str) -> TableInfo:

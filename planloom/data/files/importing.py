@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from planloom.data.files.formats import FORMATS, Part, check_options, is_workbook
+from planloom.data.files.formats import FORMATS, TableLocation, check_options, is_workbook
 from planloom.data.files.formats.options import split
 from planloom.errors import PlanloomError, UsageError, suggest
 
@@ -41,11 +41,15 @@ def read_table(path: Path) -> pa.Table:
     return table
 
 
-def _part(path: Path) -> Part:
+def _part(path: Path) -> TableLocation:
     text = str(path)
     # Both a file's name and a sheet's may hold a # of their own.
-    splits = [Part(Path(text[:at]), text[at + 1 :]) for at, character in enumerate(text) if character == "#"]
-    part = Part(path) if path.exists() else next((part for part in splits if is_workbook(part.path)), Part(path))
+    splits = [TableLocation(Path(text[:at]), text[at + 1 :]) for at, character in enumerate(text) if character == "#"]
+    part = (
+        TableLocation(path)
+        if path.exists()
+        else next((part for part in splits if is_workbook(part.path)), TableLocation(path))
+    )
     file = part.path
     if file.is_dir():
         raise UsageError("It is a folder. Name one file in it.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from planloom.data import QueryContext, Sources
 from planloom.data.backend import Backend
 from planloom.data.names import find, listing, no_column, unique
-from planloom.data.search.corpus import Entry, Filter, Hit, Reading, cut, storable
+from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter, cut, storable
 from planloom.errors import ToolError, suggest
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class ColumnCorpus:
             raise no_column(named, {self.label: columns})
         self._column = column
         self.identity = f"column {(repr(backend.source), self.label, column)}"
-        wanted = Filter(where, columns, self.label)
+        wanted = WhereFilter(where, columns, self.label)
 
         self._texts: dict[str, str] = {}
         self._admitted: dict[str, list[int]] = {}
@@ -53,10 +53,10 @@ class ColumnCorpus:
                         self._admitted.setdefault(document, []).append(position)
         self.versions = dict.fromkeys(self._texts, "")
 
-    def read(self, document: str) -> Reading:
-        return Reading(cut(self._texts[document]))
+    def read(self, document: str) -> Document:
+        return Document(cut(self._texts[document]))
 
-    def admits(self, entry: Entry) -> bool:
+    def admits(self, entry: IndexEntry) -> bool:
         return entry.document in self._admitted
 
     def rows(self, hits: Iterable[Hit], limit: int) -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Document:
     """A document's passages, and what kept any of it from being read."""
 
     passages: Sequence[Passage] = ()
@@ -33,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexEntry:
     """A passage in the index, without its text."""
 
     id: int
@@ -45,7 +45,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Hit:
-    entry: Entry
+    entry: IndexEntry
     text: str
     score: float
 
@@ -68,9 +68,9 @@ class Corpus(Protocol):
     """For each document, something that changes when it does."""
     warnings: list[str]
 
-    def read(self, document: str) -> Reading: ...
+    def read(self, document: str) -> Document: ...
 
-    def admits(self, entry: Entry) -> bool: ...
+    def admits(self, entry: IndexEntry) -> bool: ...
 
     def rows(self, hits: Iterable[Hit], limit: int) -> list[dict[str, Any]]:
         """The results, from hits that come best first."""
@@ -97,7 +97,7 @@ def _pieces(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-class Filter:
+class WhereFilter:
     def __init__(self, where: Mapping[Any, Any], known: Sequence[str], label: str) -> None:
         self._wanted: list[tuple[str, list[Any]]] = []
         for given, value in where.items():

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 
-from planloom.data.search.corpus import Passage, Reading, cut, storable
+from planloom.data.search.corpus import Document, Passage, cut, storable
 from planloom.extras import needs_extra
 
 TYPES = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".pdf": "pdf"}
@@ -30,18 +30,18 @@ _BLOCK_TAGS = {
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
-def read(path: Path, poll: Callable[[], None]) -> Reading:
+def read(path: Path, poll: Callable[[], None]) -> Document:
     kind = TYPES[path.suffix.lower()]
     try:
         data = path.read_bytes()
     except OSError as error:
-        return Reading(problem=f"It can't be read: {error.strerror}.", is_final=False)
+        return Document(problem=f"It can't be read: {error.strerror}.", is_final=False)
     if kind == "pdf":
         return _pdf(data, poll)
     text = re.sub(r"\r\n?", "\n", _decoded(data))
     if "\0" in text:
-        return Reading(problem="It is not text. Save it as UTF-8.")
-    return Reading({"text": cut, "markdown": _markdown, "html": _html}[kind](text))
+        return Document(problem="It is not text. Save it as UTF-8.")
+    return Document({"text": cut, "markdown": _markdown, "html": _html}[kind](text))
 
 
 def _decoded(data: bytes) -> str:
@@ -53,16 +53,16 @@ def _decoded(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def _pdf(data: bytes, poll: Callable[[], None]) -> Reading:
+def _pdf(data: bytes, poll: Callable[[], None]) -> Document:
     if find_spec("pypdf") is None:
-        return Reading(problem=needs_extra("A PDF", "pdf"), is_final=False)
+        return Document(problem=needs_extra("A PDF", "pdf"), is_final=False)
     from pypdf import PdfReader
 
     # A damaged file makes pypdf raise almost anything. `poll` stays outside, so that what it raises gets through.
     try:
         pages = list(PdfReader(BytesIO(data)).pages)
     except Exception as error:
-        return Reading(problem=storable(f"It is damaged or needs a password ({error})."))
+        return Document(problem=storable(f"It is damaged or needs a password ({error})."))
     passages, damaged = [], []
     for number, page in enumerate(pages, 1):
         poll()
@@ -71,8 +71,8 @@ def _pdf(data: bytes, poll: Callable[[], None]) -> Reading:
         except Exception:
             damaged.append(number)
     if damaged:
-        return Reading(passages, f"{len(damaged):,} of its pages can't be read, the first being page {damaged[0]}.")
-    return Reading(passages, None if passages else "It holds no text. If it is a scan, run it through OCR.")
+        return Document(passages, f"{len(damaged):,} of its pages can't be read, the first being page {damaged[0]}.")
+    return Document(passages, None if passages else "It holds no text. If it is a scan, run it through OCR.")
 
 
 class _Outline:
@@ -119,7 +119,7 @@ def _markdown(text: str) -> list[Passage]:
     return outline.finish()
 
 
-class _Page(HTMLParser):
+class _HtmlReader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.outline = _Outline()
@@ -158,7 +158,7 @@ class _Page(HTMLParser):
 
 
 def _html(text: str) -> list[Passage]:
-    page = _Page()
+    page = _HtmlReader()
     # Some versions of the parser raise on a marked section that they don't know. Browsers take it for a comment.
     page.feed(text.replace("<![", "<!-["))
     page.close()

@@ -9,7 +9,7 @@ from typing import Any
 from planloom.data import Sources
 from planloom.data.files.stamp import settled_stamp
 from planloom.data.search import documents
-from planloom.data.search.corpus import Entry, Filter, Hit, Reading
+from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter
 from planloom.errors import ToolError
 
 _ATTRIBUTES = ("path", "folder", "type", "page", "heading")
@@ -19,7 +19,7 @@ _NAMED = 5
 
 class FolderCorpus:
     def __init__(self, name: str, root: Path, where: Mapping[Any, Any], poll: Callable[[], None]) -> None:
-        self._filter = Filter(where, _ATTRIBUTES, name)
+        self._filter = WhereFilter(where, _ATTRIBUTES, name)
         self._poll = poll
         self.label = name
         self.identity = f"folder {root.resolve()}"
@@ -42,10 +42,10 @@ class FolderCorpus:
                 f'To search a data file in it, write source="{name}.TABLE.COLUMN".'
             )
 
-    def read(self, document: str) -> Reading:
+    def read(self, document: str) -> Document:
         return documents.read(self._paths[document], self._poll)
 
-    def admits(self, entry: Entry) -> bool:
+    def admits(self, entry: IndexEntry) -> bool:
         if not self._filter.attributes:
             return True
         path = PurePosixPath(entry.document)

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from planloom.data.search import words
-from planloom.data.search.corpus import Corpus, Entry
+from planloom.data.search.corpus import Corpus, IndexEntry
 from planloom.models.local import LocalModel
 
 # Part of the file's name. Raise it with any change to the schema or to how documents are cut.
@@ -36,7 +36,7 @@ def index_path(cache_dir: Path, corpus: Corpus) -> Path:
 
 
 @contextmanager
-def open_index(path: Path, poll: Callable[[], None]) -> Iterator["Index"]:
+def open_index(path: Path, poll: Callable[[], None]) -> Iterator["SearchIndex"]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
         while not _try_to_lock(connection):
@@ -48,7 +48,7 @@ def open_index(path: Path, poll: Callable[[], None]) -> Iterator["Index"]:
         for statement in _SCHEMA:
             connection.execute(f"CREATE {statement}")
         os.utime(path)  # So that `gc` sees it in use.
-        yield Index(connection, poll)
+        yield SearchIndex(connection, poll)
         connection.execute("COMMIT")
 
 
@@ -62,7 +62,7 @@ def _try_to_lock(connection: sqlite3.Connection) -> bool:
     return True
 
 
-class Index:
+class SearchIndex:
     def __init__(self, connection: sqlite3.Connection, poll: Callable[[], None]) -> None:
         self._execute = connection.execute
         self._poll = poll
@@ -89,15 +89,15 @@ class Index:
     def problems(self) -> list[tuple[str, str]]:
         return self._execute("SELECT name, problem FROM documents WHERE problem IS NOT NULL ORDER BY name").fetchall()
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[IndexEntry]:
         """In an order that doesn't depend on when each document was indexed."""
         for row in self._execute("SELECT id, document, page, heading, digest FROM passages ORDER BY document, id"):
-            yield Entry(*row)
+            yield IndexEntry(*row)
 
-    def text(self, entry: Entry) -> str:
+    def text(self, entry: IndexEntry) -> str:
         return str(self._execute("SELECT text FROM passages WHERE id = ?", [entry.id]).fetchone()[0])
 
-    def keyword_scores(self, query: str, entries: Sequence[Entry]) -> dict[int, float]:
+    def keyword_scores(self, query: str, entries: Sequence[IndexEntry]) -> dict[int, float]:
         """BM25, by id, of the entries that have any of the query's words."""
         if not (expression := words.expression(query)):
             return {}
@@ -105,7 +105,7 @@ class Index:
         scores = dict(self._execute("SELECT rowid, -bm25(words) FROM words WHERE words MATCH ?", [expression]))
         return {entry.id: scores[entry.id] for entry in entries if entry.id in scores}
 
-    def vector_scores(self, query: str, entries: Sequence[Entry], model: LocalModel) -> dict[int, float]:
+    def vector_scores(self, query: str, entries: Sequence[IndexEntry], model: LocalModel) -> dict[int, float]:
         """Cosine similarity, by id. Entries that have no vector yet are given one."""
         import numpy as np
 
@@ -127,10 +127,10 @@ class Index:
         return {entry.id: scores[entry.digest] for entry in entries}
 
     def _add(self, corpus: Corpus, name: str, version: str) -> None:
-        reading = corpus.read(name)
-        document = name, version if reading.is_final else None, reading.problem
+        parsed = corpus.read(name)
+        document = name, version if parsed.is_final else None, parsed.problem
         self._execute("INSERT INTO documents VALUES (?, ?, ?)", document)
-        for passage in reading.passages:
+        for passage in parsed.passages:
             self._poll()
             whole = _headed(passage.heading, passage.text)
             values = name, passage.page, passage.heading, _digest(whole), passage.text

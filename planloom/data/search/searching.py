@@ -9,9 +9,9 @@ from typing import Any
 
 from planloom.data import QueryContext, Sources
 from planloom.data.search.column import ColumnCorpus
-from planloom.data.search.corpus import Corpus, Entry, Hit, SearchResult
+from planloom.data.search.corpus import Corpus, Hit, IndexEntry, SearchResult
 from planloom.data.search.folder import FolderCorpus
-from planloom.data.search.index import Index, index_path, open_index
+from planloom.data.search.index import SearchIndex, index_path, open_index
 from planloom.errors import ModelError, StorageError, ToolError, suggest
 from planloom.extras import needs_extra
 from planloom.models.local import LocalModel
@@ -92,14 +92,19 @@ def _rebuilding(attempt: Callable[[Path], list[dict[str, Any]]], path: Path) -> 
 
 
 def _scores(
-    index: Index, query: str, entries: Sequence[Entry], mode: str, model: LocalModel, warn: Callable[[str], None]
+    index: SearchIndex,
+    query: str,
+    entries: Sequence[IndexEntry],
+    mode: str,
+    model: LocalModel,
+    warn: Callable[[str], None],
 ) -> dict[int, float]:
     if mode == "keyword":
         return index.keyword_scores(query, entries)
-    if obstacle := _obstacle(model):
+    if problem := _encoder_problem(model):
         if mode == "vector":
-            raise ToolError(f'{obstacle} Or search with mode="keyword".')
-        warn(f"The search was by keyword only. {obstacle}")
+            raise ToolError(f'{problem} Or search with mode="keyword".')
+        warn(f"The search was by keyword only. {problem}")
         return index.keyword_scores(query, entries)
     fused: dict[int, float] = defaultdict(float)
     by_meaning = index.vector_scores(query, entries, model)
@@ -113,7 +118,7 @@ def _scores(
     return fused
 
 
-def _obstacle(model: LocalModel) -> str | None:
+def _encoder_problem(model: LocalModel) -> str | None:
     """Why the encoder can't be used, and the cure."""
     from planloom.models import encoder
 
@@ -126,6 +131,6 @@ def _obstacle(model: LocalModel) -> str | None:
     return None
 
 
-def _ranked(entries: Sequence[Entry], scores: Mapping[int, float]) -> list[Entry]:
+def _ranked(entries: Sequence[IndexEntry], scores: Mapping[int, float]) -> list[IndexEntry]:
     """Ties keep the order of `entries`."""
     return sorted((entry for entry in entries if entry.id in scores), key=lambda entry: -scores[entry.id])

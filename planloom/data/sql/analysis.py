@@ -10,7 +10,7 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from planloom.data.backend import Condition, Need
+from planloom.data.backend import Condition, ScanRequest
 from planloom.data.names import find
 from planloom.data.sql.statement import tokens
 
@@ -43,15 +43,17 @@ class Query:
     names: frozenset[str] | None
     """The lower-case words that may name a column, or None where the query may use columns that it doesn't name."""
 
-    def need(self, references: Sequence[Reference], columns: Sequence[str], params: Mapping[str, Any]) -> Need:
+    def request(
+        self, references: Sequence[Reference], columns: Sequence[str], params: Mapping[str, Any]
+    ) -> ScanRequest:
         """What is needed of the one table that `references` mean, which has `columns`."""
         named = [column for column in columns if self.names is None or column.lower() in self.names]
         wanted = tuple(named or columns[:1])
         node = references[0].node
         select = node.parent.parent if node is not None and isinstance(node.parent, exp.From | exp.Join) else None
         if len(references) > 1 or node is None or not isinstance(select, exp.Select) or not _is_plain(node, select):
-            return Need(wanted)
-        return Need(wanted, tuple(_conditions(node, select, wanted, params)), _limit(select, params))
+            return ScanRequest(wanted)
+        return ScanRequest(wanted, tuple(_conditions(node, select, wanted, params)), _limit(select, params))
 
 
 @lru_cache(maxsize=256)

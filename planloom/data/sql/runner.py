@@ -13,7 +13,7 @@ from planloom.data.sql.analysis import analyse
 from planloom.data.sql.guard import require_read_only
 from planloom.data.sql.namespace import available, targets
 from planloom.data.sql.pool import Pool
-from planloom.data.sql.session import Failure, Mount, Session
+from planloom.data.sql.session import DuckDBError, DuckDBSession, QueryInput
 from planloom.data.sql.statement import Statement, tokens
 from planloom.errors import ToolError
 
@@ -21,13 +21,13 @@ _NO_COLUMN = re.compile(r'Referenced column "(.+?)" (?:was )?not found|does not 
 
 
 def run(
-    statement: Statement, backends: Sequence[Backend], sessions: Pool[Session], context: QueryContext
+    statement: Statement, backends: Sequence[Backend], sessions: Pool[DuckDBSession], context: QueryContext
 ) -> QueryResult:
     if tokens(statement.sql, "duckdb")[0].name == "show":
         raise ToolError(f"SHOW is not available; DESCRIBE gives a table's columns. {available(backends)}")
     require_read_only(statement.sql)
     query = analyse(statement.sql)
-    mounts, read = [], []
+    inputs, read = [], []
     warnings: list[str] = []
     columns: dict[str, Sequence[str]] = {}
     for target, references in sorted(targets(query, backends).items(), key=lambda item: item[0].label):
@@ -35,8 +35,8 @@ def run(
             scan = scan_of(target.label, context.artifact(target.table))
         else:
             columns[target.label] = target.backend.columns(target.table, context)
-            need = query.need(references, columns[target.label], statement.params)
-            scan = target.backend.scan(target.table, need, context)
+            request = query.request(references, columns[target.label], statement.params)
+            scan = target.backend.scan(target.table, request, context)
             read.append(target.label)
         if isinstance(scan.data, pa.Table):
             columns.setdefault(target.label, scan.data.column_names)
@@ -45,14 +45,14 @@ def run(
                     f"{target.label} is empty and has no columns, so SQL can't read it. Test for that first."
                 )
         names = {(reference.schema.lower() or "main", reference.name) for reference in references}
-        mounts.append(Mount(tuple(sorted(names)), scan.data))
+        inputs.append(QueryInput(tuple(sorted(names)), scan.data))
         warnings += scan.warnings
 
-    key = tuple(mount.key for mount in mounts), context.timezone, context.memory_mb
+    key = tuple(each.key for each in inputs), context.timezone, context.memory_mb
     try:
-        with sessions.lend(key, lambda: Session(mounts, context)) as session:
-            table, more = session.run(statement, mounts, context)
-    except Failure as error:
+        with sessions.lend(key, lambda: DuckDBSession(inputs, context)) as session:
+            table, more = session.run(statement, inputs, context)
+    except DuckDBError as error:
         raise explained(str(error), columns, context) from None
     return QueryResult(table, tuple(dict.fromkeys(warnings + more)), tuple(read))
 

@@ -37,15 +37,15 @@ _CLOCK_MACROS = {
     "age": f"(a) AS system.main.age({_NOW}::DATE::TIMESTAMP, a::TIMESTAMP), (a, b) AS system.main.age(a, b)",
 }
 _USES_CLOCK = re.compile(r"now|today|current_|localtime|transaction_timestamp|\bag[eo]\b|_time\b", re.IGNORECASE)
-_USES_CHANCE = re.compile(r"random|uuid|sample|reservoir", re.IGNORECASE)
+_USES_RANDOM = re.compile(r"random|uuid|sample|reservoir", re.IGNORECASE)
 
 
-class Failure(ToolError):
+class DuckDBError(ToolError):
     """An error of DuckDB's, in its own words."""
 
 
 @dataclass(frozen=True, eq=False)
-class Mount:
+class QueryInput:
     """A table's data, and each (schema, name) under which the query looks for it."""
 
     names: tuple[tuple[str, str], ...]
@@ -57,12 +57,12 @@ class Mount:
         return self.names, self.data if isinstance(self.data, ParquetFile) else None
 
 
-class Session:
-    def __init__(self, mounts: Sequence[Mount], context: QueryContext, setup: str = "") -> None:
+class DuckDBSession:
+    def __init__(self, inputs: Sequence[QueryInput], context: QueryContext, setup: str = "") -> None:
         """`setup` is SQL of our own, which runs just before the locks go on."""
         self._loaded: dict[int, Any] = {}
         self._now: datetime | None = None
-        self._copied_bytes = min(_COPIED_BYTES, context.memory_mb * 2**20 // 16 // max(len(mounts), 1))
+        self._copied_bytes = min(_COPIED_BYTES, context.memory_mb * 2**20 // 16 // max(len(inputs), 1))
         self._connection = duckdb.connect(
             config={
                 "threads": 1,
@@ -72,7 +72,7 @@ class Session:
                 "autoload_known_extensions": False,
             }
         )
-        paths = [str(mount.data.path) for mount in mounts if isinstance(mount.data, ParquetFile)]
+        paths = [str(each.data.path) for each in inputs if isinstance(each.data, ParquetFile)]
         try:
             self._connection.execute(
                 f"SET TimeZone = {literal(context.timezone)}; SET allowed_paths = [{', '.join(map(literal, paths))}];"
@@ -82,10 +82,10 @@ class Session:
             )
         except duckdb.Error as error:
             self.close()
-            raise Failure(str(error)) from None
+            raise DuckDBError(str(error)) from None
 
-    def run(self, statement: Statement, mounts: Sequence[Mount], context: QueryContext) -> Result:
-        return self._watched(lambda: self._run(statement, mounts, context), context)
+    def run(self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext) -> Result:
+        return self._cancellable(lambda: self._run(statement, inputs, context), context)
 
     def perform(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
         """Does `work` under the run's clock and seed, which a stored view may use though no query names them."""
@@ -95,31 +95,31 @@ class Session:
             self._set_seed(context.seed)
             return work(self._connection)
 
-        return self._watched(pinned, context)
+        return self._cancellable(pinned, context)
 
     def unpinned(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
         """Does `work` by the real clock, as a write must: with a seed, two runs would make the same keys."""
-        return self._watched(lambda: work(self._connection), context)
+        return self._cancellable(lambda: work(self._connection), context)
 
     def close(self) -> None:
         self._connection.close()
 
-    def _run(self, statement: Statement, mounts: Sequence[Mount], context: QueryContext) -> Result:
-        for position, mount in enumerate(mounts):
-            if not _same(self._loaded.get(position), mount.data):
-                self._load(f"_input_{position}", mount)
-                self._loaded[position] = mount.data
+    def _run(self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext) -> Result:
+        for position, each in enumerate(inputs):
+            if not _same(self._loaded.get(position), each.data):
+                self._load(f"_input_{position}", each)
+                self._loaded[position] = each.data
         if _USES_CLOCK.search(statement.sql):
             self._set_clock(context.now or datetime.now(UTC))
-        if _USES_CHANCE.search(statement.sql):
+        if _USES_RANDOM.search(statement.sql):
             self._set_seed(context.seed)
         self._connection.execute("BEGIN TRANSACTION READ ONLY")
         result = read(self._connection.sql(statement.sql, params=dict(statement.params) or None), context)
         self._connection.execute("ROLLBACK")
         return result
 
-    def _load(self, handle: str, mount: Mount) -> None:
-        data, origin = mount.data, handle
+    def _load(self, handle: str, each: QueryInput) -> None:
+        data, origin = each.data, handle
         if not isinstance(data, ParquetFile):
             self._connection.register(handle, data)
         elif re.search(r"[*?\[]", str(data.path)):
@@ -135,7 +135,7 @@ class Session:
             f"DROP TABLE IF EXISTS {handle}_TABLE; DROP VIEW IF EXISTS {handle}_VIEW;"
             f"CREATE {kind} {stored} AS FROM {origin}"
         )
-        for schema, name in mount.names:
+        for schema, name in each.names:
             self._connection.execute(
                 f"CREATE SCHEMA IF NOT EXISTS {in_quotes(schema)};"
                 f"CREATE OR REPLACE VIEW {in_quotes(schema)}.{in_quotes(name)} AS FROM main.{stored}"
@@ -153,14 +153,14 @@ class Session:
             self._connection.execute(";".join(macros))
         self._now = now
 
-    def _watched(self, work: Callable[[], T], context: QueryContext) -> T:
+    def _cancellable(self, work: Callable[[], T], context: QueryContext) -> T:
         """Does `work` while polling. It has ended by the time that this does."""
 
         def translated() -> T:
             try:
                 return work()
             except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-                raise Failure(str(error)) from None
+                raise DuckDBError(str(error)) from None
 
         outcome = start(translated)
         try:

@@ -32,7 +32,7 @@ _MAX_MARKS = 1000
 _UNNEST = {"sqlite": "SELECT +value FROM json_each(${})", "duckdb": "SELECT unnest(${})"}
 
 
-class Token(NamedTuple):
+class SqlToken(NamedTuple):
     kind: str
     text: str
     start: int
@@ -54,13 +54,13 @@ class Statement:
 
 
 @lru_cache(maxsize=256)
-def tokens(sql: str, dialect: str) -> tuple[Token, ...]:
+def tokens(sql: str, dialect: str) -> tuple[SqlToken, ...]:
     """The tokens of `sql`, without spaces and comments."""
     matches = re.finditer(_PATTERNS.get(dialect, _STANDARD), sql, re.VERBOSE | re.DOTALL)
-    return tuple(Token(str(m.lastgroup), m.group(), m.start()) for m in matches if m.lastgroup != "space")
+    return tuple(SqlToken(str(m.lastgroup), m.group(), m.start()) for m in matches if m.lastgroup != "space")
 
 
-def replaced(sql: str, replacements: Mapping[Token, str]) -> str:
+def replaced(sql: str, replacements: Mapping[SqlToken, str]) -> str:
     parts, position = [], 0
     for token in sorted(replacements, key=lambda token: token.start):
         parts += [sql[position : token.start], replacements[token]]
@@ -78,7 +78,7 @@ def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
     if not isinstance(params, Mapping):
         raise ToolError('`params` is a dict, for marks such as :id. Write "... WHERE id = :id", {"id": 7}.')
     texts = ["", "", *(token.text.upper() for token in found), ""]
-    replacements: dict[Token, str] = {}
+    replacements: dict[SqlToken, str] = {}
     values: dict[str, Any] = {}
     for position, token in enumerate(found):
         # After a value, it is one of PostgreSQL's JSON operators.
@@ -107,7 +107,7 @@ def bind(sql: str, params: Mapping[str, Any] | None, dialect: str) -> Statement:
     return Statement(replaced(sql, replacements), values)
 
 
-def _as_array(found: Sequence[Token], position: int) -> dict[Token, str]:
+def _as_array(found: Sequence[SqlToken], position: int) -> dict[SqlToken, str]:
     """Makes the IN at `position` take an array, which may be empty or longer than the protocol's limit on marks."""
     if found[position - 1].text.upper() == "NOT":
         return {found[position - 1]: "", found[position]: "<> ALL"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from planloom.errors import UsageError, suggest
 from planloom.tools.binding import Bound
-from planloom.tools.mcp.schema import Schema, Types, identifier, properties, required, unused
+from planloom.tools.mcp.schema import Schema, SchemaTypes, identifier, properties, required, unused
 from planloom.values import jsonable
 
 _LONGEST_REASON = 300
@@ -18,7 +18,7 @@ _LONGEST_REASON = 300
 class Arguments:
     def __init__(self, tool: str, schema: Schema) -> None:
         self._schema = schema
-        types = Types(schema)
+        types = SchemaTypes(schema)
         top = types.flat(schema)
         self._needed = required(top)
         fields: Schema = properties(top) | {key: {} for key in self._needed if key not in properties(top)}

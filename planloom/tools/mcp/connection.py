@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from planloom.errors import SettingsError
-from planloom.tools.mcp.declaration import Declaration, expand
+from planloom.tools.mcp.config import ServerConfig, expand
 
 # A command such as `npx` may have to install the server first.
 _LEAST_START_SECONDS = 30
@@ -30,11 +30,11 @@ _LOG_BYTES, _LOG_LINES = 65_536, 5
 Json = dict[str, Any]
 
 
-class Connection:
+class McpConnection:
     """Its methods raise whatever the SDK does, or TimeoutError. `explain` puts that into words."""
 
-    def __init__(self, declaration: Declaration, folder: Path) -> None:
-        self._declaration, self._folder = declaration, folder
+    def __init__(self, config: ServerConfig, folder: Path) -> None:
+        self._config, self._folder = config, folder
         self._ready: Future[Client] = Future()
         self._stopping: Future[None] = Future()
         self._thread = threading.Thread(target=self._run, name="planloom-mcp", daemon=True)
@@ -45,7 +45,7 @@ class Connection:
         self._thread.start()
 
     def wait_until_open(self) -> None:
-        self._ready.result(max(self._declaration.timeout, _LEAST_START_SECONDS))
+        self._ready.result(max(self._config.timeout, _LEAST_START_SECONDS))
 
     def probe(self) -> None:
         """Not a ping, which newer versions of the protocol lack."""
@@ -74,12 +74,12 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
-            seconds = self._declaration.timeout
+            seconds = self._config.timeout
             waited = seconds if self._ready.done() else max(seconds, _LEAST_START_SECONDS)
             return f"It gave no answer within {waited:g} seconds. If that is expected, raise its timeout."
         reason = (str(error) or "The connection was lost").rstrip(".")
         status = f" (HTTP {self._status})" if self._status else ""
-        return f"{reason}{status}.{self._last_words()}"
+        return f"{reason}{status}.{self._stderr_tail()}"
 
     def close(self) -> None:
         with self._closing:
@@ -88,7 +88,7 @@ class Connection:
             self._thread.join(_CLOSE_SECONDS)
             self._log.close()
 
-    def _last_words(self) -> str:
+    def _stderr_tail(self) -> str:
         try:
             start = max(0, os.fstat(self._log.fileno()).st_size - _LOG_BYTES)
             lines = os.pread(self._log.fileno(), _LOG_BYTES, start).decode(errors="replace").strip().splitlines()
@@ -107,7 +107,7 @@ class Connection:
             raise ConnectionError
         future = asyncio.run_coroutine_threadsafe(request(), self._loop)
         try:
-            return future.result(self._declaration.timeout)
+            return future.result(self._config.timeout)
         finally:
             with suppress(RuntimeError):
                 future.cancel()
@@ -116,19 +116,19 @@ class Connection:
         failure: Exception = ConnectionError()
         try:
             with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                runner.run(self._hold())
+                runner.run(self._serve())
         except Exception as error:
             failure = error
         finally:
             if not self._ready.done():
                 self._ready.set_exception(failure)
 
-    async def _hold(self) -> None:
+    async def _serve(self) -> None:
         # The SDK's contexts must be left by the task that entered them, and only a scope cancels them cleanly.
         with anyio.CancelScope() as scope:
             stopping = asyncio.wrap_future(self._stopping)
             stopping.add_done_callback(lambda _: None if self._ready.done() else scope.cancel())
-            transport = self._http() if self._declaration.url else self._stdio()
+            transport = self._http() if self._config.url else self._stdio()
             # An action that was done must not look failed because its result strays from its schema.
             async with Client(transport, cache=None, validate_tool_results=False) as client:
                 self._ready.set_result(client)
@@ -136,12 +136,12 @@ class Connection:
                 scope.deadline = anyio.current_time() + _CLOSE_SECONDS / 2
 
     def _stdio(self) -> Any:
-        declaration = self._declaration
-        command = [os.path.expanduser(expand(declaration.command)), *map(expand, declaration.args)]  # noqa: PTH111
+        config = self._config
+        command = [os.path.expanduser(expand(config.command)), *map(expand, config.args)]  # noqa: PTH111
         parameters = StdioServerParameters(
             command=sys.executable,
             args=["-I", "-S", str(Path(__file__).with_name("keeper.py")), str(os.getpid()), *command],
-            env={name: expand(value) for name, value in declaration.env.items()},
+            env={name: expand(value) for name, value in config.env.items()},
             cwd=self._folder,
         )
         return stdio_client(parameters, errlog=self._log)
@@ -152,10 +152,10 @@ class Connection:
             if response.request.method == "POST":
                 self._status = response.status_code if response.is_error else None
 
-        headers = {name: expand(value).strip() for name, value in self._declaration.headers.items()}
-        timeout = httpx2.Timeout(None, connect=self._declaration.timeout)
+        headers = {name: expand(value).strip() for name, value in self._config.headers.items()}
+        timeout = httpx2.Timeout(None, connect=self._config.timeout)
         async with (
             httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [note_status]}) as http,
-            streamable_http_client(expand(self._declaration.url), http_client=http, max_sse_event_size=None) as streams,
+            streamable_http_client(expand(self._config.url), http_client=http, max_sse_event_size=None) as streams,
         ):
             yield streams

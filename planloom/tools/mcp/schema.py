@@ -51,7 +51,7 @@ def _union(members: list[Any]) -> Any:
     return functools.reduce(operator.or_, members) if members and Any not in members else Any
 
 
-class Types:
+class SchemaTypes:
     """The types of the parts of one schema."""
 
     def __init__(self, root: Schema) -> None:

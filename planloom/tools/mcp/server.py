@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 from planloom.errors import SettingsError, ToolError, suggest
 from planloom.extras import needs_extra
 from planloom.tools.definition import InDoubt
-from planloom.tools.mcp.declaration import Declaration, Secrets
+from planloom.tools.mcp.config import Secrets, ServerConfig
 
 if TYPE_CHECKING:
-    from planloom.tools.mcp.connection import Connection
+    from planloom.tools.mcp.connection import McpConnection
 
 # A server that answered this recently is taken to be there still.
 _FRESH_SECONDS = 2.0
 
 
 class Server:
-    def __init__(self, name: str, declaration: Declaration, folder: Path) -> None:
-        self.name, self._declaration, self._folder = name, declaration, folder
-        self._secrets = Secrets(declaration)
-        self._connection: Connection | None = None
+    def __init__(self, name: str, config: ServerConfig, folder: Path) -> None:
+        self.name, self._config, self._folder = name, config, folder
+        self._secrets = Secrets(config)
+        self._connection: McpConnection | None = None
         self._fresh_until = 0.0
         self._is_closed = False
         # Closing takes only the second, so that it never waits for a slow start.
@@ -34,8 +34,8 @@ class Server:
         try:
             offered = {tool["name"]: tool for tool in connection.list_tools()}
         except Exception as error:
-            raise SettingsError(self._trouble("did not list its tools", connection, error)) from None
-        allowed = list(offered) if self._declaration.tools is None else self._declaration.tools
+            raise SettingsError(self._failure("did not list its tools", connection, error)) from None
+        allowed = list(offered) if self._config.tools is None else self._config.tools
         for name in allowed:
             if name not in offered:
                 hint = suggest(name, offered) or f" Remove it from tools in [mcp.{self.name}]."
@@ -52,7 +52,7 @@ class Server:
             result = connection.call(tool, arguments)
         except Exception as error:
             self._fresh_until = 0
-            message = self._trouble(f"did not finish {tool}", connection, error)
+            message = self._failure(f"did not finish {tool}", connection, error)
             raise (InDoubt if is_action else ToolError)(message) from None
         self._fresh_until = time.monotonic() + _FRESH_SECONDS
         if result.get("is_error"):
@@ -65,7 +65,7 @@ class Server:
         self._is_closed = True
         self._disconnect()
 
-    def _live(self, fresh_until: float) -> "Connection":
+    def _live(self, fresh_until: float) -> "McpConnection":
         with self._connecting:
             if connection := self._connection:
                 try:
@@ -76,23 +76,23 @@ class Server:
                     self._disconnect()
             return self._connect()
 
-    def _connect(self) -> "Connection":
+    def _connect(self) -> "McpConnection":
         try:
-            from planloom.tools.mcp.connection import Connection
+            from planloom.tools.mcp.connection import McpConnection
         except ImportError as error:
             raise SettingsError(needs_extra("An MCP server", "mcp")) from error
         with self._changing:
             if self._is_closed:
                 raise SettingsError(f'The MCP server "{self.name}" can\'t be used, because its Engine is closed.')
-            self._secrets = Secrets(self._declaration)
-            connection = self._connection = Connection(self._declaration, self._folder)
+            self._secrets = Secrets(self._config)
+            connection = self._connection = McpConnection(self._config, self._folder)
             atexit.register(connection.close)
         try:
             connection.wait_until_open()
         except Exception as error:
-            trouble = self._trouble("can't be reached", connection, error)
+            failure = self._failure("can't be reached", connection, error)
             self._disconnect()
-            raise SettingsError(f"{trouble} Check [mcp.{self.name}] in planloom.toml.") from None
+            raise SettingsError(f"{failure} Check [mcp.{self.name}] in planloom.toml.") from None
         return connection
 
     def _disconnect(self) -> None:
@@ -102,5 +102,5 @@ class Server:
                 connection.close()
                 atexit.unregister(connection.close)
 
-    def _trouble(self, what: str, connection: "Connection", error: Exception) -> str:
+    def _failure(self, what: str, connection: "McpConnection", error: Exception) -> str:
         return f'The MCP server "{self.name}" {what}. {self._secrets.error(connection.explain(error))}'

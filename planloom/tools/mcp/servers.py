@@ -13,8 +13,8 @@ from planloom.tools.binding import Bound
 from planloom.tools.context import ToolContext
 from planloom.tools.definition import Tool
 from planloom.tools.mcp.arguments import Arguments
-from planloom.tools.mcp.declaration import declared
-from planloom.tools.mcp.schema import Types, identifier, properties, unused
+from planloom.tools.mcp.config import declared
+from planloom.tools.mcp.schema import SchemaTypes, identifier, properties, unused
 from planloom.tools.mcp.server import Server
 from planloom.tools.parameters import Interface
 from planloom.tools.stubs import signature_text, stub
@@ -32,7 +32,7 @@ class RemoteTool(Tool):
         returns: Any = Signature.empty
         self._is_wrapped = False
         if output := listed.get("output_schema"):
-            types = Types(output)
+            types = SchemaTypes(output)
             fields = properties(types.flat(output))
             # Servers put what isn't an object under this one key.
             self._is_wrapped = list(fields) == ["result"]

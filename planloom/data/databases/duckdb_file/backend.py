@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from planloom.data.backend import Need, Scan
+from planloom.data.backend import Scan, ScanRequest
 from planloom.data.databases.base import Database
 from planloom.data.files.stamp import settled_stamp
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
@@ -14,7 +14,7 @@ from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
-    from planloom.data.databases.duckdb_file.snapshot import Snapshot
+    from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot
 
 
 class DuckDBBackend(Database):
@@ -23,7 +23,7 @@ class DuckDBBackend(Database):
     def __init__(self, name: str, source: Source, path: Path) -> None:
         super().__init__(name, source)
         self._path = path
-        self._current: tuple[Hashable, Snapshot] | None = None
+        self._current: tuple[Hashable, DuckDBSnapshot] | None = None
 
     def version(self) -> Hashable:
         try:
@@ -43,10 +43,10 @@ class DuckDBBackend(Database):
     def columns(self, table: str, context: QueryContext) -> Sequence[str]:
         return [column.name for column in self._snapshot(context).table(table).columns]
 
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.duckdb_file.pull import pull
 
-        return pull(self._snapshot(context), table, need, context)
+        return pull(self._snapshot(context), table, request, context)
 
     def describe(self, table: str) -> TableInfo:
         from planloom.data.databases.duckdb_file.describe import describe_all
@@ -84,10 +84,10 @@ class DuckDBBackend(Database):
     def close(self) -> None:
         self._current = None
 
-    def _snapshot(self, context: QueryContext) -> Snapshot:
-        from planloom.data.databases.duckdb_file.snapshot import Snapshot
+    def _snapshot(self, context: QueryContext) -> DuckDBSnapshot:
+        from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot
 
         version, current = self.version(), self._current
         if current is None or current[0] != version:
-            current = self._current = version, Snapshot(self, self._path, context)
+            current = self._current = version, DuckDBSnapshot(self, self._path, context)
         return current[1]

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from planloom.data.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
-from planloom.data.databases.duckdb_file.snapshot import Snapshot, Table
+from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot, StoredTable
 from planloom.data.names import in_quotes
 from planloom.data.records import ColumnInfo, QueryContext, TableInfo
-from planloom.data.sql.session import Failure, Session
+from planloom.data.sql.session import DuckDBError, DuckDBSession
 from planloom.errors import ToolError
 
 _VIEW_SECONDS = 1.0
@@ -21,18 +21,18 @@ class _TooSlow(ToolError):
     """A view was given up on."""
 
 
-def describe_all(snapshot: Snapshot, sql_name: Callable[[str], str]) -> dict[str, TableInfo]:
+def describe_all(snapshot: DuckDBSnapshot, sql_name: Callable[[str], str]) -> dict[str, TableInfo]:
     described = {}
     with snapshot.reading(QueryContext()) as session:
         for key, table in snapshot.tables.items():
             try:
                 described[key] = _describe(snapshot, session, table, sql_name(key))
-            except Failure as error:
-                described[key] = TableInfo(key, sql_name(key), problem=snapshot.discreet(str(error))[:300])
+            except DuckDBError as error:
+                described[key] = TableInfo(key, sql_name(key), problem=snapshot.without_hints(str(error))[:300])
     return described
 
 
-def _describe(snapshot: Snapshot, session: Session, table: Table, sql_name: str) -> TableInfo:
+def _describe(snapshot: DuckDBSnapshot, session: DuckDBSession, table: StoredTable, sql_name: str) -> TableInfo:
     name = table.within(snapshot.database)
     info = TableInfo(
         table.key, sql_name, table.columns, table.primary_key, is_view=table.is_view, comment=table.comment
@@ -57,7 +57,7 @@ def _shown(column: ColumnInfo) -> str:
     return f"{name}[:1]" if column.type == "BLOB" else f"left({name}::VARCHAR, {MAX_TEXT + 1})"
 
 
-def _fetch(session: Session, table: Table, sql: str) -> list[Any] | None:
+def _fetch(session: DuckDBSession, table: StoredTable, sql: str) -> list[Any] | None:
     """None for a view that takes too long."""
     deadline = time.monotonic() + _VIEW_SECONDS
 

@@ -7,8 +7,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from planloom.data.backend import Condition, Need, Scan, require_under_cap
-from planloom.data.databases.duckdb_file.snapshot import Snapshot
+from planloom.data.backend import Condition, Scan, ScanRequest, require_under_cap
+from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
 
@@ -23,15 +23,15 @@ _COMPARABLE = {
 }
 
 
-def pull(snapshot: Snapshot, name: str, need: Need, context: QueryContext) -> Scan:
+def pull(snapshot: DuckDBSnapshot, name: str, request: ScanRequest, context: QueryContext) -> Scan:
     table, label = snapshot.table(name), snapshot.backend.label(name)
     types = {column.name: column.type for column in table.columns}
-    conditions = [condition for condition in need.conditions if _is_safe(condition, types[condition.column])]
+    conditions = [condition for condition in request.conditions if _is_safe(condition, types[condition.column])]
     values: list[Any] = [value for condition in conditions for value in condition.values]
     sql = (
-        f"SELECT {', '.join(map(in_quotes, need.columns))} FROM {table.within(snapshot.database)} "
+        f"SELECT {', '.join(map(in_quotes, request.columns))} FROM {table.within(snapshot.database)} "
         f"WHERE {' AND '.join(map(_sql, conditions)) or 'true'}"
-    ) + ("" if need.limit is None else f" LIMIT {need.most_rows}")
+    ) + ("" if request.limit is None else f" LIMIT {request.most_rows}")
 
     def copy(connection: duckdb.DuckDBPyConnection) -> pa.Table:
         batches, rows, size = [], 0, 0

@@ -13,7 +13,7 @@ from planloom.data.backend import Backend
 from planloom.data.names import UnknownName, in_quotes, listing
 from planloom.data.records import ColumnInfo, QueryContext, TableInfo
 from planloom.data.sql.runner import explained
-from planloom.data.sql.session import Failure, Session, literal
+from planloom.data.sql.session import DuckDBError, DuckDBSession, literal
 from planloom.data.waiting import POLL_SECONDS
 from planloom.errors import ToolError, suggest
 
@@ -33,7 +33,7 @@ class ForeignKey:
 
 
 @dataclass(frozen=True)
-class Table:
+class StoredTable:
     schema: str
     name: str
     is_view: bool
@@ -55,7 +55,7 @@ def table_key(schema: str, name: str) -> str:
     return name if schema.lower() == "main" else f"{schema}.{name}"
 
 
-def read_tables(connection: duckdb.DuckDBPyConnection) -> list[Table]:
+def read_tables(connection: duckdb.DuckDBPyConnection) -> list[StoredTable]:
     columns = defaultdict(list)
     for schema, table, name, kind, comment in connection.execute(
         f"SELECT schema_name, table_name, column_name, data_type, comment FROM system.main.duckdb_columns() {_OURS} "
@@ -77,7 +77,7 @@ def read_tables(connection: duckdb.DuckDBPyConnection) -> list[Table]:
         "ORDER BY ALL"
     ).fetchall()
     return [
-        Table(
+        StoredTable(
             schema,
             name,
             is_view,
@@ -95,7 +95,7 @@ def read_macros(connection: duckdb.DuckDBPyConnection) -> frozenset[str]:
     return frozenset(name for (name,) in rows)
 
 
-class Snapshot:
+class DuckDBSnapshot:
     def __init__(self, backend: Backend, path: Path, context: QueryContext) -> None:
         self.backend = backend
         self.is_restricted = backend.source.tables is not None
@@ -110,7 +110,7 @@ class Snapshot:
         self.hidden = {table.name.lower() for key, table in present.items() if key not in self.tables}
         self.spellings = {key.lower(): table for key, table in self.tables.items()}
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> StoredTable:
         if table := self.spellings.get(name.lower()):
             return table
         elsewhere = [key for key, table in self.tables.items() if table.name.lower() == name.lower()]
@@ -119,11 +119,11 @@ class Snapshot:
             f'No table "{name}" in source "{self.backend.name}".{hint} The tables are: {listing(self.tables)}.'
         )
 
-    def reading(self, context: QueryContext, settings: str = "") -> AbstractContextManager[Session]:
+    def reading(self, context: QueryContext, settings: str = "") -> AbstractContextManager[DuckDBSession]:
         return self._session(f"{self._attach(self.database, 'READ_ONLY')}; {settings}", context)
 
     @contextmanager
-    def reading_only(self, tables: Sequence[Table], context: QueryContext) -> Iterator[Session]:
+    def reading_only(self, tables: Sequence[StoredTable], context: QueryContext) -> Iterator[DuckDBSession]:
         """Where names lead to views of `tables` and to nothing else, so a name that our parser misses isn't there."""
         database = in_quotes(self.database)
         views = "".join(
@@ -137,7 +137,7 @@ class Snapshot:
             session.perform(lambda connection: connection.execute(views), context)
             yield session
 
-    def writing(self, context: QueryContext) -> AbstractContextManager[Session]:
+    def writing(self, context: QueryContext) -> AbstractContextManager[DuckDBSession]:
         return self._session(self._attach(self.database, "READ_WRITE"), context)
 
     def _attach(self, name: str, mode: str) -> str:
@@ -146,24 +146,24 @@ class Snapshot:
         return f"ATTACH {path} AS {in_quotes(name)} (TYPE duckdb, {mode}); USE {in_quotes(name)}.main"
 
     @contextmanager
-    def _session(self, setup: str, context: QueryContext) -> Iterator[Session]:
+    def _session(self, setup: str, context: QueryContext) -> Iterator[DuckDBSession]:
         with closing(self._when_free(setup, context)) as session:
             try:
                 yield session
-            except Failure as error:
-                raise explained(self.discreet(str(error)), {}, context) from None
+            except DuckDBError as error:
+                raise explained(self.without_hints(str(error)), {}, context) from None
 
-    def discreet(self, message: str) -> str:
+    def without_hints(self, message: str) -> str:
         """Without DuckDB's guess at what was meant, where that may be a table that is to stay hidden."""
         return message.partition("\nDid you mean")[0] if self.is_restricted else message
 
-    def _when_free(self, setup: str, context: QueryContext) -> Session:
+    def _when_free(self, setup: str, context: QueryContext) -> DuckDBSession:
         file = f'{self._path.name} (source "{self.backend.name}")'
         deadline = time.monotonic() + _WAIT_SECONDS
         while True:
             try:
-                return Session((), context, setup)
-            except Failure as error:
+                return DuckDBSession((), context, setup)
+            except DuckDBError as error:
                 if not any(sign in str(error) for sign in _IN_USE):
                     raise ToolError(f"{file} can't be opened. {error}") from None
             if time.monotonic() > deadline:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import duckdb
 from sqlglot import exp
 
-from planloom.data.databases.duckdb_file.snapshot import BEHIND_VIEWS, Snapshot, Table, table_key
+from planloom.data.databases.duckdb_file.snapshot import BEHIND_VIEWS, DuckDBSnapshot, StoredTable, table_key
 from planloom.data.names import listing, no_column
 from planloom.data.records import QueryContext, QueryResult
 from planloom.data.sql.analysis import Reference, analyse
@@ -15,8 +15,8 @@ from planloom.data.sql.checking import unknown_columns
 from planloom.data.sql.guard import require_contained, require_read_only, statement_kind
 from planloom.data.sql.results import Result, read
 from planloom.data.sql.runner import explained
-from planloom.data.sql.session import Failure
-from planloom.data.sql.statement import Statement, Token, replaced, tokens
+from planloom.data.sql.session import DuckDBError
+from planloom.data.sql.statement import SqlToken, Statement, replaced, tokens
 from planloom.errors import ToolError
 
 _ROW_CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE_INTO")
@@ -28,7 +28,7 @@ _INTROSPECTION = re.compile(r"pg_get_\w+|\w+_description|get_block_size")
 _SYSTEM_VIEWS = ("duckdb_", "sqlite_", "pg_", "pragma_")
 
 
-def query(snapshot: Snapshot, statement: Statement, context: QueryContext) -> QueryResult:
+def query(snapshot: DuckDBSnapshot, statement: Statement, context: QueryContext) -> QueryResult:
     require_read_only(statement.sql)
     sql, tables = _resolved(snapshot, statement.sql)
 
@@ -39,12 +39,12 @@ def query(snapshot: Snapshot, statement: Statement, context: QueryContext) -> Qu
     with snapshot.reading_only(tables, context) if snapshot.is_restricted else snapshot.reading(context) as session:
         try:
             result, warnings = session.perform(run, context)
-        except Failure as error:
-            raise explained(snapshot.discreet(str(error)), _columns(tables), context) from None
+        except DuckDBError as error:
+            raise explained(snapshot.without_hints(str(error)), _columns(tables), context) from None
     return QueryResult(result, tuple(warnings), tuple(snapshot.backend.label(table.key) for table in tables))
 
 
-def write(snapshot: Snapshot, statement: Statement, context: QueryContext) -> int:
+def write(snapshot: DuckDBSnapshot, statement: Statement, context: QueryContext) -> int:
     words = [token.text.lower() for token in tokens(statement.sql, "duckdb")]
     kinds = "INSERT, UPDATE, DELETE, MERGE" + ("" if snapshot.is_restricted else ", CREATE, ALTER, DROP, COMMENT")
     rule = f'write_sql on source "{snapshot.backend.name}" takes one statement of these kinds: {kinds}.'
@@ -69,7 +69,7 @@ def write(snapshot: Snapshot, statement: Statement, context: QueryContext) -> in
     return changed
 
 
-def check(snapshot: Snapshot, statement: Statement) -> None:
+def check(snapshot: DuckDBSnapshot, statement: Statement) -> None:
     parsed = analyse(statement.sql)
     if parsed.tree is not None and statement_kind(statement.sql) in ("SELECT", "MULTI"):
         columns = _columns(_resolved(snapshot, statement.sql)[1])
@@ -77,24 +77,24 @@ def check(snapshot: Snapshot, statement: Statement) -> None:
             raise no_column(name, columns)
 
 
-def _columns(tables: Sequence[Table]) -> dict[str, list[str]]:
+def _columns(tables: Sequence[StoredTable]) -> dict[str, list[str]]:
     return {table.key: [column.name for column in table.columns] for table in tables}
 
 
-def _resolved(snapshot: Snapshot, sql: str) -> tuple[str, list[Table]]:
+def _resolved(snapshot: DuckDBSnapshot, sql: str) -> tuple[str, list[StoredTable]]:
     """The SQL with each qualified name spelt in full, as DuckDB needs it, and the tables that it names."""
     parsed, found = analyse(sql), tokens(sql, "duckdb")
     _require_no_listing(snapshot, found)
     if snapshot.is_restricted:
-        _require_no_way_round(snapshot, found)
+        _require_no_bypass(snapshot, found)
         if parsed.tree is None:
             raise ToolError(
                 f'It is unclear which tables this reads, and source "{snapshot.backend.name}" allows only some. '
                 "Write it in plainer SQL."
             )
         _require_no_shadowing(snapshot, parsed.tree)
-    tables: dict[str, Table] = {}
-    spellings: dict[Token, str] = {}
+    tables: dict[str, StoredTable] = {}
+    spellings: dict[SqlToken, str] = {}
     for reference in parsed.references:
         if reference.node is None:
             if table := snapshot.spellings.get(_key(snapshot, reference).lower()):
@@ -104,11 +104,11 @@ def _resolved(snapshot: Snapshot, sql: str) -> tuple[str, list[Table]]:
         tables[table.key] = table
         if reference.schema or table.schema != "main":
             start, end = reference.node.parts[0].meta["start"], reference.node.parts[-1].meta["end"] + 1
-            spellings[Token("name", sql[start:end], start)] = table.within(snapshot.database)
+            spellings[SqlToken("name", sql[start:end], start)] = table.within(snapshot.database)
     return replaced(sql, spellings), [tables[key] for key in sorted(tables)]
 
 
-def _key(snapshot: Snapshot, reference: Reference) -> str:
+def _key(snapshot: DuckDBSnapshot, reference: Reference) -> str:
     """A name may start with its source's, as it does in the catalog. A schema of that name comes first."""
     key = table_key(reference.schema or "main", reference.name)
     first, _, schema = reference.schema.partition(".")
@@ -117,7 +117,7 @@ def _key(snapshot: Snapshot, reference: Reference) -> str:
     return key
 
 
-def _require_no_listing(snapshot: Snapshot, found: Sequence[Token]) -> None:
+def _require_no_listing(snapshot: DuckDBSnapshot, found: Sequence[SqlToken]) -> None:
     texts = ["(", *(token.text.lower() for token in found), ")"]
     for before, word, after in zip(texts, texts[1:], texts[2:], strict=False):
         is_bare = word in ("describe", "desc") and after in (")", ";", "all", "tables", "databases", "schemas")
@@ -128,7 +128,7 @@ def _require_no_listing(snapshot: Snapshot, found: Sequence[Token]) -> None:
             )
 
 
-def _require_no_way_round(snapshot: Snapshot, found: Sequence[Token]) -> None:
+def _require_no_bypass(snapshot: DuckDBSnapshot, found: Sequence[SqlToken]) -> None:
     """A stored macro may read any table, and sqlglot can take the query `(TABLE name)` for a column."""
     for token, following in pairwise(found):
         is_call = following.text == "(" and (token.name in snapshot.macros or _INTROSPECTION.fullmatch(token.name))
@@ -136,7 +136,7 @@ def _require_no_way_round(snapshot: Snapshot, found: Sequence[Token]) -> None:
             raise ToolError(f'{token.text} is not available, as source "{snapshot.backend.name}" lists its `tables`.')
 
 
-def _require_no_shadowing(snapshot: Snapshot, tree: exp.Expr) -> None:
+def _require_no_shadowing(snapshot: DuckDBSnapshot, tree: exp.Expr) -> None:
     """As the target of a write, or within its own clause, the name of a WITH clause may still mean the real table."""
     for clause in tree.find_all(exp.CTE):
         if clause.alias.lower() in snapshot.hidden or clause.alias.lower().startswith(_SYSTEM_VIEWS):

@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Sequence
 from datetime import date
 
-from planloom.data.backend import Condition, Need, Scan
+from planloom.data.backend import Condition, Scan, ScanRequest
 from planloom.data.databases.base import Database
-from planloom.data.databases.salesforce.client import Client, Poll, Rejected
-from planloom.data.databases.salesforce.schema import Field, Schema
-from planloom.data.databases.salesforce.selection import Column, Selection
+from planloom.data.databases.salesforce.client import Poll, Rejected, SalesforceClient
+from planloom.data.databases.salesforce.schema import ObjectField, OrgSchema
+from planloom.data.databases.salesforce.selection import SelectedColumn, Selection
 from planloom.data.databases.salesforce.soql import literal, parse, render
 from planloom.data.names import unique
 from planloom.data.records import ColumnInfo, QueryContext, QueryResult, Relationship, Source, TableInfo
@@ -30,8 +30,8 @@ class SalesforceBackend(Database):
         super().__init__(name, source)
         if source.writable:
             raise UsageError(f'Source "{name}" is Salesforce, which can\'t be writable. Leave out `writable`.')
-        self._client = Client(name, str(source.url))
-        self._current: Schema | None = None
+        self._client = SalesforceClient(name, str(source.url))
+        self._current: OrgSchema | None = None
 
     def version(self) -> Hashable:
         """The catalog holds nothing of the records, and no scan is kept, so only the describes can go stale.
@@ -49,16 +49,16 @@ class SalesforceBackend(Database):
     def columns(self, table: str, context: QueryContext) -> Sequence[str]:
         return [field.name for field in self._schema(context.poll).object(table, context.poll).columns]
 
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
-        from planloom.data.databases.salesforce.rows import Reader
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
+        from planloom.data.databases.salesforce.rows import RecordReader
 
         sobject = self._schema(context.poll).object(table, context.poll)
-        fields = [sobject.fields[name.lower()] for name in need.columns] or sobject.columns[:1]
+        fields = [sobject.fields[name.lower()] for name in request.columns] or sobject.columns[:1]
         names = [field.name for field in fields]
         soql = f"SELECT {', '.join(names)} FROM {sobject.name}"
-        tests = [test for each in need.conditions if (test := _test(sobject.fields[each.column.lower()], each))]
+        tests = [test for each in request.conditions if (test := _test(sobject.fields[each.column.lower()], each))]
         where = f" WHERE {' AND '.join(tests)}" if tests else ""
-        limit = "" if need.limit is None else f" LIMIT {need.limit}"
+        limit = "" if request.limit is None else f" LIMIT {request.limit}"
         try:
             page = self._client.query(soql + where + limit, context.poll)
         except Rejected:
@@ -66,7 +66,11 @@ class SalesforceBackend(Database):
                 raise
             # To SQL, a text that is no record's id just matches nothing. To SOQL it is an error.
             page = self._client.query(soql, context.poll)
-        return Scan(Reader(self._client, context).table(page, [Column(field.name, field) for field in fields], names))
+        return Scan(
+            RecordReader(self._client, context).table(
+                page, [SelectedColumn(field.name, field) for field in fields], names
+            )
+        )
 
     def describe(self, table: str) -> TableInfo:
         sobject = self._schema(_NO_RUN.poll).object(table, _NO_RUN.poll)
@@ -91,7 +95,7 @@ class SalesforceBackend(Database):
         return links
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
-        from planloom.data.databases.salesforce.rows import Reader
+        from planloom.data.databases.salesforce.rows import RecordReader
         from planloom.values.tables import from_columns
 
         schema = self._schema(context.poll)
@@ -102,7 +106,9 @@ class SalesforceBackend(Database):
         if selection.only_counts:
             return QueryResult(from_columns({"count": [page["totalSize"]]}), (), read)
         names, warnings = unique([column.name for column in selection.columns])
-        return QueryResult(Reader(self._client, context).table(page, selection.columns, names), tuple(warnings), read)
+        return QueryResult(
+            RecordReader(self._client, context).table(page, selection.columns, names), tuple(warnings), read
+        )
 
     def write(self, statement: Statement, context: QueryContext) -> int:
         raise ToolError(f'Source "{self.name}" is Salesforce, which is only ever read.')
@@ -115,21 +121,21 @@ class SalesforceBackend(Database):
         self._current = None
         self._client.close()
 
-    def _schema(self, poll: Poll) -> Schema:
+    def _schema(self, poll: Poll) -> OrgSchema:
         # With no lock, two threads may both ask at first, but neither waits where it can't be stopped.
         schema = self._current
         if schema is None or not schema.is_fresh():
-            schema = self._current = Schema(self.name, self._client, self.permitted, poll)
+            schema = self._current = OrgSchema(self.name, self._client, self.permitted, poll)
         return schema
 
 
-def _column_info(field: Field) -> ColumnInfo:
+def _column_info(field: ObjectField) -> ColumnInfo:
     if len(field.choices) > _MAX_CHOICES:
         return ColumnInfo(field.name, field.type, samples=field.choices[:_SAMPLES], _vocabulary=field.choices)
     return ColumnInfo(field.name, field.type, values=field.choices, _vocabulary=field.choices)
 
 
-def _test(field: Field, condition: Condition) -> str | None:
+def _test(field: ObjectField, condition: Condition) -> str | None:
     """The condition in SOQL, where that keeps at least the rows that DuckDB would.
 
     SOQL ignores case, so text is only tested for equality. It may convert currencies, so amounts are not tested.

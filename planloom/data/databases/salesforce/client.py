@@ -32,7 +32,7 @@ class _Expired(ToolError):
     """The access token is no longer good."""
 
 
-class Client:
+class SalesforceClient:
     def __init__(self, name: str, url: str) -> None:
         if not (parts := _URL.fullmatch(url)):
             # The URL is not quoted, as what is wrong with it may be a secret.
@@ -58,7 +58,7 @@ class Client:
         ]
         replies = self._request("POST", "composite", {"compositeRequest": requests}, poll)["compositeResponse"]
         return [
-            reply["body"] if reply["httpStatusCode"] == 200 else self._refusal(reply["httpStatusCode"], reply["body"])
+            reply["body"] if reply["httpStatusCode"] == 200 else self._api_error(reply["httpStatusCode"], reply["body"])
             for reply in replies
         ]
 
@@ -104,10 +104,10 @@ class Client:
                 api = self._api = self._api or self._connect()
             return api.restful(path, method=method, json=body, timeout=_TIMEOUTS)
         except SalesforceError as error:
-            refusal = self._refusal(error.status, error.content)
-            if isinstance(refusal, _Expired):
+            failure = self._api_error(error.status, error.content)
+            if isinstance(failure, _Expired):
                 self._api = None
-            raise refusal from None
+            raise failure from None
         except (RequestException, ValueError, KeyError) as error:
             # Only the kind of failure is told: its text may quote a header.
             raise ToolError(
@@ -159,7 +159,7 @@ class Client:
             )
         return str(reply["access_token"])
 
-    def _refusal(self, status: int, content: Any) -> ToolError:
+    def _api_error(self, status: int, content: Any) -> ToolError:
         first = content[0] if isinstance(content, list) and content and isinstance(content[0], dict) else {}
         code, message = first.get("errorCode", f"HTTP {status}"), str(first.get("message", "no reason was given"))
         if (api := self._api) is not None:

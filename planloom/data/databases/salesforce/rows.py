@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from planloom.data.backend import MAX_ROWS
-from planloom.data.databases.salesforce.client import Client, Record
-from planloom.data.databases.salesforce.selection import Column
+from planloom.data.databases.salesforce.client import Record, SalesforceClient
+from planloom.data.databases.salesforce.selection import SelectedColumn
 from planloom.data.records import QueryContext
 from planloom.errors import ToolError
 from planloom.values.tables import from_columns
@@ -28,15 +28,15 @@ _TYPES: dict[str, tuple[Callable[[Any], Any], pa.DataType]] = {
 _CELL_BYTES = 64
 
 
-class Reader:
+class RecordReader:
     """Reads one result."""
 
-    def __init__(self, client: Client, context: QueryContext) -> None:
+    def __init__(self, client: SalesforceClient, context: QueryContext) -> None:
         self._client = client
         self._context = context
         self._size = 0
 
-    def table(self, page: Record, columns: Sequence[Column], names: Sequence[str]) -> pa.Table:
+    def table(self, page: Record, columns: Sequence[SelectedColumn], names: Sequence[str]) -> pa.Table:
         if page["totalSize"] > MAX_ROWS:
             raise ToolError(
                 f"This query needs more than {MAX_ROWS:,} records, the most that are copied out of Salesforce. "
@@ -52,14 +52,14 @@ class Reader:
             arrays.append(part.column(0))
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
-    def _rows(self, page: Record, columns: Sequence[Column]) -> list[list[Any]]:
+    def _rows(self, page: Record, columns: Sequence[SelectedColumn]) -> list[list[Any]]:
         rows = []
         for record in self._client.records(page, self._context.poll):
             rows.append([self._cell(_value(record, column.name), column) for column in columns])
             self._context.require_room(self._size, "The result")
         return rows
 
-    def _cell(self, value: Any, column: Column) -> Any:
+    def _cell(self, value: Any, column: SelectedColumn) -> Any:
         self._size += _CELL_BYTES + (len(value) if isinstance(value, str) else 0)
         if column.children:
             names = [child.name for child in column.children]
@@ -87,7 +87,7 @@ def _value(record: Record, path: str) -> Any:
     return value
 
 
-def _arrow_type(column: Column, cells: Sequence[Any]) -> pa.DataType | None:
+def _arrow_type(column: SelectedColumn, cells: Sequence[Any]) -> pa.DataType | None:
     """None where it is for the values to decide."""
     kind = column.field.type
     if kind in _UNTYPED:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from planloom.data.databases.salesforce.client import Client, Poll, Record
+from planloom.data.databases.salesforce.client import Poll, Record, SalesforceClient
 from planloom.data.names import UnknownName, listing
 from planloom.errors import ToolError, suggest
 
@@ -14,7 +14,7 @@ _FRESH_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Field:
+class ObjectField:
     name: str
     type: str
     scale: int = 0
@@ -25,7 +25,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Link:
+class ObjectLink:
     name: str
     targets: tuple[str, ...]
 
@@ -35,19 +35,19 @@ class SObject:
     """The keys are in lower case."""
 
     name: str
-    fields: Mapping[str, Field]
-    parents: Mapping[str, Link]
-    children: Mapping[str, Link]
+    fields: Mapping[str, ObjectField]
+    parents: Mapping[str, ObjectLink]
+    children: Mapping[str, ObjectLink]
 
     @property
-    def columns(self) -> list[Field]:
+    def columns(self) -> list[ObjectField]:
         """Without compound fields, whose parts are fields too, and without files, which queries give as links."""
         return [field for field in self.fields.values() if field.type not in ("address", "location", "base64")]
 
 
-class Schema:
+class OrgSchema:
     def __init__(
-        self, source: str, client: Client, permitted: Callable[[Iterable[str]], list[str]], poll: Poll
+        self, source: str, client: SalesforceClient, permitted: Callable[[Iterable[str]], list[str]], poll: Poll
     ) -> None:
         self._source = source
         self._client = client
@@ -92,7 +92,7 @@ class Schema:
 def _object(reply: Record) -> SObject:
     fields, parents = {}, {}
     for entry in reply["fields"]:
-        field = fields[entry["name"].lower()] = Field(
+        field = fields[entry["name"].lower()] = ObjectField(
             entry["name"],
             entry["type"],
             entry["scale"],
@@ -102,9 +102,9 @@ def _object(reply: Record) -> SObject:
             entry["custom"],
         )
         if entry["relationshipName"] and field.targets:
-            parents[entry["relationshipName"].lower()] = Link(entry["relationshipName"], field.targets)
+            parents[entry["relationshipName"].lower()] = ObjectLink(entry["relationshipName"], field.targets)
     children = {
-        entry["relationshipName"].lower(): Link(entry["relationshipName"], (entry["childSObject"],))
+        entry["relationshipName"].lower(): ObjectLink(entry["relationshipName"], (entry["childSObject"],))
         for entry in reply["childRelationships"]
         if entry["relationshipName"]
     }

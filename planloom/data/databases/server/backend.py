@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from planloom.data.backend import Need, Scan
+from planloom.data.backend import Scan, ScanRequest
 from planloom.data.catalog.profile import profiled
 from planloom.data.databases.base import Database
 from planloom.data.databases.server.address import Address
@@ -47,11 +47,11 @@ class ServerBackend(Database):
         server, relation = self._server, self._relation(table)
         return [column.name for column in server.read(lambda c: server.driver.columns(c, relation), context)]
 
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.server.pull import pull
 
         server, relation = self._server, self._relation(table)
-        return server.read(lambda c: pull(server.driver, c, relation, self.label(table), need, context), context)
+        return server.read(lambda c: pull(server.driver, c, relation, self.label(table), request, context), context)
 
     def describe(self, table: str) -> TableInfo:
         from planloom.data.databases.server.describe import first_rows, outline
@@ -112,8 +112,8 @@ class ServerBackend(Database):
         present = {relation.title: relation for relation in self._server.driver.relations(connection)}
         exact = set(self.source.tables or ()) & present.keys()
         # Of two tables that differ only in case, `tables` lets through the one that it spells.
-        twins = {title.lower() for title in exact}
-        listed = {t: present[t] for t in self.permitted(present) if t in exact or t.lower() not in twins}
+        exact_lowered = {title.lower() for title in exact}
+        listed = {t: present[t] for t in self.permitted(present) if t in exact or t.lower() not in exact_lowered}
         self._listed = listed
         return listed
 

@@ -30,12 +30,12 @@ class Connections:
             self.driver = _driver(address)
             self._engine = self.driver.engine(sa.make_url(address.url()))
         except (ImportError, sa.exc.NoSuchModuleError) as error:
-            cure = (
+            fix = (
                 needs_extra("PostgreSQL", "postgres")
                 if address.scheme == "postgresql+psycopg"
                 else f"Install the SQLAlchemy dialect and driver for {address.scheme}://, or check its spelling."
             )
-            raise ToolError(f'Source "{address.source}" needs a driver that is missing ({error}). {cure}') from None
+            raise ToolError(f'Source "{address.source}" needs a driver that is missing ({error}). {fix}') from None
         except (sa.exc.SQLAlchemyError, ValueError):
             raise ToolError(
                 f'Source "{address.source}" has a malformed URL. '
@@ -47,7 +47,7 @@ class Connections:
             self.driver.begin_reading(connection, context)
             return work(connection)
 
-        return self._watched(transaction, context)
+        return self._cancellable(transaction, context)
 
     def write(self, work: Callable[[sa.Connection], T], context: QueryContext) -> T:
         def transaction(connection: sa.Connection, stopped: threading.Event) -> T:
@@ -57,12 +57,12 @@ class Connections:
                 connection.commit()
             return result
 
-        return self._watched(transaction, context)
+        return self._cancellable(transaction, context)
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _watched(self, transaction: Callable[[sa.Connection, threading.Event], T], context: QueryContext) -> T:
+    def _cancellable(self, transaction: Callable[[sa.Connection, threading.Event], T], context: QueryContext) -> T:
         stopped, lock = threading.Event(), threading.Lock()
         busy: list[Any] = []
 

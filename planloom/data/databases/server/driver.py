@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from planloom.data.names import unique
 from planloom.data.records import ColumnInfo, QueryContext
-from planloom.data.sql.statement import Statement, Token, tokens
+from planloom.data.sql.statement import SqlToken, Statement, tokens
 from planloom.values import tables
 
 BATCH_ROWS = 100
@@ -133,15 +133,15 @@ class Driver:
 def with_marks(statement: Statement, dialect: str, spell: Callable[[str, str], str]) -> str:
     """The SQL with each `$name` as `spell(name, the next word)`."""
     found = tokens(statement.sql, dialect)
-    changes: dict[Token, str] = {}
+    changes: dict[SqlToken, str] = {}
     for position, (sign, name) in enumerate(pairwise(found)):
         if sign.text == "$" and name.start == sign.start + 1 and name.text in statement.params:
             following = found[position + 2].name if position + 2 < len(found) else ""
             changes |= {sign: "", name: spell(name.text, following)}
-    return respelt(found, changes)
+    return rewritten(found, changes)
 
 
-def respelt(found: Sequence[Token], changes: Mapping[Token, str]) -> str:
+def rewritten(found: Sequence[SqlToken], changes: Mapping[SqlToken, str]) -> str:
     """The tokens as text. Comments are left out, so the database can't read one differently than the guard did."""
     parts: list[str] = []
     end = 0

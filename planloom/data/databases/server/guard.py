@@ -10,10 +10,10 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
-from planloom.data.databases.server.driver import Relation, respelt, with_marks
+from planloom.data.databases.server.driver import Relation, rewritten, with_marks
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.sql.analysis import visible_ctes
-from planloom.data.sql.statement import READ_ONLY, Statement, Token, tokens
+from planloom.data.sql.statement import READ_ONLY, SqlToken, Statement, tokens
 from planloom.errors import ToolError, suggest
 
 # sqlglot logs each statement that it only half understands.
@@ -77,13 +77,13 @@ class Guard:
             self._tables(tree)
         return statement
 
-    def _tokens(self, statement: Statement) -> Sequence[Token]:
+    def _tokens(self, statement: Statement) -> Sequence[SqlToken]:
         found = list(tokens(statement.sql, self.dialect))
         while found and found[-1].text == ";":
             found.pop()
         if not found or any(token.text == ";" for token in found):
             raise ToolError("Only one statement can run at a time. Make a call for each.")
-        for token, following in pairwise([*found, Token("symbol", "", -1)]):
+        for token, following in pairwise([*found, SqlToken("symbol", "", -1)]):
             refused = _REFUSED.fullmatch(token.name) or (token.name in _REFUSED_CALLS and following.text == "(")
             if token.kind in ("word", "quoted") and refused:
                 raise ToolError(f"{token.text} can't be used: a query reaches tables, not the server's files or state.")
@@ -93,17 +93,17 @@ class Guard:
                 raise ToolError("Write SELECT * FROM name in place of TABLE name.")
         return found
 
-    def _in_own_names(self, found: Sequence[Token]) -> str:
+    def _in_own_names(self, found: Sequence[SqlToken]) -> str:
         """`shop.orders` and `shop."sales.orders"` are how the catalog spells tables, so they work here too."""
         prefix = self.source.lower()
-        changes: dict[Token, str] = {}
+        changes: dict[SqlToken, str] = {}
         if not any(token.name == prefix and after.text != "." for token, after in pairwise(found)):
             for first, dot, last in zip(found, found[1:], found[2:], strict=False):
                 if first.name != prefix or dot.text != "." or find(f"{prefix}.{last.name}", self.relations):
                     continue
                 if title := find(last.name, [last.text.strip('"')] & self.relations.keys() or self.relations):
                     changes |= {first: "", dot: "", last: self.qualified(self.relations[title])}
-        return respelt(found, changes)
+        return rewritten(found, changes)
 
     def _parse(self, statement: Statement, *, required: bool) -> exp.Expr | None:
         name = _SQLGLOT.get(self.dialect, self.dialect)

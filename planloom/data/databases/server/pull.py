@@ -14,7 +14,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from planloom.data.backend import Condition, Need, Scan, require_under_cap
+from planloom.data.backend import Condition, Scan, ScanRequest, require_under_cap
 from planloom.data.catalog.arrow import scan_of
 from planloom.data.databases.server.driver import Driver, Relation, collect
 from planloom.data.records import QueryContext
@@ -28,7 +28,12 @@ _MOMENTS = {"date", "timestamp", "datetime"}
 
 
 def pull(
-    driver: Driver, connection: sa.Connection, relation: Relation, label: str, need: Need, context: QueryContext
+    driver: Driver,
+    connection: sa.Connection,
+    relation: Relation,
+    label: str,
+    request: ScanRequest,
+    context: QueryContext,
 ) -> Scan:
     columns = {column.name: column for column in driver.columns(connection, relation)}
     params: dict[str, Any] = {}
@@ -39,15 +44,15 @@ def pull(
 
     clauses = [
         clause
-        for condition in need.conditions
+        for condition in request.conditions
         for clause in _clauses(
             driver.quoted(connection, condition.column), columns[condition.column].type, condition, mark
         )
     ]
     origin = driver.quoted(connection, relation.schema, relation.name)
     origin += f" WHERE {' AND '.join(clauses)}" if clauses else ""
-    selected = [driver.selected(driver.quoted(connection, name), columns[name]) for name in need.columns]
-    rows = driver.read(connection, Statement(driver.select(selected, origin, need.most_rows), params))
+    selected = [driver.selected(driver.quoted(connection, name), columns[name]) for name in request.columns]
+    rows = driver.read(connection, Statement(driver.select(selected, origin, request.most_rows), params))
     table, _ = collect(rows, context, f"The part of {label} that this query needs")
     require_under_cap(table.num_rows, label)
     return scan_of(label, table)

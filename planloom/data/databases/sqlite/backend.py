@@ -11,12 +11,12 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planloom.data.backend import Need, Scan
+from planloom.data.backend import Scan, ScanRequest
 from planloom.data.databases.base import Database
 from planloom.data.databases.sqlite import describe
 from planloom.data.databases.sqlite.compiler import Compiled, Compiler
 from planloom.data.databases.sqlite.connection import adapted, batches, connect
-from planloom.data.databases.sqlite.snapshot import Snapshot
+from planloom.data.databases.sqlite.snapshot import SQLiteSnapshot
 from planloom.data.names import unique
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import READ_ONLY, Statement, tokens
@@ -37,7 +37,7 @@ class SQLiteBackend(Database):
     def __init__(self, name: str, source: Source, path: Path) -> None:
         super().__init__(name, source)
         self._path = path
-        self._current: Snapshot | None = None
+        self._current: SQLiteSnapshot | None = None
         self._puller: Puller | None = None
         self._lock = threading.Lock()
 
@@ -45,7 +45,7 @@ class SQLiteBackend(Database):
         with self._open() as snapshot:
             return snapshot
 
-    def lasting_version(self, version: Hashable) -> Hashable:
+    def persistent_version(self, version: Hashable) -> Hashable:
         return describe.file_stamp(self._path)
 
     def tables(self) -> Sequence[str]:
@@ -56,14 +56,14 @@ class SQLiteBackend(Database):
         with self._open() as snapshot:
             return [column.name for column in snapshot.columns(table)]
 
-    def scan(self, table: str, need: Need, context: QueryContext) -> Scan:
+    def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.sqlite.pull import Puller
 
         with self._open() as snapshot:
             puller = self._puller
             if puller is None or puller.snapshot is not snapshot:
                 puller = self._puller = Puller(snapshot)
-            return puller.pull(table, self.label(table), need, context)
+            return puller.pull(table, self.label(table), request, context)
 
     def describe(self, table: str) -> TableInfo:
         with self._open() as snapshot:
@@ -114,7 +114,7 @@ class SQLiteBackend(Database):
             # Closing the connection undoes whatever was not committed.
             with closing(connect(self._path, "rw")) as connection:
                 connection.execute("BEGIN IMMEDIATE")
-                with connection.watched(context):
+                with connection.cancellable(context):
                     connection.execute(sql, adapted(statement.params)).fetchall()
                 (changed,) = connection.execute("SELECT changes()").fetchone()
                 connection.execute("COMMIT")
@@ -128,7 +128,7 @@ class SQLiteBackend(Database):
         with self._lock:
             self._forget()
 
-    def _compile(self, snapshot: Snapshot, statement: Statement) -> Compiled:
+    def _compile(self, snapshot: SQLiteSnapshot, statement: Statement) -> Compiled:
         compiler = Compiler(self.name, snapshot, restricted=self.source.tables is not None)
         return compiler.compile(statement.sql, dict.fromkeys(statement.params))
 
@@ -138,14 +138,14 @@ class SQLiteBackend(Database):
         self._current = self._puller = None
 
     @contextmanager
-    def _open(self) -> Iterator[Snapshot]:
+    def _open(self) -> Iterator[SQLiteSnapshot]:
         """The database as it is now. SQLite's errors are translated here."""
         try:
             with self._lock:
                 try:
                     if self._current is None or not self._current.is_current():
                         self._forget()
-                        self._current = Snapshot(self._path, self.permitted)
+                        self._current = SQLiteSnapshot(self._path, self.permitted)
                 except (OSError, sqlite3.Error) as error:
                     raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
                 snapshot = self._current

@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 
 from planloom.data.records import QueryContext
 
-UNSTEADY = re.compile(
+NONDETERMINISTIC = re.compile(
     r"""(?ix) ['"](now|localtime|utc)['"] | \bcurrent_(date|time) | \brandom(blob)?\s*\(
     | \b(date|time|datetime|julianday|unixepoch)\s*\(\s*\) | \bstrftime\s*\(\s*'[^']*'\s*\)"""
 )
@@ -25,17 +25,17 @@ _KEYWORDS = {"current_date": "date", "current_time": "time", "current_timestamp"
 
 
 @contextmanager
-def steadied(connection: sqlite3.Connection, context: QueryContext) -> Iterator[None]:
+def pinned(connection: sqlite3.Connection, context: QueryContext) -> Iterator[None]:
     """The replacements stay on `connection`, so it is of no use for other queries afterwards."""
     now = _text((context.now or datetime.now(UTC)).astimezone(UTC))
-    zone, chance = ZoneInfo(context.timezone), random.Random(context.seed)
+    zone, generator = ZoneInfo(context.timezone), random.Random(context.seed)
     with closing(sqlite3.connect(":memory:")) as plain:
 
         def original(function: str, *arguments: Any) -> Any:
             return plain.execute(f"SELECT {function}({', '.join('?' * len(arguments))})", arguments).fetchone()[0]
 
         @lru_cache(maxsize=4096, typed=True)
-        def steady(function: str, *arguments: Any) -> Any:
+        def pinned_call(function: str, *arguments: Any) -> Any:
             split = 1 if function == "strftime" else 0
             moment, *modifiers = arguments[split:] or ["now"]
             time = [now if str(moment).lower() == "now" else moment]
@@ -48,9 +48,9 @@ def steadied(connection: sqlite3.Connection, context: QueryContext) -> Iterator[
             return original(function, *arguments[:split], *time)
 
         for name in ("date", "time", "datetime", "julianday", "unixepoch", "strftime", *_KEYWORDS):
-            connection.create_function(name, -1, partial(steady, _KEYWORDS.get(name, name)), deterministic=True)
-        connection.create_function("random", 0, lambda: chance.getrandbits(64) - 2**63)
-        connection.create_function("randomblob", 1, lambda size: chance.randbytes(min(max(int(size), 1), 2**24)))
+            connection.create_function(name, -1, partial(pinned_call, _KEYWORDS.get(name, name)), deterministic=True)
+        connection.create_function("random", 0, lambda: generator.getrandbits(64) - 2**63)
+        connection.create_function("randomblob", 1, lambda size: generator.randbytes(min(max(int(size), 1), 2**24)))
         yield
 
 

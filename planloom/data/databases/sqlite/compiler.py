@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from planloom.data.databases.sqlite.connection import Connection
-from planloom.data.databases.sqlite.snapshot import Snapshot
+from planloom.data.databases.sqlite.connection import SQLiteConnection
+from planloom.data.databases.sqlite.snapshot import SQLiteSnapshot
 from planloom.data.names import UnknownName, listing, no_column
-from planloom.data.sql.statement import Token, replaced, tokens
+from planloom.data.sql.statement import SqlToken, replaced, tokens
 from planloom.errors import ToolError, suggest
 
 _HARMLESS = {"sqlite_version"}
@@ -26,13 +26,13 @@ class Compiled:
 @dataclass(frozen=True)
 class Compiler:
     source: str
-    snapshot: Snapshot
+    snapshot: SQLiteSnapshot
     restricted: bool
 
     def compile(self, sql: str, params: Mapping[str, Any]) -> Compiled:
         if self.restricted:
             self._refuse_schema_tables(sql)
-        with self.snapshot.stand_in() if self.restricted else self.snapshot.reader() as connection:
+        with self.snapshot.schema_only() if self.restricted else self.snapshot.reader() as connection:
             failure = _failure(connection, sql, params)
             if failure.lower().startswith(f"no such table: {self.source.lower()}."):
                 sql = self._without_prefix(sql)
@@ -65,10 +65,10 @@ class Compiler:
         ]
         return replaced(sql, dict.fromkeys(prefixes, "main"))
 
-    def _names_alias(self, found: tuple[Token, ...], prefix: Token) -> bool:
+    def _names_alias(self, found: tuple[SqlToken, ...], prefix: SqlToken) -> bool:
         return any(token.name == prefix.name and after.text != "." for token, after in pairwise(found))
 
-    def _quoted_strings(self, connection: Connection, sql: str, params: Mapping[str, Any]) -> list[str]:
+    def _quoted_strings(self, connection: SQLiteConnection, sql: str, params: Mapping[str, Any]) -> list[str]:
         """SQLite reads a misspelt "name" as the text 'name'. In backticks it can only be a name."""
         found = tokens(sql, "sqlite")
         doubtful = [token for token in found if token.text.startswith('"')]
@@ -108,7 +108,7 @@ class Compiler:
         return {table: [column.name for column in self.snapshot.columns(table)] for table in named if table}
 
 
-def _failure(connection: Connection, sql: str, params: Mapping[str, Any]) -> str:
+def _failure(connection: SQLiteConnection, sql: str, params: Mapping[str, Any]) -> str:
     connection.tables_read.clear()
     try:
         connection.execute(f"EXPLAIN {sql}", params).close()

@@ -29,14 +29,14 @@ _BATCH_BYTES, _BATCH_ROWS = 2**22, 5000
 _NOT_UTF8 = "Some text in the database is not valid UTF-8. Its bad bytes are written as \\xNN."
 
 
-class Connection(sqlite3.Connection):
+class SQLiteConnection(sqlite3.Connection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.tables_read: set[str] = set()
         self.set_authorizer(_authorizer(self.tables_read))
 
     @contextmanager
-    def watched(self, context: QueryContext) -> Iterator[None]:
+    def cancellable(self, context: QueryContext) -> Iterator[None]:
         """Polls while a statement runs. sqlite3 swallows a callback's exception, so it is kept and raised here."""
         raised: list[BaseException] = []
         due = time.monotonic() + POLL_SECONDS
@@ -81,13 +81,13 @@ def _authorizer(tables_read: set[str]) -> Callable[..., int]:
     return authorize
 
 
-def connect(path: Path, mode: str) -> Connection:
+def connect(path: Path, mode: str) -> SQLiteConnection:
     """`mode` is SQLite's: "ro", "rw", or "memory" for an empty database."""
     # The authorizer only hears of a statement as it is compiled, so none is cached.
     return sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
         uri=True,
-        factory=Connection,
+        factory=SQLiteConnection,
         isolation_level=None,
         check_same_thread=False,
         cached_statements=0,

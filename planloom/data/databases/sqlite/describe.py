@@ -9,7 +9,7 @@ from typing import Any
 
 from planloom.data.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
 from planloom.data.databases.sqlite.connection import STEPS, batches
-from planloom.data.databases.sqlite.snapshot import Snapshot
+from planloom.data.databases.sqlite.snapshot import SQLiteSnapshot
 from planloom.data.files.stamp import Stamp, settled_stamp
 from planloom.data.names import find, in_quotes
 from planloom.data.records import ColumnInfo, Relationship, TableInfo
@@ -18,7 +18,7 @@ from planloom.data.records import ColumnInfo, Relationship, TableInfo
 _MAX_STEPS = 10_000_000
 
 
-def describe(snapshot: Snapshot, table: str, sql_name: str) -> TableInfo:
+def describe(snapshot: SQLiteSnapshot, table: str, sql_name: str) -> TableInfo:
     columns, name = snapshot.columns(table), in_quotes(table)
     shortened = ", ".join(
         f"CASE WHEN typeof({c}) IN ('text', 'blob') THEN substr({c}, 1, {MAX_TEXT + 1}) ELSE {c} END"
@@ -33,7 +33,7 @@ def describe(snapshot: Snapshot, table: str, sql_name: str) -> TableInfo:
     return info
 
 
-def foreign_keys(snapshot: Snapshot, sql_name: Callable[[str], str]) -> Iterator[Relationship]:
+def foreign_keys(snapshot: SQLiteSnapshot, sql_name: Callable[[str], str]) -> Iterator[Relationship]:
     """Those whose two ends exist and are permitted: SQLite checks neither."""
     for table in snapshot.tables:
         if table in snapshot.views:
@@ -60,12 +60,12 @@ def file_stamp(path: Path) -> Stamp | None:
         return None
 
 
-def _primary_key(snapshot: Snapshot, table: str) -> tuple[str, ...]:
+def _primary_key(snapshot: SQLiteSnapshot, table: str) -> tuple[str, ...]:
     keys = [column for column in snapshot.columns(table) if column.key_position]
     return tuple(column.name for column in sorted(keys, key=lambda column: column.key_position))
 
 
-def _if_cheap(snapshot: Snapshot, sql: str) -> list[Any] | None:
+def _if_cheap(snapshot: SQLiteSnapshot, sql: str) -> list[Any] | None:
     steps = count(STEPS, STEPS)
     with snapshot.reader() as connection:
         connection.set_progress_handler(lambda: next(steps) > _MAX_STEPS, STEPS)

@@ -14,10 +14,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from planloom.data.backend import Condition, Need, Scan, require_under_cap
+from planloom.data.backend import Condition, Scan, ScanRequest, require_under_cap
 from planloom.data.catalog.arrow import became_text
 from planloom.data.databases.sqlite.connection import batches
-from planloom.data.databases.sqlite.snapshot import Column, Snapshot
+from planloom.data.databases.sqlite.snapshot import DeclaredColumn, SQLiteSnapshot
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
 from planloom.errors import ToolError
@@ -45,25 +45,29 @@ _TYPES = [
 
 
 class Puller:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: SQLiteSnapshot) -> None:
         self.snapshot = snapshot
         self._types: dict[tuple[str, str], pa.DataType] = {}
         self._rows: dict[str, int] = {}
         self._pulled: OrderedDict[Hashable, tuple[Scan, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def pull(self, table: str, label: str, need: Need, context: QueryContext) -> Scan:
-        types = self._column_types(table, need.columns, context)
+    def pull(self, table: str, label: str, request: ScanRequest, context: QueryContext) -> Scan:
+        types = self._column_types(table, request.columns, context)
         sql = f"SELECT {', '.join(map(in_quotes, types))} FROM {in_quotes(table)}"
         values: list[Any] = []
         if self._rows[table] > SMALL_ROWS:
-            clauses = [self._clause(condition, types[condition.column]) for condition in need.conditions]
+            clauses = [self._clause(condition, types[condition.column]) for condition in request.conditions]
             sql += " WHERE " + (" AND ".join(text for text, _ in clauses) or "1")
-            sql += "" if need.limit is None else f" LIMIT {need.most_rows}"
+            sql += "" if request.limit is None else f" LIMIT {request.most_rows}"
             values = [value for _, bound in clauses for value in bound]
 
         # A view may depend on the run's clock or seed.
-        run = (context.now or object(), context.timezone, context.seed) if self.snapshot.is_unsteady(sql) else None
+        run = (
+            (context.now or object(), context.timezone, context.seed)
+            if self.snapshot.is_nondeterministic(sql)
+            else None
+        )
         key = sql, tuple(values), run
         with self._lock:
             if key in self._pulled:
@@ -130,7 +134,7 @@ class Puller:
         return "1", ()
 
 
-def _class_of(column: Column) -> str:
+def _class_of(column: DeclaredColumn) -> str:
     name = in_quotes(column.name)
     cases = f"WHEN typeof({name}) = 'integer' AND {name} NOT BETWEEN {-(2**53)} AND {2**53} THEN 'huge'"
     if _declared_class(column) in ("day", "moment"):
@@ -142,7 +146,7 @@ def _class_of(column: Column) -> str:
     return f"CASE {cases} ELSE typeof({name}) END"
 
 
-def _declared_class(column: Column) -> str:
+def _declared_class(column: DeclaredColumn) -> str:
     parts = {"DATETIME|TIMESTAMP": "moment", "DATE": "day", "INT|BOOL": "integer", "REAL|FLOA|DOUB|NUM|DEC": "real"}
     return next((found for part, found in parts.items() if re.search(part, column.type, re.IGNORECASE)), "text")
 

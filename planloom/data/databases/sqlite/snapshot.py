@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 from pathlib import Path
 
-from planloom.data.databases.sqlite.clock import UNSTEADY, steadied
-from planloom.data.databases.sqlite.connection import Connection, connect
+from planloom.data.databases.sqlite.clock import NONDETERMINISTIC, pinned
+from planloom.data.databases.sqlite.connection import SQLiteConnection, connect
 from planloom.data.files.stamp import stamp
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
@@ -30,18 +30,18 @@ _INTERNAL_SUFFIXES = (
 
 
 @dataclass(frozen=True)
-class Column:
+class DeclaredColumn:
     name: str
     type: str
     key_position: int
 
 
-class Snapshot:
+class SQLiteSnapshot:
     def __init__(self, path: Path, permitted: Callable[[Iterable[str]], list[str]]) -> None:
         self.path = path
         self._stamp = stamp(path)
-        self._pool: Pool[Connection] = Pool(8)
-        self._columns: dict[str, list[Column]] = {}
+        self._pool: Pool[SQLiteConnection] = Pool(8)
+        self._columns: dict[str, list[DeclaredColumn]] = {}
         # A commit to a write-ahead log leaves the file as it was. Only a connection that stays open sees it.
         self._watcher = connect(path, "ro")
         try:
@@ -59,10 +59,12 @@ class Snapshot:
             raise
         self.views = {name: sql for kind, name, _, sql in self._schema if kind == "view"}
         self.spellings = {table.lower(): table for table in self.tables}
-        self._unsteady_views: set[str] = set()
+        self._nondeterministic_views: set[str] = set()
         # A view may be built on another, so they are gone through until no more are found.
-        while (found := {v.lower() for v, sql in self.views.items() if self.is_unsteady(sql)}) != self._unsteady_views:
-            self._unsteady_views = found
+        while (
+            found := {v.lower() for v, sql in self.views.items() if self.is_nondeterministic(sql)}
+        ) != self._nondeterministic_views:
+            self._nondeterministic_views = found
 
     def is_current(self) -> bool:
         return (
@@ -70,42 +72,46 @@ class Snapshot:
             and self._watcher.execute("PRAGMA data_version").fetchone() == self._data_version
         )
 
-    def reader(self) -> AbstractContextManager[Connection]:
+    def reader(self) -> AbstractContextManager[SQLiteConnection]:
         return self._pool.lend("reader", lambda: connect(self.path, "ro"))
 
     @contextmanager
-    def reading(self, sql: str, context: QueryContext) -> Iterator[Connection]:
+    def reading(self, sql: str, context: QueryContext) -> Iterator[SQLiteConnection]:
         """A connection on which to run `sql`, under the run's limits and clock."""
         with ExitStack() as stack:
-            if self.is_unsteady(sql):
+            if self.is_nondeterministic(sql):
                 connection = stack.enter_context(closing(connect(self.path, "ro")))
-                stack.enter_context(steadied(connection, context))
+                stack.enter_context(pinned(connection, context))
             else:
                 connection = stack.enter_context(self.reader())
-            with connection.watched(context):
+            with connection.cancellable(context):
                 yield connection
 
-    def is_unsteady(self, sql: str) -> bool:
+    def is_nondeterministic(self, sql: str) -> bool:
         """Whether the result of `sql` may depend on the clock or on chance."""
-        views = self._unsteady_views
-        return bool(UNSTEADY.search(sql) or (views and any(token.name in views for token in tokens(sql, "sqlite"))))
+        views = self._nondeterministic_views
+        return bool(
+            NONDETERMINISTIC.search(sql) or (views and any(token.name in views for token in tokens(sql, "sqlite")))
+        )
 
-    def stand_in(self) -> AbstractContextManager[Connection]:
+    def schema_only(self) -> AbstractContextManager[SQLiteConnection]:
         """An empty database with only the permitted tables. What compiles there can name nothing else."""
-        return self._pool.lend("stand-in", self._make_stand_in)
+        return self._pool.lend("stand-in", self._make_schema_only)
 
-    def columns(self, table: str) -> list[Column]:
+    def columns(self, table: str) -> list[DeclaredColumn]:
         if table not in self._columns:
             with self.reader() as connection:
                 rows = connection.execute(f"PRAGMA table_xinfo({in_quotes(table)})").fetchall()
-            self._columns[table] = [Column(name, kind, key) for _, name, kind, _, _, key, hidden in rows if hidden != 1]
+            self._columns[table] = [
+                DeclaredColumn(name, kind, key) for _, name, kind, _, _, key, hidden in rows if hidden != 1
+            ]
         return self._columns[table]
 
     def close(self) -> None:
         self._pool.close()
         self._watcher.close()
 
-    def _make_stand_in(self) -> Connection:
+    def _make_schema_only(self) -> SQLiteConnection:
         connection = connect(self.path, "memory")
         for kind, _, table, sql in self._schema:
             if kind in ("table", "index") and table in self.tables:

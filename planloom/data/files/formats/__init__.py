@@ -5,7 +5,7 @@ memory, has `convert` instead, which writes Parquet. Parquet itself is read in p
 from pathlib import Path
 from typing import NamedTuple
 
-from planloom.data.files.formats.options import NAMES, Options
+from planloom.data.files.formats.options import NAMES, FileOptions
 from planloom.errors import ToolError
 
 FORMATS: dict[str, str | None] = {
@@ -20,15 +20,15 @@ FORMATS: dict[str, str | None] = {
 """The module for each suffix. They are imported when first needed."""
 
 
-class Part(NamedTuple):
+class TableLocation(NamedTuple):
     """Where one table is: a file, or a sheet of a workbook, and how to read it."""
 
     path: Path
     sheet: str | None = None
-    options: Options = Options()
+    options: FileOptions = FileOptions()
 
 
-def check_options(path: Path, options: Options) -> None:
+def check_options(path: Path, options: FileOptions) -> None:
     """Refuses an option that would do nothing to this one file."""
     applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text")}
     options.require_among(applicable.get(FORMATS.get(path.suffix.lower()) or "", ()), path.suffix or "database")
@@ -38,12 +38,12 @@ def is_workbook(path: Path) -> bool:
     return FORMATS.get(path.suffix.lower()) == "workbook"
 
 
-class Note(NamedTuple):
+class FileWarning(NamedTuple):
     """A warning for each query that uses `column`, or for every query where that is None."""
 
     column: str | None
     text: str
 
 
-class Unreadable(ToolError):
+class UnreadableFile(ToolError):
     """What is wrong with a file, and the cure. The back end adds which file it is."""

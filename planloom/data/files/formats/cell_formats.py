@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from planloom.data.files.formats.options import Options
+from planloom.data.files.formats.options import FileOptions
 
 _INTEGER = r"-?(0|[1-9]\d*)"
 # A double holds a whole number of 15 digits, and is written with up to 17.
@@ -47,12 +47,12 @@ _MARK = 'Add "?decimal=," or "?decimal=." after the path.'
 LOOKS_TYPED = rf"[-(\x{{2212}}]?(0|[1-9]\d*)([.,]\d+){{0,4}}[-)]?|{_DATE}|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
 
 
-class Misfit(Exception):
+class FormatMismatch(Exception):
     """Some cell isn't spelt this way."""
 
 
 @dataclass(frozen=True)
-class Spelling:
+class CellFormat:
     type: pa.DataType
     read: Callable[[pa.Array], pa.Array]
     """Raises Misfit or ArrowInvalid."""
@@ -60,41 +60,45 @@ class Spelling:
     """What to say of the column, with places for `cell` and `text_option`."""
 
 
-def spellings(options: Options, delimiter: str) -> list[Spelling]:
+def candidate_formats(options: FileOptions, delimiter: str) -> list[CellFormat]:
     """In order of preference. Where two would read a whole column differently, one that keeps it as text is first."""
-    whole, *fractions = (Spelling(kind, partial(_number, kind)) for kind in _NUMBERS)
+    whole, *fractions = (CellFormat(kind, partial(_number, kind)) for kind in _NUMBERS)
     found = [whole]
     if options.decimal is None:
         # Semicolons are the sign of a country where a point may mark thousands.
         either = rf"-?(0|[1-9]\d{{0,2}}([,{'.' if delimiter == ';' else ''}]\d{{3}})?)"
         note = f'is text, as the mark in "{{cell}}" may be for decimals or for thousands. {_MARK}'
-        found.append(Spelling(pa.string(), partial(_matching, either), note))
+        found.append(CellFormat(pa.string(), partial(_matching, either), note))
     if options.decimal != ",":
         found += fractions
-    found += [Spelling(kind, partial(_cast, kind, pattern)) for kind, pattern in _OTHERS.items()]
-    found += _date_spellings(options)
+    found += [CellFormat(kind, partial(_cast, kind, pattern)) for kind, pattern in _OTHERS.items()]
+    found += _date_formats(options)
     if options.decimal != "." and delimiter != ",":
-        found += [Spelling(kind, partial(_marked_number, kind, ",", "")) for kind in _NUMBERS]
+        found += [CellFormat(kind, partial(_marked_number, kind, ",", "")) for kind in _NUMBERS]
     for mark in options.decimal or ".,":
         # A telephone number or a list can look the same.
         note = f'was read as numbers with "{mark}" for decimals, as in "{{cell}}". Add "?decimal={mark}" after the path'
         note = "" if options.decimal else note + " to confirm that, or {text_option} to keep it as text."
         groups = _SPACES + ("," if mark == "." else ".")
-        found += [Spelling(kind, partial(_marked_number, kind, mark, groups), note) for kind in _NUMBERS]
+        found += [CellFormat(kind, partial(_marked_number, kind, mark, groups), note) for kind in _NUMBERS]
     return found
 
 
-def _date_spellings(options: Options) -> list[Spelling]:
+def _date_formats(options: FileOptions) -> list[CellFormat]:
     kinds = (pa.date32(), pa.timestamp("us"))
     if options.dates:
-        return [Spelling(kind, partial(_dates, kind, options.dates, 2)) for kind in kinds]
+        return [CellFormat(kind, partial(_dates, kind, options.dates, 2)) for kind in kinds]
     unsure = f'is text, as the day and the month in "{{cell}}" can\'t be told apart. {_ORDER}'
     short = f'is text, as the year in "{{cell}}" has two digits and may be first or last. If it is last: {_ORDER}'
     return [
-        *(Spelling(kind, partial(_dates, kind, None, 4)) for kind in kinds),
-        Spelling(pa.string(), _either_order, unsure),
-        *(Spelling(kind, partial(_dates, kind, order, 4)) for order in ("day-first", "month-first") for kind in kinds),
-        Spelling(pa.string(), partial(_matching, _SHORT_YEAR), short),
+        *(CellFormat(kind, partial(_dates, kind, None, 4)) for kind in kinds),
+        CellFormat(pa.string(), _either_order, unsure),
+        *(
+            CellFormat(kind, partial(_dates, kind, order, 4))
+            for order in ("day-first", "month-first")
+            for kind in kinds
+        ),
+        CellFormat(pa.string(), partial(_matching, _SHORT_YEAR), short),
     ]
 
 
@@ -104,7 +108,7 @@ def matches(pattern: str, cells: pa.Array) -> pa.Array:
 
 def _matching(pattern: str, cells: pa.Array) -> pa.Array:
     if not pc.all(matches(pattern, cells), min_count=0).as_py():
-        raise Misfit
+        raise FormatMismatch
     return cells
 
 
@@ -167,7 +171,7 @@ def _dates(kind: pa.DataType, order: str | None, year_digits: int, cells: pa.Arr
 
 def _moment(text: str, order: str | None, year_digits: int) -> datetime:
     if not (found := _WRITTEN.fullmatch(text.lower())):
-        raise Misfit
+        raise FormatMismatch
     first, second, third, hour, minute, seconds, fraction, half = found.groups("")
     if len(first) == 4 and first.isdigit():
         year, month, day = first, second, third
@@ -176,11 +180,11 @@ def _moment(text: str, order: str | None, year_digits: int) -> datetime:
     elif second.isalpha() or order == "day-first":
         day, month, year = first, second, third
     else:
-        raise Misfit
+        raise FormatMismatch
     if len(year) in (4, year_digits) and not (half and int(hour) > 12):
         century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
         hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
         clock = hours, int(minute or 0), int(seconds or 0), int(fraction.ljust(6, "0"))
         with suppress(ValueError):
             return datetime(century + int(year), _MONTH.get(month) or int(month), int(day), *clock)
-    raise Misfit
+    raise FormatMismatch

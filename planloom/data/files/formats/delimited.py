@@ -16,24 +16,30 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from planloom.data.files.formats import Note, Unreadable
-from planloom.data.files.formats.inference import Column
-from planloom.data.files.formats.layout import Layout, Poll, rows
-from planloom.data.files.formats.options import Options
+from planloom.data.files.formats import FileWarning, UnreadableFile
+from planloom.data.files.formats.inference import ColumnConverter
+from planloom.data.files.formats.layout import CsvLayout, Poll, rows
+from planloom.data.files.formats.options import FileOptions
 
 _BLOCK = 2**21
 _BATCH_ROWS = 20_000
-Reader = Callable[[Layout], Iterator[list[pa.Array]]]
+Reader = Callable[[CsvLayout], Iterator[list[pa.Array]]]
 
 
-def convert(layout: Layout, options: Options, names: Collection[str], target: Path, poll: Poll) -> list[Note]:
+def convert(
+    layout: CsvLayout, options: FileOptions, names: Collection[str], target: Path, poll: Poll
+) -> list[FileWarning]:
     """Writes the named columns as Parquet. Every row is checked in full, whichever they are."""
 
-    def attempt(read: Reader) -> list[Note]:
-        columns = {at: Column(name, options, layout.delimiter) for at, name in enumerate(layout.names) if name in names}
+    def attempt(read: Reader) -> list[FileWarning]:
+        columns = {
+            at: ColumnConverter(name, options, layout.delimiter)
+            for at, name in enumerate(layout.names)
+            if name in names
+        }
         while (warnings := _write(layout, read, columns, target, poll)) is None:
             pass  # Spellings are only ever ruled out, so this ends.
-        notes = [Note(None, text) for text in (*layout.warnings, *warnings)]
+        notes = [FileWarning(None, text) for text in (*layout.warnings, *warnings)]
         return notes + [note for column in columns.values() for note in column.notes()]
 
     try:
@@ -42,17 +48,19 @@ def convert(layout: Layout, options: Options, names: Collection[str], target: Pa
         return attempt(_ragged_batches)
 
 
-def _write(layout: Layout, read: Reader, columns: dict[int, Column], target: Path, poll: Poll) -> list[str] | None:
+def _write(
+    layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter], target: Path, poll: Poll
+) -> list[str] | None:
     """Gives the warnings, or None if a column's spelling changed after some of it was written."""
     names = [column.name for column in columns.values()]
-    writer, is_void, spans_lines, empty_rows = None, False, False, 0
+    writer, is_stale, spans_lines, empty_rows = None, False, False, 0
     with ExitStack() as stack:
         for batch in read(layout):
             poll()
             spans_lines = spans_lines or (layout.has_quotes and any(map(_has_line_end, batch)))
             kept = _without_empty_rows(batch)
             empty_rows += len(batch[0]) - len(kept[0])
-            before = [column.spelling for column in columns.values()]
+            before = [column.cell_format for column in columns.values()]
             table = pa.table([column.convert(kept[at]) for at, column in columns.items()], names=names)
             if writer is None:
                 # Packing the copy would take longer than reading the file does.
@@ -60,11 +68,11 @@ def _write(layout: Layout, read: Reader, columns: dict[int, Column], target: Pat
                 writer = stack.enter_context(
                     pq.ParquetWriter(target, table.schema, write_batch_size=_BATCH_ROWS, **plain)
                 )
-            elif before != [column.spelling for column in columns.values()]:
-                is_void = True
-            if not is_void:
+            elif before != [column.cell_format for column in columns.values()]:
+                is_stale = True
+            if not is_stale:
                 writer.write_table(table)
-    if is_void:
+    if is_stale:
         return None
     if writer is None:
         pq.write_table(pa.table({name: pa.array([], pa.string()) for name in names}), target)
@@ -83,13 +91,13 @@ def _without_empty_rows(batch: list[pa.Array]) -> list[pa.Array]:
     return [cells.filter(has_value) for cells in batch]
 
 
-def _data_rows(layout: Layout) -> Iterator[list[str]]:
+def _data_rows(layout: CsvLayout) -> Iterator[list[str]]:
     width = len(layout.names)
     for line, row in rows(layout.path, layout.encoding, layout.delimiter):
         if line <= layout.header_lines:
             continue
         if any(row[width:]):
-            raise Unreadable(
+            raise UnreadableFile(
                 f"Line {line:,} has {len(row)} cells, but the header has {width}. Quote any cell that holds "
                 f"{layout.delimiter!r}, or add ?header_row=NUMBER or ?delimiter=CHARACTER after the path."
             )
@@ -97,7 +105,7 @@ def _data_rows(layout: Layout) -> Iterator[list[str]]:
             yield row[:width]
 
 
-def _count_short_rows(layout: Layout, poll: Poll) -> int:
+def _count_short_rows(layout: CsvLayout, poll: Poll) -> int:
     remaining, count = _data_rows(layout), 0
     while batch := list(islice(remaining, _BATCH_ROWS)):
         poll()
@@ -105,7 +113,7 @@ def _count_short_rows(layout: Layout, poll: Poll) -> int:
     return count
 
 
-def _regular_batches(layout: Layout) -> Iterator[list[pa.Array]]:
+def _regular_batches(layout: CsvLayout) -> Iterator[list[pa.Array]]:
     names = [str(position) for position in range(len(layout.names))]
     try:
         with arrow_csv.open_csv(
@@ -138,7 +146,7 @@ def _regular_batches(layout: Layout) -> Iterator[list[pa.Array]]:
         raise pa.ArrowInvalid(str(error)) from None
 
 
-def _ragged_batches(layout: Layout) -> Iterator[list[pa.Array]]:
+def _ragged_batches(layout: CsvLayout) -> Iterator[list[pa.Array]]:
     remaining, width = _data_rows(layout), len(layout.names)
     while batch := [row + [""] * (width - len(row)) for row in islice(remaining, _BATCH_ROWS)]:
         yield [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*batch, strict=True)]

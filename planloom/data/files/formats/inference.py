@@ -6,60 +6,64 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from planloom.data.files.formats import Note
-from planloom.data.files.formats.cell_formats import LOOKS_TYPED, Misfit, Spelling, matches, spellings
-from planloom.data.files.formats.options import Options, text_option
+from planloom.data.files.formats import FileWarning
+from planloom.data.files.formats.cell_formats import LOOKS_TYPED, CellFormat, FormatMismatch, candidate_formats, matches
+from planloom.data.files.formats.options import FileOptions, text_option
 from planloom.data.names import find
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
-_GLANCE = 64
+_PROBE_CELLS = 64
 _WITH_UNIT = r"[-(]?\p{Sc} ?-?\d[\d., ]*\)?|-?\d[\d., ]*\p{Zs}?[\p{Sc}%]"
 
 
-class Column:
-    """Converts a column in pieces. A piece that doesn't fit changes `spelling`, which makes earlier pieces void."""
+class ColumnConverter:
+    """Converts a column in pieces. A piece that doesn't fit changes `cell_format`, which makes earlier pieces void."""
 
-    def __init__(self, name: str, options: Options, delimiter: str) -> None:
+    def __init__(self, name: str, options: FileOptions, delimiter: str) -> None:
         self.name = name
-        self.spelling: Spelling | None = None
-        self._candidates = [] if find(name, options.text) else spellings(options, delimiter)
+        self.cell_format: CellFormat | None = None
+        self._candidates = [] if find(name, options.text) else candidate_formats(options, delimiter)
         self._markers: set[str] = set()
         self._example = self._why_text = ""
 
     def convert(self, cells: pa.Array) -> pa.Array:
         if not self._candidates or cells.null_count == len(cells):
-            return cells.cast(self.spelling.type) if self.spelling else cells
-        if self.spelling and self.spelling.type != pa.string():
-            with suppress(Misfit, pa.ArrowInvalid):
-                return self.spelling.read(cells)
+            return cells.cast(self.cell_format.type) if self.cell_format else cells
+        if self.cell_format and self.cell_format.type != pa.string():
+            with suppress(FormatMismatch, pa.ArrowInvalid):
+                return self.cell_format.read(cells)
         values = self._values(cells)
         if not len(present := values.drop_null()):
-            return values.cast(self.spelling.type) if self.spelling and self.spelling.type != pa.string() else cells
+            return (
+                values.cast(self.cell_format.type)
+                if self.cell_format and self.cell_format.type != pa.string()
+                else cells
+            )
         while self._candidates:
-            spelling = self._candidates[0]
-            with suppress(Misfit, pa.ArrowInvalid):
-                spelling.read(present[:_GLANCE])  # A few cells rule most spellings out.
-                converted = spelling.read(values)
-                if spelling is not self.spelling:
+            cell_format = self._candidates[0]
+            with suppress(FormatMismatch, pa.ArrowInvalid):
+                cell_format.read(present[:_PROBE_CELLS])  # A few cells rule most spellings out.
+                converted = cell_format.read(values)
+                if cell_format is not self.cell_format:
                     marked = present.filter(pc.invert(matches(r"-?\d+", present)))
-                    self.spelling, self._example = spelling, (marked or present)[0].as_py()
-                return cells if spelling.type == pa.string() else converted
+                    self.cell_format, self._example = cell_format, (marked or present)[0].as_py()
+                return cells if cell_format.type == pa.string() else converted
             del self._candidates[0]
-        self.spelling, self._why_text = None, _why_text(present)
+        self.cell_format, self._why_text = None, _why_text(present)
         return cells
 
-    def notes(self) -> list[Note]:
-        said = self.spelling.note if self.spelling else self._why_text
+    def notes(self) -> list[FileWarning]:
+        said = self.cell_format.note if self.cell_format else self._why_text
         option, texts = text_option(self.name), []
         if said:
             said = said.replace("{text_option}", option).replace("{cell}", self._example)
             texts.append(f'Column "{self.name}" {said}')
-        if self._markers and self.spelling and self.spelling.type != pa.string():
+        if self._markers and self.cell_format and self.cell_format.type != pa.string():
             markers = " and ".join(marker or '""' for marker in sorted(self._markers))
             texts.append(
                 f'In column "{self.name}", {markers} became NULL. To keep it all, add {option} after the path.'
             )
-        return [Note(self.name, text) for text in texts]
+        return [FileWarning(self.name, text) for text in texts]
 
     def _values(self, cells: pa.Array) -> pa.Array:
         """The cells without spaces around them, and NULL for each spelling of "missing"."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from planloom.data.files.formats import Part, Unreadable
+from planloom.data.files.formats import TableLocation, UnreadableFile
 from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_warnings
 from planloom.data.names import unique
 
@@ -17,7 +17,7 @@ Poll = Callable[[], None]
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     path: Path
     encoding: str
     delimiter: str
@@ -27,13 +27,13 @@ class Layout:
     warnings: tuple[str, ...]
 
 
-def layout_of(part: Part, poll: Poll) -> Layout:
+def layout_of(part: TableLocation, poll: Poll) -> CsvLayout:
     csv.field_size_limit(max(csv.field_size_limit(), 2**30))
     path, options = part.path, part.options
     detected, has_quotes = _survey(path, poll)
     encoding = codecs.lookup(options.encoding or detected).name
     if encoding == "utf-8" != detected:
-        raise Unreadable("It is not UTF-8 text. Leave out ?encoding=, or name another encoding.")
+        raise UnreadableFile("It is not UTF-8 text. Leave out ?encoding=, or name another encoding.")
     with path.open(encoding=_without_mark(encoding), errors="replace", newline="") as file:
         lines = file.readlines(2**16)
     # Excel reads a first line such as "sep=;".
@@ -46,9 +46,9 @@ def layout_of(part: Part, poll: Poll) -> Layout:
         top.append(following)
     grid = [[] if stated and line == 1 else list(map(_kind_of_cell, row)) for line, row in top]
     if options.header_row and (len(grid) < options.header_row or not filled(grid[-1])):
-        raise Unreadable(f"Row {options.header_row} is empty. Set ?header_row= to the row of column names.")
+        raise UnreadableFile(f"Row {options.header_row} is empty. Set ?header_row= to the row of column names.")
     if not any(map(filled, grid)):
-        raise Unreadable("It is empty. It needs at least a line of column names.")
+        raise UnreadableFile("It is empty. It needs at least a line of column names.")
     start = options.header_row - 1 if options.header_row else _header(grid)
     line, header = top[start]
     names, warnings = unique([name.strip() or f"column_{n}" for n, name in enumerate(header, 1)])
@@ -64,7 +64,7 @@ def layout_of(part: Part, poll: Poll) -> Layout:
             "It is not UTF-8, and was read as Windows-1252. "
             "Add ?encoding=cp1252 after the path to confirm that, or name another encoding."
         )
-    return Layout(path, encoding, delimiter, tuple(names), line, has_quotes, tuple(warnings))
+    return CsvLayout(path, encoding, delimiter, tuple(names), line, has_quotes, tuple(warnings))
 
 
 def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -76,11 +76,11 @@ def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[
                 line = reader.line_num
                 yield line, row
         except csv.Error as error:
-            raise Unreadable(
+            raise UnreadableFile(
                 f'The row on line {line + 1:,} has a stray quote ({error}). Close it, or write a " in a cell as "".'
             ) from None
         except UnicodeError:
-            raise Unreadable(
+            raise UnreadableFile(
                 f"It is not {encoding} text. Save it as UTF-8, or add ?encoding=NAME after the path."
             ) from None
 
@@ -94,7 +94,7 @@ def _survey(path: Path, poll: Poll) -> tuple[str, bool]:
         if b"\0" in block[:2]:
             return "utf-16-le" if block[0] else "utf-16-be", True
         if block.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
-            raise Unreadable("It is a workbook or an archive, not text. Export or unpack it as CSV.")
+            raise UnreadableFile("It is a workbook or an archive, not text. Export or unpack it as CSV.")
         decoder, has_quotes = codecs.getincrementaldecoder("utf-8")(), False
         try:
             while block:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from planloom.data.files.formats import Note, Part, Unreadable
+from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
 from planloom.data.names import listing
 from planloom.values.tables import from_columns
 
@@ -18,7 +18,7 @@ _DOUBLE_DIGITS = 17
 Row = dict[str, Any]
 
 
-def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
+def read(part: TableLocation, poll: Callable[[], None]) -> tuple[pa.Table, list[FileWarning]]:
     text = _text(part.path.read_bytes())
     try:
         if part.path.suffix.lower() == ".json" and not _has_lines(text):
@@ -30,10 +30,10 @@ def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
             poll()
             columns[key] = _one_kind_of_fraction([row.get(key) for row in rows])
         if not columns:
-            raise Unreadable("It is empty. It needs at least one object with a key.")
+            raise UnreadableFile("It is empty. It needs at least one object with a key.")
         return from_columns(columns), notes
     except RecursionError:
-        raise Unreadable("Its values are nested too deeply. Flatten them.") from None
+        raise UnreadableFile("Its values are nested too deeply. Flatten them.") from None
 
 
 def _text(data: bytes) -> str:
@@ -41,7 +41,7 @@ def _text(data: bytes) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Unreadable(f"Line {line:,} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+        raise UnreadableFile(f"Line {line:,} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
 
 
 def _has_lines(text: str) -> bool:
@@ -65,21 +65,21 @@ def _lines(text: str, poll: Callable[[], None]) -> Iterator[Row]:
             yield _row(_parsed(line, number), f"Line {number:,}")
 
 
-def _document(value: Any) -> tuple[list[Row], list[Note]]:
+def _document(value: Any) -> tuple[list[Row], list[FileWarning]]:
     notes = []
     if isinstance(value, dict):
         members = list(_members(value, ""))
         arrays = [(key, item) for key, item in members if isinstance(item, list) and dict in map(type, item)]
         if len(arrays) > 1:
             keys = listing([key for key, _ in arrays])
-            raise Unreadable(f"It holds several arrays of objects ({keys}). Save each as a file of its own.")
+            raise UnreadableFile(f"It holds several arrays of objects ({keys}). Save each as a file of its own.")
         if not arrays:
             return [value], []
         ((chosen, value),) = arrays
         if others := [key for key, _ in members if key != chosen]:
-            notes.append(Note(None, f'The rows are those of "{chosen}". Left out: {listing(others)}.'))
+            notes.append(FileWarning(None, f'The rows are those of "{chosen}". Left out: {listing(others)}.'))
     if not isinstance(value, list):
-        raise Unreadable("It holds a single value. A table is an array of objects, or one object on each line.")
+        raise UnreadableFile("It holds a single value. A table is an array of objects, or one object on each line.")
     return [_row(item, f"Item {number:,} of the array") for number, item in enumerate(value, 1)], notes
 
 
@@ -93,7 +93,7 @@ def _members(wrapper: Row, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _row(value: Any, place: str) -> Row:
     if not isinstance(value, dict):
-        raise Unreadable(f'{place} is not an object. Write each row as {{"column": value}}.')
+        raise UnreadableFile(f'{place} is not an object. Write each row as {{"column": value}}.')
     return value
 
 
@@ -102,9 +102,9 @@ def _parsed(text: str, line: int | None) -> Any:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         place = f"Line {line or error.lineno:,} is not valid JSON at character {error.colno:,}"
-        raise Unreadable(f"{place} ({error.msg}). Correct it.") from None
+        raise UnreadableFile(f"{place} ({error.msg}). Correct it.") from None
     except (ValueError, ArithmeticError) as error:
-        raise Unreadable(f"{f'Line {line:,}' if line else 'It'} can't be kept as it is: {error}.") from None
+        raise UnreadableFile(f"{f'Line {line:,}' if line else 'It'} can't be kept as it is: {error}.") from None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Row:

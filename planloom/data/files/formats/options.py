@@ -14,7 +14,7 @@ _CHOICES = {"dates": ("day-first", "month-first"), "decimal": (".", ",")}
 
 
 @dataclass(frozen=True)
-class Options:
+class FileOptions:
     dates: str | None = None
     decimal: str | None = None
     delimiter: str | None = None
@@ -35,17 +35,17 @@ class Options:
         return None
 
 
-NAMES = tuple(field.name for field in fields(Options))
+NAMES = tuple(field.name for field in fields(FileOptions))
 
 
-def split(location: str) -> tuple[str, Options]:
+def split(location: str) -> tuple[str, FileOptions]:
     """The path and its options. A path may hold a ? of its own, so the longest one that exists wins."""
     marks = [at for at, character in enumerate(location) if character == "?"]
     if not marks or _exists(location):
-        return location, Options()
+        return location, FileOptions()
     existing = [at for at in marks if _exists(location[:at])]
     if not existing and "=" not in location[marks[-1] :]:
-        return location, Options()
+        return location, FileOptions()
     at = (existing or marks)[-1]
     given: dict[str, Any] = {}
     for pair in filter(None, location[at + 1 :].split("&")):
@@ -58,7 +58,7 @@ def split(location: str) -> tuple[str, Options]:
             raise UsageError(f'The option "{name}" is given twice. Give it once.')
         else:
             given[name] = _value(name, value)
-    return location[:at], Options(**given)
+    return location[:at], FileOptions(**given)
 
 
 def text_option(column: str) -> str:

@@ -17,10 +17,10 @@ from zipfile import BadZipFile, ZipFile
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from planloom.data.files.formats import Note, Part, Unreadable
+from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
 from planloom.data.files.formats.header import Row, filled, header_position, title_warnings
-from planloom.data.files.formats.inference import Column
-from planloom.data.files.formats.options import Options
+from planloom.data.files.formats.inference import ColumnConverter
+from planloom.data.files.formats.options import FileOptions
 from planloom.data.names import find, listing, unique
 from planloom.errors import suggest
 from planloom.values.tables import as_text, from_columns
@@ -34,7 +34,7 @@ def sheets(path: Path) -> list[str]:
         return [name for name, member in _members(archive).items() if _has_value(archive, member)]
 
 
-def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
+def read(part: TableLocation, poll: Callable[[], None]) -> tuple[pa.Table, list[FileWarning]]:
     sheet = _chosen(part)
     with _archive(part.path) as archive, CalamineWorkbook.from_path(part.path) as book:
         errors = _error_cells(archive, _members(archive)[sheet])
@@ -45,12 +45,12 @@ def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
         rows.append([_value(cell) for cell in row])
     used = [index for index, cells in enumerate(zip(*rows, strict=True)) if filled(cells)]
     if not used:
-        raise Unreadable(f'Sheet "{sheet}" has only blanks and errors. It needs at least a row of column names.')
+        raise UnreadableFile(f'Sheet "{sheet}" has only blanks and errors. It needs at least a row of column names.')
     rows = [[row[index] for index in used] for row in rows]
     named = part.options.header_row
     start = named - 1 if named else header_position(rows)
     if start >= len(rows) or not filled(rows[start]):
-        raise Unreadable(f'Row {named} of sheet "{sheet}" is empty. Set ?header_row= to the row of column names.')
+        raise UnreadableFile(f'Row {named} of sheet "{sheet}" is empty. Set ?header_row= to the row of column names.')
     body = [row for row in rows[start + 1 :] if filled(row)]
     columns = [(name, [row[index] for row in body]) for index, name in enumerate(rows[start])]
     columns = [(name, cells) for name, cells in columns if name is not None or filled(cells)]
@@ -64,25 +64,27 @@ def read(part: Part, poll: Callable[[], None]) -> tuple[pa.Table, list[Note]]:
     warnings += _total_warnings(rows, start + 1)
     if errors:
         warnings.append(f"Cells that hold an error became NULL: {listing(errors)}.")
-    notes, typed = [Note(None, text) for text in warnings], {}
+    notes, typed = [FileWarning(None, text) for text in warnings], {}
     for name, (_, cells) in zip(names, columns, strict=True):
         typed[name], more = _from_text(name, cells, part.options)
         notes += more
     return from_columns(typed), notes
 
 
-def _chosen(part: Part) -> str:
+def _chosen(part: TableLocation) -> str:
     present = sheets(part.path)
     if not present:
-        raise Unreadable("Every sheet is empty. It needs at least a row of column names.")
+        raise UnreadableFile("Every sheet is empty. It needs at least a row of column names.")
     if part.sheet is None:
         if len(present) > 1:
             example = f"{part.path.name}#{present[0]}"
-            raise Unreadable(f'It has several sheets ({listing(present)}). Name one, as "{example}".')
+            raise UnreadableFile(f'It has several sheets ({listing(present)}). Name one, as "{example}".')
         return present[0]
     if (found := find(part.sheet, present)) is None:
         hint = suggest(part.sheet, present)
-        raise Unreadable(f'It has no sheet "{part.sheet}" with data.{hint} Those with data are: {listing(present)}.')
+        raise UnreadableFile(
+            f'It has no sheet "{part.sheet}" with data.{hint} Those with data are: {listing(present)}.'
+        )
     return found
 
 
@@ -102,7 +104,7 @@ def _total_warnings(rows: list[Row], first: int) -> list[str]:
     return [f"Rows that look like totals are read as data: {listing(found)}. Leave them out of sums and counts."]
 
 
-def _from_text(name: str, cells: Row, options: Options) -> tuple[Row, list[Note]]:
+def _from_text(name: str, cells: Row, options: FileOptions) -> tuple[Row, list[FileWarning]]:
     """Dates typed as text are read. Numbers typed so may be codes, and are read only if `decimal` is given."""
     if find(name, options.text):
         return [None if cell is None else as_text(cell) for cell in cells], []
@@ -111,27 +113,27 @@ def _from_text(name: str, cells: Row, options: Options) -> tuple[Row, list[Note]
         return _one_kind_of_date(cells), []
     if kinds != {str}:
         return _partly_text(name, cells, kinds - {str}, options)
-    column = Column(name, options, ",")
+    column = ColumnConverter(name, options, ",")
     converted = column.convert(pa.array(cells, pa.string()))
     if converted.type == pa.string() or pa.types.is_temporal(converted.type) or options.decimal:
         return converted.to_pylist(), column.notes()
     return cells, []
 
 
-def _partly_text(name: str, cells: Row, kinds: set[type], options: Options) -> tuple[Row, list[Note]]:
+def _partly_text(name: str, cells: Row, kinds: set[type], options: FileOptions) -> tuple[Row, list[FileWarning]]:
     """Text among numbers or dates, as where the spreadsheet itself couldn't read some: only an option says how to."""
-    column = Column(name, options, ",")
+    column = ColumnConverter(name, options, ",")
     texts = [cell if isinstance(cell, str) else None for cell in cells]
     converted = column.convert(pa.array(texts, pa.string()))
     if kinds <= {int, float} and (pa.types.is_integer(converted.type) or pa.types.is_floating(converted.type)):
-        what, given, cure = "numbers", options.decimal, '"?decimal=." or "?decimal=,"'
+        what, given, fix = "numbers", options.decimal, '"?decimal=." or "?decimal=,"'
     elif kinds <= {date, datetime} and converted.type in (pa.date32(), pa.timestamp("us")):
-        what, given, cure = "dates", options.dates, "?dates=day-first or ?dates=month-first"
+        what, given, fix = "dates", options.dates, "?dates=day-first or ?dates=month-first"
     else:
         return cells, column.notes() if converted.type == pa.string() else []
     if not given:
         said = f'Column "{name}" has {what} typed as text, such as "{filled(texts)[0]}".'
-        return cells, [Note(name, f"{said} To read them, add {cure} after the path.")]
+        return cells, [FileWarning(name, f"{said} To read them, add {fix} after the path.")]
     merged = [new if isinstance(old, str) else old for old, new in zip(cells, converted.to_pylist(), strict=True)]
     return _one_kind_of_date(merged), column.notes()
 
@@ -149,7 +151,7 @@ def _archive(path: Path) -> Iterator[ZipFile]:
         with ZipFile(path) as archive:
             yield archive
     except (BadZipFile, CalamineError, ElementTree.ParseError, KeyError, EOFError, zlib.error) as error:
-        raise Unreadable(
+        raise UnreadableFile(
             f"It is damaged, has a password, or is no xlsx workbook ({error}). Save it again as .xlsx."
         ) from None
 

@@ -14,7 +14,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SHORTEST_IN_ERRORS, _SHORTEST_IN_DATA = 4, 8
 
 
-class Declaration(BaseModel):
+class ServerConfig(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
 
     command: str = ""
@@ -31,24 +31,24 @@ class Declaration(BaseModel):
         yield from (*self.env.items(), *self.headers.items())
 
 
-def declared(name: str, table: Any) -> Declaration:
+def declared(name: str, table: Any) -> ServerConfig:
     """No message quotes a value, which may be a key."""
     where = f"In planloom.toml, [mcp.{name}]"
     if not isinstance(table, dict):
         raise SettingsError(f"{where} must be a table, with a command or a url.")
-    for key in table.keys() - Declaration.model_fields.keys():
-        raise SettingsError(f'{where} has no option "{key}".{suggest(key, Declaration.model_fields)}')
+    for key in table.keys() - ServerConfig.model_fields.keys():
+        raise SettingsError(f'{where} has no option "{key}".{suggest(key, ServerConfig.model_fields)}')
     try:
-        declaration = Declaration(**table)
+        config = ServerConfig(**table)
     except ValidationError as error:
         fault = error.errors()[0]
         raise SettingsError(f"{where} has a bad {'.'.join(map(str, fault['loc']))}. {fault['msg']}.") from None
-    if bool(declaration.command) == bool(declaration.url):
+    if bool(config.command) == bool(config.url):
         raise SettingsError(f"{where} needs either a command or a url, and not both.")
-    kind, foreign = ("command", {"headers"}) if declaration.command else ("url", {"args", "env"})
+    kind, foreign = ("command", {"headers"}) if config.command else ("url", {"args", "env"})
     for key in table.keys() & foreign:
         raise SettingsError(f"{where} has a {kind}, so {key} would have no effect. Remove it.")
-    return declaration
+    return config
 
 
 def expand(text: str) -> str:
@@ -61,9 +61,9 @@ def expand(text: str) -> str:
 class Secrets:
     """What a server was given and may say back."""
 
-    def __init__(self, declaration: Declaration) -> None:
-        given, credentials = {declaration.url.partition("?")[2]}, set()
-        for key, text in declaration.settings():
+    def __init__(self, config: ServerConfig) -> None:
+        given, credentials = {config.url.partition("?")[2]}, set()
+        for key, text in config.settings():
             for variable in _VARIABLE.findall(text):
                 given.add(value := os.environ.get(variable, ""))
                 if SECRET_NAME.search(variable) or _is_secret(key):
