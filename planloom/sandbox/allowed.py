@@ -46,12 +46,12 @@ REFUSED_ATTRIBUTES: frozenset[str] = (INSPECT_ATTRIBUTES - {"tb_next"}) | {
 }
 
 # The interactive helpers, and the `_` that gettext or a shell adds, depend on how the host was started.
-_NOT_EVERYWHERE = {"_", "copyright", "credits", "exit", "help", "license", "quit"}
+_HOST_DEPENDENT = {"_", "copyright", "credits", "exit", "help", "license", "quit"}
 PYTHON_BUILTINS = frozenset(
     name
     for name, value in vars(builtins).items()
     if not name.startswith("__") and getattr(value, "__module__", "builtins") == "builtins"
-).difference(REFUSED_BUILTINS, _NOT_EVERYWHERE)
+).difference(REFUSED_BUILTINS, _HOST_DEPENDENT)
 
 PLAN_BUILTINS = PYTHON_BUILTINS | {
     *("exit", "quit", "param", "ToolError", "PrimitiveError"),

@@ -14,10 +14,9 @@ from typing import Any
 
 from planloom.errors import LimitError, SandboxError
 from planloom.sandbox import wire
-from planloom.sandbox.allowance import Allowance
+from planloom.sandbox.decode_budget import DecodeBudget
 from planloom.sandbox.pool import Worker
-from planloom.sandbox.records import KB, MAX_THREADS, MB, CallRequest, Failure, Fault, Host, Program, passed_limit
-from planloom.sandbox.spinner import Spinner
+from planloom.sandbox.records import KB, MAX_THREADS, MB, CallRequest, Failure, Fault, Host, Program, limit_message
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 
 _TICK_SECONDS = 0.04
@@ -46,7 +45,7 @@ class Conversation:
         self._channel = worker.channel
         self._channel.settimeout(_TICK_SECONDS)
         self._reader = wire.Reader(self._receive_into)
-        self._spinner = Spinner(self._channel)
+        self._busy_wait = wire.BusyWait(self._channel)
         self._functions = frozenset(program.functions)
         self._last_line = program.source.count("\n") + program.source.count("\r") + 1
         self._started = self._out_of_time = False
@@ -67,7 +66,7 @@ class Conversation:
             self._worker.wait()
             fault = ended.fault
         except ClosedError:
-            fault = self._death()
+            fault = self._explain_exit()
         self._deliver_output()
         return fault
 
@@ -104,12 +103,12 @@ class Conversation:
             elif kind == Kind.LIMIT and size <= _MAX_REPORT:
                 return self._read_limit(self._reader.payload(size))
             else:
-                raise _Ended(self._misbehaviour("an unknown frame"))
+                raise _Ended(self._protocol_error("an unknown frame"))
 
     def _next_step(self) -> None:
         step = 0 if self._step is None else self._step + 1
         if step >= len(self._program.step_lines):
-            raise _Ended(self._misbehaviour("a step that the plan doesn't have"))
+            raise _Ended(self._protocol_error("a step that the plan doesn't have"))
         self._deliver_output()
         self._step = step
         self._host.step(step)
@@ -134,7 +133,7 @@ class Conversation:
         try:
             return self._reader.payload(size)
         except MemoryError:
-            raise _Ended(self._misbehaviour("a value larger than this machine can hold")) from None
+            raise _Ended(self._protocol_error("a value larger than this machine can hold")) from None
 
     def _read_call(self, payload: Buffer) -> CallRequest:
         tables, self._tables, self._incoming = self._tables, [], 0
@@ -143,7 +142,7 @@ class Conversation:
                 type(keyword) is str for keyword in kwargs
             ):
                 return CallRequest(name, args, kwargs, self._line, self._step)
-        raise _Ended(self._misbehaviour("a malformed call"))
+        raise _Ended(self._protocol_error("a malformed call"))
 
     def _answer(self, call: CallRequest) -> None:
         if self._out_of_time:
@@ -168,16 +167,16 @@ class Conversation:
             # The worker has the table now. Arrow's allocator would keep the host's copy's memory for later.
             del result, pieces
             arrow.default_memory_pool().release_unused()
-        self._spinner.watch()
+        self._busy_wait.wait()
 
     def _read_fault(self, payload: Buffer) -> Fault:
         match self._decode(payload, []):
             case [str(kind), str(message), str(traceback), None | int() as call]:
                 failed_call = int(call) if call in self._failed_calls else None
-                return Fault(kind, message, self._line, self._faulty_step(), traceback, failed_call)
-        raise _Ended(self._misbehaviour("a malformed error"))
+                return Fault(kind, message, self._line, self._failed_step(), traceback, failed_call)
+        raise _Ended(self._protocol_error("a malformed error"))
 
-    def _faulty_step(self) -> int | None:
+    def _failed_step(self) -> int | None:
         if self._step is not None or self._line is None:
             return self._step
         # A plan that is refused reaches no step, but the refused line lies in one.
@@ -186,38 +185,38 @@ class Conversation:
 
     def _read_limit(self, payload: Buffer) -> Fault:
         if payload not in (b"cpu_seconds", b"memory_mb"):
-            raise _Ended(self._misbehaviour("an unknown limit"))
+            raise _Ended(self._protocol_error("an unknown limit"))
         return self._limit(bytes(payload).decode())
 
     def _decode(self, payload: Buffer, tables: list[Buffer]) -> Any:
-        allowance = Allowance(self._limits.memory_mb * MB)
+        budget = DecodeBudget(self._limits.memory_mb * MB)
         try:
-            allowance.admit_packed(payload)
+            budget.admit_packed(payload)
             for table in tables:
-                allowance.admit_stream(table)
-            return wire.unpack(payload, tables, allowance.admit_boxed)
+                budget.admit_stream(table)
+            return wire.unpack(payload, tables, budget.admit_boxed)
         except LimitError:
             raise _Ended(self._limit("memory_mb")) from None
         except Exception as error:
-            # No Host code runs in here, so whatever went wrong is the doing of the worker's bytes.
-            raise _Ended(self._misbehaviour(f"a value that can't be read ({error})")) from None
+            # No Host code runs in here, so whatever went wrong was caused by the worker's bytes.
+            raise _Ended(self._protocol_error(f"a value that can't be read ({error})")) from None
 
     def _send(self, pieces: list[Buffer]) -> None:
         for piece in pieces:
             while piece:
-                self._keep_time()
+                self._tick()
                 try:
                     sent = self._channel.send(piece, _NO_SIGPIPE)
                 except TimeoutError:
                     continue
                 except OSError:
-                    # The worker's last frames, still to be read, say why it went.
+                    # The worker's last frames, still to be read, say why it exited.
                     return
                 piece = b"" if sent == len(piece) else memoryview(piece)[sent:]
 
     def _receive_into(self, buffer: memoryview) -> int:
         while True:
-            self._keep_time()
+            self._tick()
             try:
                 return self._channel.recv_into(buffer)
             except TimeoutError:
@@ -225,7 +224,7 @@ class Conversation:
             except OSError:
                 return 0
 
-    def _keep_time(self) -> None:
+    def _tick(self) -> None:
         now = time.monotonic()
         if now < self._next_tick:
             return
@@ -242,18 +241,18 @@ class Conversation:
         with contextlib.suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)
 
-    def _death(self) -> Fault:
+    def _explain_exit(self) -> Fault:
         self._line = None
         if self._out_of_time:
             return self._limit("wall_seconds")
-        ending = self._worker.wait()
-        if ending is None:
+        exited = self._worker.wait()
+        if exited is None:
             return self._fault("SandboxError", "The sandbox was stopped while the plan ran. Run the plan again.")
-        if ending.too_many_threads:
+        if exited.too_many_threads:
             return self._fault("LimitError", f"The plan started more than {MAX_THREADS} threads. Use fewer.")
-        if ending.cpu_seconds >= self._limits.cpu_seconds:
+        if exited.cpu_seconds >= self._limits.cpu_seconds:
             return self._limit("cpu_seconds")
-        how = f"signal {-ending.code}, {signal.strsignal(-ending.code)}" if ending.code < 0 else f"status {ending.code}"
+        how = f"signal {-exited.code}, {signal.strsignal(-exited.code)}" if exited.code < 0 else f"status {exited.code}"
         return self._fault(
             "SandboxError",
             f"The plan's process died ({how}). It was killed, or a library crashed in it, "
@@ -261,9 +260,9 @@ class Conversation:
         )
 
     def _limit(self, setting: str) -> Fault:
-        return self._fault("LimitError", passed_limit(self._limits, setting))
+        return self._fault("LimitError", limit_message(self._limits, setting))
 
-    def _misbehaviour(self, what: str) -> Fault:
+    def _protocol_error(self, what: str) -> Fault:
         return self._fault("SandboxError", f"The plan's process sent {what}, and was stopped.")
 
     def _fault(self, kind: str, message: str) -> Fault:

@@ -54,8 +54,8 @@ def package_folders() -> list[str]:
     ]
 
 
-def stray_packages(imports: Iterable[str]) -> dict[str, str]:
-    """The folder or file of each package that a worker needs and `package_folders` lacks."""
+def external_packages(imports: Iterable[str]) -> dict[str, str]:
+    """The folder or file of each package that a worker needs and that lies outside `package_folders`."""
     folders = set(package_folders())
     admitted = {name.partition(".")[0] for name in imports} - sys.stdlib_module_names
     for name in admitted:
@@ -67,14 +67,14 @@ def stray_packages(imports: Iterable[str]) -> dict[str, str]:
     return {name: str(path) for name, path in locations.items() if path and str(path.parent) not in folders}
 
 
-def system_places() -> list[str]:
+def system_paths() -> list[str]:
     """Time zones, and the shared libraries that extension modules link against when they are imported late."""
     return [*zoneinfo.TZPATH, "/etc/ld.so.cache", "/lib", "/lib64", "/usr/lib", "/usr/lib64", f"{sys.base_prefix}/lib"]
 
 
 def exposed(private: Iterable[Path], imports: Iterable[str]) -> tuple[str, ...]:
     """Those of these paths that lie where a worker reads. Usually none do, and so engines share a warm parent."""
-    places = (sysconfig.get_path("stdlib"), *package_folders(), *stray_packages(imports).values(), *system_places())
+    places = (sysconfig.get_path("stdlib"), *package_folders(), *external_packages(imports).values(), *system_paths())
     roots = [os.path.realpath(place) + os.sep for place in places]
     return tuple(sorted({path for path in map(os.path.realpath, private) if path.startswith(tuple(roots))}))
 

@@ -21,7 +21,7 @@ from planloom.sandbox.allowed import (
     attribute_refusal,
     import_refusal,
 )
-from planloom.sandbox.records import KB, Limits, passed_limit
+from planloom.sandbox.records import KB, Limits, limit_message
 
 FILENAME = "<plan>"
 # Levels of the syntax tree, where each `elif` and each operator in a chain is one. CPython fails at about 1,000.
@@ -74,7 +74,7 @@ def check(source: str, imports: Iterable[str] = (), *, limits: Limits | None = N
 
 def check_size(source: str, limits: Limits) -> None:
     if len(source.encode(errors="replace")) > limits.max_source_kb * KB:
-        raise RefusedError(Problem(1, "LimitError", passed_limit(limits, "max_source_kb")))
+        raise RefusedError(Problem(1, "LimitError", limit_message(limits, "max_source_kb")))
 
 
 def parse(source: str, allowed: list[str]) -> ast.Module:

@@ -1,8 +1,9 @@
-"""The host's hold on warm parents and their workers.
+"""Starts and stops the warm parents and their workers.
 
-There is one parent for each configuration in a process, and it always has a spare worker waiting. Lifetimes hang
-on sockets, never on process ids: the parent kills a worker when the worker's leash closes, and kills them all and
-exits when its control socket closes. The kernel closes both, however the host dies.
+There is one parent for each configuration in a process, and it always has a spare worker waiting. Lifetimes depend
+on sockets, never on process ids. When the host closes a worker's exit socket, the parent kills that worker and sends
+back how it ended. When the control socket closes, it kills them all and exits. The kernel closes both, however the
+host dies.
 """
 
 import atexit
@@ -23,7 +24,7 @@ from planloom.sandbox import layout
 from planloom.sandbox.records import Isolation
 
 _BOOT = Path(__file__).absolute().parent / "worker" / "boot.py"
-_DEATH_SECONDS = 5
+_EXIT_SECONDS = 5
 
 _lock = threading.RLock()
 _parents: dict[tuple[Isolation, tuple[str, ...], tuple[str, ...]], "_Parent"] = {}
@@ -48,26 +49,26 @@ class Worker:
             self.channel, channel = socket.socketpair()
             ours.enter_context(self.channel)
             theirs.enter_context(channel)
-            self._leash, leash = socket.socketpair()
-            ours.enter_context(self._leash)
-            theirs.enter_context(leash)
+            self._exit_socket, exit_socket = socket.socketpair()
+            ours.enter_context(self._exit_socket)
+            theirs.enter_context(exit_socket)
             # If the parent is dead, the channel reads as closed, and whoever uses it finds out then.
             with contextlib.suppress(ConnectionError):
-                socket.send_fds(parent.control, [b"w"], [channel.fileno(), leash.fileno()])
+                socket.send_fds(parent.control, [b"w"], [channel.fileno(), exit_socket.fileno()])
             ours.pop_all()
         _workers.add(self)
 
     def kill(self) -> None:
-        """Asks for the worker's death. Any thread may."""
+        """Asks the parent to kill the worker. Any thread may call it."""
         with _lock, contextlib.suppress(OSError):
-            self._leash.shutdown(socket.SHUT_WR)
+            self._exit_socket.shutdown(socket.SHUT_WR)
 
     def wait(self) -> Exit | None:
         """Kills the worker and waits until it has gone. None if its parent is not there to say how."""
         self.kill()
         try:
-            self._leash.settimeout(_DEATH_SECONDS)
-            report = self._leash.recv(256)
+            self._exit_socket.settimeout(_EXIT_SECONDS)
+            report = self._exit_socket.recv(256)
         except OSError:
             return None
         return Exit(*json.loads(report)) if report else None
@@ -76,7 +77,7 @@ class Worker:
         with _lock:
             _workers.discard(self)
             self.channel.close()
-            self._leash.close()
+            self._exit_socket.close()
 
 
 class _Parent:
@@ -86,7 +87,7 @@ class _Parent:
             "imports": imports,
             "private": private,
             "folders": layout.package_folders(),
-            "strays": layout.stray_packages(imports),
+            "external": layout.external_packages(imports),
         }
         with contextlib.ExitStack() as ours:
             self._log = ours.enter_context(tempfile.TemporaryFile())
@@ -106,15 +107,15 @@ class _Parent:
                 )
             ours.pop_all()
         self.spare: Worker | None = None
-        self._last_words = ""
+        self._last_error = ""
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         """The last line that the parent wrote to standard error."""
         with _lock:
             if not self._log.closed:
                 lines = os.pread(self._log.fileno(), 1 << 20, 0).decode(errors="replace").strip().splitlines()
-                self._last_words = lines[-1] if lines else ""
-            return self._last_words
+                self._last_error = lines[-1] if lines else ""
+            return self._last_error
 
     def stop(self) -> None:
         """Ends the parent and its workers, and waits for that."""
@@ -122,12 +123,12 @@ class _Parent:
             self.control.shutdown(socket.SHUT_WR)
             # It has sent a byte if it is serving. If it is still importing it has no workers, and needn't finish.
             if self.control.recv(1, socket.MSG_DONTWAIT):
-                self.process.wait(_DEATH_SECONDS)
+                self.process.wait(_EXIT_SECONDS)
         if self.process.returncode is None:
             with contextlib.suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
-        self.last_words()
+        self.last_error()
         self.release()
 
     def release(self) -> None:

@@ -14,7 +14,7 @@ KB = 1024
 MB = 1024 * KB
 MAX_THREADS = 256
 
-_PASSED = {
+_LIMIT_MESSAGES = {
     "cpu_seconds": "The plan computed for more than {} seconds",
     "wall_seconds": "The run lasted more than {} seconds",
     "memory_mb": "The plan needed more than {} MB of memory",
@@ -38,10 +38,10 @@ class Limits:
     max_source_kb: float = 1024
 
 
-def passed_limit(limits: Limits, setting: str) -> str:
-    """What to tell someone whose plan passed this limit."""
+def limit_message(limits: Limits, setting: str) -> str:
+    """The error message for a plan that exceeded this limit."""
     amount = f"{getattr(limits, setting):,}".removesuffix(".0")
-    return f"{_PASSED[setting].format(amount)}. If that is expected, raise the setting {setting}."
+    return f"{_LIMIT_MESSAGES[setting].format(amount)}. If that is expected, raise the setting {setting}."
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Fault:
 
 
 class Host(Protocol):
-    """The world, as a run sees it.
+    """Answers a run's calls, and receives its steps and output.
 
     Every method is called on the thread that called `Sandbox.run`. An exception from any of them kills the
     worker and propagates, so a plan can't catch it.

@@ -1,4 +1,4 @@
-"""The sandbox's front: chooses the isolation, and gives each run a worker that is gone when the run is."""
+"""`Sandbox` chooses the isolation, and gives each run a worker that is gone when the run is."""
 
 import functools
 import threading
@@ -53,7 +53,7 @@ class Sandbox:
                 self._require_open()
                 return Conversation(worker, program, host).run()
             except NotStartedError:
-                cause = worker.parent.last_words() or "its process died"
+                cause = worker.parent.last_error() or "its process died"
             except BaseException:
                 worker.wait()
                 raise

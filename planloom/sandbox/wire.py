@@ -6,9 +6,14 @@ nothing that the host has validated can change afterwards.
 """
 
 import mmap
+import select
+import socket
 import struct
 from collections.abc import Callable
 from enum import IntEnum
+
+# Bound now, because a worker's `time` module is given a deterministic clock.
+from time import monotonic
 from typing import Any
 
 from planloom.errors import PlanloomError
@@ -18,6 +23,8 @@ Buffer = bytes | memoryview
 
 HEADER = struct.Struct("<BIQ")
 _CHUNK = 64 * 1024
+_BUSY_WAIT_SECONDS = 0.001
+_MOST_SKIPPED = 128
 
 
 class Kind(IntEnum):
@@ -79,7 +86,7 @@ def unpack(payload: Buffer, tables: list[Buffer], arrive: Callable[[Table], Any]
 
 
 class Reader:
-    """Reads frames in two moves, so that a length can be refused before its payload is read."""
+    """Reads frames in two steps, so that a length can be refused before its payload is read."""
 
     def __init__(self, receive_into: Callable[[memoryview], int]) -> None:
         self._receive_into = receive_into
@@ -117,3 +124,30 @@ class Reader:
         if count := self._receive_into(into):
             return count
         raise ClosedError
+
+
+class BusyWait:
+    """Polls a socket for a moment before its reader blocks on it.
+
+    In a loop of quick calls, waking the other process costs more than all the rest of a call. Polling only pays
+    while answers come at once, so each miss doubles the number of waits that skip it.
+    """
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._poller = select.poll()
+        self._poller.register(channel, select.POLLIN)
+        self._skip = self._penalty = 0
+
+    def wait(self) -> float:
+        """Returns, with the seconds spent, when there is something to read or the moment is over."""
+        if self._skip:
+            self._skip -= 1
+            return 0
+        start = now = monotonic()
+        while not self._poller.poll(0):
+            if (now := monotonic()) - start > _BUSY_WAIT_SECONDS:
+                self._skip = self._penalty = min(2 * self._penalty + 1, _MOST_SKIPPED)
+                return _BUSY_WAIT_SECONDS
+        if now > start:
+            self._penalty //= 2
+        return now - start

@@ -8,11 +8,11 @@ while it has one thread and before it has seen its plan.
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from planloom.sandbox.confinement import audit, landlock, linux, places, seccomp
-from planloom.sandbox.layout import system_places
+from planloom.sandbox.confinement import audit, landlock, linux, seccomp
+from planloom.sandbox.layout import system_paths
 from planloom.sandbox.records import Isolation
 
 
@@ -32,10 +32,10 @@ def kernel_obstacle() -> str | None:
 
 def prepare(isolation: Isolation, packages: Sequence[str], private: Iterable[str]) -> Callable[[], None]:
     """The function by which a worker confines itself. It may read Python's files and `packages`, less `private`."""
-    wanted = (*sys.path, *packages, *system_places())
+    wanted = (*sys.path, *packages, *system_paths())
     listable = sorted({Path(place).resolve() for place in wanted if Path(place).exists()})
-    hidden = [*map(Path, private), *places.variable_files(listable, [Path(package).resolve() for package in packages])]
-    readable = [part for place in listable for part in places.without(place, hidden)]
+    hidden = [*map(Path, private), *_env_files(listable, [Path(package).resolve() for package in packages])]
+    readable = [part for place in listable for part in _without(place, hidden)]
     if isolation == "process":
         audit.strip_arrow()
         return lambda: sys.addaudithook(audit.guard(listable, readable))
@@ -50,3 +50,25 @@ def prepare(isolation: Isolation, packages: Sequence[str], private: Iterable[str
         seccomp.enter(program)
 
     return enter
+
+
+def _env_files(places: Iterable[Path], packages: Iterable[Path]) -> list[Path]:
+    """`.env` and its like: at the top of each place, and anywhere in the packages that the user edits."""
+    found = [path for place in places if place.is_dir() for path in place.glob(".env*")]
+    return found + [path for package in packages if package.is_dir() for path in package.rglob(".env*")]
+
+
+def _without(place: Path, private: Collection[Path]) -> Iterator[Path]:
+    """What is left of `place` without the private paths. All paths are resolved.
+
+    Landlock can only grant, and a folder's grant covers all below it. So a folder that holds something private is
+    replaced by its other entries.
+    """
+    inside = [path for path in private if path != place and path.is_relative_to(place)]
+    if not inside:
+        yield place
+        return
+    for entry in place.iterdir() if place.is_dir() else ():
+        # Granting a link would grant whatever it points to.
+        if entry not in inside and not entry.is_symlink():
+            yield from _without(entry, inside)

@@ -1,4 +1,4 @@
-"""The script that becomes the warm parent. It is run by path, with only the standard library in sight."""
+"""The script that becomes the warm parent. It is run by path, with only the standard library importable."""
 
 import sys
 
@@ -26,22 +26,22 @@ def main() -> None:
     from types import ModuleType
 
     settings = json.loads(sys.argv.pop())
-    strays: dict[str, str] = settings["strays"]
+    external: dict[str, str] = settings["external"]
 
-    class StrayFinder:
+    class ExternalFinder:
         @staticmethod
         def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-            return PathFinder.find_spec(name, [str(Path(strays[name]).parent)]) if name in strays else None
+            return PathFinder.find_spec(name, [str(Path(external[name]).parent)]) if name in external else None
 
     sys.path += settings["folders"]
-    sys.meta_path.insert(0, StrayFinder)
+    sys.meta_path.insert(0, ExternalFinder)
     # Planloom's folder alone, without the repository around it, and without the engine that its __init__ loads.
     package = sys.modules["planloom"] = ModuleType("planloom")
     package.__path__ = [str(Path(__file__).parents[2])]
 
     from planloom.sandbox.worker import parent
 
-    parent.serve(settings["isolation"], settings["imports"], list(strays.values()), settings["private"])
+    parent.serve(settings["isolation"], settings["imports"], list(external.values()), settings["private"])
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def freeze_clock(now: datetime, timezone: str) -> None:
     vars(logging)["_startTime"] = time.time_ns() if isinstance(vars(logging)["_startTime"], int) else time.time()
 
 
-def spell_moment(value: object) -> object:
+def resolve_now(value: object) -> object:
     """numpy's words "now" and "today" as the frozen clock's ISO text. Any other value is unchanged."""
     match value.lower() if isinstance(value, str) else None:
         case "now":

@@ -1,4 +1,4 @@
-"""A worker's life: confine itself, wait for one program, run it, say how it ended, and exit."""
+"""A worker's main function: it confines itself, waits for one program, runs it, reports how it ended, and exits."""
 
 import gc
 import io
@@ -34,12 +34,12 @@ def work(channel: socket.socket, confine: Callable[[], None], allowed: list[str]
         link.finish(wire.frame(Kind.UNCONFINED, str(error).encode()))
     provided = namespace.plan_builtins(link, allowed) | {
         instrument.STEP: link.step,
-        instrument.MOMENT: determinism.spell_moment,
+        instrument.RESOLVE_NOW: determinism.resolve_now,
         instrument.MEMORY_ERROR: MemoryError,
         instrument.OUT_OF_MEMORY: limiter.out_of_memory,
     }
     _redirect(link)
-    # The collector leaves the parent's objects, and so their shared pages, alone; and starts each run level.
+    # The collector leaves the parent's objects, and so their shared pages, alone. Each run starts with it reset.
     gc.freeze()
     gc.enable()
 

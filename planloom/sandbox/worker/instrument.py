@@ -9,7 +9,7 @@ from typing import TypeVar
 STEP = "__step__"
 MEMORY_ERROR = "__memory_error__"
 OUT_OF_MEMORY = "__out_of_memory__"
-MOMENT = "__moment__"
+RESOLVE_NOW = "__moment__"
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -56,7 +56,7 @@ def freeze_numpy_clock(tree: ast.Module) -> None:
             case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name), args=[first, *_]) if (
                 name in names and not isinstance(first, ast.Starred)
             ):
-                helper = ast.copy_location(ast.Name(MOMENT, ast.Load()), first)
+                helper = ast.copy_location(ast.Name(RESOLVE_NOW, ast.Load()), first)
                 node.args[0] = ast.copy_location(ast.Call(helper, [first], []), first)
 
 

@@ -1,4 +1,4 @@
-"""The limits on CPU and memory, which only the worker's own process can feel.
+"""The limits on CPU and memory, which are enforced inside the worker's own process.
 
 The kernel enforces both. Where it can, the worker first reports the limit with the plan's line and exits; a plan
 that is stuck inside C is killed a little later, with no line.
@@ -21,7 +21,7 @@ from planloom.sandbox.worker.faults import error_line
 from planloom.sandbox.worker.link import Link, plan_line
 
 _TICK_SECONDS = 0.05
-# The kernel counts the time spent watching for results, so its limit has to leave room for that.
+# The kernel counts the time spent busy-waiting for results, so its limit has to leave room for that.
 _WAITING_SHARE = 0.2
 # Room to report that the memory has run out.
 _RESERVE = 32 * MB

@@ -1,4 +1,4 @@
-"""The worker's side of the wire: the plan's calls, its printing, and its last words.
+"""The worker's side of the wire: the plan's calls, its output, and the frame that says how it ended.
 
 Nothing printed waits in a buffer beyond the `print` that made it, so a crash or a kill loses none of it.
 """
@@ -15,7 +15,6 @@ from planloom.errors import PrimitiveError, ToolError, UsageError
 from planloom.sandbox import wire
 from planloom.sandbox.policy import FILENAME
 from planloom.sandbox.records import UNSENDABLE
-from planloom.sandbox.spinner import Spinner
 from planloom.sandbox.wire import Buffer, ClosedError, Kind
 from planloom.values import Table
 
@@ -48,8 +47,8 @@ class Link:
         # Plans have no threads of their own, but a package that the setting `imports` admits may.
         self._lock = threading.RLock()
         self._calls = 0
-        self._spinner = Spinner(channel)
-        # CPU seconds spent watching for results, which are not the plan's, and the most that may be.
+        self._busy_wait = wire.BusyWait(channel)
+        # CPU seconds spent busy-waiting for results, which are not the plan's, and the most that may be.
         self.waited = self.may_wait = 0.0
         self.mid_frame = False
         self.output = Output(self)
@@ -81,7 +80,7 @@ class Link:
         try:
             pieces = wire.pack(Kind.CALL, [name, list(args), kwargs], plan_line(sys._getframe(2)))
         except UsageError as error:
-            # The host still hears of it, so that a plan that catches the failure can't hide it.
+            # The host is still sent the call, so that a plan that catches the failure can't hide it.
             refused = [name, [], {UNSENDABLE: f"In the arguments of {name}: {error}"}]
             pieces = wire.pack(Kind.CALL, refused, plan_line(sys._getframe(2)))
         _require_stack(_EXCHANGE_FRAMES)
@@ -92,7 +91,7 @@ class Link:
             self.send(pieces)
             del pieces
             if self.waited < self.may_wait:
-                self.waited += self._spinner.watch()
+                self.waited += self._busy_wait.wait()
             kind, result = self.receive()
         if kind == Kind.RESULT:
             return result

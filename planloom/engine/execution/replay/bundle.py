@@ -21,7 +21,7 @@ from pydantic import ValidationError
 from planloom.engine.execution.replay.bundle_format import FORMAT, CallRecord, RunRecord
 from planloom.engine.execution.replay.policy import Recording
 from planloom.errors import LimitError, UsageError
-from planloom.sandbox.allowance import Allowance
+from planloom.sandbox.decode_budget import DecodeBudget
 from planloom.storage.blobs import digest_of
 from planloom.storage.packing import packed_bytes, unpack
 from planloom.storage.runs import Entry, RunRow
@@ -105,7 +105,7 @@ class _Archive:
 
     def vetted(self, text: str) -> bytes:
         data = base64.b64decode(text, validate=True)
-        allowance = Allowance(self._room)
+        allowance = DecodeBudget(self._room)
         allowance.admit_packed(packed_bytes(data, self))
 
         def inline(reference: bytes) -> Table:
@@ -118,7 +118,7 @@ class _Archive:
     def table(self, name: str) -> Table:
         if name not in self._tables:
             data = self.member(_member(name))
-            Allowance(self._room).admit_stream(data)
+            DecodeBudget(self._room).admit_stream(data)
             self._tables[name] = Table.from_ipc(data)
             _require_digest(name, self._tables[name].digest)
         return self._tables[name]

@@ -1,14 +1,14 @@
-"""Holds what a worker's bytes become in the host to a number of bytes.
+"""Limits the memory that a worker's value takes once the host has decoded it.
 
 One byte of MessagePack can become a hundred, and an Arrow column of nulls needs none. So each part of a value is
-weighed before it is built. Weights are estimates of CPython's sizes.
+measured before it is built. Sizes are estimates of CPython's.
 """
 
 import msgpack
 
-from planloom.errors import LimitError, UsageError
+from planloom.errors import LimitError
 from planloom.sandbox.wire import Buffer
-from planloom.values import Table, decode
+from planloom.values import Table, codec
 
 _MAPS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
 _ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
@@ -17,37 +17,37 @@ _TAGGED = frozenset([0xC7, 0xC8, 0xC9, *range(0xD4, 0xD9)])
 _SHARED = frozenset([*range(0x80), 0xC0, 0xC2, 0xC3])
 _SIZES = ((_SHARED, 0), (_MAPS, 184), (_ARRAYS, 64), (_TEXTS, 56), (_TAGGED, 112))
 # By an item's first byte: its object, and its place in a list or a dict.
-_WEIGHTS = [12 + next((size for firsts, size in _SIZES if first in firsts), 32) for first in range(256)]
-_HEAVIEST = max(_WEIGHTS)
+_ITEM_BYTES = [12 + next((size for firsts, size in _SIZES if first in firsts), 32) for first in range(256)]
+_LARGEST_ITEM = max(_ITEM_BYTES)
 _SMALL = 1024
 _BLOCK = 64 * 1024
-_CELL_WEIGHT = 8
+_CELL_BYTES = 8
 # Arrow makes several objects for each column of each batch.
-_HEADER_WEIGHT = 16
+_BYTES_PER_HEADER_BYTE = 16
 
 
-class Allowance:
+class DecodeBudget:
     """For one value. Its methods raise LimitError once it is spent."""
 
     def __init__(self, room: float) -> None:
-        self._room = room
+        self._remaining = room
         # Bytes admitted on a quick upper bound, and the sum of those bounds.
-        self._unweighed: list[Buffer] = []
-        self._held = 0
+        self._unmeasured: list[Buffer] = []
+        self._upper_bound = 0
 
     def admit_packed(self, data: Buffer) -> None:
         if len(data) > _SMALL:
             # A list is allocated at the length that it claims, so the claims must be true.
             _unpacker(data).skip()
-        self._unweighed.append(data)
-        self._held += _most_weight(data)
+        self._unmeasured.append(data)
+        self._upper_bound += _upper_bound_of(data)
         self._spend(0)
 
     def admit_stream(self, data: Buffer) -> None:
         from planloom.values import ipc, ipc_layout
 
         headers, cells = ipc_layout.measure(memoryview(data))
-        self._spend(headers * _HEADER_WEIGHT + cells * _CELL_WEIGHT)
+        self._spend(headers * _BYTES_PER_HEADER_BYTE + cells * _CELL_BYTES)
         ipc.require_canonical(data)
 
     def admit_boxed(self, table: Table) -> Table:
@@ -62,25 +62,25 @@ class Allowance:
                     for cell in cells:
                         if len(cell) > _SMALL:
                             _unpacker(cell).skip()
-                        decode(cell, _refuse_table)
+                        codec.unpack(cell)
         return table
 
-    def _spend(self, weight: int) -> None:
-        self._room -= weight
-        if self._held > self._room:
-            for data in self._unweighed:
-                self._room -= _weight(data, self._room)
-            self._unweighed, self._held = [], 0
-        if self._room < 0:
+    def _spend(self, size: int) -> None:
+        self._remaining -= size
+        if self._upper_bound > self._remaining:
+            for data in self._unmeasured:
+                self._remaining -= _measure(data, self._remaining)
+            self._unmeasured, self._upper_bound = [], 0
+        if self._remaining < 0:
             raise LimitError("The value is too large once decoded.")
 
 
-def _weight(data: Buffer, enough: float) -> int:
-    """Slow and close, for the few values that the quick bound doesn't clear. It stops once past `enough`."""
-    items, position, weight = _unpacker(data), 0, len(data)
-    while position < len(data) and weight <= enough:
+def _measure(data: Buffer, enough: float) -> int:
+    """Slow and accurate, for the few values that the quick bound doesn't clear. It stops once past `enough`."""
+    items, position, size = _unpacker(data), 0, len(data)
+    while position < len(data) and size <= enough:
         first = data[position]
-        weight += _WEIGHTS[first]
+        size += _ITEM_BYTES[first]
         if first in _MAPS:
             items.read_map_header()
         elif first in _ARRAYS:
@@ -88,7 +88,7 @@ def _weight(data: Buffer, enough: float) -> int:
         else:
             items.skip()
         position = items.tell()
-    return weight
+    return size
 
 
 def _unpacker(data: Buffer) -> msgpack.Unpacker:
@@ -97,16 +97,12 @@ def _unpacker(data: Buffer) -> msgpack.Unpacker:
     return unpacker
 
 
-def _most_weight(data: Buffer) -> int:
-    """The weight if every byte began an item."""
+def _upper_bound_of(data: Buffer) -> int:
+    """The size if every byte began an item."""
     if len(data) <= _SMALL:
-        return len(data) * _HEAVIEST
+        return len(data) * _LARGEST_ITEM
     import numpy as np
 
     octets = np.frombuffer(data, np.uint8)
     counts = sum(np.bincount(octets[at : at + _BLOCK], minlength=256) for at in range(0, len(octets), _BLOCK))
-    return int(np.dot(counts, _WEIGHTS))
-
-
-def _refuse_table(_: bytes) -> None:
-    raise UsageError("a table's cell holds a table")
+    return int(np.dot(counts, _ITEM_BYTES))
