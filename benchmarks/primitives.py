@@ -29,7 +29,7 @@ import httpx2
 from benchmarks.measure import Report, timed
 from planloom import Engine
 from planloom.models import AnthropicModel, FunctionModel
-from planloom.models.pending import Job
+from planloom.models.dispatcher import PendingRequest
 from planloom.models.providers.anthropic import SMALL
 
 SERVER = Path(__file__).parents[1] / "tests/support/messages_server.py"
@@ -248,7 +248,7 @@ def footprint(rows):
 
     def answer(request):
         if next(asked) == rows // 2:
-            held.append(sum(type(each) is Job for each in gc.get_objects()))
+            held.append(sum(type(each) is PendingRequest for each in gc.get_objects()))
         return LABELS[0]
 
     with warm_engine(FunctionModel(answer, id="instant")) as engine:

@@ -1,4 +1,4 @@
-"""Models: the seam, its adapters, and the pacing and budget of calls through it."""
+"""The `Model` protocol, its adapters, and the concurrency limit, retries and budget of calls to a model."""
 
 from planloom.models.choice import Models, choose_models
 from planloom.models.dispatcher import Dispatcher

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from planloom.errors import SettingsError
 from planloom.models.local import HOW_TO_CONFIGURE, LocalModel
 from planloom.models.providers import anthropic
-from planloom.models.providers.anthropic import AnthropicModel, small_sibling
+from planloom.models.providers.anthropic import AnthropicModel, default_fast_model
 from planloom.models.providers.chat import ChatModel
 from planloom.models.providers.ollama import OllamaModel
 from planloom.models.seam import Model
@@ -54,14 +54,21 @@ class Models:
             model.close()
 
 
-def choose_models(model: str | Model | None, fast_model: str | Model | None) -> Models:
-    main = _resolve("model", model or _from_credentials())
-    fast = _resolve("fast_model", fast_model) or (small_sibling(main) if isinstance(main, AnthropicModel) else main)
+def choose_models(model: str | Model | None, fast_model: str | Model | None, encoder: str | None = None) -> Models:
+    """The arguments are the settings of the same names.
+
+    Search uses `encoder`, and so does a bare "local". With no `encoder`, search uses the one that an embedded fast
+    model names, as in "local:FOLDER", and otherwise the default.
+    """
+    local = LocalModel(encoder)
+    main = _resolve("model", model or _from_credentials(), local)
+    fast = _resolve("fast_model", fast_model, local) or (
+        default_fast_model(main) if isinstance(main, AnthropicModel) else main
+    )
     made = [each for each in (main, fast) if each is not model and each is not fast_model]
-    encoder = fast if isinstance(fast, LocalModel) else LocalModel()
     return Models(
-        fast=fast or encoder,
-        encoder=encoder,
+        fast=fast or local,
+        encoder=fast if not encoder and isinstance(fast, LocalModel) else local,
         fell_back=fast is None,
         _planner=None if isinstance(main, LocalModel) else main,
         _owned=tuple(each for each in made if isinstance(each, AnthropicModel | ChatModel)),
@@ -77,19 +84,21 @@ def _from_credentials() -> str | None:
     return None
 
 
-def _resolve(setting: str, spec: str | Model | None) -> Model | None:
+def _resolve(setting: str, spec: str | Model | None, local: LocalModel) -> Model | None:
     if isinstance(spec, str):
-        return _from_text(setting, spec.strip()) if spec else None
+        return _from_text(setting, spec.strip(), local) if spec else None
     if spec is None or isinstance(spec, Model):
         return spec
-    cure = "Wrap a function as FunctionModel(fn)." if callable(spec) else _FORMS
-    raise SettingsError(f"{setting} is a {type(spec).__name__}, which lacks a Model's `id` and `complete`. {cure}")
+    fix = "Wrap a function as FunctionModel(fn)." if callable(spec) else _FORMS
+    raise SettingsError(f"{setting} is a {type(spec).__name__}, which lacks a Model's `id` and `complete`. {fix}")
 
 
-def _from_text(setting: str, spec: str) -> Model:
+def _from_text(setting: str, spec: str, local: LocalModel) -> Model:
     provider, _, name = spec.partition(":")
-    if provider in _PROVIDERS and (name.strip() or provider == "local"):
+    if provider in _PROVIDERS and name.strip():
         return _PROVIDERS[provider](name.strip())
+    if provider == "local":
+        return local
     raise SettingsError(f'{setting} is "{spec}", which names no provider and model.{_guess(spec)} {_FORMS}')
 
 

@@ -7,7 +7,6 @@ included, so each text is run by itself, on one thread, and the cores are used b
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from planloom import background
 from planloom.errors import ModelError, redact
 from planloom.extras import needs_extra
 
@@ -55,7 +55,7 @@ class Encoder:
             self._inputs = [each.name for each in self._session.get_inputs()]
             outputs = [each.name for each in self._session.get_outputs()]
             self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-            self._marks = self._tokenizer.encode("", padding=None, truncation=None).ids
+            self._special_tokens = self._tokenizer.encode("", padding=None, truncation=None).ids
             self._dimensions = len(self._encode_part([]))
         except Exception as error:  # Neither library has a base class for its errors.
             raise ModelError(
@@ -68,7 +68,7 @@ class Encoder:
         if len(texts) <= 1:
             vectors = [self._encode_text(text) for text in texts]
         else:
-            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            with background.ThreadPool(min(os.cpu_count() or 1, _MOST_THREADS), "encoder") as pool:
                 vectors = list(pool.map(self._encode_text, texts))
         return np.array(vectors, dtype=np.float32).reshape(len(texts), self._dimensions)
 
@@ -81,7 +81,7 @@ class Encoder:
         return unit(np.sum([self._encode_part(part) * (len(part) or 1) for part in parts], axis=0))
 
     def _encode_part(self, part: Sequence[int]) -> Vectors:
-        ids = np.array([[*self._marks[:-1], *part, *self._marks[-1:]]], dtype=np.int64)
+        ids = np.array([[*self._special_tokens[:-1], *part, *self._special_tokens[-1:]]], dtype=np.int64)
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output = self._session.run([self._output], {name: known[name] for name in self._inputs})[0][0]
         return unit(output.mean(axis=0) if output.ndim == 2 else output)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planloom.errors import ModelError
-from planloom.models.seam import Reply, Request
+from planloom.models.seam import Model, Reply, Request
 
 if TYPE_CHECKING:
     from planloom.models.encoder import Encoder, Vectors
@@ -39,7 +39,7 @@ class LocalModel:
         self._encoder: Encoder | None = None
         self._lock = threading.Lock()
         # A plan that classifies row by row sends the same labels every time.
-        self._meanings = lru_cache(maxsize=32)(self._encode_meanings)
+        self._centroids = lru_cache(maxsize=32)(self._encode_centroids)
 
     @property
     def _cache_id(self) -> str:
@@ -68,25 +68,25 @@ class LocalModel:
         if not texts:
             return []
         labels = list(categories)
-        meanings = self._meanings(
+        centroids = self._centroids(
             tuple(_samples(label, categories[label], (examples or {}).get(label, [])) for label in labels)
         )
         # Row by row, because a product of matrices may round differently with the size of the batch.
-        scores = [meanings @ vector for vector in self.encoder().encode(texts)]
+        scores = [centroids @ vector for vector in self.encoder().encode(texts)]
         if not allow_multiple:
             return [labels[row.argmax()] for row in scores]
-        chosen = [self._all_that_fit(text, row, meanings) for text, row in zip(texts, scores, strict=True)]
+        chosen = [self._all_that_fit(text, row, centroids) for text, row in zip(texts, scores, strict=True)]
         return [[labels[index] for index in sorted(indexes)] for indexes in chosen]
 
-    def _all_that_fit(self, text: str, scores: "Vectors", meanings: "Vectors") -> set[int]:
+    def _all_that_fit(self, text: str, scores: "Vectors", centroids: "Vectors") -> set[int]:
         chosen = {int(scores.argmax()), *(scores >= _NEAR_THE_BEST * scores.max()).nonzero()[0].tolist()}
         sentences = [sentence for sentence in _SENTENCE_BREAK.split(text) if sentence.strip()]
         if len(sentences) > 1:
-            rows = [meanings @ vector for vector in self.encoder().encode(sentences)]
+            rows = [centroids @ vector for vector in self.encoder().encode(sentences)]
             chosen |= {int(row.argmax()) for row in rows if row.max() >= _SENTENCE_SIMILARITY}
         return chosen
 
-    def _encode_meanings(self, samples: tuple[tuple[str, ...], ...]) -> "Vectors":
+    def _encode_centroids(self, samples: tuple[tuple[str, ...], ...]) -> "Vectors":
         """For each label, the centre of its name and its examples."""
         import numpy as np
 
@@ -95,13 +95,18 @@ class LocalModel:
         return np.array([unit(self.encoder().encode(texts).sum(axis=0)) for texts in samples])
 
     def encoder(self) -> "Encoder":
-        """Loaded on first use. Search shares it."""
+        """Loaded on first use."""
         from planloom.models.encoder import Encoder
 
         with self._lock:
             if self._encoder is None:
                 self._encoder = Encoder(self._source)
             return self._encoder
+
+
+def embedded(model: Model) -> LocalModel | None:
+    """The model itself if it is the embedded one, which classifies in this process and answers no request."""
+    return model if isinstance(model, LocalModel) else None
 
 
 def _locate(source: str | Path) -> str | Path:

@@ -1,6 +1,6 @@
 """The usage and the budget of one run or question.
 
-A call holds its share of the budget from before it is sent until its reply is counted, so calls in flight can't
+A call reserves its share of the budget from before it is sent until its reply is counted, so calls in flight can't
 together pass a limit that each of them would fit.
 """
 
@@ -39,7 +39,7 @@ _NOTHING = Usage()
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class Reservation:
     """The part of a budget that is set aside for one call in flight."""
 
     model_id: str
@@ -55,7 +55,7 @@ class Budget:
         self.prices = prices
         self._max_calls, self._max_cost = max_calls, max_cost
         self._calls, self._cost = spent.model_calls, spent.cost or 0.0
-        self.held_calls, self._held_cost = 0, 0.0
+        self.reserved_calls, self._reserved_cost = 0, 0.0
         self._longest_reply: dict[tuple[str, str], int] = {}
 
     @property
@@ -76,29 +76,29 @@ class Budget:
                 f"and max_cost is {_dollars(self._max_cost)}. Raise max_cost, or work on fewer rows."
             )
 
-    def hold(self, model_id: str, request: Request) -> Hold | None:
+    def reserve(self, model_id: str, request: Request) -> Reservation | None:
         tokens = 0 if self._max_cost is None else estimate_tokens(request.system + request.prompt)
         longest = self._longest_reply.get((model_id, request.purpose))
         self.require(model_id, 1, tokens, longest or 0)
-        # A reply's length is unknown until it is paid for, so company is allowed only with room to spare.
+        # A reply's length is unknown until it is paid for, so calls overlap only with room to spare.
         cost = self._estimate(model_id, 1, 2 * tokens, _UNSEEN_REPLY_TOKENS if longest is None else 2 * longest)
-        if self.held_calls and (
-            (self._max_calls is not None and self._calls + self.held_calls >= self._max_calls)
-            or (self._max_cost is not None and self._cost + self._held_cost + cost > self._max_cost)
+        if self.reserved_calls and (
+            (self._max_calls is not None and self._calls + self.reserved_calls >= self._max_calls)
+            or (self._max_cost is not None and self._cost + self._reserved_cost + cost > self._max_cost)
         ):
             return None
-        self.held_calls += 1
-        self._held_cost += cost
-        return Hold(model_id, request.purpose, cost)
+        self.reserved_calls += 1
+        self._reserved_cost += cost
+        return Reservation(model_id, request.purpose, cost)
 
-    def release(self, hold: Hold) -> None:
-        self.held_calls -= 1
-        self._held_cost -= hold.cost
+    def release(self, reservation: Reservation) -> None:
+        self.reserved_calls -= 1
+        self._reserved_cost -= reservation.cost
 
-    def charge(self, hold: Hold, usage: Usage) -> None:
-        self.release(hold)
+    def charge(self, reservation: Reservation, usage: Usage) -> None:
+        self.release(reservation)
         self.count(usage)
-        kind = (hold.model_id, hold.purpose)
+        kind = (reservation.model_id, reservation.purpose)
         self._longest_reply[kind] = max(self._longest_reply.get(kind, 0), usage.output_tokens)
 
     def count(self, usage: Usage) -> None:
@@ -137,7 +137,7 @@ class Meter:
     @property
     def in_flight(self) -> int:
         """The calls on this budget that have been sent and not yet counted."""
-        return self.budget.held_calls
+        return self.budget.reserved_calls
 
     def child(self, spent: Usage = _NOTHING) -> "Meter":
         """A meter for a part of the work, which has `spent` already. The rest counts here too, under these limits."""
@@ -166,19 +166,19 @@ class Meter:
             with self.budget.lock:
                 self.budget.require(model.id, calls, input_tokens, output_tokens)
 
-    def hold(self, model: Model, request: Request) -> Hold | None:
+    def reserve(self, model: Model, request: Request) -> Reservation | None:
         """Set budget aside for a call. None means that whether it fits depends on calls still in flight."""
         with self.budget.lock:
-            return self.budget.hold(model.id, request)
+            return self.budget.reserve(model.id, request)
 
-    def release(self, hold: Hold) -> None:
-        """Give back the hold of a call that cost nothing."""
+    def release(self, reservation: Reservation) -> None:
+        """Give back the reservation of a call that cost nothing."""
         with self.budget.lock:
-            self.budget.release(hold)
+            self.budget.release(reservation)
 
-    def charge(self, hold: Hold, reply: Reply) -> None:
-        """Replace a hold with what its reply cost."""
-        price = self.budget.prices.get(hold.model_id)
+    def charge(self, reservation: Reservation, reply: Reply) -> None:
+        """Replace a reservation with what its reply cost."""
+        price = self.budget.prices.get(reservation.model_id)
         usage = Usage(
             model_calls=1,
             input_tokens=prompt_tokens(reply),
@@ -186,7 +186,7 @@ class Meter:
             cost=None if price is None else price.of_reply(reply),
         )
         with self.budget.lock:
-            self.budget.charge(hold, usage)
+            self.budget.charge(reservation, usage)
             self._add(usage)
 
     def _add(self, usage: Usage) -> None:

@@ -1,4 +1,4 @@
-"""How hard one model may be pressed, and whether a failed request is tried again.
+"""How many requests one model is sent at once, and whether a failed request is retried.
 
 Only a rate limit lowers the concurrency. Any other failure delays its own request alone, so that an occasional
 overload costs no throughput. Nothing here sleeps or locks: the dispatcher passes in the time, under its own lock.
@@ -36,8 +36,8 @@ class Attempts:
     first_failure: float = math.inf
 
 
-class Pace:
-    """What has been learnt about one model's provider."""
+class Throttle:
+    """One model's adaptive concurrency limit, and the state of its backoff."""
 
     def __init__(self, concurrency: int) -> None:
         self.in_flight = 0
@@ -45,7 +45,7 @@ class Pace:
         self.paused_until = 0.0
         self._concurrency = concurrency
         self._limit = float(concurrency)
-        self._refused_above = concurrency
+        self._rate_limited_above = concurrency
         self._rounds_per_probe = 1
         self._last_success = -math.inf
         self._pauses = 0
@@ -54,15 +54,15 @@ class Pace:
     def has_room(self, now: float) -> bool:
         return self.in_flight < int(self._limit) and now >= self.paused_until
 
-    def is_struggling(self) -> bool:
+    def is_backing_off(self) -> bool:
         """Whether new requests should wait, so that an outage doesn't burn through a whole batch."""
         return self.backing_off >= self._concurrency
 
     def succeeded(self, now: float) -> None:
         self._last_success, self._pauses, self._lost = now, 0, 0
-        if self._refused_above == 0:
+        if self._rate_limited_above == 0:
             step = 1.0  # After a pause nothing is known of the limit: double each round to find it.
-        elif self._limit >= self._refused_above + 2:
+        elif self._limit >= self._rate_limited_above + 2:
             step = 1 / self._limit
         else:
             step = 1 / (self._limit * self._rounds_per_probe)
@@ -80,9 +80,9 @@ class Pace:
     def _slow_down(self, failure: RateLimited) -> float:
         # The requests that are still in flight were accepted, which measures the limit better than halving would.
         accepted = min(self.in_flight - 1, int(self._limit))
-        same_limit = accepted == self._refused_above
+        same_limit = accepted == self._rate_limited_above
         self._rounds_per_probe = min(2 * self._rounds_per_probe, _SLOWEST_PROBE) if same_limit else 1
-        self._refused_above, self._limit = accepted, max(accepted, 1)
+        self._rate_limited_above, self._limit = accepted, max(accepted, 1)
         if accepted == 0:
             self._pauses += 1
             if self._pauses > _PAUSES:

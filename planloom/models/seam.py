@@ -1,11 +1,13 @@
-"""What passes between Planloom and a model: one request, one reply, and the ways in which a request can fail."""
+"""The `Model` protocol that every adapter implements: its request, its reply, and the ways in which it can fail."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from planloom.errors import ModelError
 
+# The stop reason of a prompt that doesn't fit the model's context window.
 TOO_LONG = "model_context_window_exceeded"
 
 
@@ -100,8 +102,13 @@ def context_window(model: Model) -> int | None:
     return window
 
 
+def caches_prefix(model: Model, tokens: int) -> bool:
+    """Whether the provider caches a prompt prefix of this length, which it can read only after one request."""
+    return tokens >= getattr(model, "_shortest_cached_prefix", math.inf)
+
+
 def prompt_tokens(reply: Reply) -> int:
-    """With those that the provider's prompt cache gave or took."""
+    """All input tokens, including those read from or written to the provider's prompt cache."""
     return reply.input_tokens + reply.cache_read_tokens + reply.cache_write_tokens
 
 

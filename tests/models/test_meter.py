@@ -11,7 +11,7 @@ def model(id):
 
 
 def spend(meter, id, reply):
-    meter.charge(meter.hold(model(id), REQUEST), reply)
+    meter.charge(meter.reserve(model(id), REQUEST), reply)
     return meter.usage
 
 

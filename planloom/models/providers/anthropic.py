@@ -29,6 +29,8 @@ class AnthropicModel:
     Thinking counts toward `max_tokens`, so a small one can leave no room for the answer.
     """
 
+    _shortest_cached_prefix = 512
+
     def __init__(self, name: str, *, client: Any = None, max_tokens: int = 16_000, effort: str | None = None) -> None:
         self.id = f"anthropic:{name}"
         self.context_window = _WINDOWS.get(name)
@@ -57,7 +59,7 @@ class AnthropicModel:
             message = self._create(client, request)
         except anthropic.APIStatusError as error:
             try:
-                return provider.refusal(error.status_code, error.response.headers, error.body)
+                return provider.http_failure(error.status_code, error.response.headers, error.body)
             except ModelError as ours:
                 raise ours from None  # The SDK's exception carries the request, and with it the key.
         except anthropic.APIConnectionError as error:
@@ -166,7 +168,7 @@ class AnthropicModel:
         return ModelError(f'Model "{self.id}" has no key{reason}. Set ANTHROPIC_API_KEY, or choose another model.')
 
 
-def small_sibling(model: AnthropicModel) -> AnthropicModel:
+def default_fast_model(model: AnthropicModel) -> AnthropicModel:
     """The small model on the same client; or this one, on a cloud whose names for models are its own."""
     if model._name == SMALL or (model._given_client is not None and not model._name.startswith("claude-")):
         return model

@@ -29,7 +29,7 @@ _STOP_REASONS = {
     "function_call": "tool_use",
 }
 _THINKING = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
-_SMALLEST_CUT_PROMPT = 1000
+_SMALLEST_TRUNCATED_PROMPT = 1000
 
 
 class ChatModel:
@@ -85,16 +85,16 @@ class ChatModel:
                 raise self._provider.broken_connection(error) from None
             body = response.text
         if not response.is_success:
-            return self._provider.refusal(response.status_code, response.headers, body)
+            return self._provider.http_failure(response.status_code, response.headers, body)
         if isinstance(body, dict) and body.get("error"):
             # Gateways that have already sent a 200 put the upstream status in the body.
             code = body["error"].get("code") if isinstance(body["error"], dict) else None
-            return self._provider.refusal(code if isinstance(code, int) else 502, response.headers, body)
+            return self._provider.http_failure(code if isinstance(code, int) else 502, response.headers, body)
         try:
             reply = _reply_of(body)
         except (LookupError, TypeError, AttributeError, ValueError):
             raise self._provider.wrong_protocol() from None
-        return replace(reply, text="", stop_reason=TOO_LONG) if self._was_cut(request, reply) else reply
+        return replace(reply, text="", stop_reason=TOO_LONG) if self._was_truncated(request, reply) else reply
 
     def close(self) -> None:
         """Close the connections, unless the client is the caller's."""
@@ -103,9 +103,9 @@ class ChatModel:
                 self._client.close()
                 self._client = None
 
-    def _was_cut(self, request: Request, reply: Reply) -> bool:
+    def _was_truncated(self, request: Request, reply: Reply) -> bool:
         """A word is at least a token, so a server that counted far fewer tokens than words dropped some."""
-        if reply.input_tokens < _SMALLEST_CUT_PROMPT:
+        if reply.input_tokens < _SMALLEST_TRUNCATED_PROMPT:
             return False
         return reply.input_tokens < 0.8 * (len(request.system.split()) + len(request.prompt.split()))
 

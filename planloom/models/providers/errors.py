@@ -1,4 +1,4 @@
-"""Turns a provider's failures into ours: one message with its cure, sorted by whether waiting or another row helps.
+"""Turns a provider's failures into ours: one message with its fix, sorted by whether waiting or another row helps.
 
 A provider's words are quoted, but never a key or the password in a URL.
 """
@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from planloom.errors import ModelError, SettingsError, redact
 from planloom.models.seam import TOO_LONG, RateLimited, Reply, RequestRejected, TransientFailure, Unreachable
+from planloom.text import shorten
 
 # Stable codes come first in each; the phrases are for the errors and the servers that have none.
 _SPEND_CAP = re.compile(r"spend[_ ](limit|cap)|insufficient_quota|billing_(error|hard)|credit balance|usage limits")
@@ -36,7 +37,7 @@ class Provider:
     if_unknown: str
     if_unreachable: str
 
-    def refusal(self, status: int, headers: Mapping[str, str], body: object) -> Reply:
+    def http_failure(self, status: int, headers: Mapping[str, str], body: object) -> Reply:
         """Raise the error that an HTTP failure stands for. An over-long prompt is a Reply instead."""
         text = str(body).lower()
         said = f'Model "{self.model_id}" answered {status}: {self._quote(_message_of(body))}'
@@ -93,7 +94,7 @@ class Provider:
     def _quote(self, text: str) -> str:
         if self.key and len(self.key) >= 8:  # A shorter one is a placeholder, and may be an ordinary word.
             text = text.replace(self.key, "***")
-        return " ".join(redact(text).split())[:_QUOTED_CHARACTERS].rstrip(".") + "."
+        return shorten(" ".join(redact(text).split()), _QUOTED_CHARACTERS).rstrip(".") + "."
 
 
 def public_url(url: str) -> str:

@@ -59,7 +59,7 @@ class OllamaModel(ChatModel):
             return Reply("", TOO_LONG)
         return super().complete(request)
 
-    def _was_cut(self, request: Request, reply: Reply) -> bool:
+    def _was_truncated(self, request: Request, reply: Reply) -> bool:
         """Dense text, such as digits, passes the estimate; the count that the server reports gives it away."""
         if reply.input_tokens < _SMALLEST_WINDOW // 2:
             return False
@@ -67,7 +67,7 @@ class OllamaModel(ChatModel):
         # Ordinary prose that is half a window long by chance is not taken for a cut.
         could_overflow = _most_tokens(request.system + request.prompt) > window
         at_a_cut = any(abs(reply.input_tokens - cut) <= _SLACK for cut in (window, window // 2))
-        return (could_overflow and at_a_cut) or super()._was_cut(request, reply)
+        return (could_overflow and at_a_cut) or super()._was_truncated(request, reply)
 
 
 def _most_tokens(text: str) -> float:
