@@ -1,5 +1,6 @@
-"""The commands by name, and the entry point."""
+"""The entry point, and the table of commands. Running a command imports only its own module."""
 
+import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -8,120 +9,127 @@ from typing import Annotated
 from typer import Exit, Option, Typer, TyperException
 from typer.main import get_command
 
-from planloom.interfaces.cli.commands import (
-    artifacts,
-    asking,
-    corrections,
-    data,
-    demo,
-    doctor,
-    evals,
-    history,
-    init,
-    keys,
-    mcp,
-    notes,
-    plans,
-    running,
-    runs,
-    serve,
-    threads,
-    upkeep,
-)
 from planloom.interfaces.cli.invocation import Status, fail
 from planloom.interfaces.cli.terminal import Terminal
 
+_ABOUT = "A model writes a Python plan, a sandbox runs it, and every run replays. Start with `planloom demo`."
 
-def _group(about: str, commands: dict[str, Callable[..., Status]]) -> Typer:
+# In the order of --help. Each value is a function in `commands/`.
+_COMMANDS = {
+    "demo": "demo.demo",
+    "init": "workspace.init",
+    "doctor": "workspace.doctor",
+    "ask": "asking.ask",
+    "plan": "asking.plan",
+    "revise": "asking.revise",
+    "check": "running.check",
+    "run": "running.run",
+    "replay": "running.replay",
+    "approve": "running.approve",
+    "reject": "running.reject",
+    "resume": "running.resume",
+    "cancel": "running.cancel",
+    "resolve": "running.resolve",
+    "correct": "corrections.correct",
+    "sql": "data.sql",
+    "catalog": "data.catalog",
+    "eval": "evals.evaluate",
+    "serve": "serve.serve",
+    "mcp": "mcp.mcp",
+    "gc": "workspace.gc",
+}
+# Each group's help, and its subcommands.
+_GROUPS = {
+    "runs": (
+        "Look at past runs.",
+        {
+            "list": "runs.list_runs",
+            "show": "runs.show",
+            "diff": "runs.diff",
+            "export": "runs.export",
+            "delete": "runs.delete",
+        },
+    ),
+    "artifacts": (
+        "Look at the tables and texts that runs have stored.",
+        {
+            "list": "artifacts.list_artifacts",
+            "show": "artifacts.show",
+            "import": "artifacts.import_artifact",
+            "export": "artifacts.export",
+            "keep": "artifacts.keep",
+            "lineage": "artifacts.lineage",
+            "delete": "artifacts.delete",
+        },
+    ),
+    "plans": (
+        "Save plans by name.",
+        {
+            "list": "plans.list_plans",
+            "show": "plans.show",
+            "save": "plans.save",
+            "history": "plans.history",
+            "delete": "plans.delete",
+        },
+    ),
+    "corrections": (
+        "Look at corrected answers.",
+        {"list": "corrections.list_corrections", "delete": "corrections.delete"},
+    ),
+    "notes": (
+        "Teach the planner a rule once.",
+        {"list": "notes.list_notes", "add": "notes.add", "delete": "notes.delete"},
+    ),
+    "experiments": (
+        "Look at past evals.",
+        {"list": "evals.list_experiments", "show": "evals.show", "compare": "evals.compare", "delete": "evals.delete"},
+    ),
+    "keys": ("Keys for the server.", {"list": "keys.list_keys", "create": "keys.create", "revoke": "keys.revoke"}),
+    "threads": (
+        "Look at past questions.",
+        {"list": "threads.list_threads", "show": "threads.show", "delete": "threads.delete"},
+    ),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line, and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        _set_up_process(words)
+    try:
+        return int(get_command(create_app(words[0])).main(words, prog_name="planloom", standalone_mode=False))
+    except TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f"See `{context.command_path if context else 'planloom'} --help`."
+        fail(Terminal(as_json="--json" in words), "UsageError", f"{error.format_message()}\n{hint}")
+        return Status.BAD_INPUT
+
+
+def create_app(wanted: str = "") -> Typer:
+    """An app with only the `wanted` command or group. If there is none of that name, it has them all."""
+    names = {*_COMMANDS, *_GROUPS}
+    if wanted in names:
+        names = {wanted}
+    app = _group(_ABOUT, {name: path for name, path in _COMMANDS.items() if name in names})
+    app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100})(_global_flags)
+    for name, (about, commands) in _GROUPS.items():
+        if name in names:
+            app.add_typer(_group(about, commands), name=name)
+    return app
+
+
+def _group(about: str, commands: dict[str, str]) -> Typer:
     group = Typer(help=about, add_completion=False, rich_markup_mode=None)
-    for name, function in commands.items():
-        group.command(name)(function)
+    for name, path in commands.items():
+        group.command(name)(_import_command(path))
     return group
 
 
-app = _group(
-    "A model writes a Python plan, a sandbox runs it, and every run replays. Start with `planloom demo`.",
-    {
-        "demo": demo.demo,
-        "init": init.init,
-        "doctor": doctor.doctor,
-        "ask": asking.ask,
-        "plan": asking.plan,
-        "revise": asking.revise,
-        "check": running.check,
-        "run": running.run,
-        "replay": running.replay,
-        "approve": running.approve,
-        "reject": running.reject,
-        "resume": running.resume,
-        "cancel": running.cancel,
-        "resolve": running.resolve,
-        "correct": corrections.correct,
-        "sql": data.sql,
-        "catalog": data.catalog,
-        "eval": evals.evaluate,
-        "serve": serve.serve,
-        "mcp": mcp.mcp,
-        "gc": upkeep.gc,
-    },
-)
-app.add_typer(
-    _group(
-        "Look at past runs.",
-        {"list": runs.list_runs, "show": runs.show, "diff": history.diff, "export": runs.export, "delete": runs.delete},
-    ),
-    name="runs",
-)
-app.add_typer(
-    _group(
-        "Look at the tables and texts that runs have stored.",
-        {
-            "list": artifacts.list_artifacts,
-            "show": artifacts.show,
-            "import": data.import_artifact,
-            "export": artifacts.export,
-            "keep": artifacts.keep,
-            "lineage": history.lineage,
-            "delete": artifacts.delete,
-        },
-    ),
-    name="artifacts",
-)
-app.add_typer(
-    _group(
-        "Save plans by name.",
-        {
-            "list": plans.list_plans,
-            "show": plans.show,
-            "save": plans.save,
-            "history": plans.history,
-            "delete": plans.delete,
-        },
-    ),
-    name="plans",
-)
-app.add_typer(
-    _group("Look at corrected answers.", {"list": corrections.list_corrections, "delete": corrections.delete}),
-    name="corrections",
-)
-app.add_typer(
-    _group("Teach the planner a rule once.", {"list": notes.list_notes, "add": notes.add, "delete": notes.delete}),
-    name="notes",
-)
-app.add_typer(
-    _group(
-        "Look at past evals.",
-        {"list": evals.list_experiments, "show": evals.show, "compare": evals.compare, "delete": evals.delete},
-    ),
-    name="experiments",
-)
-app.add_typer(
-    _group("Keys for the server.", {"list": keys.list_keys, "create": keys.create, "revoke": keys.revoke}), name="keys"
-)
-app.add_typer(
-    _group("Look at past questions.", {"list": threads.list_threads, "show": threads.show, "delete": threads.delete}),
-    name="threads",
-)
+def _import_command(path: str) -> Callable[..., Status]:
+    module, _, name = path.partition(".")
+    function: Callable[..., Status] = getattr(importlib.import_module(f"{__package__}.commands.{module}"), name)
+    return function
 
 
 def _print_version(wanted: bool) -> None:
@@ -132,34 +140,19 @@ def _print_version(wanted: bool) -> None:
         raise Exit
 
 
-@app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100})
-def _planloom(
+def _global_flags(
     version: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Holds the flags that come before any command."""
+    """Declares the flags that come before any command."""
 
 
-def _own_the_process(words: list[str]) -> None:
+def _set_up_process(words: list[str]) -> None:
+    """Process-wide settings, for when the command line is the whole program."""
     sys.set_int_max_str_digits(0)  # A value may be an integer of any size.
     stdout = sys.__stdout__
     if "--json" in words and stdout is not None and sys.stdout is stdout:
-        # What a tool's subprocess prints would otherwise land in the JSON.
+        # What a tool's subprocess prints would otherwise end up in the JSON.
         sys.stdout = os.fdopen(os.dup(1), "w", encoding=stdout.encoding, errors=stdout.errors)
         os.dup2(2, 1)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Carry out one command line, and give its exit status."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments is None:
-        _own_the_process(words)
-    try:
-        return int(get_command(app).main(words or ["--help"], prog_name="planloom", standalone_mode=False))
-    except TyperException as error:
-        context = getattr(error, "ctx", None)
-        cure = f"See `{context.command_path if context else 'planloom'} --help`."
-        message = error.format_message()
-        fail(Terminal(as_json="--json" in words), "UsageError", f"{message}\n{cure}")
-        return Status.BAD_INPUT

@@ -30,7 +30,7 @@ class Watcher:
     def __init__(self, terminal: Terminal, flags: Flags) -> None:
         self._terminal, self._flags, self._err = terminal, flags, terminal.err
         self._lock = threading.Lock()
-        self._spinner = Spinner("dots", style="cyan")
+        self._spinner = Spinner("dots", Text(), style="cyan")
         self._warned: set[str] = set()
         self._resumable: str | None = None
         self._run_id: str | None = None

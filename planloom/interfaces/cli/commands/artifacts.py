@@ -11,6 +11,7 @@ from planloom.interfaces.cli import views
 from planloom.interfaces.cli.flags import THREAD
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import SCREEN_ROWS, draw_rows, local_time
+from planloom.interfaces.cli.terminal import counted
 
 if TYPE_CHECKING:
     from planloom import Artifact
@@ -64,6 +65,23 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
     views.draw_artifact(out, artifact, cli.flags, SCREEN_ROWS if out.is_terminal else artifact.row_count or 0)
 
 
+@command()
+def import_artifact(
+    cli: Invocation,
+    identifier: Identifier,
+    file: Annotated[str, Argument(metavar="FILE", help="A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.")],
+    title: Annotated[str | None, Option("--title", metavar="TEXT", help="The artifact's title.")] = None,
+) -> None:
+    """Store a file's table as an artifact of the workspace.
+
+    One sheet of a workbook is book.xlsx#Sheet.
+    """
+    artifact = cli.engine.artifacts.put(identifier, Path(file), title=title)
+    cli.terminal.emit(artifact.to_dict())
+    rows = counted(artifact.row_count or 0, "row")
+    cli.terminal.out.say(f"Imported {rows} as version {artifact.version} of {identifier}.")
+
+
 @command(*THREAD)
 def export(cli: Invocation, identifier: Identifier, file: File, version: Version = None, run: FromRun = None) -> None:
     """Write an artifact to a file.
@@ -100,6 +118,18 @@ def keep(cli: Invocation, identifier: Identifier, version: Version = None) -> No
 
 
 @command(*THREAD)
+def lineage(cli: Invocation, identifier: Identifier, version: Version = None) -> None:
+    """Trace an artifact back to its sources.
+
+    With no thread named, it is the workspace's or that of the latest thread that has one, whichever is newer.
+    """
+    thread = cli.thread or _newest_thread(cli, identifier)
+    found = cli.engine.artifacts.lineage(identifier, version=version, thread=thread)
+    cli.terminal.emit(found.to_dict())
+    cli.terminal.out.write(f"{found}\n")
+
+
+@command(*THREAD)
 def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> None:
     """Delete every version of an artifact, or one."""
     cli.engine.artifacts.delete(identifier, version=version, thread=cli.thread)
@@ -108,7 +138,7 @@ def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> 
 
 
 def _chosen(cli: Invocation, identifier: str, version: int | None) -> "Artifact":
-    return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or newest_place(cli, identifier))
+    return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or _newest_thread(cli, identifier))
 
 
 def _stored_by(cli: Invocation, run_id: str, identifier: str) -> "Artifact":
@@ -119,7 +149,7 @@ def _stored_by(cli: Invocation, run_id: str, identifier: str) -> "Artifact":
     return stored[identifier]
 
 
-def newest_place(cli: Invocation, identifier: str) -> str | None:
+def _newest_thread(cli: Invocation, identifier: str) -> str | None:
     """The thread to look in, or None for the workspace."""
     if (in_thread := _in_latest_thread(cli, identifier)) is None:
         return None

@@ -1,6 +1,5 @@
-"""Looking at the sources directly, as a plan and the planner see them, and importing a file."""
+"""Looking at the sources directly, as a plan and the planner see them."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -102,20 +101,3 @@ def _draw_table(out: Stream, table: "TableInfo") -> None:
     ]
     if rows:
         draw_rows(out, rows)
-
-
-@command()
-def import_artifact(
-    cli: Invocation,
-    identifier: Annotated[str, Argument(metavar="IDENTIFIER", help="The artifact's identifier.")],
-    file: Annotated[str, Argument(metavar="FILE", help="A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.")],
-    title: Annotated[str | None, Option("--title", metavar="TEXT", help="The artifact's title.")] = None,
-) -> None:
-    """Store a file's table as an artifact of the workspace.
-
-    One sheet of a workbook is book.xlsx#Sheet.
-    """
-    artifact = cli.engine.artifacts.put(identifier, Path(file), title=title)
-    cli.terminal.emit(artifact.to_dict())
-    rows = counted(artifact.row_count or 0, "row")
-    cli.terminal.out.say(f"Imported {rows} as version {artifact.version} of {identifier}.")

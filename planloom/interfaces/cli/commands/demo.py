@@ -9,7 +9,7 @@ from typer import Argument
 from planloom.errors import PlanloomError
 from planloom.evals.tickets import QUESTION, Helpdesk
 from planloom.interfaces.cli import outcomes, views
-from planloom.interfaces.cli.commands.doctor import HOW_TO_GET_A_PLANNER
+from planloom.interfaces.cli.commands.workspace import HOW_TO_GET_A_PLANNER
 from planloom.interfaces.cli.flags import MODELS
 from planloom.interfaces.cli.invocation import Invocation, Status, command
 from planloom.interfaces.cli.terminal import literal

@@ -12,6 +12,8 @@ from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_fields, draw_rows, local_time
 from planloom.interfaces.cli.terminal import Stream
 
+_DIFF_STYLES = {"  +": "green", "  -": "red", "  ~": "yellow"}
+
 
 @command(*THREAD)
 def list_runs(
@@ -68,6 +70,19 @@ def show(cli: Invocation, run_id: RunId) -> None:
     if run.pending:
         _heading(out, "Waiting for approval")
         views.draw_actions(out, run.pending)
+
+
+@command()
+def diff(
+    cli: Invocation,
+    a: Annotated[str, Argument(metavar="RUN_A", help="The earlier run's id.")],
+    b: Annotated[str, Argument(metavar="RUN_B", help="The later run's id.")],
+) -> None:
+    """Show what changed between two runs, and why."""
+    found = cli.engine.runs.diff(a, b)
+    cli.terminal.emit(found.to_dict())
+    for line in str(found).split("\n"):
+        cli.terminal.out.say(line, _DIFF_STYLES.get(line[:3], "") if line.startswith(" ") else "bold")
 
 
 @command()
