@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from planloom import Plan
 
 # Every command takes these, so that one set of flags serves a whole script. Help lists them where they matter.
-EVERYWHERE = ("workspace", "owner", "source", "tools", "model", "fast_model", "actions", "json")
-REACH = ("source", "tools")
+GLOBAL_FLAGS = ("workspace", "owner", "source", "tools", "model", "fast_model", "actions", "json")
+SOURCES_AND_TOOLS = ("source", "tools")
 MODELS = ("model", "fast_model")
 THREAD = ("thread", "latest")
 
@@ -63,7 +63,7 @@ class Flags:
         return {name: value for name, value in given.items() if value}
 
     def command(self, *words: str) -> str:
-        """A command line that reaches the same workspace, owner, sources, tools and models. Passwords are masked."""
+        """A command line with the same workspace, owner, sources, tools and models. Passwords are masked."""
         repeated = [
             ("--workspace", self.workspace),
             ("--owner", self.owner),
@@ -76,7 +76,7 @@ class Flags:
         return shlex.join(["planloom", *words, *flags])
 
     def run_command(self, name: str, plan: "Plan", *words: str) -> str:
-        """One that runs a plan, with a place for each value that it needs."""
+        """A command line that runs a plan, with a placeholder for each required parameter."""
         required = (
             word for each in plan.params.values() if each.required for word in ("--param", f"{each.name}=VALUE")
         )

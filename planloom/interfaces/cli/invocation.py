@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from planloom import errors
-from planloom.interfaces.cli.flags import EVERYWHERE, Flags
+from planloom.interfaces.cli.flags import GLOBAL_FLAGS, Flags
 from planloom.interfaces.cli.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -70,12 +70,12 @@ def command(*listed: str) -> Callable[[Callable[..., Status | None]], Callable[.
     shown = {*listed, "workspace", "owner", "json"}
 
     def decorate(function: Callable[..., Status | None]) -> Callable[..., Status]:
-        shared = [_parameter(field, shown) for field in fields(Flags) if field.name in {*shown, *EVERYWHERE}]
+        shared = [_parameter(field, shown) for field in fields(Flags) if field.name in {*shown, *GLOBAL_FLAGS}]
         own = list(inspect.signature(function).parameters.values())[1:]
 
         def invoke(**arguments: Any) -> Status:
             flags = Flags(**{parameter.name: arguments.pop(parameter.name) for parameter in shared})
-            return _carry_out(flags, lambda invocation: function(invocation, **arguments))
+            return _execute(flags, lambda invocation: function(invocation, **arguments))
 
         # Typer reads a command's flags from its signature.
         invoke.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
@@ -100,13 +100,13 @@ def _parameter(field: Any, shown: set[str]) -> inspect.Parameter:
     )
 
 
-def _carry_out(flags: Flags, work: Callable[[Invocation], Status | None]) -> Status:
+def _execute(flags: Flags, work: Callable[[Invocation], Status | None]) -> Status:
     with ExitStack() as cleanup:
         invocation = Invocation(flags, cleanup)
         terminal = invocation.terminal
         # What a user's tool prints is not the command's result.
         cleanup.enter_context(redirect_stdout(sys.stderr))
-        log, handler = logging.getLogger("planloom"), _Warnings(terminal)
+        log, handler = logging.getLogger("planloom"), _WarningHandler(terminal)
         log.addHandler(handler)
         cleanup.callback(log.removeHandler, handler)
         try:
@@ -124,7 +124,7 @@ def _carry_out(flags: Flags, work: Callable[[Invocation], Status | None]) -> Sta
             return Status.FAILED if isinstance(error, _FAILURES) else Status.BAD_INPUT
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     def __init__(self, terminal: Terminal) -> None:
         super().__init__(logging.WARNING)
         self._terminal = terminal

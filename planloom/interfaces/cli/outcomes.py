@@ -1,6 +1,6 @@
-"""Seeing a run or a question to its end.
+"""Following a run or a question to its end, and reporting the outcome.
 
-Where it waits for a person, a terminal asks. Otherwise the command ends with status 3 and says how to go on.
+When it needs a decision, the command prompts on a terminal. Elsewhere it exits with status 3 and says how to resume.
 """
 
 import getpass
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from planloom import Answer, Run
 
 
-def person(cli: Invocation) -> str | None:
-    """Who decides, for the record."""
+def approver(cli: Invocation) -> str | None:
+    """The name that is recorded with a decision."""
     if cli.flags.by:
         return cli.flags.by
     try:
@@ -30,7 +30,7 @@ def person(cli: Invocation) -> str | None:
 def approve(cli: Invocation, watcher: Watcher, run: "Run") -> "Run":
     """Approve exactly the actions that `run` shows as pending."""
     with watcher.watching():
-        return cli.engine.approve(run.id, calls=[call.id for call in run.pending], by=person(cli), on_event=watcher)
+        return cli.engine.approve(run.id, calls=[call.id for call in run.pending], by=approver(cli), on_event=watcher)
 
 
 def follow_run(cli: Invocation, watcher: RunWatcher, run: "Run") -> "Run":
@@ -42,11 +42,15 @@ def follow_run(cli: Invocation, watcher: RunWatcher, run: "Run") -> "Run":
 
 
 def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
-    terminal = cli.terminal
     if run.status == "succeeded":
         for artifact in run.artifacts.values():
-            terminal.out.say()
-            views.draw_artifact(terminal.out, artifact, cli.flags)
+            cli.terminal.out.say()
+            views.draw_artifact(cli.terminal.out, artifact, cli.flags)
+    return report_run_status(cli, watcher, run)
+
+
+def report_run_status(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
+    terminal = cli.terminal
     terminal.err.say()
     for warning in run.warnings:
         watcher.warn(warning)
@@ -56,7 +60,7 @@ def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     elif run.status == "in_doubt":
         _say_how_to_resolve(cli, run)
     _say_what_was_reused(cli, [run])
-    terminal.note(f"Run {run.id}: {in_words(run.status)}, {run.seconds:.1f} s, {views.spending(run.usage)}")
+    terminal.note(f"Run {run.id}: {status_label(run.status)}, {run.seconds:.1f} s, {views.usage_summary(run.usage)}")
     if run.status in ("needs_approval", "in_doubt"):
         return Status.WAITING
     return Status.DONE if run.status == "succeeded" else Status.FAILED
@@ -73,7 +77,7 @@ def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review
                 answer = cli.engine.ask(reply, thread=answer.thread, review=review, on_event=watcher)
             continue
         if answer.status == "needs_review" and answer.plan:
-            if (reviewed := Review(cli, watcher, answer, answer.plan).hold()) is None:
+            if (reviewed := Review(cli, watcher, answer, answer.plan).interact()) is None:
                 break
             answer = reviewed
             continue
@@ -110,26 +114,26 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
         watcher.warn(warning)
     _say_what_was_reused(cli, answer.runs)
     last_run = f", run {answer.runs[-1].id}" if answer.runs else ""
-    terminal.note(f"Thread {answer.thread}{last_run}: {views.spending(answer.usage)}")
+    terminal.note(f"Thread {answer.thread}{last_run}: {views.usage_summary(answer.usage)}")
     return {"answered": Status.DONE, "failed": Status.FAILED}.get(answer.status, Status.WAITING)
 
 
-def in_words(status: str) -> str:
+def status_label(status: str) -> str:
     return status.replace("_", " ")
 
 
-def list_doubtful(cli: Invocation, run: "Run") -> None:
+def list_in_doubt(cli: Invocation, run: "Run") -> None:
     cli.terminal.err.say("The run stopped inside an action, which may or may not have happened:", "yellow")
     views.draw_actions(cli.terminal.err, [call for call in run.calls if call.status == "started"])
 
 
 def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
-    """The run after the person's decision, or None if they put it off."""
+    """The run after the person's decision, or None if they postpone it."""
     cli.terminal.err.say()
     _list_pending(cli, run)
     choice = cli.terminal.choose("Go ahead?", ["approve", "reject", "later"])
     if choice == "reject":
-        return cli.engine.reject(run.id, by=person(cli))
+        return cli.engine.reject(run.id, by=approver(cli))
     return approve(cli, watcher, run) if choice == "approve" else None
 
 
@@ -139,7 +143,7 @@ def _list_pending(cli: Invocation, run: "Run") -> None:
 
 
 def _say_what_was_reused(cli: Invocation, runs: Sequence["Run"]) -> None:
-    """Of the runs alone: the planner's own calls are never reused."""
+    """Counts only the runs: the planner's own calls are never reused."""
     if reused := sum(run.usage.cache_hits for run in runs):
         calls = sum(run.usage.model_calls for run in runs)
         paid = counted(calls, "new model call") if calls else "no model call"
@@ -152,22 +156,22 @@ def _say_how_to_review(cli: Invocation, answer: "Answer") -> None:
         "To run an edited copy": ["resume", answer.id, "--plan", "FILE"],
         "To cancel": ["cancel", answer.id],
     }.items():
-        _offer(cli, heading, [cli.flags.command(*words)])
+        _suggest(cli, heading, [cli.flags.command(*words)])
 
 
 def _say_how_to_decide(cli: Invocation, run: "Run") -> None:
     if not cli.terminal.can_ask:
         _list_pending(cli, run)
     commands = [cli.flags.command(verdict, run.id) for verdict in ("approve", "reject")]
-    _offer(cli, "To go on, one of these", commands)
+    _suggest(cli, "To go on, one of these", commands)
 
 
 def _say_how_to_resolve(cli: Invocation, run: "Run") -> None:
-    list_doubtful(cli, run)
+    list_in_doubt(cli, run)
     commands = [cli.flags.command("resolve", run.id, finding) for finding in ("--happened", "--not-happened")]
-    _offer(cli, "Find out, then give one of these. The second makes the action now", commands)
+    _suggest(cli, "Find out, then give one of these. The second makes the action now", commands)
 
 
-def _offer(cli: Invocation, heading: str, commands: list[str]) -> None:
+def _suggest(cli: Invocation, heading: str, commands: list[str]) -> None:
     masked = " (put the password in place of ***)" if "***" in commands[0] else ""
     views.draw_commands(cli.terminal.err, f"{heading}{masked}:", commands)

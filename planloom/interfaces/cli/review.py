@@ -51,13 +51,13 @@ class Review:
         self._proposed = self._plan = plan
         self._draft: Path | None = None
 
-    def hold(self) -> "Answer | None":
-        """The answer after the plan has run or the question is cancelled, or None if the person puts it off."""
+    def interact(self) -> "Answer | None":
+        """The answer after the plan has run or the question is cancelled, or None if the person postpones it."""
         self._draw_outline()
         try:
             while (choice := self._terminal.choose("Run this plan?", _MENU)) != "later":
                 try:
-                    if ended := self._carry_out(choice):
+                    if ended := self._execute(choice):
                         return ended
                 except PlanloomError as error:
                     if not self._is_waiting():
@@ -65,9 +65,9 @@ class Review:
                     self._terminal.error(redact(str(error)))
             return None
         finally:
-            self._account_for_draft()
+            self._keep_or_discard_draft()
 
-    def _carry_out(self, choice: str) -> "Answer | None":
+    def _execute(self, choice: str) -> "Answer | None":
         if choice == "cancel":
             self._cli.engine.cancel(self._answer.id)
             return self._stored_answer()
@@ -75,10 +75,10 @@ class Review:
             self._edit()
             return None
         # An editor that returns at once may have saved since, and the person must see that first.
-        if self._take_edit():
+        if self._load_edit():
             return None
         if choice == "feedback":
-            self._take_feedback()
+            self._ask_for_feedback()
         elif choice == "show code":
             views.draw_plan(self._err, self._plan)
         return self._run() if choice == "run" else None
@@ -104,11 +104,11 @@ class Review:
             ) from None
         if ended.returncode:
             self._terminal.warn(f"The editor ended with status {ended.returncode}.")
-        if not self._take_edit():
+        if not self._load_edit():
             self._terminal.note("Nothing was changed.")
 
-    def _take_edit(self) -> bool:
-        """Adopt and show what was saved in the draft since it was last read, if anything was."""
+    def _load_edit(self) -> bool:
+        """Load and show what was saved in the draft since it was last read, if anything was."""
         from planloom.engine.plans.plan import as_plan
 
         before = self._plan
@@ -122,7 +122,7 @@ class Review:
                 self._revise(None)
         return True
 
-    def _take_feedback(self) -> None:
+    def _ask_for_feedback(self) -> None:
         if not (feedback := self._terminal.prompt("What should change?")):
             return
         self._revise(feedback)
@@ -174,10 +174,10 @@ class Review:
             shutil.rmtree(self._draft.parent, ignore_errors=True)
             self._draft = None
 
-    def _account_for_draft(self) -> None:
+    def _keep_or_discard_draft(self) -> None:
         if self._draft is None:
             return
-        if _holds(self._draft, self._proposed) and not self._draft.with_name("plan-2.py").exists():
+        if _contains(self._draft, self._proposed) and not self._draft.with_name("plan-2.py").exists():
             return self._discard_drafts()
         self._err.say(f"Your version of the plan is in {self._draft}")
         if self._is_waiting():
@@ -196,7 +196,7 @@ class Review:
         return next(answer for answer in answers if answer.id == self._answer.id)
 
 
-def _holds(file: Path, plan: "Plan") -> bool:
+def _contains(file: Path, plan: "Plan") -> bool:
     try:
         return file.read_text(encoding="utf-8") == file_text(plan)
     except (OSError, UnicodeError):

@@ -1,6 +1,6 @@
 """Rows drawn as a table: fitted to a terminal, and whole, as aligned plain text, in a pipe.
 
-Whatever a drawing leaves out, it says so.
+A table says when it leaves out rows or columns.
 """
 
 import textwrap
@@ -15,17 +15,18 @@ from rich.table import Table
 from rich.text import Text
 
 from planloom.display.text import cell_text, visible
-from planloom.interfaces.cli.terminal import Stream, counted, shortened
+from planloom.interfaces.cli.terminal import Stream, counted
+from planloom.text import shorten
 
 Rows = Sequence[Mapping[str, Any]]
 
 SCREEN_ROWS = 200
 _CELL_CHARACTERS = 240
 # Prose is wrapped to no less than this, and a word (an id, say) is kept whole up to that.
-_NARROWEST_PROSE, _LONGEST_WORD = 16, 40
+_MIN_WRAP_WIDTH, _MAX_WORD_WIDTH = 16, 40
 _GAP = 2
 # One long cell must not pad every other row of a piped table.
-_WIDEST_PADDING = 60
+_MAX_PADDING = 60
 
 
 def draw_rows(out: Stream, rows: Rows, *, columns: Sequence[str] = (), total: int | None = None) -> None:
@@ -51,7 +52,7 @@ def draw_fields(out: Stream, fields: Mapping[str, str | None]) -> None:
     for name, value in fields.items():
         lines = visible(value or "").splitlines()
         if out.is_terminal:
-            lines = [part for line in lines for part in textwrap.wrap(line, max(out.width - width, _NARROWEST_PROSE))]
+            lines = [part for line in lines for part in textwrap.wrap(line, max(out.width - width, _MIN_WRAP_WIDTH))]
         if lines:
             out.draw(Text.assemble((name.ljust(width), "dim"), ("\n" + " " * width).join(lines)))
 
@@ -72,7 +73,7 @@ def _is_numeric(values: list[Any]) -> bool:
 def _write_aligned(out: Stream, columns: list[list[str]], numeric: list[bool]) -> None:
     padded = []
     for cells, to_right in zip(columns, numeric, strict=True):
-        width = min(max(map(cell_len, cells)), _WIDEST_PADDING)
+        width = min(max(map(cell_len, cells)), _MAX_PADDING)
         ruled = [cells[0], "-" * width, *cells[1:]]
         spaced = ((cell, " " * (width - cell_len(cell))) for cell in ruled)
         padded.append([space + cell if to_right else cell + space for cell, space in spaced])
@@ -80,7 +81,7 @@ def _write_aligned(out: Stream, columns: list[list[str]], numeric: list[bool]) -
 
 
 def _draw_fitted(out: Stream, columns: list[list[str]], numeric: list[bool]) -> None:
-    columns = [[shortened(cell, _CELL_CHARACTERS) for cell in cells] for cells in columns]
+    columns = [[shorten(cell, _CELL_CHARACTERS) for cell in cells] for cells in columns]
     widths = _widths(columns, out.width)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim")
     for cells, width, to_right in zip(columns, widths, numeric, strict=False):
@@ -89,7 +90,7 @@ def _draw_fitted(out: Stream, columns: list[list[str]], numeric: list[bool]) -> 
         table.add_row(*map(Text, row))
     out.draw(table)
     if hidden := [cells[0] for cells in columns[len(widths) :]]:
-        out.prose(Text(f"No room for {counted(len(hidden), 'column')}: {shortened(', '.join(hidden), 200)}.", "dim"))
+        out.prose(Text(f"No room for {counted(len(hidden), 'column')}: {shorten(', '.join(hidden), 200)}.", "dim"))
 
 
 def _widths(columns: list[list[str]], room: int) -> list[int]:
@@ -98,7 +99,7 @@ def _widths(columns: list[list[str]], room: int) -> list[int]:
     widths: list[int] = []
     for cells, whole in zip(columns, natural, strict=True):
         word = max((cell_len(word) for cell in cells for word in cell.split()), default=1)
-        least = min(whole, max(_NARROWEST_PROSE, min(word, _LONGEST_WORD)), room)
+        least = min(whole, max(_MIN_WRAP_WIDTH, min(word, _MAX_WORD_WIDTH)), room)
         if sum(widths) + _GAP * len(widths) + least > room:
             break
         widths.append(least)

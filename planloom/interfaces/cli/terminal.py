@@ -1,7 +1,7 @@
 """Standard output for results, standard error for the rest.
 
 Text from data or a model passes through `literal`, so it is never taken as markup or as terminal escapes.
-A reader that goes away only silences its stream: the work goes on, and the exit status is the work's.
+A broken pipe only silences its stream: the command continues, and its exit status is unaffected.
 """
 
 import io
@@ -23,16 +23,12 @@ def literal(text: str, style: str = "") -> Text:
     return Text(visible(text), style)
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 class Stream(Console):
-    """A console that guesses nothing from the text that it is given."""
+    """A Rich console with markup, emoji and automatic highlighting turned off."""
 
     def __init__(self, file: TextIO) -> None:
         if isinstance(file, io.TextIOWrapper):
@@ -67,7 +63,7 @@ class Stream(Console):
 
 
 class Terminal:
-    """With `as_json`, `out` is silent and `emit` gives the one value; without it, the reverse."""
+    """With `as_json`, `out` is silent and `emit` prints the one value; without it, the reverse."""
 
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.tables import local_time
-from planloom.interfaces.cli.terminal import Stream, counted, shortened
+from planloom.interfaces.cli.terminal import Stream, counted
+from planloom.text import shorten
 
 if TYPE_CHECKING:
     from planloom import Call, Run
 
-_MOST_UNFOLDED = 3
-_MOST_IDS = 5
+_MAX_UNFOLDED = 3
+_MAX_IDS = 5
 _ARGUMENT_CHARACTERS = 100
-_BRIEF = reprlib.Repr()
-_BRIEF.maxlevel = 2
-_BRIEF.maxstring = _BRIEF.maxother = 70
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel = 2
+_SHORT.maxstring = _SHORT.maxother = 70
 _STATUS_WORDS = {"started": "outcome unknown", "approved": "approved but not made"}
-_VERDICTS = {
+_DECISION_TEXT = {
     "approved": "approved {}",
     "rejected": "rejected {}",
     "happened": "found that {} had happened",
@@ -40,7 +41,7 @@ def draw_steps(out: Stream, run: "Run") -> None:
         if failure and (title is not None or calls):
             line = f" at line {failure.line}" if failure.line else ""
             out.say(f"  Ended by {failure.type}{line}.", "red")
-    out.say(f"In all: {counted(len(run.calls), 'call')}, {_duration(run.seconds)}, {views.spending(run.usage)}")
+    out.say(f"In all: {counted(len(run.calls), 'call')}, {_duration(run.seconds)}, {views.usage_summary(run.usage)}")
 
 
 def draw_decisions(out: Stream, run: "Run") -> None:
@@ -48,7 +49,7 @@ def draw_decisions(out: Stream, run: "Run") -> None:
     for decision in run.decisions:
         actions = Counter(names.get(call, "an action not reached") for call in decision.calls)
         listed = ", ".join(name if count == 1 else f"{name} ({count:,} calls)" for name, count in actions.items())
-        verdict = _VERDICTS[decision.verdict].format(listed)
+        verdict = _DECISION_TEXT[decision.verdict].format(listed)
         reason = f": {decision.reason}" if decision.reason else ""
         out.say(f"{local_time(decision.at)}  {decision.by or 'Someone unnamed'} {verdict}{reason}")
 
@@ -65,14 +66,14 @@ def _draw_calls(out: Stream, calls: Sequence["Call"]) -> None:
     for call in calls:
         places[call.line, call.name].append(call)
     for made in places.values():
-        for fold in [made] if len(made) > _MOST_UNFOLDED else [[call] for call in made]:
+        for fold in [made] if len(made) > _MAX_UNFOLDED else [[call] for call in made]:
             _draw_fold(out, fold)
 
 
 def _draw_fold(out: Stream, calls: Sequence["Call"]) -> None:
     """Calls of one function from one line, shown by the first of them and the first failure."""
     first, is_folded = calls[0], len(calls) > 1
-    arguments = ", ".join(f"{name}={_BRIEF.repr(value)}" for name, value in first.arguments.items())
+    arguments = ", ".join(f"{name}={_SHORT.repr(value)}" for name, value in first.arguments.items())
     line = f"line {first.line}  " if first.line else ""
     more = f" and {len(calls) - 1:,} more" if is_folded else ""
     statuses = Counter(_STATUS_WORDS.get(call.status, call.status) for call in calls if call.status != "succeeded")
@@ -80,21 +81,21 @@ def _draw_fold(out: Stream, calls: Sequence["Call"]) -> None:
     if corrected := sum(len(call.corrected) for call in calls):
         facts.append(f"{counted(corrected, 'row')} corrected")
     described = ", ".join([*facts, *_costs(calls)]) or "succeeded"
-    out.say(f"  {line}{first.name}({shortened(arguments, _ARGUMENT_CHARACTERS)}){more}: {described}")
+    out.say(f"  {line}{first.name}({shorten(arguments, _ARGUMENT_CHARACTERS)}){more}: {described}")
     if error := next((call.error for call in calls if call.error), None):
-        out.say(f"    {'First error' if is_folded else 'Error'}: {shortened(' '.join(error.split()), 300)}", "red")
+        out.say(f"    {'First error' if is_folded else 'Error'}: {shorten(' '.join(error.split()), 300)}", "red")
     if first.kind == "primitive":
         _draw_ids(out, calls)
 
 
 def _draw_ids(out: Stream, calls: Sequence["Call"]) -> None:
     """What `planloom correct` needs. Of a loop's calls, the corrected ones come first."""
-    shown = sorted(calls, key=lambda call: not call.corrected)[:_MOST_IDS]
+    shown = sorted(calls, key=lambda call: not call.corrected)[:_MAX_IDS]
     for call in shown:
-        inputs = [_BRIEF.repr(value) for name, value in call.arguments.items() if name.startswith("input")]
-        facts = [call.id, *(shortened(text, 40) for text in inputs if len(calls) > 1)]
+        inputs = [_SHORT.repr(value) for name, value in call.arguments.items() if name.startswith("input")]
+        facts = [call.id, *(shorten(text, 40) for text in inputs if len(calls) > 1)]
         if call.corrected:
-            rows = shortened(", ".join(map(str, call.corrected)), 60)
+            rows = shorten(", ".join(map(str, call.corrected)), 60)
             facts.append(f"corrected: row{'s' * (len(call.corrected) > 1)} {rows}")
         out.say(f"    {'  '.join(facts)}", "yellow" if call.corrected else "dim")
     if len(calls) > len(shown):
@@ -110,7 +111,7 @@ def _costs(calls: Sequence["Call"]) -> list[str]:
     seconds = sum(call.seconds for call in calls)
     time = [_duration(seconds)] if seconds else []
     spent = [call.usage for call in calls if call.usage.model_calls or call.usage.cache_hits]
-    return [*time, views.spending(sum(spent[1:], spent[0]))] if spent else time
+    return [*time, views.usage_summary(sum(spent[1:], spent[0]))] if spent else time
 
 
 def _duration(seconds: float) -> str:

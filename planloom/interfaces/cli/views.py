@@ -1,4 +1,4 @@
-"""The Engine's records, drawn."""
+"""Printing plans, artifacts, answers and other records."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -71,7 +71,7 @@ def draw_commands(out: Stream, heading: str, commands: Sequence[str]) -> None:
         out.say(f"  {command}", "cyan")
 
 
-def spending(usage: "Usage") -> str:
+def usage_summary(usage: "Usage") -> str:
     parts = [counted(usage.model_calls, "model call")]
     if usage.cache_hits:
         parts.append(counted(usage.cache_hits, "cache hit"))
@@ -84,6 +84,6 @@ def spending(usage: "Usage") -> str:
     return ", ".join(parts)
 
 
-def verified(replayed: "Run") -> str:
+def replay_summary(replayed: "Run") -> str:
     calls = counted(len(replayed.calls), "recorded call")
     return f"Replay verified: the same output and {counted(len(replayed.artifacts), 'artifact')}, from {calls}."

@@ -1,4 +1,4 @@
-"""Events, shown as they happen: a line for each step, and on a terminal a live line for the call in flight."""
+"""The progress display: a line for each step and, on a terminal, a live line for the current call."""
 
 import threading
 import time
@@ -15,12 +15,13 @@ from rich.text import Text
 
 from planloom.display.text import visible
 from planloom.interfaces.cli.flags import Flags
-from planloom.interfaces.cli.terminal import Terminal, counted, literal, shortened
+from planloom.interfaces.cli.terminal import Terminal, counted, literal
+from planloom.text import shorten
 
 if TYPE_CHECKING:
     from planloom import Event, Run
 
-_DOING = {"route": "Reading the question", "explore": "Exploring the data", "plan": "Thinking"}
+_ACTIVITIES = {"route": "Reading the question", "explore": "Exploring the data", "plan": "Thinking"}
 _SECONDS_BETWEEN_LOGGED_COUNTS = 5.0
 
 
@@ -30,17 +31,17 @@ class Watcher:
     def __init__(self, terminal: Terminal, flags: Flags) -> None:
         self._terminal, self._flags, self._err = terminal, flags, terminal.err
         self._lock = threading.Lock()
-        self._spinner = Spinner("dots", Text(), style="cyan")
+        self._spinner = Spinner("dots", Text(), style="cyan")  # A string would load the table of emoji.
         self._warned: set[str] = set()
         self._resumable: str | None = None
         self._run_id: str | None = None
         self._steps = self._reached = 0
-        self._doing, self._count, self._since = "", (0, 0), 0.0
+        self._activity, self._count, self._since = "", (0, 0), 0.0
         self._logged = 0.0
 
     @contextmanager
-    def watching(self, doing: str = "Starting") -> Iterator[None]:
-        self._now(doing)
+    def watching(self, activity: str = "Starting") -> Iterator[None]:
+        self._set_activity(activity)
         self._resumable = None
         live = Live(console=self._err, get_renderable=self._live_line, transient=True, redirect_stdout=False)
         try:
@@ -70,23 +71,23 @@ class Watcher:
         data = event.data
         match event.type:
             case "model_started":
-                self._now(_DOING.get(data["purpose"], "Thinking"))
+                self._set_activity(_ACTIVITIES.get(data["purpose"], "Thinking"))
             case "plan_written" if data["problems"]:
                 self._terminal.note(f"The plan has {counted(len(data['problems']), 'problem')}, so it is not run.")
-            # A run that is carried on goes through its first steps again, from the journal.
+            # A resumed run goes through its first steps again, from the journal.
             case "run_started" if event.run_id != self._run_id:
                 self._run_id, self._steps, self._reached = event.run_id, len(data["steps"]), 0
                 if data["goal"]:
                     self._err.say(data["goal"].partition("\n")[0], "bold")
-                self._now("Running")
+                self._set_activity("Running")
             case "step_started" if data["number"] > self._reached:
                 self._reached = data["number"]
                 self._err.draw(Text.assemble((f"  {data['number']}/{self._steps} ", "cyan"), literal(event.step or "")))
-                self._now("Running")
+                self._set_activity("Running")
             case "call_started":
-                self._now(data["name"])
+                self._set_activity(data["name"])
             case "call_finished":
-                self._now("Running")
+                self._set_activity("Running")
             case "progress":
                 self._progress(data["name"], data["done"], data["total"])
             case "warning":
@@ -94,12 +95,12 @@ class Watcher:
             case "run_finished" if data["status"] == "failed":
                 self._err.say("  The plan failed.", "red")
 
-    def _now(self, doing: str) -> None:
-        self._doing, self._count = doing, (0, 0)
+    def _set_activity(self, activity: str) -> None:
+        self._activity, self._count = activity, (0, 0)
         self._since = self._logged = time.monotonic()
 
     def _progress(self, name: str, done: int, total: int) -> None:
-        self._doing, self._count = name, (done, total)
+        self._activity, self._count = name, (done, total)
         if not self._err.is_interactive and time.monotonic() - self._logged >= _SECONDS_BETWEEN_LOGGED_COUNTS:
             self._logged = time.monotonic()
             self._terminal.note(f"      {name}: {done:,} of {total:,}")
@@ -112,7 +113,7 @@ class Watcher:
         )
         line = Table.grid(padding=(0, 1))
         clock = Text(f"{seconds} s" if seconds else "", "dim")
-        line.add_row(" ", self._spinner, literal(shortened(self._doing, 40), "dim"), *bar, clock)
+        line.add_row(" ", self._spinner, literal(shorten(self._activity, 40), "dim"), *bar, clock)
         return line
 
 

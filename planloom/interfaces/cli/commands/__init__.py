@@ -1,1 +1,1 @@
-"""The commands, a module for each subject. `app.py` gives them their names and their order."""
+"""The commands, a module for each subject. `app.py` names and orders them."""

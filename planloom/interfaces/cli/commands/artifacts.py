@@ -55,7 +55,7 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
 
     With no thread named, it is the workspace's or that of the latest thread that has one, whichever is newer.
     """
-    artifact = _chosen(cli, identifier, version)
+    artifact = _find(cli, identifier, version)
     if artifact.thread and not cli.thread:
         keep = cli.flags.command("artifacts", "keep", identifier)
         cli.terminal.note(f"From thread {artifact.thread}. To keep it for the workspace: {keep}")
@@ -91,7 +91,7 @@ def export(cli: Invocation, identifier: Identifier, file: File, version: Version
     """
     if run is not None and (version is not None or cli.thread):
         raise UsageError("--run names one version already. Leave out --version, --thread and --continue.")
-    artifact = _chosen(cli, identifier, version) if run is None else _stored_by(cli, run, identifier)
+    artifact = _find(cli, identifier, version) if run is None else _stored_by(cli, run, identifier)
     path = artifact.export(file)
     cli.terminal.emit({"exported": identifier, "version": artifact.version, "path": str(path)})
     origin = f" from thread {artifact.thread}" if artifact.thread else ""
@@ -137,7 +137,7 @@ def delete(cli: Invocation, identifier: Identifier, version: Version = None) -> 
     cli.terminal.out.say(f"Deleted {f'version {version} of ' if version else ''}{identifier}.")
 
 
-def _chosen(cli: Invocation, identifier: str, version: int | None) -> "Artifact":
+def _find(cli: Invocation, identifier: str, version: int | None) -> "Artifact":
     return cli.engine.artifacts.get(identifier, version=version, thread=cli.thread or _newest_thread(cli, identifier))
 
 
@@ -160,7 +160,7 @@ def _newest_thread(cli: Invocation, identifier: str) -> str | None:
 
 
 def _in_latest_thread(cli: Invocation, identifier: str) -> "Artifact | None":
-    held = (
+    stored = (
         artifact for thread in cli.engine.threads.list() for artifact in cli.engine.artifacts.list(thread=thread.id)
     )
-    return next((artifact for artifact in held if artifact.identifier == identifier), None)
+    return next((artifact for artifact in stored if artifact.identifier == identifier), None)

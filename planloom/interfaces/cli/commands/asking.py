@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from planloom.errors import ConflictError, PlanloomError, UsageError, redact
 from planloom.interfaces.cli import outcomes, views
-from planloom.interfaces.cli.flags import MODELS, REACH, THREAD
+from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS, THREAD
 from planloom.interfaces.cli.invocation import Invocation, Status, command
 from planloom.interfaces.cli.review import draw_diff, file_text
 from planloom.interfaces.cli.watcher import Watcher
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Question = Annotated[str, Argument(metavar="QUESTION", help="What you want to know or to have done.")]
 
 
-@command(*REACH, *MODELS, "actions", *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD)
 def ask(
     cli: Invocation,
     question: Question,
@@ -50,7 +50,7 @@ def ask(
     return Status.FAILED if status == Status.DONE and saved is None else status
 
 
-@command(*REACH, *MODELS, *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, *THREAD)
 def plan(
     cli: Invocation,
     question: Question,
@@ -77,7 +77,7 @@ def plan(
     cli.terminal.emit(written.to_dict())
 
 
-@command(*REACH, *MODELS, *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, *THREAD)
 def revise(
     cli: Invocation,
     file: Annotated[Path, Argument(metavar="FILE", help="The plan's file.")],

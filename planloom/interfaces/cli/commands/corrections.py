@@ -1,4 +1,4 @@
-"""Correcting a primitive's answers, and looking after the corrections."""
+"""Correcting a primitive's answers, and managing the corrections."""
 
 import json
 from typing import TYPE_CHECKING, Annotated

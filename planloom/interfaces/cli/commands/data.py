@@ -6,8 +6,9 @@ from typer import Argument, Option
 
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_rows
-from planloom.interfaces.cli.terminal import Stream, counted, literal, shortened
+from planloom.interfaces.cli.terminal import Stream, counted, literal
 from planloom.interfaces.cli.watcher import Watcher
+from planloom.text import shorten
 
 if TYPE_CHECKING:
     from planloom.data.catalog import Catalog, ColumnInfo, TableInfo
@@ -34,7 +35,8 @@ def sql(
 def catalog(
     cli: Invocation,
     question: Annotated[
-        str | None, Argument(metavar="[QUESTION]", help="Show what bears on this question, as the planner reads it.")
+        str | None,
+        Argument(metavar="[QUESTION]", help="Show what is relevant to this question, as the planner reads it."),
     ] = None,
     refresh: Annotated[bool, Option("--refresh", help="Read the sources again.")] = False,
 ) -> None:
@@ -80,7 +82,7 @@ def _draw_catalog(out: Stream, known: "Catalog") -> None:
 def _examples(column: "ColumnInfo") -> str:
     if column.range and not column.values:
         return " to ".join(map(str, column.range))
-    return shortened(", ".join(map(str, column.values or column.samples)), 60)
+    return shorten(", ".join(map(str, column.values or column.samples)), 60)
 
 
 def _draw_table(out: Stream, table: "TableInfo") -> None:

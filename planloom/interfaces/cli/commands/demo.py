@@ -99,7 +99,7 @@ def _verify(cli: Invocation, run: "Run", helpdesk: Helpdesk) -> "Run":
     with Watcher(cli.terminal, cli.flags).watching("Replaying"):
         replayed = cli.engine.replay(run.id)
     truth = ", ".join(str(ticket.id) for ticket in helpdesk.ranking()[:5])
-    cli.terminal.out.say(views.verified(replayed), "green")
+    cli.terminal.out.say(views.replay_summary(replayed), "green")
     cli.terminal.out.say(f"For comparison, the generator's own top five: {truth}.")
     return replayed
 

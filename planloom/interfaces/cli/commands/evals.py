@@ -10,7 +10,7 @@ from typer import Argument, Option
 from planloom import evals
 from planloom.errors import NotFoundError
 from planloom.interfaces.cli import views
-from planloom.interfaces.cli.flags import MODELS, REACH, Limit
+from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS, Limit
 from planloom.interfaces.cli.invocation import Invocation, Status, command
 from planloom.interfaces.cli.tables import draw_fields, draw_rows, local_time
 from planloom.interfaces.cli.terminal import Stream, counted
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Name = Annotated[str, Argument(metavar="NAME", help="The experiment's name.")]
 
 
-@command(*REACH, *MODELS)
+@command(*SOURCES_AND_TOOLS, *MODELS)
 def evaluate(
     cli: Invocation,
     suite: Annotated[Path, Argument(metavar="SUITE", help="A JSON Lines file of cases.")],
@@ -41,14 +41,16 @@ def evaluate(
     No action is ever made. The exit status is 1 if a case fails.
     """
 
-    def tell(event: "Event") -> None:
+    def show_event(event: "Event") -> None:
         data = event.data
         if event.type == "case_finished":
             return cli.terminal.note(f"{data['case']}: {_verdict(data['passed'])}")
         kept = f", and {counted(data['kept'], 'result')} kept from before" if data["kept"] else ""
         cli.terminal.note(f"Experiment {data['name']}: {data['to_run']:,} to run{kept}.")
 
-    experiment = evals.evaluate(suite, engine=cli.engine, name=name, strategy=strategy, repeat=repeat, on_event=tell)
+    experiment = evals.evaluate(
+        suite, engine=cli.engine, name=name, strategy=strategy, repeat=repeat, on_event=show_event
+    )
     cli.terminal.emit(experiment.to_dict())
     _draw_results(cli, experiment)
     return Status.DONE if experiment.passed == experiment.total else Status.FAILED
@@ -147,7 +149,7 @@ def _show_case(cli: Invocation, name: str, case_id: str) -> None:
         which = f", repeat {number}" if case.repeats[1:] else ""
         out.say(f"{case.id}{which}: {_verdict(trial.passed)}", "bold")
         _draw_findings(out, trial)
-        out.say(f"  {views.spending(trial.usage)}, {trial.seconds:.1f} s", "dim")
+        out.say(f"  {views.usage_summary(trial.usage)}, {trial.seconds:.1f} s", "dim")
         for run_id in trial.run_ids:
             out.say(f"  {cli.flags.command('runs', 'show', run_id)}")
         _draw_exchanges(out, made)
@@ -175,7 +177,7 @@ def _draw_findings(out: Stream, trial: "Trial") -> None:
         out.say(f"  {line}")
     for name, value in trial.metrics.items():
         by_field = value if isinstance(value, dict) else {"": value}
-        if shown := ", ".join(f"{field} {_figure(each)}".strip() for field, each in by_field.items()):
+        if shown := ", ".join(f"{field} {_format_metric(each)}".strip() for field, each in by_field.items()):
             out.say(f"  {name}: {shown}", "dim")
 
 
@@ -201,7 +203,7 @@ def _summary(experiment: "Experiment") -> str:
     waiting = "" if experiment.finished else f", and {experiment.total - len(experiment.cases):,} not yet run"
     share = experiment.repeatability
     repeats = "" if share is None else f" Repeatability {share:.0%} over {experiment.repeat} repeats."
-    spent = f"{views.spending(experiment.usage)}, {experiment.seconds:.1f} s."
+    spent = f"{views.usage_summary(experiment.usage)}, {experiment.seconds:.1f} s."
     return f"{experiment.passed:,} of {counted(experiment.total, 'case')} passed{waiting}.{repeats} {spent}"
 
 
@@ -209,5 +211,5 @@ def _verdict(passed: bool) -> str:
     return "passed" if passed else "failed"
 
 
-def _figure(value: object) -> str:
+def _format_metric(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)

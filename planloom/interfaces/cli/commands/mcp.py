@@ -11,13 +11,13 @@ from pathlib import Path
 
 from planloom.errors import UsageError
 from planloom.extras import needs_extra
-from planloom.interfaces.cli.flags import MODELS, REACH, THREAD, Flags, pairs
+from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS, THREAD, Flags, pairs
 from planloom.interfaces.cli.invocation import Invocation, command
 
 _RELATIVE_URL = re.compile(r"((?:sqlite|duckdb)[\w+]*:///)([^/].*)")
 
 
-@command(*REACH, *MODELS, "actions", *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD)
 def mcp(cli: Invocation) -> None:
     """Let an assistant be the planner, over MCP on standard input and output.
 

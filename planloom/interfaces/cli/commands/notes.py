@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @command()
 def list_notes(cli: Invocation) -> None:
     """List the notes that have been kept."""
-    notes = [_described(note) for note in cli.engine.notes.list()]
+    notes = [_to_dict(note) for note in cli.engine.notes.list()]
     if cli.terminal.as_json:
         return cli.terminal.emit(notes)
     if not notes:
@@ -27,9 +27,9 @@ def list_notes(cli: Invocation) -> None:
 
 @command()
 def add(cli: Invocation, text: Annotated[str, Argument(metavar="TEXT", help="A rule, or what a term means.")]) -> None:
-    """Keep a note, for the planner to read when it bears on a question."""
+    """Keep a note, for the planner to read when it is relevant."""
     note = cli.engine.notes.add(text)
-    cli.terminal.emit(_described(note))
+    cli.terminal.emit(_to_dict(note))
     cli.terminal.out.say(f"Kept as {note.id}.")
 
 
@@ -41,5 +41,5 @@ def delete(cli: Invocation, note_id: Annotated[str, Argument(metavar="NOTE", hel
     cli.terminal.out.say(f"Deleted {note_id}.")
 
 
-def _described(note: "Note") -> dict[str, Any]:
+def _to_dict(note: "Note") -> dict[str, Any]:
     return {"id": note.id, "text": note.text, "created": note.created}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from planloom.interfaces.cli import views
-from planloom.interfaces.cli.flags import REACH
+from planloom.interfaces.cli.flags import SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_rows
 
@@ -41,7 +41,7 @@ def show(
     views.draw_plan(out, plan)
 
 
-@command(*REACH)
+@command(*SOURCES_AND_TOOLS)
 def save(cli: Invocation, name: Name, file: Annotated[Path, Argument(metavar="FILE", help="The plan's file.")]) -> None:
     """Check a plan, and save it as the next version of a name."""
     known = {(plan.name, plan.version) for plan in cli.engine.plans.list()}

@@ -1,4 +1,4 @@
-"""Checking and running a plan, and carrying a run on."""
+"""Checking and running a plan, and continuing a run that has stopped."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from planloom.errors import ConflictError, NotFoundError, UsageError
 from planloom.interfaces.cli import outcomes, views
-from planloom.interfaces.cli.flags import MODELS, REACH, THREAD, pairs
+from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS, THREAD, pairs
 from planloom.interfaces.cli.invocation import Invocation, Status, command
 from planloom.interfaces.cli.terminal import counted
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
@@ -26,7 +26,7 @@ RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
 RunOrAnswerId = Annotated[str, Argument(metavar="RUN", help="A run's or an answer's id.")]
 
 
-@command(*REACH, *THREAD)
+@command(*SOURCES_AND_TOOLS, *THREAD)
 def check(cli: Invocation, plan: FileOrName) -> Status:
     """Find a plan's problems, without running it."""
     problems = cli.engine.check(_find_plan(cli, plan), thread=cli.thread)
@@ -37,14 +37,14 @@ def check(cli: Invocation, plan: FileOrName) -> Status:
     return Status.FAILED if problems else Status.DONE
 
 
-@command(*REACH, *MODELS, "actions", *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD)
 def run(
     cli: Invocation,
     plan: FileOrName,
     param: Annotated[list[str] | None, Option("--param", metavar="NAME=VALUE", help="A parameter. Repeatable.")] = None,
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the primitives' cache.")] = False,
     key: Annotated[
-        str | None, Option("--key", metavar="KEY", help="Given again, it reports the same run and starts no other.")
+        str | None, Option("--key", metavar="KEY", help="An idempotency key: repeating it reports the same run.")
     ] = None,
 ) -> Status:
     """Run a plan."""
@@ -53,7 +53,7 @@ def run(
     watcher = RunWatcher(cli.terminal, cli.flags)
     with watcher.watching():
         started = cli.engine.run(found, params=params, thread=cli.thread, cache=not no_cache, key=key, on_event=watcher)
-    return _conclude(cli, watcher, started)
+    return _finish_run(cli, watcher, started)
 
 
 @command()
@@ -71,12 +71,12 @@ def replay(
     watcher.finish(replayed)
     if cli.terminal.as_json:
         cli.terminal.emit(replayed.to_dict())
-    cli.terminal.out.say(views.verified(replayed), "green")
+    cli.terminal.out.say(views.replay_summary(replayed), "green")
 
 
-@command(*REACH, *MODELS, "by")
+@command(*SOURCES_AND_TOOLS, *MODELS, "by")
 def approve(cli: Invocation, run_id: RunId) -> Status:
-    """Let a run make the actions that it waits on.
+    """Approve a run's pending actions, and resume it.
 
     If the run was for a question, the question is then answered.
     """
@@ -84,7 +84,7 @@ def approve(cli: Invocation, run_id: RunId) -> Status:
     if waiting.pending:
         cli.terminal.err.say(f"Approving {counted(len(waiting.pending), 'action')}:")
         views.draw_actions(cli.terminal.err, waiting.pending)
-    return _carry_on(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting))
+    return _decide_and_continue(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting))
 
 
 @command("by")
@@ -93,16 +93,16 @@ def reject(
     run_id: RunId,
     reason: Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the record.")] = None,
 ) -> None:
-    """End a run without making the actions that it waits on."""
+    """Reject a run's pending actions, and end it."""
     answer = _waiting_answer(cli, cli.engine.runs.get(run_id))
-    rejected = cli.engine.reject(run_id, reason=reason, by=outcomes.person(cli))
+    rejected = cli.engine.reject(run_id, reason=reason, by=outcomes.approver(cli))
     cli.terminal.emit(rejected.to_dict())
     cli.terminal.out.say(f"Run {rejected.id} is rejected. The actions that waited were not made.")
     if answer:
-        views.draw_commands(cli.terminal.err, "To go on with its question:", [cli.flags.command("resume", answer.id)])
+        views.draw_commands(cli.terminal.err, "To resume its question:", [cli.flags.command("resume", answer.id)])
 
 
-@command(*REACH, *MODELS)
+@command(*SOURCES_AND_TOOLS, *MODELS)
 def resume(
     cli: Invocation,
     run_id: RunOrAnswerId,
@@ -110,9 +110,9 @@ def resume(
         Path | None, Option("--plan", metavar="FILE", help="Run this in place of the plan that waits for review.")
     ] = None,
 ) -> Status:
-    """Carry on an interrupted or failed run.
+    """Resume an interrupted or failed run.
 
-    Given an answer's id, carry its question on. A plan that waits for review is then run.
+    Given an answer's id, resume its question. A plan that waits for review is then run.
     """
     if run_id.startswith("answer_"):
         return _resume_answer(cli, run_id, plan)
@@ -120,24 +120,24 @@ def resume(
         raise UsageError(f"--plan goes with an answer that waits for review. To run the file: planloom run {plan}")
     stopped = cli.engine.runs.get(run_id)
     watcher = RunWatcher(cli.terminal, cli.flags, stopped.output)
-    if stopped.status == "in_doubt":  # Ctrl-C says to resume, even where it struck inside an action.
-        return _conclude(cli, watcher, stopped)
+    if stopped.status == "in_doubt":  # Ctrl-C says to resume, even if it interrupted an action.
+        return _finish_run(cli, watcher, stopped)
     with watcher.watching():
         resumed = cli.engine.resume(stopped.id, on_event=watcher)
-    return _conclude(cli, watcher, resumed)
+    return _finish_run(cli, watcher, resumed)
 
 
-@command(*REACH, *MODELS, "by")
+@command(*SOURCES_AND_TOOLS, *MODELS, "by")
 def resolve(
     cli: Invocation,
     run_id: RunId,
-    happened: Annotated[bool, Option("--happened", help="The action took place. It is not made again.")] = False,
-    not_happened: Annotated[bool, Option("--not-happened", help="It did not take place. It is made now.")] = False,
+    happened: Annotated[bool, Option("--happened", help="The action took place. It is not called again.")] = False,
+    not_happened: Annotated[bool, Option("--not-happened", help="It did not take place. It is called now.")] = False,
     result: Annotated[
         str | None, Option("--result", metavar="JSON", help="With --happened: what the action would have returned.")
     ] = None,
 ) -> Status:
-    """Settle the action that left a run in doubt, and carry on.
+    """Record whether the action in doubt happened, and resume.
 
     With neither flag, a terminal asks. If the run was for a question, the question is then answered.
     """
@@ -145,13 +145,13 @@ def resolve(
         raise UsageError("--happened and --not-happened contradict each other. Give only one.")
     if result is not None and not happened:
         raise UsageError("--result is what an action that happened returned. Give it only with --happened.")
-    value, doubtful = _parsed(result), cli.engine.runs.get(run_id)
-    if doubtful.status != "in_doubt":
-        raise ConflictError(f"{run_id} has no action in doubt: its status is {doubtful.status}.")
+    value, in_doubt = _parsed(result), cli.engine.runs.get(run_id)
+    if in_doubt.status != "in_doubt":
+        raise ConflictError(f"{run_id} has no action in doubt: its status is {in_doubt.status}.")
     if not (happened or not_happened):
         if not cli.terminal.can_ask:
-            return _conclude(cli, RunWatcher(cli.terminal, cli.flags, doubtful.output), doubtful)
-        outcomes.list_doubtful(cli, doubtful)
+            return _finish_run(cli, RunWatcher(cli.terminal, cli.flags, in_doubt.output), in_doubt)
+        outcomes.list_in_doubt(cli, in_doubt)
         choice = cli.terminal.choose("Did it happen?", ["yes", "no (make it now)", "later"])
         if choice == "later":
             cli.terminal.note(f"Run {run_id} is still in doubt.")
@@ -161,10 +161,10 @@ def resolve(
 
     def settle(watcher: Watcher) -> "Run":
         with watcher.watching():
-            by = outcomes.person(cli)
+            by = outcomes.approver(cli)
             return cli.engine.resolve(run_id, happened=happened, result=value, by=by, on_event=watcher)
 
-    return _carry_on(cli, doubtful, settle)
+    return _decide_and_continue(cli, in_doubt, settle)
 
 
 @command()
@@ -172,7 +172,7 @@ def cancel(cli: Invocation, run_id: RunOrAnswerId) -> None:
     """Stop a run or a question, even in another process."""
     cancelled = cli.engine.cancel(run_id)
     cli.terminal.emit(cancelled.to_dict())
-    state = "asked to stop" if cancelled.status == "running" else outcomes.in_words(cancelled.status)
+    state = "asked to stop" if cancelled.status == "running" else outcomes.status_label(cancelled.status)
     cli.terminal.out.say(f"{cancelled.id}: {state}.")
 
 
@@ -196,7 +196,7 @@ def _parsed(result: str | None) -> Any:
         raise UsageError(f"The result is not JSON ({error}). Text goes in double quotes, as in '\"sent\"'.") from None
 
 
-def _conclude(cli: Invocation, watcher: RunWatcher, started: "Run") -> Status:
+def _finish_run(cli: Invocation, watcher: RunWatcher, started: "Run") -> Status:
     ended = outcomes.follow_run(cli, watcher, started)
     if cli.terminal.as_json:  # Describing a run decodes all its calls.
         cli.terminal.emit(ended.to_dict())
@@ -208,15 +208,15 @@ def _waiting_answer(cli: Invocation, waiting: "Run") -> "Answer | None":
     return next((a for a in answers if a.status == "needs_approval" and a.runs[-1].id == waiting.id), None)
 
 
-def _carry_on(cli: Invocation, waiting: "Run", decide: Callable[[Watcher], "Run"]) -> Status:
-    """Make a decision, then see the run to its end, and its question if it has one."""
+def _decide_and_continue(cli: Invocation, waiting: "Run", decide: Callable[[Watcher], "Run"]) -> Status:
+    """Apply a decision, then follow the run to its end, and its question if it has one."""
     if (answer := _waiting_answer(cli, waiting)) is None:
         printing = RunWatcher(cli.terminal, cli.flags, waiting.output)
-        return _conclude(cli, printing, decide(printing))
+        return _finish_run(cli, printing, decide(printing))
     watcher = Watcher(cli.terminal, cli.flags)
     decided = decide(watcher)
     # If the model then fails, the person must still learn that the actions were made.
-    cli.terminal.note(f"Run {decided.id}: {outcomes.in_words(decided.status)}. Going on with answer {answer.id}.")
+    cli.terminal.note(f"Run {decided.id}: {outcomes.status_label(decided.status)}. Resuming answer {answer.id}.")
     with watcher.watching():
         answer = cli.engine.continue_answer(answer.id, on_event=watcher)
     answer = outcomes.follow_answer(cli, watcher, answer)

@@ -17,7 +17,7 @@ from typer import Option
 
 from planloom.errors import SettingsError, UsageError, redact
 from planloom.extras import needs_extra
-from planloom.interfaces.cli.flags import MODELS, REACH
+from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.terminal import Terminal
 from planloom.interfaces.http.limits import Limits
@@ -25,7 +25,7 @@ from planloom.interfaces.http.limits import Limits
 _SHORTEST_KEY = 16
 
 
-@command(*REACH, *MODELS, "actions")
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions")
 def serve(
     cli: Invocation,
     host: Annotated[str, Option("--host", metavar="HOST", help="The address to listen on.")] = "127.0.0.1",

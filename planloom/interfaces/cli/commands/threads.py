@@ -7,7 +7,7 @@ from typer import Argument
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.flags import Limit
 from planloom.interfaces.cli.invocation import Invocation, command
-from planloom.interfaces.cli.outcomes import in_words
+from planloom.interfaces.cli.outcomes import status_label
 from planloom.interfaces.cli.tables import draw_rows, local_time
 
 ThreadId = Annotated[str, Argument(metavar="THREAD", help="The thread's id.")]
@@ -37,7 +37,7 @@ def show(cli: Invocation, thread_id: ThreadId) -> None:
         out.say(f"> {answer.question}", "bold")
         views.draw_answer(out, answer, cli.flags)
         runs = "".join(f", run {run.id}" for run in answer.runs)
-        out.say(f"Answer {answer.id}: {in_words(answer.status)}{runs}, {views.spending(answer.usage)}", "dim")
+        out.say(f"Answer {answer.id}: {status_label(answer.status)}{runs}, {views.usage_summary(answer.usage)}", "dim")
         out.say()
 
 

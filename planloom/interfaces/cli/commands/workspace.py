@@ -7,14 +7,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from planloom.interfaces.cli import views
-from planloom.interfaces.cli.flags import MODELS, REACH
+from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_fields
 
 HOW_TO_GET_A_PLANNER = "set ANTHROPIC_API_KEY, or pass --model (anthropic:ID, openai:ID or ollama:ID)"
 
 Folder = Annotated[Path | None, Argument(metavar="[DIR]", help="Where to write them, if not the current folder.")]
-Cache = Annotated[bool, Option("--cache", help="Also forget the primitives' answers, which were paid for.")]
+Cache = Annotated[bool, Option("--cache", help="Also clear the primitives' cache, which cost model calls.")]
 
 
 @command()
@@ -49,7 +49,7 @@ def init(cli: Invocation, folder: Folder = None) -> None:
     views.draw_commands(out, f"To ask questions, {HOW_TO_GET_A_PLANNER}:", [ask])
 
 
-@command(*REACH, *MODELS)
+@command(*SOURCES_AND_TOOLS, *MODELS)
 def doctor(cli: Invocation) -> None:
     """Show the isolation, models, sources and tools in use."""
     found = cli.engine.diagnose()
@@ -74,9 +74,9 @@ def doctor(cli: Invocation) -> None:
 
 @command()
 def gc(cli: Invocation, cache: Cache = False) -> None:
-    """Erase stored data that nothing refers to.
+    """Delete stored data that nothing refers to.
 
-    It is safe while runs are going.
+    It is safe while runs are in progress.
     """
     erased = cli.engine.gc(cache=cache)
     cli.terminal.emit(erased)
