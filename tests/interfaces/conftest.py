@@ -1,6 +1,8 @@
 """The command line is driven as a user drives it: in a folder of its own, with a model on the other end of a socket."""
 
 import json
+import os
+import sysconfig
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -58,6 +60,7 @@ class Result:
 def folder(tmp_path, monkeypatch):
     """The current folder: a workspace with one source, a file of tools and two plans."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE", "COLUMNS"):
         monkeypatch.delenv(name, raising=False)
     Path("planloom.toml").write_text('router = false\n[sources]\nsales = "sales.csv"\n')

@@ -1,6 +1,9 @@
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from planloom.interfaces.demo import write_workspace
 from planloom.models.encoder import Encoder
 from planloom.models.local import DEFAULT_ENCODER
 from tests.support.programs import unavailable
+from tests.support.terminal import on_a_terminal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -28,12 +32,29 @@ def test_with_no_model_the_demo_says_so_finds_the_top_five_and_suggests_commands
     result = planloom("demo")
     assert result.status == 0, result.err
     assert "No language model is configured" in result.out and "the embedded model classifies" in result.out
-    assert "# %% Classify each ticket" in result.out and "verified" in result.out
+    assert "Classify each ticket" in result.err and "verified" in result.out
+    assert "code is in planloom-demo/urgent_tickets.py" in result.out and "# %%" not in result.out
     found = ", ".join(re.findall(r"^  (\d{4})  ", result.out, re.MULTILINE))
     assert f"own top five: {found}." in result.out
     suggested = [shlex.split(line) for line in re.findall("^  planloom (.*)", result.out, re.MULTILINE)]
     assert [planloom(*words).status for words in suggested if words[0] != "ask"] == [0, 0, 0, 0, 0]
     assert ">Open tickets by category<" in Path("planloom-demo/categories.svg").read_text()
+
+
+@pytest.mark.usefixtures("embedded_model")
+def test_off_the_path_the_demo_fits_a_screen_and_every_command_can_be_pasted(monkeypatch):
+    Path(".venv-demo").symlink_to(sys.prefix)
+    monkeypatch.setenv("PATH", os.defpath)
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("TTY_INTERACTIVE", "0")  # No spinner, whose lines are erased again.
+    status, shown = on_a_terminal(["demo"], "", program=[".venv-demo/bin/planloom"])
+    lines = re.sub(r"\x1b\[[0-9;]*m", "", shown).splitlines()
+    assert status == 0 and len(lines) <= 42, shown
+    commands = [line for line in lines if "--workspace" in line]
+    assert len(commands) == 5
+    for command in commands:
+        pasted = subprocess.run(["sh", "-c", command], capture_output=True, text=True, check=False)
+        assert pasted.returncode == 0, (command, pasted.stderr)
 
 
 def test_with_a_model_the_demo_plans_from_the_question(planloom, replies, monkeypatch):

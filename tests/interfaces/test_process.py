@@ -1,5 +1,7 @@
 """What only a real process shows: its imports, its signals, its pipes and its terminal."""
 
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +22,32 @@ def test_starting_up_loads_no_heavy_library(words):
     done = subprocess.run([sys.executable, "-X", "importtime", *words], capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "planloom" in loaded and not loaded & HEAVY
+
+
+def test_a_query_loads_no_other_command_and_no_renderer():
+    code = "import sys; from planloom.interfaces.cli import main; main(); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, "sql", "SELECT 1"], capture_output=True, text=True, check=True)
+    loaded = set(done.stdout.split())
+    assert {name.rpartition(".")[2] for name in loaded if ".cli.commands." in name} == {"data"}
+    assert not loaded & {"pygments", "markdown_it", "jinja2", "rich.syntax", "rich.markdown", "fastapi"}
+
+
+@pytest.mark.parametrize("program", [PLANLOOM, ["my env/bin/planloom"]])
+def test_suggested_commands_work_when_the_path_finds_another_planloom(program, monkeypatch, folder):
+    Path("my env").symlink_to(sys.prefix)
+    Path("planloom").write_text("#!/bin/sh\nexit 9\n")
+    Path("planloom").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.defpath}")
+
+    def stderr(*words):
+        return subprocess.run([*program, *words], capture_output=True, text=True, check=False).stderr
+
+    (approve,) = re.findall("^  (.* approve run_.*)", stderr("run", "remind.py", "--tools", "tools.py"), re.MULTILINE)
+    (from_the_engine,) = re.findall("`(.*)`", stderr("corrections", "delete", "nothing"))
+    (from_the_parser,) = re.findall("`(.*)`", stderr("sql"))
+    for command in (approve, from_the_engine, from_the_parser):
+        subprocess.run(["sh", "-c", command], capture_output=True, check=True)
+    assert Path("sent.txt").read_text() == "ada\nbo\n"
 
 
 def test_a_closed_pipe_is_quiet_and_the_run_still_ends():

@@ -9,12 +9,12 @@ from contextlib import suppress
 PLANLOOM = [sys.executable, "-m", "planloom"]
 
 
-def on_a_terminal(words, typed):
+def on_a_terminal(words, typed, program=PLANLOOM):
     """The exit status and all that was shown, with `typed` waiting at the keyboard."""
     ours, theirs = pty.openpty()
     os.write(ours, typed.encode())
     environment = {**os.environ, "TERM": "xterm"}
-    process = subprocess.Popen([*PLANLOOM, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+    process = subprocess.Popen([*program, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
     os.close(theirs)
     shown = b""
     with suppress(OSError):  # Linux reports the other end's closing as an error.

@@ -1,5 +1,7 @@
 """The entry point, and the table of commands. Running a command imports only its own module."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -10,6 +12,7 @@ from typer import Exit, Option, Typer, TyperException
 from typer.main import get_command
 
 from planloom.interfaces.cli.invocation import Status, fail
+from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.terminal import Terminal
 
 _ABOUT = "A model writes a Python plan, a sandbox runs it, and every run replays. Start with `planloom demo`."
@@ -111,7 +114,7 @@ def create_app(wanted: str = "") -> Typer:
     names = {*_COMMANDS, *_GROUPS}
     if wanted in names:
         names = {wanted}
-    app = _group(_ABOUT, {name: path for name, path in _COMMANDS.items() if name in names})
+    app = _group(runnable(_ABOUT), {name: path for name, path in _COMMANDS.items() if name in names})
     app.callback(context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100})(_global_flags)
     for name, (about, commands) in _GROUPS.items():
         if name in names:
@@ -151,6 +154,11 @@ def _global_flags(
 def _set_up_process(words: list[str]) -> None:
     """Process-wide settings, for when the command line is the whole program."""
     sys.set_int_max_str_digits(0)  # A value may be an integer of any size.
+    if words[0] == "sql":
+        # The collector would only walk the imported libraries, while they load and again at exit. Other commands
+        # keep it, since it is what closes a file that a user's tool left open.
+        gc.disable()
+        atexit.register(gc.freeze)
     stdout = sys.__stdout__
     if "--json" in words and stdout is not None and sys.stdout is stdout:
         # What a tool's subprocess prints would otherwise end up in the JSON.

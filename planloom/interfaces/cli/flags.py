@@ -63,7 +63,10 @@ class Flags:
         return {name: value for name, value in given.items() if value}
 
     def command(self, *words: str) -> str:
-        """A command line with the same workspace, owner, sources, tools and models. Passwords are masked."""
+        """A command line with the same workspace, owner, sources, tools and models. Passwords are masked.
+
+        It starts with `planloom`, which `runnable` replaces where it is printed.
+        """
         repeated = [
             ("--workspace", self.workspace),
             ("--owner", self.owner),

@@ -15,6 +15,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from planloom.display.text import BEYOND_ASCII, visible
+from planloom.interfaces.cli.program import runnable
 
 _UNSAFE_IN_JSON = re.compile(f"[{BEYOND_ASCII}]")
 
@@ -87,13 +88,13 @@ class Terminal:
         self._stdout.write(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
 
     def note(self, message: str) -> None:
-        self.err.say(message, "dim")
+        self.err.say(runnable(message), "dim")
 
     def warn(self, message: str) -> None:
-        self.err.prose(Text.assemble(("Warning: ", "bold yellow"), literal(message)))
+        self.err.prose(Text.assemble(("Warning: ", "bold yellow"), literal(runnable(message))))
 
     def error(self, message: str) -> None:
-        self.err.draw(Text.assemble(("Error: ", "bold red"), literal(message)))
+        self.err.draw(Text.assemble(("Error: ", "bold red"), literal(runnable(message))))
 
     def prompt(self, question: str) -> str | None:
         """A line from the person, or None at the end of their input."""

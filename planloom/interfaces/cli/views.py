@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from planloom.display.text import visible, with_artifacts
+from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.tables import draw_rows
 from planloom.interfaces.cli.terminal import Stream, counted, literal
 
@@ -62,13 +63,13 @@ def draw_failure(out: Stream, run: "Run") -> None:
         return
     if run.error.traceback:
         out.say(run.error.traceback.rstrip("\n"), "dim")
-    out.draw(Text.assemble(("Error: ", "bold red"), literal(str(run.error))))
+    out.draw(Text.assemble(("Error: ", "bold red"), literal(runnable(str(run.error)))))
 
 
 def draw_commands(out: Stream, heading: str, commands: Sequence[str]) -> None:
     out.prose(literal(heading))
     for command in commands:
-        out.say(f"  {command}", "cyan")
+        out.say(f"  {runnable(command)}", "cyan")
 
 
 def usage_summary(usage: "Usage") -> str:

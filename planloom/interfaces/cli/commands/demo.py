@@ -12,6 +12,7 @@ from planloom.interfaces.cli import outcomes, views
 from planloom.interfaces.cli.commands.workspace import HOW_TO_GET_A_PLANNER
 from planloom.interfaces.cli.flags import MODELS
 from planloom.interfaces.cli.invocation import Invocation, Status, command
+from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.terminal import literal
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
 from planloom.interfaces.demo import PLAN_FILE, write_workspace
@@ -35,7 +36,7 @@ def demo(
     folder = folder or cli.flags.workspace or Path("planloom-demo")
     helpdesk, out = write_workspace(folder), cli.terminal.out
     cli.flags = replace(cli.flags, workspace=folder)
-    out.say(QUESTION, "bold")
+    out.prose(literal(QUESTION, "bold"))
     out.prose(
         literal(f"{folder} holds {len(helpdesk.tickets)} synthetic tickets in one database and billing in another.")
     )
@@ -66,6 +67,10 @@ def demo(
             "charts": [str(path) for path in pictures],
         }
     )
+    if answer is None:
+        out.say(f"The plan's code is in {folder / PLAN_FILE}")
+    elif run:
+        out.say(runnable(f"To read the plan's code: {cli.flags.command('runs', 'show', run.id)}"))
     if replayed:
         _suggest(cli, replayed, folder / PLAN_FILE, answer)
     return status
@@ -76,9 +81,6 @@ def _plan_from_the_question(cli: Invocation) -> tuple["Answer", Status]:
     with watcher.watching():
         answer = cli.engine.ask(QUESTION, on_event=watcher)
     answer = outcomes.follow_answer(cli, watcher, answer)
-    if answer.plan:
-        cli.terminal.out.say()
-        views.draw_plan(cli.terminal.out, answer.plan)
     return answer, outcomes.report_answer(cli, watcher, answer)
 
 
@@ -86,13 +88,15 @@ def _run_the_shipped_plan(cli: Invocation, path: Path) -> tuple["Run", Status]:
     from planloom import Plan
 
     plan = Plan(path.read_text(encoding="utf-8-sig", errors="replace"))
-    views.draw_plan(cli.terminal.out, plan)
-    cli.terminal.out.say()
     watcher = RunWatcher(cli.terminal, cli.flags)
     with watcher.watching():
         run = cli.engine.run(plan, on_event=watcher)
     run = outcomes.follow_run(cli, watcher, run)
-    return run, outcomes.report_run(cli, watcher, run)
+    for artifact in run.artifacts.values():
+        if run.status == "succeeded" and artifact.kind != "chart":  # A chart is saved as a picture instead.
+            cli.terminal.out.say()
+            views.draw_artifact(cli.terminal.out, artifact, cli.flags)
+    return run, outcomes.report_run_status(cli, watcher, run)
 
 
 def _verify(cli: Invocation, run: "Run", helpdesk: Helpdesk) -> "Run":
@@ -121,13 +125,13 @@ def _suggest(cli: Invocation, run: "Run", plan: Path, answer: "Answer | None") -
     commands = [
         line("runs", "show", run.id),
         *(line("artifacts", "show", identifier) for identifier in list(run.artifacts)[:1]),
+        line("replay", run.id),
         line("run", str(plan), "--param", "top=10"),
         line("sql", "SELECT * FROM billing.projects LIMIT 5"),
     ]
-    follow_up = ["Which of them have paid us the most?", "--continue"]
-    out.say()
     if answer:
-        return views.draw_commands(out, "Try next:", [*commands, line("ask", *follow_up)])
+        commands.append(line("ask", "Which of them have paid us the most?", "--continue"))
+    out.say()
     views.draw_commands(out, "Try next:", commands)
-    question = line("ask", "Which projects have the most open tickets?")
-    views.draw_commands(out, f"To have plans written, {HOW_TO_GET_A_PLANNER}:", [question])
+    if not answer:
+        out.prose(literal(f"To have a model write the plan, {HOW_TO_GET_A_PLANNER}, and run the demo again."))

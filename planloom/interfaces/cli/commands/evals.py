@@ -12,6 +12,7 @@ from planloom.errors import NotFoundError
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS, Limit
 from planloom.interfaces.cli.invocation import Invocation, Status, command
+from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.tables import draw_fields, draw_rows, local_time
 from planloom.interfaces.cli.terminal import Stream, counted
 
@@ -151,7 +152,7 @@ def _show_case(cli: Invocation, name: str, case_id: str) -> None:
         _draw_findings(out, trial)
         out.say(f"  {views.usage_summary(trial.usage)}, {trial.seconds:.1f} s", "dim")
         for run_id in trial.run_ids:
-            out.say(f"  {cli.flags.command('runs', 'show', run_id)}")
+            out.say(f"  {runnable(cli.flags.command('runs', 'show', run_id))}")
         _draw_exchanges(out, made)
         if (missing := trial.usage.model_calls - len(made)) > 0:
             out.say(f"Not recorded: {counted(missing, 'call')}, past the size limit or to the embedded model.", "dim")
@@ -165,7 +166,8 @@ def _draw_results(cli: Invocation, experiment: "Experiment") -> None:
         out.say(f"{case.id}: {_verdict(case.passed)}{varies}", "green" if case.passed else "bold red")
         _draw_findings(out, case)
         if not case.passed:
-            out.say(f"  Trace: {cli.flags.command('experiments', 'show', experiment.name, case.id)}", "dim")
+            trace = cli.flags.command("experiments", "show", experiment.name, case.id)
+            out.say(f"  Trace: {runnable(trace)}", "dim")
     out.say()
     out.say(_summary(experiment), "bold")
 

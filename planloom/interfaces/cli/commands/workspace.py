@@ -9,6 +9,7 @@ from typer import Argument, Option
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.tables import draw_fields
 
 HOW_TO_GET_A_PLANNER = "set ANTHROPIC_API_KEY, or pass --model (anthropic:ID, openai:ID or ollama:ID)"
@@ -37,7 +38,7 @@ def init(cli: Invocation, folder: Folder = None) -> None:
             "workspace": str(workspace),
             "written": [str(path) for path in is_new if is_new[path]],
             "kept": [str(path) for path in is_new if not is_new[path]],
-            "next": [check, ask],
+            "next": [runnable(check), runnable(ask)],
         }
     )
     for path in is_new:
