@@ -21,7 +21,7 @@ from planloom.engine.settings import DECLARATIONS, Settings
 from planloom.engine.workspace.corrections import Correction, Corrections
 from planloom.evals.scoring import Outcome
 from planloom.evals.suite import Case
-from planloom.interfaces.cli.app import app
+from planloom.interfaces.cli.app import create_cli
 from planloom.interfaces.http.app import create_app
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.mcp.tools import Tools
@@ -122,7 +122,7 @@ def settings():
 
 def contexts(command=None, name="planloom", parent=None):
     """A context for every command and group, in the order of --help."""
-    command = command or get_command(app)
+    command = command or get_command(create_cli())
     context = command.context_class(command, parent, name, terminal_width=100, **command.context_settings)
     yield context
     for child_name, child in getattr(command, "commands", {}).items():

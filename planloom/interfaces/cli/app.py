@@ -101,7 +101,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _set_up_process(words)
     try:
-        return int(get_command(create_app(words[0])).main(words, prog_name="planloom", standalone_mode=False))
+        return int(get_command(create_cli(words[0])).main(words, prog_name="planloom", standalone_mode=False))
     except TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'planloom'} --help`."
@@ -109,7 +109,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return Status.BAD_INPUT
 
 
-def create_app(wanted: str = "") -> Typer:
+def create_cli(wanted: str = "") -> Typer:
     """An app with only the `wanted` command or group. If there is none of that name, it has them all."""
     names = {*_COMMANDS, *_GROUPS}
     if wanted in names:
