@@ -2,7 +2,7 @@
 
     python benchmarks/build_suites.py DATA OUTPUT [--sample N]
 
-docs/public-suites.md gives the layout of DATA, and each set's origin and licence. Each set that is there becomes a
+docs/evals.md gives the layout of DATA, and each set's origin and licence. Each set that is there becomes a
 folder of OUTPUT that stands alone, with its suite, plan, sources and credit.
 """
 
@@ -101,7 +101,7 @@ def main():
     if arguments.data.resolve() == arguments.output.resolve():
         parser.error("OUTPUT is the data folder. Give it a folder of its own.")
     if not any((arguments.data / name).is_dir() for name in CASES):
-        parser.error(f"{arguments.data} has none of the folders {', '.join(CASES)}. See docs/public-suites.md.")
+        parser.error(f"{arguments.data} has none of the folders {', '.join(CASES)}. See docs/evals.md.")
     for name, cases_in in CASES.items():
         data, output = arguments.data / name, arguments.output / name
         if not data.is_dir():
@@ -112,7 +112,7 @@ def main():
             write_suite(cases, data, output)
         except (OSError, ValueError, KeyError) as error:
             fault = f"a row has no field {error}" if isinstance(error, KeyError) else error
-            sys.exit(f"The suite for {data} can't be built: {fault}. See docs/public-suites.md for the layout.")
+            sys.exit(f"The suite for {data} can't be built: {fault}. See docs/evals.md for the layout.")
         print(f"{name}: {len(cases):,} cases in {output / 'suite.jsonl'}")
 
 

@@ -1,6 +1,7 @@
 """The README and the docs are true: their examples run, their commands exist and their links lead somewhere."""
 
 import ast
+import os
 import re
 import shlex
 import subprocess
@@ -19,10 +20,10 @@ from tests.interfaces import reference
 ROOT = Path(__file__).parents[1]
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
 FENCE = re.compile(r"^( *)(`{3,})([^`\n]*)\n(.*?)^\1\2$", re.MULTILINE | re.DOTALL)
+RUN_ID = r"run_[0-9a-f]{16}"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "examples").glob("**/README.md")), *DOCS]
 
-each_page = pytest.mark.parametrize(
-    "page", [ROOT / "README.md", ROOT / "examples" / "README.md", *DOCS], ids=lambda page: str(page.relative_to(ROOT))
-)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page):
@@ -63,16 +64,68 @@ def test_the_commands_in_shell_examples_exist_with_their_flags(page):
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, line
 
 
+def test_the_tutorials_commands_print_what_it_shows(tmp_path):
+    page = ROOT / "docs" / "tutorial.md"
+    lines = page.read_text(encoding="utf-8").splitlines()
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    real_ids = {}
+    for label, lines_above, text in blocks(page):
+        if saved := re.search(r"`([\w.]+)`:$", lines[lines_above - 3]):
+            (tmp_path / saved[1]).write_text(text, encoding="utf-8")
+        for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if label == ["console"] else ():
+            command, _, shown = step.partition("\n")
+            for shown_id, real_id in real_ids.items():
+                command = command.replace(shown_id, real_id)
+            printed = subprocess.run(
+                f"{command} 2>&1 </dev/null", shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+            ).stdout
+            match = re.fullmatch(output_pattern(shown), printed)
+            assert match, f"$ {command}\n{printed}"
+            real_ids |= zip(re.findall(RUN_ID, shown), match.groups(), strict=True)
+    assert len(real_ids) == 2
+
+
+def output_pattern(shown):
+    """Ids and durations vary, and a line of `...` stands for any lines."""
+    lines = [r"(?:.*\n)*" if line == "..." else re.escape(line) + r"\n" for line in shown.splitlines()]
+    return re.sub(r"\d+\\\.\d\\ s", lambda _: r"[\d.]+ m?s", re.sub(RUN_ID, f"({RUN_ID})", "".join(lines)))
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """Each link within the project, as (the file, the anchor)."""
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """Those that GitHub gives the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @each_page
 def test_links_within_the_project_lead_to_a_file(page):
-    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [target for target, _ in links(page) if not target.exists()] == []
+
+
+@each_page
+def test_links_to_a_section_lead_to_a_heading(page):
+    assert [
+        f"{target.name}#{anchor}" for target, anchor in links(page) if anchor and anchor not in anchors(target)
+    ] == []
 
 
 def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in DOCS if f"({page.relative_to(ROOT)})" not in readme] == []
+    linked = {target for target, _ in links(PAGES[0])}
+    assert [page for page in PAGES[1:] if page.resolve() not in linked] == []
+
+
+def test_the_python_reference_names_no_private_module():
+    assert re.findall(r"planloom\.(?!toml)\w+", reference.python()) == []
 
 
 def test_the_generated_references_are_current():

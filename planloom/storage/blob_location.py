@@ -17,7 +17,7 @@ from planloom.storage.schema import claims, workspace
 _MARKERS = "markers"
 # SQLite's file and the folder beside it move together, so they need no marker.
 _BESIDE = "the folder beside it"
-_IF_MOVED = "If it was moved on purpose, see Moving in docs/shared-workspace.md."
+_IF_MOVED = "If it was moved on purpose, see Moving in docs/scaling.md."
 
 
 class BlobLocation:

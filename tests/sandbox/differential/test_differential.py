@@ -15,7 +15,7 @@ def reference():
 
 def test_the_corpus_runs_as_in_cpython(level, reference):
     found = differences(Sandbox(level), *reference)
-    # docs/python.md gives the reason for each program that is marked as differing.
+    # docs/plans.md gives the reason for each program that is marked as differing.
     marks = ("# differs",) if level == "kernel" else ("# differs", "# needs kernel")
     known = tuple(program for program in reference[0] if any(mark in program for mark in marks))
     assert [difference for difference in found if not difference.startswith(known)] == []

@@ -34,7 +34,7 @@ _READER_MB = 1536
 
 @dataclass(frozen=True)
 class Upload:
-    """`options` are those of docs/files.md, as pairs of name and value."""
+    """`options` are those of docs/reference/file-formats.md, as pairs of name and value."""
 
     filename: str
     sheet: str | None
