@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from planloom.display.diff import unified
 from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.replay.diff.records import Cause, brief
 from planloom.engine.execution.replay.diff.sameness import identity
-from planloom.engine.execution.replay.diff.text import unified
 from planloom.engine.execution.run_config import RunConfig
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.packing import BlobReader, unpack

@@ -3,10 +3,10 @@
 import json
 from collections import Counter
 
+from planloom.display.diff import unified
 from planloom.engine.execution.history import current_row
 from planloom.engine.execution.replay.diff.causes import Side, ambient_causes, recorded_causes
 from planloom.engine.execution.replay.diff.records import ArtifactDiff, RunDiff
-from planloom.engine.execution.replay.diff.text import unified
 from planloom.engine.session import Scope
 from planloom.errors import ConflictError
 from planloom.storage import artifacts, runs
