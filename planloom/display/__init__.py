@@ -1,1 +1,1 @@
-"""Showing records to people: safe text for any screen, and HTML for notebooks."""
+"""Showing records to people: safe text, Markdown, highlighting and diffs for every screen, and notebooks' HTML."""

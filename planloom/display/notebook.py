@@ -11,22 +11,18 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-from markdown_it import MarkdownIt
 from markupsafe import Markup
-from pygments import highlight
-from pygments.formatters.html import HtmlFormatter
-from pygments.lexers.python import PythonLexer
 
+from planloom.display import highlight, markdown
 from planloom.display.text import cell_text, visible, with_artifacts
 from planloom.errors import PlanloomError
+from planloom.text import shorten
 
 _STYLE = f"<style>{(files(__package__) / 'templates' / 'notebook.css').read_text(encoding='utf-8')}</style>"
 # The last two classes keep MathJax from taking a pair of dollar amounts for a formula.
 _OPENING = f'{_STYLE}<div class="planloom tex2jax_ignore mathjax_ignore">'
 _CLOSING = "</div>"
 _MEDIA_TYPES = {".svg": "image/svg+xml", ".png": "image/png"}
-# A model's text may repeat what was planted in the data, so an address in it stays text.
-_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["image", "link", "autolink", "reference"])
 
 
 def html(template: str, **values: Any) -> str:
@@ -46,15 +42,15 @@ def _nested(record: Any) -> Markup:
 
 
 def _clipped(text: object, length: int = 500) -> str:
-    whole = str(text)
-    return whole if len(whole) <= length else f"{whole[:length]}… ({len(whole) - length:,} more characters)"
+    """Shortened, with a count of what is left out. The ellipsis is not part of `length`."""
+    whole, limit = str(text), length + 1
+    return whole if len(whole) <= limit else f"{shorten(whole, limit)} ({len(whole) - length:,} more characters)"
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, int) and value.bit_length() > 10_000:  # `str` refuses so many digits.
         value = Decimal(value)
-    text = cell_text(value)
-    return text if len(text) <= 200 else text[:199] + "…"
+    return shorten(cell_text(value), 200)
 
 
 def _is_number(value: Any) -> bool:
@@ -62,8 +58,8 @@ def _is_number(value: Any) -> bool:
 
 
 def _python(source: str) -> Markup:
-    lexer, formatter = PythonLexer(stripnl=False), HtmlFormatter(nowrap=True, classprefix="pl-")
-    return Markup(highlight(visible(source), lexer, formatter))
+    span = Markup('<span class="pl-{}">{}</span>')
+    return Markup().join(span.format(kind, text) if kind else text for text, kind in highlight.spans(visible(source)))
 
 
 _TEMPLATES = jinja2.Environment(
@@ -79,7 +75,7 @@ _TEMPLATES.filters |= {
     "clipped": _clipped,
     "grouped": "{:,}".format,
     "item": operator.getitem,
-    "markdown": lambda text: Markup(_MARKDOWN.render(text)),
+    "markdown": lambda text: Markup(markdown.to_html(text)),
     "nested": _nested,
     "python": _python,
     "with_artifacts": with_artifacts,

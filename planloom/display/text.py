@@ -1,4 +1,4 @@
-"""Text from data or a model, made fit for a terminal or a notebook."""
+"""Text from data or a model, made safe for a terminal or a notebook."""
 
 import re
 from collections.abc import Mapping
@@ -10,11 +10,14 @@ T = TypeVar("T")
 # Control characters, the marks that reorder text on screen, and the surrogates that UTF-8 can't write.
 BEYOND_ASCII = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(rf"[\x00-\x08\x0b-\x1f{BEYOND_ASCII}]")
-_ARTIFACT_TAG = re.compile(r"""(?i)<artifact\s[^<>]*?identifier\s*=\s*["']?([^"'<>\s/]+)[^<>]*>(?:\s*</artifact>)?""")
+# The lookahead rejects an unclosed tag in linear time.
+ARTIFACT_TAG = re.compile(
+    r"""(?i)<artifact\s(?=[^<>]*>)[^<>]*?identifier\s*=\s*["']?([^"'<>\s/]+)[^<>]*>(?:\s*</artifact>)?"""
+)
 
 
 def visible(text: str) -> str:
-    """`text` with whatever a terminal would obey written out, as `\\x1b` is."""
+    """`text` with control characters escaped, as `\\x1b` is."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -35,7 +38,7 @@ def with_artifacts(text: str, artifacts: Mapping[str, T]) -> list[str | T]:
     """An answer's text in pieces, with each artifact that it points at in its place."""
     pieces: list[str | T] = []
     start = 0
-    for tag in _ARTIFACT_TAG.finditer(text):
+    for tag in ARTIFACT_TAG.finditer(text):
         if tag[1] in artifacts:
             pieces += [text[start : tag.start()].strip(), artifacts[tag[1]]]
             start = tag.end()

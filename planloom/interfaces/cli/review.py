@@ -5,7 +5,6 @@ once the plan has run.
 """
 
 import ast
-import difflib
 import os
 import shlex
 import shutil
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from planloom.display.diff import patch
 from planloom.errors import PlanloomError, UsageError, redact
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.invocation import Invocation
@@ -34,8 +34,7 @@ def file_text(plan: "Plan") -> str:
 
 
 def draw_diff(out: Stream, before: "Plan", after: "Plan", names: tuple[str, str] = ("before", "after")) -> None:
-    old, new = (file_text(plan).split("\n")[:-1] for plan in (before, after))
-    for line in difflib.unified_diff(old, new, *names, lineterm=""):
+    for line in patch(file_text(before), file_text(after), names):
         if out.is_terminal:
             out.say(line, _DIFF_STYLES.get(line[0], ""))
         else:  # Rich would expand tabs, and the diff would no longer apply.

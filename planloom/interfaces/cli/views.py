@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rich.table import Column, Table
 from rich.text import Text
 
 from planloom.display.text import visible, with_artifacts
@@ -15,16 +16,21 @@ if TYPE_CHECKING:
     from planloom.interfaces.cli.flags import Flags
 
 _PREVIEW_ROWS = 20
+_CODE_STYLES = {"comment": "dim", "string": "green", "constant": "yellow", "keyword": "magenta", "callee": "cyan"}
 
 
 def draw_plan(out: Stream, plan: "Plan") -> None:
     source = plan.source.rstrip("\n")
     if not out.is_terminal:
         return out.write(source + "\n")
-    from rich.syntax import Syntax
+    from planloom.display.highlight import spans  # Pygments is slow to import.
 
-    code = Syntax(visible(source), "python", theme="ansi_dark", line_numbers=True, word_wrap=True)
-    out.draw(code)
+    code = Text.assemble(*((text, _CODE_STYLES.get(kind, "")) for text, kind in spans(visible(source))))
+    listing = Table.grid(Column(justify="right", style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 1))
+    for number, line in enumerate(code.split(allow_blank=True), 1):
+        line.expand_tabs(4)
+        listing.add_row(f"{number:3}", line)
+    out.draw(listing)
 
 
 def draw_artifact(out: Stream, artifact: "Artifact", flags: "Flags", rows: int = _PREVIEW_ROWS) -> None:

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 
+from planloom.interfaces.console import rendering
+
 _STATIC = Path(__file__).with_name("static")
 # Not from `mimetypes`: it reads the machine's own tables, and a browser refuses a module of the wrong type.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 def mount(app: FastAPI) -> None:
-    """Serves the page at `/` and its files under `/console/`, outside the OpenAPI document."""
+    """Serves the page at `/`, and its files and own routes under `/console/`, outside the OpenAPI document."""
+    app.include_router(rendering.router)
     files = {path.relative_to(_STATIC).as_posix(): path for path in _STATIC.rglob("*") if path.suffix in _TYPES}
     for name, path in files.items():
         address = "/" if name == "index.html" else f"/console/{name}"

@@ -75,7 +75,8 @@ MARKDOWN = {
 def test_markdown_becomes_the_elements_that_it_means(console, page):
     console.start()
     render = """async texts => {
-        const { markdown } = await import("/console/lib/markdown.js");
+        const { markdown, preload } = await import("/console/lib/markdown.js");
+        await Promise.all(texts.map(preload));
         return texts.map(text => markdown(text, () => document.createElement("figure")).innerHTML);
     }"""
     assert page.evaluate(render, list(MARKDOWN)) == list(MARKDOWN.values())

@@ -109,6 +109,8 @@ REQUESTS = [
     *_selections("DELETE /v1/artifacts/{}"),
     Request("POST /query", {"interactions": [{"user_message": {"text": QUESTION}}]}),
     Request("POST /execute_program", {"code": "print(1)"}),
+    *(Request(f"POST /console/render/{kind}", {"text": "x"}) for kind in ("markdown", "python")),
+    Request("POST /console/render/diff", {"before": "x", "after": "y"}),
 ]
 NOT_IDS = {
     *("offset", "limit", "after", "status", "version", "refresh", "wait", "idempotency-key", "last-event-id"),
@@ -122,6 +124,7 @@ OPEN_TO_SAVED_PLANS = {
     *("GET /v1/plans", "GET /v1/plans/{}", "GET /v1/plans/{}/versions"),
     *("GET /v1/jobs", "GET /v1/jobs/{}", "GET /v1/jobs/{}/events", "GET /v1/runs/{}", "GET /v1/runs/{}/output"),
     *(f"GET /v1/artifacts/{{}}{part}" for part in ("", "/rows", "/download", "/chart")),
+    *(f"POST /console/render/{kind}" for kind in ("markdown", "python", "diff")),
 }
 PUBLIC = re.compile(r"(GET|HEAD) (/|/console/.+|/v1/health)|POST /v1/session")
 each_request = pytest.mark.parametrize("request_", REQUESTS, ids=str)

@@ -5,7 +5,8 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, spending } from "../lib/format.js";
 import { isFree, watchHere } from "../lib/jobs.js";
-import { markdown } from "../lib/markdown.js";
+import { markdown, preload } from "../lib/markdown.js";
+import { GRACE_MS } from "../lib/render.js";
 import { go, refresh } from "../lib/router.js";
 import { artifactCard } from "./artifact.js";
 import { button } from "./controls.js";
@@ -21,7 +22,7 @@ export function turn({ question }, content) {
   return h("article.turn", h("header.row.spread", heading), content);
 }
 
-const carryOn = (answer) => async () => watchHere(await api.post(path`/answers/${answer.id}/continue`));
+const resume = (answer) => async () => watchHere(await api.post(path`/answers/${answer.id}/continue`));
 
 function cancelButton(answer) {
   const cancel = async () => {
@@ -31,7 +32,7 @@ function cancelButton(answer) {
   return button("Cancel the question", cancel, { kind: "quiet" });
 }
 
-function prose(answer, cited) {
+function prose(answer, cited, onRedraw) {
   const embed = (identifier) => {
     cited.add(identifier);
     const isKnown = Object.hasOwn(answer.artifacts, identifier);
@@ -39,16 +40,16 @@ function prose(answer, cited) {
       ? artifactCard(answer.artifacts[identifier])
       : h("span.nothing", `(there is no artifact "${identifier}")`);
   };
-  return [markdown(answer.text, embed), cutNote(answer, "text")];
+  return [markdown(answer.text, embed, onRedraw), cutNote(answer, "text")];
 }
 
-function outcome(answer, cited) {
-  const onward = (label) => button(label, carryOn(answer), { kind: "primary", symbol: "play" });
+function outcome(answer, cited, onRedraw) {
+  const onward = (label) => button(label, resume(answer), { kind: "primary", symbol: "play" });
   switch (answer.status) {
     case "answered":
-      return prose(answer, cited);
+      return prose(answer, cited, onRedraw);
     case "needs_clarification":
-      return notice("info", "A question for you", prose(answer, cited));
+      return notice("info", "A question for you", prose(answer, cited, onRedraw));
     case "needs_review": {
       const edit = button("Edit it first", to.editor({ answer: answer.id }), { symbol: "edit" });
       return notice("info", null, answer.text, h(".row", onward("Run the plan"), edit, cancelButton(answer)));
@@ -84,27 +85,28 @@ function plan(answer) {
   });
 }
 
+/** The artifacts that the text doesn't show. With none, an empty placeholder. */
+function alsoStored(answer, cited) {
+  const others = Object.values(answer.artifacts).filter(({ identifier }) => !cited.has(identifier));
+  const row = (each) => [h("a", { href: to.artifact(each) }, each.title || each.identifier), h("span", each.kind)];
+  return others.length > 0 ? card("Also stored", links(others.map(row))) : h("div", { hidden: true });
+}
+
+/** Gives the server a moment to parse these answers, so that they are seldom drawn as plain text first. */
+export function preloadAnswers(answers) {
+  const texts = answers.filter(({ status }) => ["answered", "needs_clarification"].includes(status));
+  const grace = new Promise((resolve) => setTimeout(resolve, GRACE_MS));
+  return Promise.race([Promise.all(texts.map(({ text }) => preload(text))), grace]);
+}
+
 export function answerView(answer) {
   const cited = new Set();
-  const main = outcome(answer, cited);
-  const others = Object.values(answer.artifacts).filter(({ identifier }) => !cited.has(identifier));
+  const main = outcome(answer, cited, () => others.replaceWith(alsoStored(answer, cited)));
+  const others = alsoStored(answer, cited);
   const earlier = answer.runs
     .slice(0, -1)
     .map((run, i) => [h("a", { href: to.run(run.id) }, `Run ${i + 1}`), statusBadge(run.status)]);
-  const side = answer.plan && [
-    plan(answer),
-    earlier.length > 0 && card("Earlier runs", links(earlier)),
-    others.length > 0 &&
-      card(
-        "Also stored",
-        links(
-          others.map((each) => [
-            h("a", { href: to.artifact(each) }, each.title || each.identifier),
-            h("span", each.kind),
-          ]),
-        ),
-      ),
-  ];
+  const side = answer.plan && [plan(answer), earlier.length > 0 && card("Earlier runs", links(earlier)), others];
   const view = split([warnings(answer.warnings), main, meta(spending(answer.usage))], side);
   if (answer.status === "needs_review") view.className = "stack review";
   return view;

@@ -52,8 +52,8 @@ export function liveView(job, signal, { onEnd, onEvent = () => {} }) {
   let current;
 
   const handlers = {
-    job_suspended: () => say("The server is stopping. This carries on when it is back."),
-    job_resumed: () => say("Carrying on"),
+    job_suspended: () => say("The server is stopping. This resumes when it is back."),
+    job_resumed: () => say("Resuming"),
     model_started: ({ purpose }) => say(DOING[purpose] ?? "Thinking"),
     plan_written: ({ problems }) =>
       say(problems.length ? "The plan has problems, so it is being rewritten" : "The plan is written"),

@@ -18,11 +18,12 @@ function step(title, part, number, faulty) {
   const mark = h("span");
   const note = h(".meta");
   const isFaulty = faulty >= part.line && faulty < part.line + part.code.split("\n").length;
+  const code = codeBlock(part.code, part.line, [faulty]);
   const element = h(
     "details.step",
-    { open: isFaulty },
+    { open: isFaulty, ontoggle: code.highlight },
     h("summary", { "data-focus": `step ${title}` }, mark, h(".step-words", title, note), icon("next", "chevron")),
-    codeBlock(part.code, part.line, [faulty]),
+    code.element,
   );
   let shown;
   const setState = (state) => {

@@ -1,4 +1,4 @@
-// Calls the `/v1` API. It tells the window of an ended session and of a lost connection, for the shell to show.
+// Calls the `/v1` API. It emits a window event for an ended session or a lost connection, for the shell to show.
 
 import { withQuery } from "./address.js";
 

@@ -1,4 +1,5 @@
 // A plan's source as parts that a person can edit, and back. What is not edited comes back unchanged.
+// The server has parsed the plan: this only cuts the source at its `step_lines`, and around the docstring.
 
 const DOCSTRING = /^(?<lead>(?:[ \t]*(?:#.*)?\n)*)(?<text>[rRuU]?("""|'''|"|')(?:\\[^]|[^\\])*?\3)/;
 

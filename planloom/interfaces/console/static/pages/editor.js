@@ -1,7 +1,7 @@
 // Steering: edit a plan's words or its code, or say what should change; see the diff and the problems; run it.
 // The address says what is edited. The draft, and any revision in progress, outlive a reload.
 
-import { diffView } from "../components/code.js";
+import { liveDiff } from "../components/code.js";
 import { button, field, form, submit } from "../components/controls.js";
 import { dialog } from "../components/dialog.js";
 import { fileEditor, stepsEditor } from "../components/editor.js";
@@ -86,6 +86,7 @@ export async function editorPage({ query, signal }) {
   const inputs = h(".stack.tight", { oninput: () => keep({ given: fields.values() }) });
   let fields = paramFields({});
   let declared;
+  let diff;
   let timer;
 
   function showChecked({ plan, problems }) {
@@ -102,14 +103,14 @@ export async function editorPage({ query, signal }) {
     );
     const isBehind =
       !subject.isNew && plan.goal + plan.steps && proseOf(plan) !== proseOf(agreed) && codeOf(plan) === codeOf(agreed);
-    const cure = server.model
+    const fix = server.model
       ? h(
           ".row",
           button("Update the code to match", () => revise()),
         )
       : "With no model configured, edit the code too.";
     keepingFocus(side, () =>
-      fill(behind, isBehind && notice("warn", null, "The words have changed, and the code has not.", cure)),
+      fill(behind, isBehind && notice("warn", null, "The words have changed, and the code has not.", fix)),
     );
     // A question's parameters are the router's to give. A plan that doesn't parse declares none, for the moment.
     if (query.answer || declared === JSON.stringify(plan.params) || (declared && problems.length)) return;
@@ -119,12 +120,12 @@ export async function editorPage({ query, signal }) {
   }
 
   function showChanges() {
-    fill(
-      changes,
-      draft.source === base
-        ? h("p.muted", "Nothing has changed yet.")
-        : h(".scroll.changes", diffView(base, draft.source)),
-    );
+    if (draft.source === base) {
+      diff = null;
+      return fill(changes, h("p.muted", "Nothing has changed yet."));
+    }
+    if (!diff) fill(changes, h(".scroll.changes", (diff = liveDiff()).element));
+    diff.compare(base, draft.source);
   }
 
   async function recheck() {

@@ -1,6 +1,6 @@
 // A thread: its questions and answers, the one being worked on, and a box for the next.
 
-import { answerView, turn } from "../components/answer.js";
+import { answerView, preloadAnswers, turn } from "../components/answer.js";
 import { composer } from "../components/composer.js";
 import { menu } from "../components/controls.js";
 import { confirmDeletion } from "../components/dialog.js";
@@ -47,12 +47,12 @@ export async function threadPage({ params, query, signal }) {
   const thread = await api.get(path`/threads/${params.id}`, { offset: query.offset, limit: TURNS }, signal);
   const questions = [...thread.answers, ...thread.answering];
   const job = find((each) => isAnswering(each) && questions.some((question) => isAbout(each, question)));
-  const next = await sequel(job);
+  const [next] = await Promise.all([sequel(job), preloadAnswers(thread.answers)]);
   signal.throwIfAborted();
   if (next) return void watchHere(next);
 
   const onEnd = async (ended) => {
-    // With the job in the address, its failure is shown and its question is carried on.
+    // With the job in the address, its failure is shown and its question is resumed.
     await watchHere(ended);
     if (ended.result?.question) announce(words(ended.result.status));
   };
