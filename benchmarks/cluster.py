@@ -49,7 +49,7 @@ def batch(engine, count, seconds=LATENCY):
 
 
 def seconds_on(engine, nodes):
-    until(lambda: engine._scope.runner.slots == nodes * RUNS_PER_CPU)
+    until(lambda: engine._session.services.runner.slots == nodes * RUNS_PER_CPU)
     batch(engine, nodes * RUNS_PER_CPU, 0.0)
     return timed(lambda: batch(engine, RUNS))
 
@@ -59,11 +59,13 @@ def writes_of_a_run(engine, count=10):
     turns, write = [], Database.write
 
     @contextmanager
-    def timed_write(*arguments):
-        with write(*arguments) as connection:
+    def timed_write(database, *arguments):
+        is_nested = database._open.can_write
+        with write(database, *arguments) as connection:
             started = time.perf_counter()
             yield connection
-        turns.append(time.perf_counter() - started)
+        if not is_nested:
+            turns.append(time.perf_counter() - started)
 
     batch(engine, 1, 0.0)
     with mock.patch.object(Database, "write", timed_write):

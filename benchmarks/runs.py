@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import Report, medians
 from planloom import Engine, tool
-from planloom.storage import Store, runs, schema
+from planloom.storage import Repositories, Store, schema
 
 MANY = 100_000
 
@@ -42,9 +42,7 @@ def filled(folder, count):
     engine = Engine(folder)
     run = engine.run("print(1)").raise_for_status()
     with closing(Store(folder)) as store, store.database.write() as connection:
-        (row,) = runs.find_runs(
-            connection, connection.scalar(schema.runs.select().with_only_columns(schema.runs.c.owner))
-        )
+        row = Repositories(store, "").runs.get(run.id)
         connection.execute(schema.runs.insert(), [vars(replace(row, id=f"{run.id}{n}")) for n in range(count - 1)])
     return closing(engine)
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts.draft import Draft
 from planloom.errors import PlanloomError, UsageError
+from planloom.paths import as_path
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.blobs import Blobs
-from planloom.storage.files import as_path
 from planloom.values import Table, jsonable
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from planloom.artifacts.drawing import draw, standalone
 from planloom.errors import UsageError
-from planloom.storage.files import replacing
+from planloom.paths import replacing
 from planloom.values import Table, to_json
 from planloom.values.tables import as_text, cells_of, portable, to_rows
 

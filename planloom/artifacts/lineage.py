@@ -1,14 +1,11 @@
 """Where a version came from. The graph is kept flat, each version once, so neither diamonds nor long chains cost
-more than their size. Every look-up is by owner."""
+more than their size."""
 
 from collections import Counter, deque
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import sqlalchemy as sa
-
-from planloom.errors import NotFoundError
-from planloom.storage import Store, artifacts, runs
+from planloom.storage import Repositories
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.packing import unpack
 from planloom.storage.runs import Entry
@@ -106,13 +103,14 @@ class Lineage:
         return "\n".join(lines)
 
 
-def trace(store: Store, connection: sa.Connection, row: ArtifactRow) -> Lineage:
-    return _Tracer(store, connection, row.owner).trace(row)
+def trace(repos: Repositories, row: ArtifactRow) -> Lineage:
+    with repos.snapshot():
+        return _Tracer(repos).trace(row)
 
 
 class _Tracer:
-    def __init__(self, store: Store, connection: sa.Connection, owner: str) -> None:
-        self._store, self._connection, self._owner = store, connection, owner
+    def __init__(self, repos: Repositories) -> None:
+        self._repos = repos
         self._journals: dict[str, list[Entry] | None] = {}
         self._met: set[str] = set()
         self._waiting: deque[ArtifactRow | Version] = deque()
@@ -139,12 +137,12 @@ class _Tracer:
         return replace(version, origin="run", inputs=self._inputs(journal, row))
 
     def _original(self, copy: ArtifactRow, original: str) -> ArtifactRow | Version:
-        for row in artifacts.find(self._connection, self._owner, id=original):
+        for row in self._repos.artifacts.find(id=original):
             return row
         journal = self._journal(copy.run_id) if copy.run_id else None
         if copy.run_id is None or journal is None:
             return Version(original, copy.identifier, None, None, "deleted")
-        for unpublished in artifacts.made_by(self._connection, [copy.run_id]):
+        for unpublished in self._repos.artifacts.made_by(copy.run_id):
             if unpublished.id == original:
                 return unpublished
         # The run still tells how the original was made.
@@ -152,12 +150,8 @@ class _Tracer:
 
     def _journal(self, run_id: str) -> list[Entry] | None:
         if run_id not in self._journals:
-            try:
-                runs.get_run(self._connection, self._owner, run_id)
-            except NotFoundError:
-                self._journals[run_id] = None
-            else:
-                self._journals[run_id] = runs.get_entries(self._connection, run_id)
+            runs = self._repos.runs
+            self._journals[run_id] = runs.entries(run_id) if runs.count(id=run_id) else None
         return self._journals[run_id]
 
     def _inputs(self, journal: list[Entry], row: ArtifactRow) -> tuple[Input, ...]:
@@ -171,7 +165,7 @@ class _Tracer:
                 reads = entry.note("reads", ())
                 earlier = tuple(self._follow(read) for read in reads if "id" in read)
                 if earlier or entry.kind != "artifact":
-                    sql = unpack(entry.arguments, self._store.blobs)["sql"] if entry.kind == "sql" else None
+                    sql = unpack(entry.arguments, self._repos.blobs)["sql"] if entry.kind == "sql" else None
                     tables = tuple(read["table"] for read in reads if "table" in read)
                     calls[Input(entry.name, entry.kind, entry.line, sql, tables, earlier)] += 1
         return tuple(replace(call, count=count) for call, count in calls.items())
@@ -180,7 +174,7 @@ class _Tracer:
         wanted: str = read["id"]
         if wanted not in self._met:
             self._met.add(wanted)
-            found = artifacts.find(self._connection, self._owner, id=wanted)
+            found = self._repos.artifacts.find(id=wanted)
             gone = Version(wanted, read["artifact"], read["version"], read["thread"], "deleted")
             self._waiting.append(found[0] if found else gone)
         return wanted

@@ -6,7 +6,8 @@ from planloom.artifacts.artifact import draft_of, stored
 from planloom.artifacts.draft import Draft
 from planloom.artifacts.library import resolve
 from planloom.errors import NotFoundError
-from planloom.storage import Store, artifacts
+from planloom.storage import Repositories
+from planloom.storage.artifacts import ArtifactRow
 
 # How the journal notes a read: `artifact` (its identifier) and `digest`; then, unless it was the run's own, its
 # `id`, `version` and `thread`, and whether it was `pinned` rather than asked for by version.
@@ -14,9 +15,9 @@ Read = dict[str, Any]
 
 
 class Staging:
-    def __init__(self, store: Store, owner: str, thread: str | None) -> None:
+    def __init__(self, repos: Repositories, thread: str | None) -> None:
         self.drafts: dict[str, Draft] = {}
-        self._store, self._owner, self._thread = store, owner, thread
+        self._repos, self._thread = repos, thread
         self._pins: dict[str, str] = {}
         # One that is read a second time stays in memory, because a per-row loop will ask for it again.
         self._read_before: set[str] = set()
@@ -29,7 +30,7 @@ class Staging:
         if version is None and identifier in self.drafts:
             return self.drafts[identifier], {"artifact": identifier, "digest": self.drafts[identifier].digest}
         row = self._find(identifier, version)
-        draft = self._kept.get(row.id) or draft_of(stored(row, self._store.blobs))
+        draft = self._kept.get(row.id) or draft_of(stored(row, self._repos.blobs))
         if row.id in self._read_before:
             self._kept[row.id] = draft
         self._read_before.add(row.id)
@@ -43,10 +44,10 @@ class Staging:
         if read.get("pinned"):
             self._pins.setdefault(read["artifact"], read["id"])
 
-    def _find(self, identifier: str, version: int | None) -> artifacts.ArtifactRow:
-        with self._store.database.read() as connection:
+    def _find(self, identifier: str, version: int | None) -> ArtifactRow:
+        with self._repos.snapshot():
             if version is None and identifier in self._pins:
-                for row in artifacts.find(connection, self._owner, id=self._pins[identifier]):
+                for row in self._repos.artifacts.find(id=self._pins[identifier]):
                     return row
                 raise NotFoundError(f'The version of "{identifier}" that this run first read has been deleted.')
-            return resolve(connection, self._owner, identifier, version, self._thread, self.drafts)
+            return resolve(self._repos, identifier, version, self._thread, self.drafts)

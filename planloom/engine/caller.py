@@ -1,49 +1,76 @@
-"""The limits under which work was started. They are stored with it, so whoever carries it on can't widen them."""
+"""Who is asking, and how far their access is narrowed.
+
+A caller is stored with the work that it starts, so whoever resumes that work can't widen its access.
+"""
 
 import base64
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
-from planloom.engine.session import Scope
+from planloom.engine.settings import Settings
 from planloom.errors import SECRET_NAME, UsageError, redact
 from planloom.sandbox import Limits
 from planloom.values import decode, encode
 
+# The owner of whatever an Engine does outside `as_user`. No user can be given this name.
+DEFAULT_OWNER = ""
 LIMITS = (*Limits.__dataclass_fields__, "max_model_calls", "max_cost")
 
 
 class Access(TypedDict):
+    """A caller as JSON, in the record of a run or a question."""
+
     tools: list[str] | None
     sources: list[str] | None
     context: dict[str, str]
     limits: dict[str, Any]
 
 
-def access_of(scope: Scope) -> Access:
-    context = {}
-    for name, value in scope.context.items():
-        # Secrets, and objects such as connections, are not stored: the view that carries on supplies them again.
-        with suppress(UsageError):
-            if _is_storable(name, value):
-                context[name] = base64.b64encode(encode(value)).decode()
-    return Access(
-        tools=None if scope.only_tools is None else sorted(scope.only_tools),
-        sources=None if scope.only_sources is None else sorted(scope.only_sources),
-        context=context,
-        limits={name: getattr(scope.settings, name) for name in LIMITS},
-    )
+@dataclass(frozen=True)
+class Caller:
+    owner: str = DEFAULT_OWNER
+    # What tools find in their `ToolContext`.
+    context: Mapping[str, Any] = field(default_factory=dict)
+    # The names that may be used. None allows all.
+    tools: frozenset[str] | None = None
+    sources: frozenset[str] | None = None
+    # The limits under which resumed work began. One that the Engine sets itself wins, so a spent limit can be raised.
+    limits: Mapping[str, Any] = field(default_factory=dict)
+
+    def narrowed(self, tools: Collection[str] | None, sources: Collection[str] | None) -> "Caller":
+        """Without the tools and sources that aren't named. None leaves them as they are."""
+        return replace(self, tools=_within(self.tools, tools), sources=_within(self.sources, sources))
+
+    def access(self, settings: Settings) -> Access:
+        context = {}
+        for name, value in self.context.items():
+            # Secrets, and objects such as connections, are not stored: whoever resumes supplies them again.
+            with suppress(UsageError):
+                if _is_storable(name, value):
+                    context[name] = base64.b64encode(encode(value)).decode()
+        return Access(
+            tools=None if self.tools is None else sorted(self.tools),
+            sources=None if self.sources is None else sorted(self.sources),
+            context=context,
+            limits={name: getattr(settings, name) for name in LIMITS},
+        )
+
+    def resuming(self, access: Access) -> "Caller":
+        """This caller, held to the access with which some work began."""
+        context = {name: decode(base64.b64decode(value)) for name, value in access["context"].items()}
+        return replace(
+            self.narrowed(access["tools"], access["sources"]),
+            context={**context, **self.context},
+            limits={**access["limits"], **self.limits},
+        )
 
 
-def restored(scope: Scope, access: Access) -> Scope:
-    """`scope`, under the stored limits. One that this Engine sets itself wins, so a spent limit can be raised."""
-    limits = {name: value for name, value in access["limits"].items() if name not in scope.settings.model_fields_set}
-    context = {name: decode(base64.b64decode(value)) for name, value in access["context"].items()}
-    return replace(
-        scope.narrowed(access["tools"], access["sources"]),
-        settings=scope.settings.model_copy(update=limits),
-        context={**context, **scope.context},
-    )
+def _within(allowed: frozenset[str] | None, names: Collection[str] | None) -> frozenset[str] | None:
+    if names is None:
+        return allowed
+    return frozenset(names) if allowed is None else allowed.intersection(names)
 
 
 def _is_storable(name: object, value: object) -> bool:

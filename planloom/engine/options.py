@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any, TypedDict, get_args
 
+from planloom.cancellation import Token
 from planloom.engine.records import Event
 from planloom.engine.settings import Actions, Settings, known_zone
 from planloom.errors import UsageError, suggest
@@ -57,10 +58,15 @@ class Options:
         return options
 
 
+def stricter(one: Actions, other: Actions) -> Actions:
+    return min(one, other, key=("deny", "ask", "allow").index)
+
+
 def emit(on_event: OnEvent | None, event: Event) -> None:
-    """A callback's exception never fails a run."""
+    """A callback's exception never fails a run, and what a callback does is no part of the work that it watches."""
     if on_event is not None:
         try:
-            on_event(event)
+            with Token(shield=True):
+                on_event(event)
         except Exception:
             log.exception("The on_event callback failed on a %s event", event.type)

@@ -19,17 +19,6 @@ AnswerStatus = Literal["answered", "needs_clarification", "needs_review", "needs
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Something that would stop a plan, found without running it."""
-
-    line: int
-    message: str
-
-    def __str__(self) -> str:
-        return f"line {self.line}: {self.message}"
-
-
-@dataclass(frozen=True)
 class PlanError:
     """Why a run failed. `step` is the step's prose, and `traceback` holds only the plan's own frames."""
 

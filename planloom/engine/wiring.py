@@ -7,7 +7,8 @@ from typing import Any
 
 from planloom.data import Source, Sources
 from planloom.engine.execution.functions import FUNCTIONS
-from planloom.engine.session import Scope
+from planloom.engine.execution.run_config import library_versions
+from planloom.engine.session import Services, Session
 from planloom.engine.settings import FILE_NAME, read_file, resolve
 from planloom.errors import SettingsError, UsageError, suggest
 from planloom.models import Dispatcher, choose_models
@@ -19,7 +20,7 @@ from planloom.tools.mcp import Servers
 _RESERVED = {*FUNCTIONS, *PLAN_BUILTINS, "executor"}
 
 
-def open_scope(
+def open_services(
     workspace: Path,
     sources: Mapping[str, Any] | None,
     tools: Iterable[Tool | str | os.PathLike[str]] | None,
@@ -27,7 +28,7 @@ def open_scope(
     relationships: Sequence[str] | None,
     keywords: Mapping[str, Any],
     file: Mapping[str, Any] | None = None,
-) -> Scope:
+) -> Services:
     """The arguments add to `file`, by default the `planloom.toml`. Nothing is created until all has been checked."""
     if not isinstance(sources, Mapping | None):
         raise UsageError('sources is a dict from names to paths, URLs or frames, such as {"shop": "shop.sqlite"}.')
@@ -41,7 +42,7 @@ def open_scope(
     cache = workspace / ".planloom" / "cache"
     local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)
     servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
-    return Scope(
+    return Services(
         settings=settings,
         models=choose_models(settings.model, settings.fast_model),
         sandbox=Sandbox(settings.isolation, settings.imports, _private(workspace, {**declared, **(sources or {})})),
@@ -52,6 +53,23 @@ def open_scope(
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
         store=Store(workspace, settings.database, settings.blobs, settings.lease_seconds),
     )
+
+
+def diagnosis(session: Session) -> dict[str, Any]:
+    services, versions = session.services, library_versions()
+    return {
+        "version": versions["planloom"],
+        "python": versions["python"],
+        "workspace": str(services.store.folder.parent),
+        "database": services.store.database.place,
+        "blobs": session.repos.blobs.place,
+        "isolation": services.sandbox.isolation,
+        "isolation_reason": services.sandbox.reason,
+        "model": services.models.planner().id if services.models.configured else None,
+        "fast_model": services.models.fast.id,
+        "sources": list(session.sources.names),
+        "tools": list(session.tools),
+    }
 
 
 def extended_tools(toolbox: Toolbox, files: Iterable[str | Path]) -> Toolbox:

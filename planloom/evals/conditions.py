@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from planloom.engine.session import Scope
-from planloom.engine.workspace.notes import notes_of
+from planloom.engine.internal import Engine, Internals
 from planloom.evals.suite import Case
 
 _PACKAGE = Path(__file__).parents[1]
@@ -16,16 +15,17 @@ _PACKAGE = Path(__file__).parents[1]
 _STORAGE = ("database", "blobs", "lease_seconds")
 
 
-def conditions_of(scope: Scope, strategy: str, repeat: int, scorers: Sequence[Callable[..., Any]]) -> dict[str, Any]:
+def conditions_of(engine: Engine, strategy: str, repeat: int, scorers: Sequence[Callable[..., Any]]) -> dict[str, Any]:
     """As JSON values. The digest of the prompts covers the user's notes, which are part of them."""
-    models = scope.models
+    internals = Internals(engine)
+    models = internals.models
     templates = [path.read_text(encoding="utf-8") for path in sorted(_PACKAGE.rglob("*.jinja"))]
     return {
         "strategy": strategy,
         "repeat": repeat,
         "models": {"model": models.planner().id if models.configured else None, "fast_model": models.fast.id},
-        "prompts": _digest([templates, notes_of(scope)]),
-        "settings": scope.settings.model_dump(mode="json", exclude={"model", "fast_model", *_STORAGE}),
+        "prompts": _digest([templates, internals.description.notes()]),
+        "settings": engine.settings.model_dump(mode="json", exclude={"model", "fast_model", *_STORAGE}),
         "scorers": [name_of(scorer) for scorer in scorers],
     }
 

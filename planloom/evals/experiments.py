@@ -6,22 +6,19 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from planloom.engine.engine import Engine
-from planloom.engine.execution.history import Runs
-from planloom.engine.workspace.threads import Threads
+from planloom.engine.internal import Engine, ExperimentRow, Internals
 from planloom.errors import NotFoundError, suggest
 from planloom.evals.conditions import differences
 from planloom.evals.results import CaseResult, Comparison, Exchange, Experiment, Trial
 from planloom.models import Usage
-from planloom.storage.experiments import ExperimentRow, ExperimentStore
 
 
 class Experiments:
     """The past evals of an Engine's workspace."""
 
     def __init__(self, engine: Engine) -> None:
-        self._scope = engine._scope
-        self._store = ExperimentStore(self._scope.store.database, self._scope.owner)
+        self._engine, self._internals = engine, Internals(engine)
+        self._store = self._internals.experiments
 
     def get(self, name: str) -> Experiment:
         return self._record(self._row(name))
@@ -55,15 +52,15 @@ class Experiments:
 
     def delete(self, name: str) -> None:
         """Deletes the experiment with its prompts, replies, runs and artifacts."""
-        scope, experiment = self._scope, self._row(name).id
-        with scope.store.locks.hold(experiment):
-            for thread in self._store.threads(experiment):
-                Threads(scope).delete(thread)
+        experiment = self._row(name).id
+        with self._internals.hold(experiment):
+            for thread in self._internals.threads.of_experiment(experiment):
+                self._engine.threads.delete(thread)
             # The baseline's runs are in no thread.
             for result in self._store.results(experiment).values():
                 for run_id in result["run_ids"]:
                     with suppress(NotFoundError):
-                        Runs(scope).delete(run_id)
+                        self._engine.runs.delete(run_id)
             self._store.delete(experiment)
 
     def _row(self, name: str) -> ExperimentRow:

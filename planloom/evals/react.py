@@ -6,28 +6,18 @@ Each call is made as a one-line probe, so it is validated and journaled as a pla
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from planloom.cancellation import Token
-from planloom.engine.execution import runner
-from planloom.engine.execution.journal import Journal
-from planloom.engine.options import Options
-from planloom.engine.planning import descriptions
-from planloom.engine.planning.planner import require_question
-from planloom.engine.planning.templates import render
-from planloom.engine.plans.plan import Plan
-from planloom.engine.records import Run
-from planloom.engine.session import Scope
-from planloom.engine.workspace.notes import notes_of
+from planloom import cancellation
+from planloom.engine.internal import Engine, Internals, Plan, render, require_question
 from planloom.errors import UsageError, suggest
 from planloom.evals.scoring import Outcome
 from planloom.models import Meter, Request
 from planloom.models.seam import TOO_LONG
-from planloom.storage.runs import get_entries
 from planloom.text_budget import most_relevant, relevant_rules
 from planloom.values import jsonable, to_json
 
@@ -64,26 +54,26 @@ class _Turn:
     fault: str = ""
 
 
-def react(scope: Scope, question: str, meter: Meter, *, poll: Callable[[], None] = lambda: None) -> Transcript:
-    """Answers by calling tools in context. `poll` is called between steps and during waits, and stops it by raising."""
+def react(engine: Engine, question: str, meter: Meter) -> Transcript:
+    """Answers by calling tools in context."""
     require_question(question)
-    return _Loop(scope, question, meter, poll).run()
+    return _Loop(engine, question, meter).run()
 
 
 class _Loop:
-    def __init__(self, scope: Scope, question: str, meter: Meter, poll: Callable[[], None]) -> None:
-        self._scope, self._question, self._meter, self._poll = scope, question, meter, poll
-        self._tools = {name: tool.describe() for name, tool in sorted(scope.tools.items()) if not tool.is_action}
+    def __init__(self, engine: Engine, question: str, meter: Meter) -> None:
+        self._engine, self._question, self._meter = engine, question, meter
+        self._internals = Internals(engine)
+        self._tools = self._internals.description.tools(with_actions=False)
         self._turns: list[_Turn] = []
         self._run_ids: list[str] = []
 
     def run(self) -> Transcript:
-        model, system, room = self._scope.models.planner(), self._system(), MAX_OBSERVATION
+        model, system, room = self._internals.models.planner(), self._system(), MAX_OBSERVATION
         while len(self._turns) < MAX_TURNS:
-            self._poll()
+            cancellation.check()
             request = Request("plan", system, self._prompt(room))
-            with Token(self._poll):
-                reply = self._scope.dispatcher.complete(model, request, self._meter)
+            reply = self._internals.dispatcher.complete(model, request, self._meter)
             if reply.stop_reason == "refusal":
                 return self._unanswered(f'Model "{model.id}" declined to work on this.')
             if reply.stop_reason == TOO_LONG:
@@ -106,14 +96,14 @@ class _Loop:
         return Transcript(Outcome(reason, {}), self._run_ids, is_answered=False)
 
     def _system(self) -> str:
-        scope, question = self._scope, self._question
-        folders = descriptions.folders(scope, question, _SECTION // 4)
+        workspace, question = self._internals.description, self._question
+        folders = workspace.folders(question, _SECTION // 4)
         return render(
             "react.jinja",
-            catalog=f"{scope.sources.catalog().describe(question, _SECTION).strip()}\n\n{folders}".strip(),
-            notes=relevant_rules(notes_of(scope), question, _SECTION, "notes"),
+            catalog=f"{self._engine.catalog().describe(question, _SECTION).strip()}\n\n{folders}".strip(),
+            notes=relevant_rules(workspace.notes(), question, _SECTION, "notes"),
             tools=most_relevant(list(self._tools.values()), question, _SECTION, "tools"),
-            now=datetime.now(ZoneInfo(scope.settings.timezone)),
+            now=datetime.now(ZoneInfo(self._engine.settings.timezone)),
         )
 
     def _prompt(self, room: int) -> str:
@@ -131,22 +121,17 @@ class _Loop:
             return _Turn(text, fault=str(error))
 
     def _observe(self, call: str) -> str:
-        self._poll()
+        cancellation.check()
         try:
             plan = _as_plan(call, ["run_sql", "search", *self._tools])
         except UsageError as error:
             return f"Error: {error}"
-        run = runner.start(self._scope, plan, Options.of({}, self._scope.settings), meter=self._meter, probe=True)
+        run = self._internals.probe(plan, self._meter)
         self._run_ids.append(run.id)
         if run.status != "succeeded":
             return f"Error: {run.error.message if run.error else f'The call was {run.status}.'}"
-        return "\n".join([*(f"Warning: {warning}" for warning in run.warnings), _shown(self._result(run))])
-
-    def _result(self, run: Run) -> Any:
-        store = self._scope.store
-        with store.database.read() as connection:
-            entries = get_entries(connection, run.id)
-        return jsonable(Journal(entries, store.blobs).result(entries[0]))
+        result = jsonable(self._internals.runs.results(run.id)[0])
+        return "\n".join([*(f"Warning: {warning}" for warning in run.warnings), _shown(result)])
 
 
 def _as_plan(call: str, names: Collection[str]) -> Plan:

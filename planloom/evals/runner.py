@@ -2,30 +2,36 @@
 
 import os
 import secrets
-import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from concurrent.futures import as_completed
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from planloom.engine.engine import Engine
-from planloom.engine.options import OnEvent, emit
-from planloom.engine.records import Event
-from planloom.engine.session import Scope
-from planloom.errors import ConflictError, PlanloomError, UsageError
+from planloom import background, cancellation
+from planloom.cancellation import Token
+from planloom.engine.internal import (
+    Engine,
+    Event,
+    ExperimentRow,
+    Internals,
+    LocalRunner,
+    OnEvent,
+    checked_params,
+    emit,
+    extended_tools,
+    new_id,
+)
+from planloom.errors import ConflictError, UsageError
 from planloom.evals.conditions import conditions_of, differences, name_of, trial_keys
 from planloom.evals.experiments import Experiments
 from planloom.evals.results import Experiment
-from planloom.evals.scopes import scopes_of
 from planloom.evals.strategies import TrialRun
 from planloom.evals.suite import Case, load_suite
 from planloom.evals.transcript import RecordingDispatcher
 from planloom.evals.trial import Scorer, run_trial
-from planloom.storage.database import new_id
-from planloom.storage.experiments import ExperimentRow, ExperimentStore
 
 # Each has a sandbox process of its own.
 _TRIALS_AT_ONCE = 8
@@ -51,19 +57,44 @@ def evaluate(
     cases = load_suite(path)
     with ExitStack() as cleanup:
         engine = engine or cleanup.enter_context(Engine())
-        scope = replace(engine._scope, settings=engine.settings.model_copy(update={"actions": "deny"}))
-        scopes = scopes_of(scope, path, cases, cleanup)
+        # A trial records its model calls, and a case may bring sources of its own, so no cluster could run it.
+        denying = engine.settings.model_copy(update={"actions": "deny"})
+        engine = Internals(engine).with_services(settings=denying, runner=LocalRunner())
+        internals, engines = Internals(engine), _engines_of(engine, path, cases, cleanup)
         if any(case.plan is None for case in cases):
-            scope.models.planner()
-        store = ExperimentStore(scope.store.database, scope.owner)
-        conditions = conditions_of(scope, strategy, repeat, scorers)
+            internals.models.planner()
+        conditions = conditions_of(engine, strategy, repeat, scorers)
         keys = {case.id: trial_keys(case, repeat) for case in cases}
         row = ExperimentRow(new_id("experiment"), name or _new_name(path), str(path.resolve()), conditions, keys)
-        stored = (None if name else _interrupted(scope, store, row)) or store.add(row)
-        cleanup.enter_context(scope.store.locks.hold(stored.id))
-        row = _resumed(store, stored, row)
-        _ExperimentRun(store, row, scopes, scorers, lambda event: emit(on_event, event)).run(cases)
+        stored = (None if name else _interrupted(internals, row)) or internals.experiments.add(row)
+        cleanup.enter_context(internals.hold(stored.id))
+        row = _resumed(internals, stored, row)
+        _ExperimentRun(internals, row, engines, scorers, on_event).run(cases)
         return Experiments(engine).get(row.name)
+
+
+def _engines_of(engine: Engine, suite: Path, cases: Sequence[Case], cleanup: ExitStack) -> dict[str, Engine]:
+    """By case id, a view with the case's own sources, tools and notes. Cases that name the same ones share them."""
+    base = Internals(engine)
+    sources, tools = {"{}": base.sources}, {"[]": base.tools}
+    engines = {}
+    for case in cases:
+        own_sources, own_tools = repr(dict(case.sources)), repr(list(case.tools))
+        try:
+            if (case.sources and base.caller.sources is not None) or (case.tools and base.caller.tools is not None):
+                raise UsageError("A case can't add sources or tools to a view that narrows them. Use the Engine.")
+            if own_sources not in sources:
+                sources[own_sources] = base.sources.extended(case.sources)
+                cleanup.callback(sources[own_sources].close)
+            if own_tools not in tools:
+                tools[own_tools] = extended_tools(base.tools, case.tools)
+            if case.plan is not None:
+                checked_params(case.plan, case.params)
+        except UsageError as error:
+            raise UsageError(f"{suite}, line {case.line}: {error}") from error
+        notes = "\n\n".join(filter(None, [base.notes, case.notes]))
+        engines[case.id] = base.with_services(sources=sources[own_sources], tools=tools[own_tools], notes=notes)
+    return engines
 
 
 def _check(name: object, strategy: object, repeat: object, scorers: Sequence[Scorer]) -> None:
@@ -84,26 +115,26 @@ def _new_name(suite: Path) -> str:
     return f"{stem}-{datetime.now(UTC):%Y%m%d-%H%M}-{secrets.token_hex(3)}"
 
 
-def _interrupted(scope: Scope, store: ExperimentStore, wanted: ExperimentRow) -> ExperimentRow | None:
+def _interrupted(internals: Internals, wanted: ExperimentRow) -> ExperimentRow | None:
     """The suite's latest experiment under these conditions, if it was cut short."""
-    for row in store.all():
+    for row in internals.experiments.all():
         if (row.suite, row.conditions) == (wanted.suite, wanted.conditions):
-            is_whole = len(store.results(row.id)) == sum(map(len, row.cases.values()))
-            return None if is_whole or scope.store.locks.is_held(row.id) else row
+            is_whole = len(internals.experiments.results(row.id)) == sum(map(len, row.cases.values()))
+            return None if is_whole or internals.is_held(row.id) else row
     return None
 
 
-def _resumed(store: ExperimentStore, stored: ExperimentRow, wanted: ExperimentRow) -> ExperimentRow:
+def _resumed(internals: Internals, stored: ExperimentRow, wanted: ExperimentRow) -> ExperimentRow:
     """Results from different conditions are never mixed. Concurrency changes none, and may be what stopped it."""
     changed = [name for name in differences(stored.conditions, wanted.conditions) if name != "concurrency"]
     changed += [] if stored.cases.keys() & wanted.cases.keys() else ["cases"]
-    if changed and store.results(stored.id):
+    if changed and internals.experiments.results(stored.id):
         raise ConflictError(
             f'The experiment "{stored.name}" has results already, and this eval differs in its {", ".join(changed)}. '
             "Use a new name, or delete the experiment."
         )
     row = replace(stored, suite=wanted.suite, conditions=wanted.conditions, cases=wanted.cases)
-    store.update(row)
+    internals.experiments.update(row)
     return row
 
 
@@ -112,50 +143,45 @@ class _ExperimentRun:
 
     def __init__(
         self,
-        store: ExperimentStore,
+        internals: Internals,
         row: ExperimentRow,
-        scopes: dict[str, Scope],
+        engines: dict[str, Engine],
         scorers: Sequence[Scorer],
-        tell: Callable[[Event], None],
+        on_event: OnEvent | None,
     ) -> None:
-        self._store, self._row, self._scopes, self._scorers, self._tell = store, row, scopes, scorers, tell
+        self._internals, self._row, self._engines = internals, row, engines
+        self._scorers, self._on_event = scorers, on_event
         self._started = time.monotonic()
-        self._stopped = threading.Event()
-        self._live: dict[str, TrialRun] = {}
 
     def run(self, cases: Sequence[Case]) -> None:
-        row, kept = self._row, self._store.results(self._row.id)
+        row, kept = self._row, self._internals.experiments.results(self._row.id)
         todo = [(case, key) for case in cases for key in row.cases[case.id] if key not in kept]
-        self._tell(Event("eval_started", row.id, data={"name": row.name, "kept": len(kept), "to_run": len(todo)}))
+        emit(
+            self._on_event,
+            Event("eval_started", row.id, data={"name": row.name, "kept": len(kept), "to_run": len(todo)}),
+        )
         workers = min(_TRIALS_AT_ONCE, row.conditions["settings"]["concurrency"])
-        with ThreadPoolExecutor(workers, thread_name_prefix="planloom-eval") as pool:
+        with Token() as token, background.ThreadPool(workers, "eval") as pool:
             try:
                 for future in as_completed([pool.submit(self._try, *each) for each in todo]):
-                    if event := future.result():
-                        self._tell(event)
+                    emit(self._on_event, future.result())
             finally:
-                self._stop()
+                token.cancel()
 
-    def _try(self, case: Case, key: str) -> Event | None:
-        if self._stopped.is_set():
-            return None
-        row, scope = self._row, self._scopes[case.id]
-        recording = RecordingDispatcher(scope.dispatcher)
-        thread = self._store.add_thread(row.id, f"{row.name}: {case.id}")
-        cache = row.conditions["repeat"] == 1
-        self._live[key] = work = TrialRun(replace(scope, dispatcher=recording), case, thread, cache, self._stopped)
-        try:
-            trial = run_trial(work, row.conditions["strategy"], self._scorers, recording)
-        finally:
-            del self._live[key]
-        if trial.error and self._stopped.is_set():  # It was cut short, which is not its failure.
-            return None
-        exchanges = [vars(exchange) for exchange in recording.exchanges()]
-        self._store.add_trial(row.id, key, asdict(trial), exchanges, row.seconds + time.monotonic() - self._started)
+    def _try(self, case: Case, key: str) -> Event:
+        cancellation.check()
+        row, internals = self._row, Internals(self._engines[case.id])
+        recording = RecordingDispatcher(internals.dispatcher)
+        thread = internals.threads.add(f"{row.name}: {case.id}", experiment=row.id)
+        work = TrialRun(
+            internals.with_services(dispatcher=recording), case, thread, cache=row.conditions["repeat"] == 1
+        )
+        trial = run_trial(work, row.conditions["strategy"], self._scorers, recording)
+        if trial.error:
+            cancellation.check()  # If it was cut short, that is not its failure.
+        exchanges, seconds = (
+            [vars(each) for each in recording.exchanges()],
+            row.seconds + time.monotonic() - self._started,
+        )
+        internals.experiments.add_trial(row.id, key, asdict(trial), exchanges, seconds)
         return Event("case_finished", row.id, data={"case": case.id, "passed": trial.passed})
-
-    def _stop(self) -> None:
-        self._stopped.set()
-        for work in self._live.copy().values():
-            with suppress(PlanloomError):  # It may have just ended.
-                work.cancel()

@@ -9,6 +9,7 @@ from typing import Any
 
 from planloom.evals.cells import same, steady
 from planloom.evals.suite import Expect
+from planloom.text import shorten
 from planloom.values import jsonable, to_json
 
 _ENTRIES_OF_A_KIND = 25
@@ -141,7 +142,7 @@ def _shortened(value: Any) -> Any:
         return [_shortened(cell) for cell in value[:_CELLS_OF_A_ROW]]
     value = jsonable(value)
     is_long = isinstance(value, str) and len(value) > _CHARACTERS_OF_A_CELL
-    return value[:_CHARACTERS_OF_A_CELL] + "…" if is_long else value
+    return shorten(value, _CHARACTERS_OF_A_CELL + 1) if is_long else value
 
 
 def _describe(entry: dict[str, Any]) -> str:

@@ -1,18 +1,10 @@
 """The ways to get a case's outcome: run its plan, or put its question to the planner or to the baseline."""
 
-import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from planloom.artifacts import Artifact
-from planloom.engine import planning
-from planloom.engine.execution import decisions, runner
-from planloom.engine.options import Options
-from planloom.engine.planning.reply import cited_artifacts
-from planloom.engine.plans.plan import Plan
-from planloom.engine.records import Event, Run
-from planloom.engine.session import Scope
-from planloom.engine.workspace.threads import Threads
+from planloom.engine.internal import Engine, Internals, Plan, Run, cited_artifacts
 from planloom.errors import ModelError, RunError, SettingsError
 from planloom.evals.react import react
 from planloom.evals.scoring import Outcome
@@ -27,15 +19,13 @@ _OUTAGES = {"ModelError": ModelError, "SettingsError": SettingsError}
 class TrialRun:
     """One trial in progress, in a thread of its own. What it has spent and run is known even if it crashes."""
 
-    scope: Scope
+    engine: Engine
     case: Case
     thread: str
     cache: bool
-    stopped: threading.Event
     usage: Usage = field(default_factory=Usage)
     plan: str | None = None
     run_ids: list[str] = field(default_factory=list)
-    _started: str | None = None
 
     def outcome(self, strategy: str) -> Outcome:
         """Raises RunError if the case gave none."""
@@ -43,22 +33,17 @@ class TrialRun:
             return self._run(self.case.plan)
         return (self._react if strategy == "react" else self._ask)(str(self.case.question))
 
-    def cancel(self) -> None:
-        """From any thread, once `stopped` is set."""
-        if self._started is not None:
-            (planning.cancel_answer if self.case.plan is None else decisions.cancel)(self.scope, self._started)
-
     def _run(self, plan: Plan) -> Outcome:
-        run = runner.start(self.scope, plan, self._options(), params=self.case.params, thread=self.thread)
+        run = self.engine.run(plan, params=self.case.params, thread=self.thread, actions="deny", cache=self.cache)
         self._account(run.usage, [run])
         run.raise_for_status()
         return Outcome(run.output, _tables(run.artifacts.values()))
 
     def _ask(self, question: str) -> Outcome:
         try:
-            answer = planning.ask(self.scope, question, self._options(), thread=self.thread, review=False)
+            answer = self.engine.ask(question, thread=self.thread, actions="deny", cache=self.cache)
         finally:
-            for stored in Threads(self.scope).get(self.thread).answers:
+            for stored in self.engine.threads.get(self.thread).answers:
                 self._account(stored.usage, stored.runs)
         if answer.status != "answered":
             raise RunError(f"The question ended as {answer.status}. {answer.text}")
@@ -68,9 +53,9 @@ class TrialRun:
         return Outcome(answer.text, _tables(answer.artifacts[name] for name in order))
 
     def _react(self, question: str) -> Outcome:
-        meter = self.scope.meter()
+        meter = Internals(self.engine).meter()
         try:
-            transcript = react(self.scope, question, meter, poll=self._poll)
+            transcript = react(self.engine, question, meter)
         finally:
             self.usage = meter.usage
         self.run_ids = list(transcript.run_ids)
@@ -84,19 +69,6 @@ class TrialRun:
         for error in (run.error for run in runs):
             if error and error.type in _OUTAGES:
                 raise _OUTAGES[error.type](error.message)
-
-    def _options(self) -> Options:
-        return Options("deny", self.scope.settings.timezone, cache=self.cache, on_event=self._observe)
-
-    def _observe(self, event: Event) -> None:
-        if self._started is None:
-            self._started = event.run_id
-            if self.stopped.is_set():
-                self.cancel()
-
-    def _poll(self) -> None:
-        if self.stopped.is_set():
-            raise RunError("The eval was stopped.")
 
 
 def _tables(artifacts: Iterable[Artifact]) -> dict[str, list[dict[str, object]]]:

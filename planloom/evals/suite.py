@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from planloom.engine.execution.runner import checked_params
-from planloom.engine.plans.plan import Plan, as_plan
+from planloom.engine.internal import Plan, as_plan, checked_params
 from planloom.errors import UsageError, redact, suggest
+from planloom.text import shorten
 
 _CASE_KEYS = ("id", "question", "plan", "params", "sources", "tools", "notes", "expect")
 _OPTIONS = {"rows": ("ordered", "tolerance", "artifact"), "value": ("tolerance", "artifact"), "text": ()}
@@ -199,4 +199,4 @@ def _text(fields: dict[str, Any], key: str) -> str | None:
 def _brief(value: Any) -> str:
     if value and isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
-    return redact(json.dumps(value))[:60]
+    return shorten(redact(json.dumps(value)), 60)

@@ -15,6 +15,7 @@ from planloom.evals.strategies import TrialRun
 from planloom.evals.suite import Case
 from planloom.evals.transcript import RecordingDispatcher
 from planloom.models.seam import RequestRejected
+from planloom.text import short_repr
 from planloom.values import jsonable, plain
 
 Scorer = Callable[[Case, Outcome], bool | float]
@@ -54,5 +55,5 @@ def _mark(scorer: Scorer, case: Case, outcome: Outcome) -> bool | float:
     except Exception as error:
         raise RunError(f"The scorer {name_of(scorer)} failed. {type(error).__name__}: {error}") from error
     if not isinstance(mark, numbers.Real) or not math.isfinite(mark):
-        raise UsageError(f"The scorer {name_of(scorer)} gave {mark!r:.80}. Return a bool or a finite number.")
+        raise UsageError(f"The scorer {name_of(scorer)} gave {short_repr(mark)}. Return a bool or a finite number.")
     return mark if isinstance(mark, bool) else float(mark)

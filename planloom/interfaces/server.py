@@ -1,22 +1,76 @@
-"""Runs the app under uvicorn, and stops it so that nothing is lost."""
+"""`planloom serve`: the routes and the console as one app, run under uvicorn and stopped so that nothing is lost."""
 
 import errno
 import socket
 import time
 from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any, Literal
 
 import uvicorn
+from fastapi import APIRouter, FastAPI
 from fastapi.concurrency import run_in_threadpool
 
 from planloom import Engine
+from planloom.engine.internal import Internals, JobService
 from planloom.errors import UsageError
-from planloom.interfaces.http.app import create_app
-from planloom.interfaces.http.jobs import Jobs
+from planloom.interfaces import console, promptql
+from planloom.interfaces.http import routes
+from planloom.interfaces.http.access import AnyKey
+from planloom.interfaces.http.errors import declared, handle_errors
 from planloom.interfaces.http.limits import Limits
+from planloom.interfaces.http.protection import protect
+from planloom.interfaces.http.shapes import Shape
+from planloom.interfaces.http.values import whole
 
 # Longer than the idle time of common clients and proxies, so that it is they who close a connection.
 _KEEP_ALIVE_SECONDS = 75
 _REQUEST_GRACE_SECONDS = 2
+_DESCRIPTION = (
+    "A model writes a Python plan, a sandbox runs it, and every run replays. Long work is a job: it is stored and "
+    "given back at once, and its events can be streamed."
+)
+
+
+class Health(Shape):
+    status: Literal["ok"]
+
+
+def create_app(engine: Engine, key: str, limits: Limits) -> FastAPI:
+    """`key` is the server's own, which acts as `engine` does. `Server` starts and stops `app.state.jobs`."""
+    app = FastAPI(
+        title="Planloom",
+        version=version("planloom"),
+        description=_DESCRIPTION,
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.engine, app.state.key, app.state.limits = engine, key, limits
+    app.state.jobs = Internals(engine).job_service(limits.workers, limits.max_queued, limits.keep_jobs_days, whole)
+    for router in routes.ROUTERS:
+        app.include_router(router, prefix="/v1", responses=declared(400, 401, 403, 404, 409, 413, 422, 503))
+    app.include_router(_about(app), prefix="/v1")
+    app.include_router(promptql.router)
+    console.mount(app)
+    handle_errors(app)
+    protect(app, limits)
+    return app
+
+
+def _about(app: FastAPI) -> APIRouter:
+    router = APIRouter(tags=["server"])
+
+    @router.get("/health", summary="See that the server is up")
+    async def health() -> Health:
+        """It needs no key."""
+        return Health(status="ok")
+
+    @router.get("/openapi.json", summary="Get this document", responses=declared(401, 403))
+    def get_openapi(_: AnyKey) -> dict[str, Any]:
+        return app.openapi()
+
+    return router
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -52,7 +106,7 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=_REQUEST_GRACE_SECONDS,
         )
         super().__init__(config)
-        self._jobs: Jobs = self.app.state.jobs
+        self._jobs: JobService = self.app.state.jobs
         self._limits, self._on_ready = limits, on_ready
         self.is_idle = True
 
@@ -65,7 +119,7 @@ class Server(uvicorn.Server):
         deadline = time.monotonic() + self._limits.stop_seconds
         self.is_idle = False
         # First, because uvicorn waits for the requests that wait on jobs.
-        self._jobs.halt()
+        self._jobs.stop()
         await super().shutdown(sockets)
         while not (self.is_idle or self.force_exit):
             self.is_idle = await run_in_threadpool(self._jobs.join, time.monotonic() + 0.1)

@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from planloom.storage.database import timestamp
+from planloom.storage.blobs import Blobs
+from planloom.storage.database import Repository, matching, timestamp
 from planloom.storage.schema import artifacts
-from planloom.storage.store import Store
 
 WORKSPACE = ""
 
@@ -33,45 +33,52 @@ _ROWS = sa.select(*(artifacts.c[column.name] for column in fields(ArtifactRow)))
 _PUBLISHED = artifacts.c.version.is_not(None)
 
 
-def add(store: Store, connection: sa.Connection, row: ArtifactRow) -> None:
-    connection.execute(artifacts.insert(), vars(row))
-    store.blobs.claim(connection, row.blob, row.id)
+@dataclass(frozen=True)
+class ArtifactRepository(Repository):
+    blobs: Blobs
 
+    def add(self, row: ArtifactRow) -> ArtifactRow:
+        """Stores it as it is: with no version, it stays unpublished."""
+        with self.database.write() as connection:
+            connection.execute(artifacts.insert(), {**vars(row), "owner": self.owner})
+            self.blobs.claim(row.blob, row.id)
+        return row
 
-def publish(store: Store, connection: sa.Connection, row: ArtifactRow) -> ArtifactRow:
-    version = store.database.next_version(connection, row.owner, f"artifacts/{row.thread}", row.identifier)
-    published = replace(row, version=version)
-    add(store, connection, published)
-    return published
+    def publish(self, row: ArtifactRow) -> ArtifactRow:
+        with self.database.write():
+            version = self.database.next_version(self.owner, f"artifacts/{row.thread}", row.identifier)
+            return self.add(replace(row, version=version))
 
+    def find(self, *, limit: int | None = None, **equal: object) -> list[ArtifactRow]:
+        """Published versions, the newest first, whose columns have the values given. None matches anything."""
+        order = artifacts.c.number if equal.get("thread") is None else artifacts.c.version
+        return self._rows(_ROWS.where(_PUBLISHED, *matching(artifacts, equal)).order_by(order.desc()).limit(limit))
 
-def find(connection: sa.Connection, owner: str, *, limit: int | None = None, **equal: object) -> list[ArtifactRow]:
-    """Published versions, the newest first, whose columns have the values given. None matches anything."""
-    conditions = [artifacts.c[name] == value for name, value in equal.items() if value is not None]
-    order = artifacts.c.number if equal.get("thread") is None else artifacts.c.version
-    query = _ROWS.where(artifacts.c.owner == owner, _PUBLISHED, *conditions).order_by(order.desc()).limit(limit)
-    return [ArtifactRow(*row) for row in connection.execute(query)]
+    def current(self, thread: str) -> list[ArtifactRow]:
+        """The latest version of each name, the newest first."""
+        here = (artifacts.c.owner == self.owner, artifacts.c.thread == thread, _PUBLISHED)
+        latest = sa.select(sa.func.max(artifacts.c.number)).where(*here).group_by(artifacts.c.identifier)
+        return self._rows(_ROWS.where(artifacts.c.number.in_(latest)).order_by(artifacts.c.number.desc()))
 
+    def made_by(self, *run_ids: str) -> list[ArtifactRow]:
+        """What these runs stored, published or not, in the order stored. Copies that were kept are left out."""
+        rows = []
+        for start in range(0, len(run_ids), 500):
+            query = _ROWS.where(artifacts.c.run_id.in_(run_ids[start : start + 500])).order_by(artifacts.c.number)
+            rows += [ArtifactRow(*row) for row in self.database.rows(query)]
+        # The owner is compared here, because in SQL it would make SQLite choose the wrong index.
+        return [row for row in rows if row.owner == self.owner and "copy_of" not in row.details]
 
-def current(connection: sa.Connection, owner: str, thread: str) -> list[ArtifactRow]:
-    """The latest version of each name, the newest first."""
-    here = (artifacts.c.owner == owner, artifacts.c.thread == thread, _PUBLISHED)
-    latest = sa.select(sa.func.max(artifacts.c.number)).where(*here).group_by(artifacts.c.identifier)
-    query = _ROWS.where(artifacts.c.number.in_(latest)).order_by(artifacts.c.number.desc())
-    return [ArtifactRow(*row) for row in connection.execute(query)]
+    def remove(self, rows: Sequence[ArtifactRow]) -> list[str]:
+        """Gives the files to erase once that is committed."""
+        files = []
+        with self.database.write():
+            for row in rows:
+                if self.database.change(
+                    artifacts.delete().where(artifacts.c.id == row.id, artifacts.c.owner == self.owner)
+                ):
+                    files += self.blobs.release(row.id)
+        return files
 
-
-def made_by(connection: sa.Connection, run_ids: Sequence[str]) -> list[ArtifactRow]:
-    """What these runs stored, published or not, in the order stored. Copies that were kept are left out."""
-    rows = []
-    for start in range(0, len(run_ids), 500):
-        query = _ROWS.where(artifacts.c.run_id.in_(run_ids[start : start + 500])).order_by(artifacts.c.number)
-        rows += [ArtifactRow(*row) for row in connection.execute(query)]
-    return [row for row in rows if "copy_of" not in row.details]
-
-
-def remove(store: Store, connection: sa.Connection, rows: Sequence[ArtifactRow]) -> list[str]:
-    """Gives the files to erase once that is committed."""
-    for row in rows:
-        connection.execute(artifacts.delete().where(artifacts.c.id == row.id))
-    return [blob for row in rows for blob in store.blobs.release(connection, row.id)]
+    def _rows(self, query: sa.Select[*tuple[Any, ...]]) -> list[ArtifactRow]:
+        return [ArtifactRow(*row) for row in self.database.rows(query.where(artifacts.c.owner == self.owner))]

@@ -57,22 +57,25 @@ class Blobs:
                 raise ValueError("its content is not what was stored")
         return data
 
-    def claim(self, connection: sa.Connection, name: str, holder: str) -> str:
+    def claim(self, name: str, holder: str) -> str:
         """Gives the blob's file."""
         digest, _, suffix = name.partition(".")
-        file = connection.scalar(_FILE, {"blob": name}) or f"{name[:2]}/{digest}-{secrets.token_hex(6)}.{suffix}"
-        claim = self._database.insert(claims).values(blob=name, holder=holder, file=file, created=timestamp())
-        connection.execute(claim.on_conflict_do_nothing())
+        with self._database.write() as connection:
+            file = self._file(name) or f"{name[:2]}/{digest}-{secrets.token_hex(6)}.{suffix}"
+            claim = self._database.insert(claims).values(blob=name, holder=holder, file=file, created=timestamp())
+            connection.execute(claim.on_conflict_do_nothing())
         return file
 
-    def claimed_by(self, connection: sa.Connection, holder: str) -> list[str]:
-        return sorted(connection.scalars(sa.select(claims.c.blob).where(claims.c.holder == holder)))
+    def claimed_by(self, holder: str) -> list[str]:
+        return sorted(
+            blob for (blob,) in self._database.rows(sa.select(claims.c.blob).where(claims.c.holder == holder))
+        )
 
-    def release(self, connection: sa.Connection, holder: str) -> list[str]:
+    def release(self, holder: str) -> list[str]:
         """Drops a holder's claims, and gives the files that are left with none, to `erase` once that is committed."""
         dropped = claims.delete().where(claims.c.holder == holder).returning(claims.c.blob, claims.c.file)
-        released = connection.execute(dropped).all()
-        return [file for blob, file in released if connection.scalar(_FILE, {"blob": blob}) is None]
+        with self._database.write() as connection:
+            return [file for blob, file in connection.execute(dropped).all() if self._file(blob) is None]
 
     def erase(self, files: Iterable[str]) -> list[int]:
         """Gives the sizes of those that were there."""
@@ -88,8 +91,7 @@ class Blobs:
             self._location.verify()
             # Listed before the claims are read, so that a file that is being written is seen with its claim.
             found = list(self._backend.files())
-        with self._database.read() as connection:
-            claimed = set(connection.scalars(sa.select(claims.c.file)))
+        claimed = {file for (file,) in self._database.rows(sa.select(claims.c.file))}
         abandoned = time.time() - _ABANDONED_AFTER_SECONDS
         return self.erase(
             path
@@ -97,10 +99,14 @@ class Blobs:
             if (match := _OURS.fullmatch(path)) and (match[1] not in claimed or (match[2] and modified < abandoned))
         )
 
+    def _file(self, name: str) -> str | None:
+        file: str | None = self._database.scalar(_FILE, {"blob": name})
+        return file
+
     def _put(self, name: str, holder: str, write: Callable[[BinaryIO], object]) -> str:
         with self._database.write() as connection:
             self._location.require_place(connection)
-            file = self.claim(connection, name, holder)
+            file = self.claim(name, holder)
         try:
             if not self._backend.has(file):
                 self._backend.write(file, write)
@@ -123,8 +129,7 @@ class Blobs:
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[str]:
-        with self._database.read() as connection:
-            file = connection.scalar(_FILE, {"blob": name})
+        file = self._file(name)
         data = f"The stored data {self.place}/{file or name}"
         try:
             if file is None:

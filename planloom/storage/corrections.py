@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from planloom.storage.database import Database
+from planloom.storage.database import Repository
 from planloom.storage.schema import corrections
 from planloom.values import decode
 
@@ -16,7 +16,6 @@ class CorrectionRow:
     """`value` and `details` are encoded values."""
 
     id: str
-    owner: str
     question: str
     key: str
     value: bytes
@@ -31,28 +30,26 @@ _OF_QUESTION = sa.select(corrections.c.key, corrections.c.value).where(
 _OF_KEYS = _OF_QUESTION.where(corrections.c.key.in_(sa.bindparam("keys", expanding=True)))
 
 
-def values(database: Database, owner: str, question: str, keys: Sequence[str]) -> dict[str, Any]:
-    """The question's corrections by key, in one query. For many keys, it gives all that the question has."""
-    query = _OF_KEYS if len(keys) <= _KEYS_IN_A_QUERY else _OF_QUESTION
-    with database.read() as connection:
-        found = connection.execute(query, {"owner": owner, "question": question, "keys": keys}).all()
-    return {key: decode(value) for key, value in found}
+class CorrectionRepository(Repository):
+    def values(self, question: str, keys: Sequence[str]) -> dict[str, Any]:
+        """The question's corrections by key, in one query. For many keys, it gives all that the question has."""
+        query = _OF_KEYS if len(keys) <= _KEYS_IN_A_QUERY else _OF_QUESTION
+        found = self.database.rows(query, {"owner": self.owner, "question": question, "keys": keys})
+        return {key: decode(value) for key, value in found}
 
+    def put(self, row: CorrectionRow) -> None:
+        same = (corrections.c.owner == self.owner, corrections.c.question == row.question, corrections.c.key == row.key)
+        with self.database.write() as connection:
+            connection.execute(corrections.delete().where(*same))
+            connection.execute(corrections.insert(), {**vars(row), "owner": self.owner})
 
-def put(connection: sa.Connection, row: CorrectionRow) -> None:
-    same = (corrections.c[name] == getattr(row, name) for name in ("owner", "question", "key"))
-    connection.execute(corrections.delete().where(*same))
-    connection.execute(corrections.insert(), vars(row))
+    def all(self) -> list[CorrectionRow]:
+        """The newest first."""
+        query = sa.select(*(corrections.c[column.name] for column in fields(CorrectionRow)))
+        query = query.where(corrections.c.owner == self.owner).order_by(corrections.c.number.desc())
+        return [CorrectionRow(*row) for row in self.database.rows(query)]
 
-
-def owned_by(connection: sa.Connection, owner: str) -> list[CorrectionRow]:
-    """The newest first."""
-    query = sa.select(*(corrections.c[column.name] for column in fields(CorrectionRow)))
-    query = query.where(corrections.c.owner == owner).order_by(corrections.c.number.desc())
-    return [CorrectionRow(*row) for row in connection.execute(query)]
-
-
-def remove(connection: sa.Connection, owner: str, correction_id: str) -> bool:
-    """Whether there was one."""
-    named = corrections.c.id == str(correction_id)
-    return connection.execute(corrections.delete().where(corrections.c.owner == owner, named)).rowcount > 0
+    def remove(self, correction_id: str) -> bool:
+        """Whether there was one."""
+        named = (corrections.c.owner == self.owner, corrections.c.id == str(correction_id))
+        return self.database.change(corrections.delete().where(*named)) > 0

@@ -3,8 +3,9 @@
 import re
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -31,15 +32,32 @@ def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+def matching(table: sa.Table, equal: Mapping[str, object]) -> list[sa.ColumnElement[bool]]:
+    """Conditions that the columns have these values. None matches anything."""
+    return [table.c[name] == value for name, value in equal.items() if value is not None]
+
+
+class _OpenTransaction(threading.local):
+    connection: sa.Connection | None = None
+    can_write = False
+
+
 class Database:
-    """Safe to share between threads, and with other processes. It still works after `close`."""
+    """Safe to share between threads, and with other processes. It still works after `close`.
+
+    A `read` or a `write` inside another on the same thread joins its transaction, so callers group several calls of
+    the repositories without passing a connection around. Only a write inside a read is a transaction of its own.
+    """
 
     def __init__(self, backend: "Sqlite | Postgres") -> None:
         self._backend, self.place = backend, backend.place
         # SQLite's waiting writers poll, and can starve; PostgreSQL's each take a connection. So threads queue here.
         self._writer = threading.Lock()
-        self._readers = threading.Semaphore(backend.most_readers) if backend.most_readers else None
-        self._reading = threading.local()
+        # A server has few connections to give.
+        self._readers: AbstractContextManager[object] = (
+            threading.Semaphore(backend.most_readers) if backend.most_readers else nullcontext()
+        )
+        self._open = _OpenTransaction()
         self._upserts: dict[sa.Table, str] = {}
         try:
             self._prepare()
@@ -50,41 +68,64 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A consistent view."""
-        with self._room_to_read(), self._connect() as connection:
+        if self._open.connection is not None:
+            yield self._open.connection
+            return
+        with self._readers, self._connect(can_write=False) as connection:
             self._backend.begin_reading(connection)
             yield connection
 
     @contextmanager
     def write(self, fence: Fence | None = None) -> Iterator[sa.Connection]:
-        """A transaction that is on disk when the block ends. Writers take turns, so don't nest them.
+        """A transaction that is on disk when the outermost block ends. Writers take turns.
 
         It is refused if the caller has lost a lease. A thread that writes for another gives that one's `fence`.
         """
-        with self._writer, self._connect() as connection:
+        if self._open.connection is not None and self._open.can_write:
+            if fence is not None:
+                fence.confirm(self._open.connection)
+            yield self._open.connection
+            return
+        with self._writer, self._connect(can_write=True) as connection:
             self._backend.begin_writing(connection)
             (fence or Fence.here()).confirm(connection)
             yield connection
             connection.commit()
 
+    def rows(self, query: sa.Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        with self.read() as connection:
+            return connection.execute(query, values).all()
+
+    def scalar(self, query: sa.Executable, values: Mapping[str, Any] | None = None) -> Any:
+        with self.read() as connection:
+            return connection.scalar(query, values)
+
+    def change(self, statement: sa.Executable, values: Mapping[str, Any] | None = None) -> int:
+        """Gives the number of rows changed."""
+        with self.write() as connection:
+            return connection.execute(statement, values).rowcount
+
     def insert(self, table: sa.Table) -> "sqlite.Insert | postgresql.Insert":
         """An INSERT that can take `on_conflict_do_nothing` or `on_conflict_do_update`."""
         return self._backend.insert(table)
 
-    def upsert_many(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+    def upsert_many(self, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         """Writes whole rows of the driver's own types, several times faster than through SQLAlchemy's."""
         if table not in self._upserts:
             insert = self.insert(table)
             changed = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
             upsert = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
             self._upserts[table] = str(upsert.compile(self._backend.engine))
-        connection.exec_driver_sql(self._upserts[table], rows)
+        with self.write() as connection:
+            connection.exec_driver_sql(self._upserts[table], rows)
 
-    def next_version(self, connection: sa.Connection, owner: str, scope: str, name: str) -> int:
+    def next_version(self, owner: str, scope: str, name: str) -> int:
         counters = schema.counters
         first = self.insert(counters).values(owner=owner, scope=scope, name=name, last=1)
         more = {"last": counters.c.last + 1}
         counted = first.on_conflict_do_update(index_elements=list(counters.primary_key), set_=more)
-        return int(connection.execute(counted.returning(counters.c.last)).scalar_one())
+        with self.write() as connection:
+            return int(connection.execute(counted.returning(counters.c.last)).scalar_one())
 
     def identity(self, connection: sa.Connection) -> str:
         """What tells this database from a copy of it."""
@@ -92,7 +133,7 @@ class Database:
 
     def scrub(self) -> None:
         """Erases the copies that the database keeps of deleted records, where that can be done."""
-        with self._writer, self._connect() as connection:
+        with self._writer, self._connect(can_write=True) as connection:
             self._backend.scrub(connection)
 
     def close(self) -> None:
@@ -107,28 +148,20 @@ class Database:
             raise self._backend.explained(getattr(error, "orig", error)) from None
 
     @contextmanager
-    def _connect(self) -> Iterator[sa.Connection]:
+    def _connect(self, *, can_write: bool) -> Iterator[sa.Connection]:
+        outer = self._open.connection, self._open.can_write
         with self.translating(), self._backend.connect() as connection:
-            yield connection
-
-    @contextmanager
-    def _room_to_read(self) -> Iterator[None]:
-        """A server has few connections to give. A read inside a read doesn't wait, as all might wait for each other."""
-        if self._readers is None or getattr(self._reading, "is_inside", False):
-            yield
-            return
-        with self._readers:
-            self._reading.is_inside = True
             try:
-                yield
+                self._open.connection, self._open.can_write = connection, can_write
+                yield connection
             finally:
-                self._reading.is_inside = False
+                self._open.connection, self._open.can_write = outer
 
     def _prepare(self) -> None:
         with self.read() as connection:
             if self._revision(connection) == schema.REVISION:
                 return
-        with self._connect() as connection:
+        with self._connect(can_write=True) as connection:
             self._backend.set_up(connection)
         with self.write() as connection:
             if (revision := self._revision(connection)) is None:
@@ -158,3 +191,11 @@ class Database:
                 f"{', '.join(sorted(tables)[:5])}. Nothing was changed. Use another database."
             )
         return revision
+
+
+@dataclass(frozen=True)
+class Repository:
+    """One owner's rows of some tables. Every query names the owner, so no caller can forget to."""
+
+    database: Database
+    owner: str

@@ -7,9 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from planloom.storage.database import Database, timestamp
-from planloom.storage.schema import experiments, threads, trials
-from planloom.storage.threads import add_thread
+from planloom.storage.database import Repository, timestamp
+from planloom.storage.schema import experiments, trials
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,11 @@ class ExperimentRow:
 _ROWS = sa.select(*(experiments.c[column.name] for column in fields(ExperimentRow)))
 
 
-@dataclass(frozen=True)
-class ExperimentStore:
-    """One owner's experiments."""
-
-    database: Database
-    owner: str
-
+class ExperimentRepository(Repository):
     def all(self) -> list[ExperimentRow]:
         """The newest first."""
         query = _ROWS.where(experiments.c.owner == self.owner).order_by(experiments.c.number.desc())
-        with self.database.read() as connection:
-            return [ExperimentRow(*row) for row in connection.execute(query)]
+        return [ExperimentRow(*row) for row in self.database.rows(query)]
 
     def add(self, row: ExperimentRow) -> ExperimentRow:
         """The new experiment, or the one that already has its name."""
@@ -52,40 +44,35 @@ class ExperimentStore:
     def update(self, row: ExperimentRow) -> None:
         """Trials that are no longer among its cases' are dropped."""
         wanted = {key for keys in row.cases.values() for key in keys}
-        own = trials.c.experiment == row.id
         with self.database.write() as connection:
-            connection.execute(experiments.update().where(experiments.c.id == row.id).values(**vars(row)))
-            for key in set(connection.scalars(sa.select(trials.c.key).where(own))) - wanted:
-                connection.execute(trials.delete().where(own, trials.c.key == key))
+            connection.execute(experiments.update().where(*self._this(row.id)).values(**vars(row)))
+            for key in self.results(row.id).keys() - wanted:
+                connection.execute(trials.delete().where(self._its_trials(row.id), trials.c.key == key))
 
     def delete(self, experiment: str) -> None:
-        with self.database.write() as connection:
-            connection.execute(experiments.delete().where(experiments.c.id == experiment))
+        self.database.change(experiments.delete().where(*self._this(experiment)))
         self.database.scrub()
 
     def add_trial(self, experiment: str, key: str, result: dict[str, Any], exchanges: Any, seconds: float) -> None:
         """`seconds` is how long the experiment has taken by now."""
         packed = zlib.compress(json.dumps(exchanges).encode())
         with self.database.write() as connection:
-            connection.execute(trials.insert().values(experiment=experiment, key=key, result=result, exchanges=packed))
-            connection.execute(experiments.update().where(experiments.c.id == experiment).values(seconds=seconds))
+            if self.database.change(experiments.update().where(*self._this(experiment)).values(seconds=seconds)):
+                connection.execute(
+                    trials.insert().values(experiment=experiment, key=key, result=result, exchanges=packed)
+                )
 
     def results(self, experiment: str) -> dict[str, dict[str, Any]]:
         """By key."""
-        query = sa.select(trials.c.key, trials.c.result).where(trials.c.experiment == experiment)
-        with self.database.read() as connection:
-            return {row.key: row.result for row in connection.execute(query)}
+        return dict(self.database.rows(sa.select(trials.c.key, trials.c.result).where(self._its_trials(experiment))))
 
     def exchanges(self, experiment: str, key: str) -> list[dict[str, Any]]:
-        query = sa.select(trials.c.exchanges).where(trials.c.experiment == experiment, trials.c.key == key)
-        with self.database.read() as connection:
-            packed = connection.scalar(query)
+        query = sa.select(trials.c.exchanges).where(self._its_trials(experiment), trials.c.key == key)
+        packed = self.database.scalar(query)
         return list(json.loads(zlib.decompress(packed))) if packed else []
 
-    def add_thread(self, experiment: str, title: str) -> str:
-        with self.database.write() as connection:
-            return add_thread(connection, self.owner, title, experiment=experiment)
+    def _this(self, experiment: str) -> tuple[sa.ColumnElement[bool], ...]:
+        return experiments.c.id == experiment, experiments.c.owner == self.owner
 
-    def threads(self, experiment: str) -> list[str]:
-        with self.database.read() as connection:
-            return list(connection.scalars(sa.select(threads.c.id).where(threads.c.experiment == experiment)))
+    def _its_trials(self, experiment: str) -> sa.ColumnElement[bool]:
+        return trials.c.experiment == sa.select(experiments.c.id).where(*self._this(experiment)).scalar_subquery()

@@ -30,7 +30,7 @@ def collect(store: Store, *, cache_of: str | None = None) -> dict[str, int]:
                 sizes += _erase_stale_copies(store.folder / "cache")
     except OSError as error:
         raise StorageError(
-            f"The workspace can't be cleaned: {error.strerror} ({error.filename}). Mend its permissions."
+            f"The workspace can't be cleaned: {error.strerror} ({error.filename}). Fix its permissions."
         ) from error
     store.database.scrub()
     return {"files": len(sizes), "bytes": sum(sizes)}
@@ -42,7 +42,7 @@ def _drop_dead_claims(store: Store, connection: sa.Connection) -> None:
     unrecorded = sa.select(holder).where(holder.not_in(sa.select(runs.c.id)), holder.not_in(sa.select(artifacts.c.id)))
     for name in connection.scalars(unrecorded.distinct()).all():
         if not store.locks.is_held(name):
-            store.blobs.release(connection, name)
+            store.blobs.release(name)
 
 
 def _erase_stale_copies(folder: Path) -> list[int]:

@@ -1,4 +1,4 @@
-"""Rows of the server's jobs and of their events.
+"""Rows of the jobs and of their events.
 
 A job is `queued` until it is first claimed, and `running` from then until it ends, whether or not anyone still holds
 its lock. An event gets its number in the transaction that stores it, so a number never means two events.
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from planloom.storage.database import timestamp
+from planloom.storage.database import Database, Repository, matching, timestamp
 from planloom.storage.fence import Fence
 from planloom.storage.schema import answers, job_events, jobs, runs, threads
 
@@ -42,13 +42,17 @@ class JobRow:
     created: str = field(default_factory=timestamp)
     finished: str | None = None
 
+    @property
+    def subject(self) -> str:
+        """What its own events name in the place of a run."""
+        return self.run_id or self.answer_id or self.id
+
 
 class Unfinished(NamedTuple):
     id: str
     owner: str
     attempts: int
     last_event: int
-    cancel_requested: bool
 
 
 _COLUMNS = [jobs.c[column.name] for column in fields(JobRow)]
@@ -56,6 +60,7 @@ _THIS = jobs.c.id == sa.bindparam("job")
 _IS_UNFINISHED = jobs.c.finished.is_(None)
 _INSERT, _INSERT_EVENTS = jobs.insert(), job_events.insert()
 _GET = sa.select(*_COLUMNS).where(_THIS)
+_IS_CANCEL_REQUESTED = sa.select(jobs.c.cancel_requested).where(_THIS)
 _CHANGE = jobs.update().where(_THIS, _IS_UNFINISHED)
 _CLAIM = _CHANGE.values(attempts=jobs.c.attempts + 1, status="running").returning(*_COLUMNS)
 _ADVANCE = _CHANGE.values(last_event=jobs.c.last_event + sa.bindparam("count")).returning(*_COLUMNS)
@@ -66,88 +71,93 @@ _EXISTS = {
 }
 
 
-def add(connection: sa.Connection, row: JobRow) -> JobRow | None:
-    """This job; or instead the one that has its key or its turn; or None, if what it is for has been deleted."""
-    if row.key is not None and (same := find(connection, row.owner, key=row.key)):
-        return same[0]
-    if row.turn is not None and (same := find(connection, row.owner, turn=row.turn)):
-        return same[0]
-    if not _all_exist(connection, vars(row)):
-        return None
-    connection.execute(_INSERT, vars(row))
-    return row
+class JobRepository(Repository):
+    def add(self, row: JobRow) -> JobRow | None:
+        """This job; or instead the one that has its key or its turn; or None, if what it is for has been deleted."""
+        with self.database.write() as connection:
+            if row.key is not None and (same := self.find(key=row.key)):
+                return same[0]
+            if row.turn is not None and (same := self.find(turn=row.turn)):
+                return same[0]
+            if not _all_exist(connection, vars(row)):
+                return None
+            connection.execute(_INSERT, {**vars(row), "owner": self.owner})
+        return row
+
+    def get(self, job_id: str) -> JobRow | None:
+        row = JobTable(self.database).get(job_id)
+        return row if row and row.owner == self.owner else None
+
+    def find(self, *, limit: int = 1, offset: int = 0, **equal: str | None) -> list[JobRow]:
+        """The newest first, among those whose columns have the values given. None matches anything."""
+        query = sa.select(*_COLUMNS).where(jobs.c.owner == self.owner, *matching(jobs, equal))
+        return [
+            JobRow(*row) for row in self.database.rows(query.order_by(jobs.c.number.desc()).limit(limit).offset(offset))
+        ]
+
+    def events_after(self, job_id: str, after: int) -> list[Numbered]:
+        """The next events with their numbers: some of them, if there are many."""
+        last = job_events.c.last
+        own = sa.select(jobs.c.id).where(jobs.c.id == job_id, jobs.c.owner == self.owner).scalar_subquery()
+        query = sa.select(last, job_events.c.events).where(job_events.c.job == own, last > after).order_by(last)
+        batches = self.database.rows(query.limit(_BATCHES_AT_ONCE))
+        numbered = (pair for end, batch in batches for pair in enumerate(batch, end - len(batch) + 1))
+        return [(number, event) for number, event in numbered if number > after]
 
 
-def get(connection: sa.Connection, job_id: str) -> JobRow | None:
-    return _row(connection.execute(_GET, {"job": job_id}))
+@dataclass(frozen=True)
+class JobTable:
+    """Every owner's jobs, for the workers that run them."""
 
+    database: Database
 
-def find(
-    connection: sa.Connection, owner: str, *, limit: int = 1, offset: int = 0, **equal: str | None
-) -> list[JobRow]:
-    """The newest first, among those whose columns have the values given. None matches anything."""
-    conditions = [jobs.c[name] == value for name, value in equal.items() if value is not None]
-    query = sa.select(*_COLUMNS).where(jobs.c.owner == owner, *conditions).order_by(jobs.c.number.desc())
-    return [JobRow(*row) for row in connection.execute(query.limit(limit).offset(offset))]
+    def get(self, job_id: str) -> JobRow | None:
+        return self._row(_GET, {"job": job_id})
 
+    def unfinished(self) -> list[Unfinished]:
+        """The oldest first."""
+        return list(map(Unfinished._make, self.database.rows(_UNFINISHED)))
 
-def unfinished(connection: sa.Connection) -> list[Unfinished]:
-    """Every owner's, the oldest first."""
-    return list(map(Unfinished._make, connection.execute(_UNFINISHED)))
+    def is_cancel_requested(self, job_id: str) -> bool:
+        return bool(self.database.scalar(_IS_CANCEL_REQUESTED, {"job": job_id}))
 
+    def claim(self, job_id: str, fence: Fence) -> JobRow | None:
+        """Counts an attempt, unless the job has ended or gone. `fence` is that of whoever holds its lock."""
+        with self.database.write(fence):
+            return self._row(_CLAIM, {"job": job_id})
 
-def claim(connection: sa.Connection, job_id: str, fence: Fence) -> JobRow | None:
-    """Counts an attempt, unless the job has ended or gone. `fence` is that of whoever holds its lock."""
-    fence.confirm(connection)
-    return _row(connection.execute(_CLAIM, {"job": job_id}))
+    def advance(
+        self, job_id: str, events: Sequence[dict[str, Any]], changes: Mapping[str, Any], fence: Fence | None = None
+    ) -> tuple[JobRow | None, list[Numbered]]:
+        """Adds events to an unfinished job, and changes its columns. Nothing is stored for what has been deleted."""
+        with self.database.write(fence) as connection:
+            if not _all_exist(connection, changes):
+                connection.execute(jobs.delete().where(_THIS), {"job": job_id})
+                return None, []
+            batches = [(run_id, list(batch)) for run_id, batch in groupby(events, _run_of)]
+            known = (None, changes.get("run_id"))
+            batches = [each for each in batches if each[0] in known or _all_exist(connection, {"run_id": each[0]})]
+            kept = [event for _, batch in batches for event in batch]
+            if not (row := self._row(_ADVANCE, {"job": job_id, "count": len(kept), **changes})):
+                return None, []
+            last = before = row.last_event - len(kept)
+            for run_id, batch in batches:
+                last += len(batch)
+                connection.execute(_INSERT_EVENTS, {"job": job_id, "last": last, "run_id": run_id, "events": batch})
+        return row, list(enumerate(kept, before + 1))
 
+    def prune(self, before: str) -> bool:
+        """Deletes some of the jobs that ended before this time, and says whether there were any."""
+        due = self.database.rows(sa.select(jobs.c.id).where(jobs.c.finished < before).limit(_PRUNED_AT_ONCE))
+        return bool(due and self.database.change(jobs.delete().where(jobs.c.id.in_([row.id for row in due]))))
 
-def advance(
-    connection: sa.Connection, job_id: str, events: Sequence[dict[str, Any]], changes: Mapping[str, Any]
-) -> tuple[JobRow | None, list[Numbered]]:
-    """Adds events to an unfinished job, and changes its columns. What belongs to something deleted is not stored."""
-    if not _all_exist(connection, changes):
-        connection.execute(jobs.delete().where(_THIS), {"job": job_id})
-        return None, []
-    batches = [(run_id, list(batch)) for run_id, batch in groupby(events, _run_of)]
-    known = (None, changes.get("run_id"))
-    batches = [each for each in batches if each[0] in known or _all_exist(connection, {"run_id": each[0]})]
-    kept = [event for _, batch in batches for event in batch]
-    if not (row := _row(connection.execute(_ADVANCE, {"job": job_id, "count": len(kept), **changes}))):
-        return None, []
-    last = before = row.last_event - len(kept)
-    for run_id, batch in batches:
-        last += len(batch)
-        connection.execute(_INSERT_EVENTS, {"job": job_id, "last": last, "run_id": run_id, "events": batch})
-    return row, list(enumerate(kept, before + 1))
+    def _row(self, statement: sa.Executable, values: Mapping[str, Any]) -> JobRow | None:
+        return next((JobRow(*row) for row in self.database.rows(statement, values)), None)
 
 
 def ending(status: str, outcome: dict[str, Any] | None) -> dict[str, Any]:
     """The changes that end a job."""
     return {"status": status, "outcome": outcome, "finished": timestamp(), "request": None, "turn": None}
-
-
-def events_after(connection: sa.Connection, job_id: str, after: int) -> list[Numbered]:
-    """The next events with their numbers: some of them, if there are many."""
-    last = job_events.c.last
-    query = sa.select(last, job_events.c.events).where(job_events.c.job == job_id, last > after).order_by(last)
-    batches = connection.execute(query.limit(_BATCHES_AT_ONCE))
-    numbered = (pair for end, batch in batches for pair in enumerate(batch, end - len(batch) + 1))
-    return [(number, event) for number, event in numbered if number > after]
-
-
-def are_due(connection: sa.Connection, before: str) -> list[str]:
-    """Some of the jobs that ended before this time."""
-    return list(connection.scalars(sa.select(jobs.c.id).where(jobs.c.finished < before).limit(_PRUNED_AT_ONCE)))
-
-
-def remove(connection: sa.Connection, job_ids: Sequence[str]) -> None:
-    connection.execute(jobs.delete().where(jobs.c.id.in_(job_ids)))
-
-
-def _row(result: sa.CursorResult[*tuple[Any, ...]]) -> JobRow | None:
-    row = result.first()
-    return None if row is None else JobRow(*row)
 
 
 def _all_exist(connection: sa.Connection, values: Mapping[str, Any]) -> bool:

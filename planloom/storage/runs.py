@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from planloom.errors import NotFoundError
-from planloom.storage.database import Database, timestamp
+from planloom.storage.database import Repository, matching, timestamp
 from planloom.storage.schema import calls, runs
 
 # A call's place in the journal: its content, and how many calls with that content came before it.
@@ -75,98 +75,92 @@ class Entry(NamedTuple):
 
 
 _RUNS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
-_RUN = _RUNS.where(runs.c.id == sa.bindparam("id"), runs.c.owner == sa.bindparam("owner"))
 # Without the output, which may be megabytes.
 _OUTLINES = sa.select(*(sa.literal("") if column.name == "output" else column for column in _RUNS.selected_columns))
-_KEYED = _RUNS.where(runs.c.key == sa.bindparam("key"), runs.c.owner == sa.bindparam("owner"))
-_ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(calls.c.run_id == sa.bindparam("run_id"))
+_THIS = (runs.c.id == sa.bindparam("run"), runs.c.owner == sa.bindparam("caller"))
+_GET, _UPDATE = _RUNS.where(*_THIS), runs.update().where(*_THIS)
+_IS_CANCEL_REQUESTED = sa.select(runs.c.cancel_requested).where(*_THIS)
+_ITS_CALLS = calls.c.run_id == sa.select(runs.c.id).where(*_THIS).scalar_subquery()
+_ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(_ITS_CALLS)
 
 
-def insert_run(connection: sa.Connection, row: RunRow) -> None:
-    connection.execute(runs.insert(), vars(row))
+class RunRepository(Repository):
+    def add(self, row: RunRow) -> None:
+        self.database.change(runs.insert(), {**vars(row), "owner": self.owner})
+
+    def get(self, run_id: str) -> RunRow:
+        for row in self.database.rows(_GET, self._this(run_id)):
+            return RunRow(*row)
+        raise _not_found(run_id)
+
+    def find(
+        self, *, limit: int | None = None, offset: int = 0, with_output: bool = True, **equal: str | None
+    ) -> list[RunRow]:
+        """The newest first, among those whose columns have the values given. None matches anything."""
+        query = (_RUNS if with_output else _OUTLINES).where(runs.c.owner == self.owner, *matching(runs, equal))
+        query = query.order_by(runs.c.number.desc()).limit(limit).offset(offset or None)
+        return [RunRow(*row) for row in self.database.rows(query)]
+
+    def with_key(self, key: str) -> RunRow | None:
+        found = self.database.rows(_RUNS.where(runs.c.owner == self.owner, runs.c.key == key))
+        return RunRow(*found[0]) if found else None
+
+    def count(self, **equal: str | None) -> int:
+        counted = sa.select(sa.func.count()).where(runs.c.owner == self.owner, *matching(runs, equal))
+        return int(self.database.scalar(counted))
+
+    def statuses(self, thread: str) -> dict[str, str]:
+        """The stored status of each of the thread's runs, probes included."""
+        query = sa.select(runs.c.id, runs.c.status).where(runs.c.thread == thread, runs.c.owner == self.owner)
+        return dict(self.database.rows(query.order_by(runs.c.number)))
+
+    def is_cancel_requested(self, run_id: str) -> bool:
+        return bool(self.database.scalar(_IS_CANCEL_REQUESTED, self._this(run_id)))
+
+    def update(self, run_id: str, put: Iterable[Entry] = (), drop: Sequence[Entry] = (), **values: Any) -> None:
+        """Changes the run's columns, and its journal with them."""
+        with self.database.write() as connection:
+            if not connection.execute(_UPDATE, self._this(run_id) | values).rowcount:
+                raise _not_found(run_id)
+            if drop:
+                delete = calls.delete().where(calls.c.run_id == run_id, calls.c.serial == sa.bindparam("serial"))
+                connection.execute(delete, [{"serial": entry.serial} for entry in drop])
+            if rows := [(run_id, *entry[:-1], entry.notes and json.dumps(entry.notes)) for entry in put]:
+                self.database.upsert_many(calls, rows)
+
+    def delete(self, run_id: str) -> None:
+        self.database.change(runs.delete().where(*_THIS), self._this(run_id))
+
+    def entries(self, run_id: str, **equal: str) -> list[Entry]:
+        """The journal, or the part of it whose columns have the values given, in the order of the calls."""
+        entries = self._entries(_ENTRIES.where(*matching(calls, equal)), run_id)
+        return sorted(entries, key=lambda entry: (entry.position, entry.serial))
+
+    def page_of_entries(self, run_id: str, offset: int, limit: int) -> list[Entry]:
+        order = (calls.c.position, calls.c.serial)
+        # The page is chosen first, so that arguments and results are not sorted along.
+        page = sa.select(calls.c.serial).where(calls.c.run_id == run_id).order_by(*order).offset(offset).limit(limit)
+        return self._entries(_ENTRIES.where(calls.c.serial.in_(page.correlate(None))).order_by(*order), run_id)
+
+    def entries_with_key(self, run_id: str, start_of_key: str) -> list[Entry]:
+        query = _ENTRIES.where(calls.c.key.startswith(start_of_key, autoescape=True)).order_by(calls.c.serial)
+        return self._entries(query, run_id)
+
+    def count_entries(self, run_id: str) -> int:
+        return int(self.database.scalar(sa.select(sa.func.count()).where(_ITS_CALLS), self._this(run_id)))
+
+    def reject_unmade(self, run_id: str) -> list[Entry]:
+        """Rejects the actions that wait for approval or for their turn, and gives them."""
+        unmade = calls.update().where(_ITS_CALLS, calls.c.status.in_(("pending", "approved")))
+        with self.database.write():
+            return self._entries(unmade.values(status="rejected").returning(*_ENTRIES.selected_columns), run_id)
+
+    def _entries(self, query: sa.Executable, run_id: str) -> list[Entry]:
+        return list(map(Entry._make, self.database.rows(query, self._this(run_id))))
+
+    def _this(self, run_id: str) -> dict[str, Any]:
+        return {"run": run_id, "caller": self.owner}
 
 
-def update_run(connection: sa.Connection, run_id: str, **values: Any) -> None:
-    connection.execute(runs.update().where(runs.c.id == run_id), values)
-
-
-def delete_run(connection: sa.Connection, run_id: str) -> None:
-    connection.execute(runs.delete().where(runs.c.id == run_id))
-
-
-def get_run(connection: sa.Connection, owner: str, run_id: str) -> RunRow:
-    row = connection.execute(_RUN, {"id": run_id, "owner": owner}).first()
-    if row is None:
-        raise NotFoundError(f'No run "{run_id}". Check its id against the list of runs.')
-    return RunRow(*row)
-
-
-def keyed_run(connection: sa.Connection, owner: str, key: str) -> RunRow | None:
-    row = connection.execute(_KEYED, {"key": key, "owner": owner}).first()
-    return None if row is None else RunRow(*row)
-
-
-def find_runs(connection: sa.Connection, owner: str, *, limit: int | None = None, **equal: str | None) -> list[RunRow]:
-    """The newest first, among those whose columns have the values given. None matches anything."""
-    query = _RUNS.where(*_matching(owner, equal)).order_by(runs.c.number.desc()).limit(limit)
-    return [RunRow(*row) for row in connection.execute(query)]
-
-
-def find_outlines(connection: sa.Connection, owner: str, offset: int, limit: int, **equal: str | None) -> list[RunRow]:
-    """Part of what `find_runs` gives, each with an empty `output`."""
-    query = _OUTLINES.where(*_matching(owner, equal)).order_by(runs.c.number.desc()).offset(offset).limit(limit)
-    return [RunRow(*row) for row in connection.execute(query)]
-
-
-def count_runs(connection: sa.Connection, owner: str, **equal: str | None) -> int:
-    return connection.execute(sa.select(sa.func.count()).where(*_matching(owner, equal))).scalar_one()
-
-
-def _matching(owner: str, equal: dict[str, str | None]) -> list[sa.ColumnElement[bool]]:
-    return [runs.c.owner == owner, *(runs.c[name] == value for name, value in equal.items() if value is not None)]
-
-
-def is_cancel_requested(connection: sa.Connection, run_id: str) -> bool:
-    return bool(connection.scalar(sa.select(runs.c.cancel_requested).where(runs.c.id == run_id)))
-
-
-def get_entries(connection: sa.Connection, run_id: str, **equal: str) -> list[Entry]:
-    query = _ENTRIES.where(*(calls.c[name] == value for name, value in equal.items()))
-    entries = list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
-    return sorted(entries, key=lambda entry: (entry.position, entry.serial))
-
-
-def count_entries(connection: sa.Connection, run_id: str) -> int:
-    return connection.execute(sa.select(sa.func.count()).where(calls.c.run_id == run_id)).scalar_one()
-
-
-def page_of_entries(connection: sa.Connection, run_id: str, offset: int, limit: int) -> list[Entry]:
-    """Part of what `get_entries` gives."""
-    order = (calls.c.position, calls.c.serial)
-    # The page is chosen first, so that arguments and results are not sorted along.
-    page = sa.select(calls.c.serial).where(calls.c.run_id == run_id).order_by(*order).offset(offset).limit(limit)
-    query = _ENTRIES.where(calls.c.serial.in_(page.correlate(None))).order_by(*order)
-    return list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
-
-
-def entries_with_key(connection: sa.Connection, run_id: str, start_of_key: str) -> list[Entry]:
-    query = _ENTRIES.where(calls.c.key.startswith(start_of_key, autoescape=True)).order_by(calls.c.serial)
-    return list(map(Entry._make, connection.execute(query, {"run_id": run_id})))
-
-
-def put_entries(database: Database, connection: sa.Connection, run_id: str, entries: Iterable[Entry]) -> None:
-    if rows := [(run_id, *entry[:-1], entry.notes and json.dumps(entry.notes)) for entry in entries]:
-        database.upsert_many(connection, calls, rows)
-
-
-def reject_unmade(connection: sa.Connection, run_id: str) -> list[Entry]:
-    """Rejects the actions that wait for approval or for their turn, and gives them."""
-    unmade = calls.update().where(calls.c.run_id == run_id, calls.c.status.in_(("pending", "approved")))
-    rejected = unmade.values(status="rejected").returning(*_ENTRIES.selected_columns)
-    return list(map(Entry._make, connection.execute(rejected)))
-
-
-def delete_entries(connection: sa.Connection, run_id: str, entries: Sequence[Entry]) -> None:
-    if entries:
-        delete = calls.delete().where(calls.c.run_id == run_id, calls.c.serial == sa.bindparam("serial"))
-        connection.execute(delete, [{"serial": entry.serial} for entry in entries])
+def _not_found(run_id: str) -> NotFoundError:
+    return NotFoundError(f'No run "{run_id}". Check its id against the list of runs.')

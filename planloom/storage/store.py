@@ -45,8 +45,7 @@ class Store:
     @property
     def id(self) -> str:
         """The same for every process of the workspace, however each spells the database's address."""
-        with self.database.read() as connection:
-            return str(connection.scalar(sa.select(schema.workspace.c.id)))
+        return str(self.database.scalar(sa.select(schema.workspace.c.id)))
 
     @contextmanager
     def writing(self) -> Iterator[str]:
@@ -58,9 +57,7 @@ class Store:
             finally:
                 # A claim that can't be dropped now is dropped by the next `gc`.
                 with suppress(StorageError):
-                    with self.database.write() as connection:
-                        released = self.blobs.release(connection, holder)
-                    self.blobs.erase(released)
+                    self.blobs.erase(self.blobs.release(holder))
 
     def close(self) -> None:
         self.locks.close()

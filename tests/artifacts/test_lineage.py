@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from planloom.storage import artifacts
+from planloom.storage import Repositories
 
 
 def test_a_diamond_is_traced_once_and_deletions_are_told(engine):
@@ -28,12 +28,13 @@ def test_a_copy_is_traced_past_its_deleted_original_but_not_to_another_owner(eng
 
 def test_a_long_chain_stays_flat(engine):
     engine.artifacts.put("a", "text")
-    store = engine.artifacts._store
+    store = engine._session.services.store
     # In one transaction, because 2,000 durable writes are slow.
-    with store.database.write() as connection:
-        [row] = artifacts.find(connection, "")
+    repos = Repositories(store, "")
+    with repos.transaction():
+        [row] = repos.artifacts.find()
         for number in range(1999):
-            row = artifacts.publish(store, connection, replace(row, id=f"copy_{number}", details={"copy_of": row.id}))
+            row = repos.artifacts.publish(replace(row, id=f"copy_{number}", details={"copy_of": row.id}))
     lineage = engine.artifacts.lineage("a")
     assert len(lineage.to_dict()["versions"]) == 2000
     assert max(map(len, str(lineage).splitlines())) < 120

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import planloom
 from planloom import Engine, Experiments, FunctionModel, action, evaluate, tool
-from planloom.storage import keys, schema
+from planloom.engine.internal import Internals
+from planloom.storage import schema
 from planloom.values import jsonable
 from tests.compatibility import surface
 
@@ -102,14 +103,16 @@ def fill(engine):
     Path("count.py").write_text(COUNT)
     Path("suite.jsonl").write_text(json.dumps(case))
     assert evaluate("suite.jsonl", engine=engine, name="baseline").passed == 1
-    with engine._scope.store.database.write() as connection:  # The writer's own folder is no part of a release.
+    with (
+        engine._session.services.store.database.write() as connection
+    ):  # The writer's own folder is no part of a release.
         connection.execute(schema.experiments.update().values(suite="suite.jsonl"))
     return {
         "values": values.id,
         "waiting": engine.run(REMIND).id,
         "failed": engine.run(FRAGILE, actions="allow").id,
         "in_review": engine.ask("How many are there now?", review=True).id,
-        "key": keys.create(engine._scope.store, OWNERS[1], "a key to this fixture only")[1],
+        "key": Internals(engine).keys.create(OWNERS[1], "a key to this fixture only")[1],
     }
 
 

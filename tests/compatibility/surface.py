@@ -22,9 +22,9 @@ from planloom.engine.workspace.corrections import Correction, Corrections
 from planloom.evals.scoring import Outcome
 from planloom.evals.suite import Case
 from planloom.interfaces.cli.app import create_cli
-from planloom.interfaces.http.app import create_app
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.mcp.tools import Tools
+from planloom.interfaces.server import create_app
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 # Annotations name these without importing them.

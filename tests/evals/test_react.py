@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from planloom import FunctionModel, Reply
+from planloom.engine.internal import Internals
 from planloom.evals import react as baseline
 from planloom.models.seam import TOO_LONG
 from tests.support.mailbox import Mailbox
@@ -32,7 +33,7 @@ def converse(make_engine, tmp_path):
             return replies[min(len(requests), len(replies)) - 1]
 
         engine = make_engine(model=FunctionModel(reply), sources=sources, **arguments)
-        return baseline.react(engine._scope, "Who spent most?", engine._scope.meter()), requests, engine
+        return baseline.react(engine, "Who spent most?", Internals(engine).meter()), requests, engine
 
     return run
 

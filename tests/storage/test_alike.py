@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from planloom import ConflictError, NotFoundError, StorageError
-from planloom.storage import Store, jobs, notes, plans
-from planloom.storage.threads import ThreadStore
+from planloom.storage import Repositories, Store
+from planloom.storage.threads import AnswerRow
 
 
 def test_any_text_can_be_looked_for_and_finds_nothing(engine):
@@ -23,24 +23,24 @@ def test_any_text_can_be_looked_for_and_finds_nothing(engine):
 
 
 def test_json_keeps_what_a_database_would_refuse(store):
-    threads, text = ThreadStore(store.database, ""), "a\0b\ud800é"
-    threads.add_answer("answer_1", text, {text: [math.inf, 2**80]}, thread=None, key=None, fingerprint="")
-    record = threads.answer("answer_1")
+    repos, text = Repositories(store, ""), "a\0b\ud800é"
+    repos.answers.add(AnswerRow("answer_1", repos.threads.add(text), text, "running", {text: [math.inf, 2**80]}))
+    record = repos.answers.get("answer_1")
     assert (record.question, record.state) == (text, {text: [math.inf, 2**80]})
 
 
 def test_numbers_beyond_32_bits_are_only_numbers(engine, store):
-    assert engine.runs.list(limit=2**62) == ThreadStore(store.database, "").latest_threads(2**62, 2**62) == []
-    with store.database.read() as connection:
-        assert (plans.find(connection, "", "a", 2**40), jobs.events_after(connection, "job_1", 2**62)) == (None, [])
+    repos = Repositories(store, "")
+    assert engine.runs.list(limit=2**62) == repos.threads.latest(2**62, 2**62) == []
+    assert (repos.plans.find("a", 2**40), repos.jobs.events_after("job_1", 2**62)) == (None, [])
 
 
 def test_a_reader_sees_one_moment(store):
-    with store.database.read() as reader:
-        assert notes.owned_by(reader, "") == []
-        with store.database.write() as writer:
-            notes.add(writer, "", "new")
-        assert notes.owned_by(reader, "") == []
+    repos = Repositories(store, "")
+    with repos.snapshot():
+        assert repos.notes.all() == []
+        repos.notes.add("new")
+        assert repos.notes.all() == []
 
 
 def test_many_who_open_a_new_workspace_at_once_take_turns_to_write(tmp_path, places):
@@ -49,7 +49,7 @@ def test_many_who_open_a_new_workspace_at_once_take_turns_to_write(tmp_path, pla
     def save(number):
         ready.wait()
         with closing(Store(tmp_path, **places)) as store:
-            return [plans.save(store, "", "plan", f"{number} {turn}", {}).version for turn in range(3)]
+            return [Repositories(store, "").plans.save("plan", f"{number} {turn}", {}).version for turn in range(3)]
 
     with ThreadPoolExecutor(4) as pool:
         assert sorted(version for each in pool.map(save, range(4)) for version in each) == list(range(1, 13))
@@ -78,17 +78,17 @@ def test_a_write_that_is_broken_off_leaves_no_blob(store):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        store.blobs._shelf.write("ab/blob", half)
-    assert list(store.blobs._shelf.files("ab")) == []
+        store.blobs._backend.write("ab/blob", half)
+    assert list(store.blobs._backend.files("ab")) == []
 
 
 def test_data_that_is_damaged_or_gone_is_said_to_be(engine, store):
     engine.artifacts.put("t", [{"a": 1}])
-    shelf = store.blobs._shelf
-    (path,) = [path for path, _ in shelf.files() if path.endswith(".parquet")]
-    shelf.write(path, lambda file: file.write(b"nonsense" * 9))
+    backend = store.blobs._backend
+    (path,) = [path for path, _ in backend.files() if path.endswith(".parquet")]
+    backend.write(path, lambda file: file.write(b"nonsense" * 9))
     with pytest.raises(StorageError, match="damaged"):
         engine.artifacts.get("t").rows()
-    shelf.remove(path)
+    backend.remove(path)
     with pytest.raises(StorageError, match="is gone"):
         engine.artifacts.get("t").rows()

@@ -35,7 +35,7 @@ def marked(store):
     """Wherever the marker is still to be found."""
     # Searched by another process, because closing a database's file here would drop SQLite's locks on it.
     grep = subprocess.run(["grep", "-rl", MARKER, store.folder], capture_output=True, text=True, check=False)
-    found, shelf = grep.stdout.split(), store.blobs._shelf
+    found, shelf = grep.stdout.split(), store.blobs._backend
     for path, _ in shelf.files():
         data = shelf.read(path)
         if MARKER in str(pq.read_table(pa.BufferReader(data)).to_pydict() if path.endswith(".parquet") else data):
@@ -66,7 +66,7 @@ def test_a_run_replays_after_its_artifacts_are_deleted(engine):
 def test_a_kept_copy_outlives_its_thread(engine, store):
     now = "2026-01-01T00:00:00+00:00"
     with store.database.write() as connection:
-        owner = engine._scope.owner
+        owner = engine._session.caller.owner
         connection.execute(threads.insert().values(id="thread_1", owner=owner, title="", created=now, updated=now))
     engine.artifacts.put("kept", engine.artifacts.put("found", [{"a": MARKER}], thread="thread_1"))
     engine.threads.delete("thread_1")
@@ -79,8 +79,8 @@ def test_a_kept_copy_outlives_its_thread(engine, store):
 def test_what_a_dead_writer_left_goes_and_a_live_writers_stays(store, backend):
     def leave(data, holder):
         name = store.blobs.put_bytes(data, ".txt", holder)
-        (path,) = [path for path, _ in store.blobs._shelf.files() if name[:64] in path]
-        store.blobs._shelf.write(f"{path}.0000.partial", lambda file: file.write(b"12"))
+        (path,) = [path for path, _ in store.blobs._backend.files() if name[:64] in path]
+        store.blobs._backend.write(f"{path}.0000.partial", lambda file: file.write(b"12"))
         return name
 
     with store.writing() as holder:
@@ -97,15 +97,14 @@ def test_what_a_dead_writer_left_goes_and_a_live_writers_stays(store, backend):
 
 def test_an_erasure_that_lands_late_spares_the_same_data_stored_since(store):
     name = store.blobs.put_bytes(b"data", ".txt", "first")
-    with store.database.write() as connection:
-        files = store.blobs.release(connection, "first")
+    files = store.blobs.release("first")
     store.blobs.put_bytes(b"data", ".txt", "second")
     assert store.blobs.erase(files) == [4]
     assert store.blobs.content(name) == b"data"
 
 
 def test_files_that_are_not_blobs_are_left_alone(store):
-    shelf = store.blobs._shelf
+    shelf = store.blobs._backend
     others = ["ab/report.parquet", f"nested/ab/{'ab' * 32}-{'0' * 12}.txt"]
     for path in others:
         shelf.write(path, lambda file: file.write(b"theirs"))
@@ -127,7 +126,7 @@ def test_unread_copies_go_only_when_no_run_is_going(store):
 
 
 def test_paid_answers_go_only_when_their_owner_asks(engine, store, monkeypatch, capsys):
-    mine, theirs = Cache(store.database, engine._scope.owner), Cache(store.database, "another")
+    mine, theirs = Cache(store.database, engine._session.caller.owner), Cache(store.database, "another")
     mine.put({"key": MARKER})
     theirs.put({"key": 1})
     engine.gc()

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from planloom import StorageError, action, tool
-from planloom.engine.admission import Halted, polled
+from planloom.cancellation import Interrupted, Token
 from planloom.engine.execution import decisions
 from planloom.engine.execution.recorder import Recorder
 from planloom.storage.fence import Lease, under
@@ -29,11 +29,12 @@ def test_a_run_that_is_cancelled_as_its_server_stops_is_not_left_for_the_next(ma
 
     def poll():
         if bank.paid:
-            raise Halted
+            raise Interrupted
 
     bank = Bank(tmp_path, moment)
     engine = make_engine(tools=[bank.pay], actions="allow")
-    assert (polled(engine, poll).run(PLAN).status, bank.paid) == ("cancelled", ["a"])
+    with Token(poll):
+        assert (engine.run(PLAN).status, bank.paid) == ("cancelled", ["a"])
 
 
 def _deaf_holder(pipe, folder):

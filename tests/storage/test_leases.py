@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from planloom import Engine, FunctionModel, StorageError
-from planloom.storage import Store, notes
+from planloom.storage import Repositories, Store
 from planloom.storage.cache import Cache
 from planloom.storage.fence import Fence, LeaseLost
 from tests.support.crashes import Bank, child, heard
@@ -49,8 +49,8 @@ def _holder(pipe, folder, settings, place):
     parts = {"tools": [bank.pay], "model": FunctionModel(model), "router": False, "actions": "allow"}
     with Engine(folder / "holder", **parts, **settings) as engine:
         if place == "committing":
-            put = engine._scope.store.blobs.put_bytes
-            engine._scope.store.blobs.put_bytes = lambda *given: (put(*given), moment("committing"))[0]
+            put = engine._session.services.store.blobs.put_bytes
+            engine._session.services.store.blobs.put_bytes = lambda *given: (put(*given), moment("committing"))[0]
         try:
             run = engine.ask("Pay.", key="k") if place == "planning" else engine.run(PLAN, on_event=on_event)
             pipe.send((run.status, run.warnings))
@@ -143,7 +143,7 @@ def _writer(pipe, folder, settings, is_inside_a_statement):
     with closing(Store(folder, **settings)) as store:
         try:
             with store.locks.hold("run_1"), store.database.write() as connection:
-                notes.add(connection, "", "late")
+                Repositories(store, "").notes.add("late")
                 if is_inside_a_statement:  # The server waits to send a result that is never read.
                     connection.connection.driver_connection.pgconn.send_query(b"SELECT repeat('x', 50000000)")
                 freeze(pipe)
@@ -157,12 +157,10 @@ def _writer(pipe, folder, settings, is_inside_a_statement):
 @pytest.mark.parametrize("is_inside_a_statement", [False, True])
 def test_a_frozen_writer_loses_its_turn_and_its_write(tmp_path, brief, is_inside_a_statement):
     with closing(Store(tmp_path, **brief)) as store, frozen(_writer, tmp_path, brief, is_inside_a_statement) as thaw:
-        with store.database.write() as connection:
-            notes.add(connection, "", "next")
+        Repositories(store, "").notes.add("next")
         until(lambda: not store.locks.is_held("run_1"))
         assert thaw() == "refused"
-        with store.database.read() as connection:
-            assert [note.text for note in notes.owned_by(connection, "")] == ["next"]
+        assert [note.text for note in Repositories(store, "").notes.all()] == ["next"]
 
 
 def test_a_lease_is_renewed_for_as_long_as_it_is_held(tmp_path, brief, postgres):

@@ -16,7 +16,7 @@ import pytest
 from planloom import Engine, SettingsError, StorageError
 from planloom.evals.conditions import conditions_of
 from planloom.interfaces.cli import main
-from planloom.storage import Store, notes, plans
+from planloom.storage import Repositories, Store
 from tests.support.postgres import PASSWORD
 from tests.support.s3 import SECRET_KEY
 from tests.support.server import serving
@@ -42,7 +42,7 @@ def test_no_secret_is_shown_or_stored(make_engine, shared, tmp_path, capsys):
     assert main(["doctor", "--json", f"--workspace={tmp_path}"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["database"].rpartition("/")[2], found["blobs"]) == (name_of(shared), shared["blobs"])
-    text = repr([shown, found, engine.settings, run.to_dict(), conditions_of(engine._scope, "plan", 1, [])])
+    text = repr([shown, found, engine.settings, run.to_dict(), conditions_of(engine, "plan", 1, [])])
     assert not [secret for secret in (PASSWORD, quote(PASSWORD, safe=""), SECRET_KEY) if secret in text]
 
 
@@ -119,9 +119,8 @@ def test_a_user_needs_only_an_empty_schema_and_the_servers_locale_changes_no_ord
     postgres.run("CREATE SCHEMA planloom AUTHORIZATION humble", "english")
     with closing(Store(tmp_path, url)) as store, store.locks.hold("run_1"):
         for name in ("a_z", "B", "ab"):
-            plans.save(store, "", name, "", {})
-        with store.database.read() as connection:
-            assert [plan.name for plan in plans.current(connection, "")] == ["B", "a_z", "ab"]
+            Repositories(store, "").plans.save(name, "", {})
+        assert [plan.name for plan in Repositories(store, "").plans.current()] == ["B", "a_z", "ab"]
 
 
 def test_a_database_whose_blobs_are_in_a_folder_is_refused_elsewhere(make_engine, shared, tmp_path):
@@ -177,8 +176,7 @@ def test_a_holder_outlasts_the_loss_of_its_connections_if_nobody_looked(tmp_path
             postgres.run(
                 f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name_of(shared)}'"
             )
-            with store.database.write() as connection:
-                notes.add(connection, "", "still here")
+            Repositories(store, "").notes.add("still here")
             assert store.locks.is_held("run_1") and other.locks.is_held("run_1")
         assert not other.locks.is_held("run_1")
 

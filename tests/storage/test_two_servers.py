@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from planloom.storage import Store, keys
+from planloom.storage import Store
+from planloom.storage.keys import Keys
 from tests.support.server import KEY, client_of, events_of, finished
 from tests.support.waiting import until
 
@@ -93,11 +94,11 @@ def test_two_servers_behave_as_one(serve, tmp_path, shared):
 
     # Artifacts and keys.
     with closing(Store(tmp_path / "admin", **shared)) as store:
-        key, secret = keys.create(store, "", "a colleague")
+        key, secret = Keys(store.database).create("", "a colleague")
         bearer = {"authorization": f"Bearer {secret}"}
         for server in (one, two):
             assert server.client.get("/v1/artifacts/t/download?format=csv", headers=bearer).text.split()[-1] == "1"
-        keys.revoke(store, None, key.id)
+        Keys(store.database).revoke(None, key.id)
     assert {server.client.get("/v1/status", headers=bearer).status_code for server in (one, two)} == {401}
 
     # One Idempotency-Key, sent to both at once.

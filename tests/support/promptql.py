@@ -12,7 +12,7 @@ from promptql_api_sdk import PromptQLClient
 from promptql_api_sdk.types.models import HasuraLLMProvider
 
 from planloom import Engine, FunctionModel, action, tool
-from planloom.storage import keys
+from planloom.engine.internal import Internals
 from planloom.storage.schema import threads
 from tests.support.server import KEY, serving
 
@@ -26,8 +26,8 @@ print(len(rows), "cities")
 
 def stored_threads(engine):
     """The ids of the owner's threads, with those that have no question and so are not listed."""
-    with engine._scope.store.database.read() as connection:
-        return [row.id for row in connection.execute(threads.select()) if row.owner == engine._scope.owner]
+    with engine._session.services.store.database.read() as connection:
+        return [row.id for row in connection.execute(threads.select()) if row.owner == engine._session.caller.owner]
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Site:
         return PromptQLClient(key, api_base_url=self.address, **arguments)
 
     def key_of(self, owner, **limits):
-        return keys.create(self.engine._scope.store, owner, owner, **limits)[1]
+        return Internals(self.engine).keys.create(owner, owner, **limits)[1]
 
     def will(self, *plans, answer="Done."):
         self.script += [*(f"<plan>{plan}</plan>" for plan in plans), f"<answer>{answer}</answer>"]

@@ -9,8 +9,8 @@ from functools import cached_property
 import httpx2
 
 from planloom import Engine, action
+from planloom.engine.internal import Internals
 from planloom.models import FunctionModel
-from planloom.storage import keys
 from tests.support.server import serving
 
 # In every record that is made here, and in nothing that a test sends.
@@ -35,10 +35,10 @@ class Site:
 
     def key(self, owner, *, saved_plans_only=False, revoked=False):
         """The headers of a new key."""
-        store = self.engine._scope.store
-        key, secret = keys.create(store, owner, "a test", saved_plans_only=saved_plans_only)
+        keys = Internals(self.engine).keys
+        key, secret = keys.create(owner, "a test", saved_plans_only=saved_plans_only)
         if revoked:
-            keys.revoke(store, owner, key.id)
+            keys.revoke(owner, key.id)
         return {"authorization": f"Bearer {secret}"}
 
 

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
+from planloom import background
 from planloom.errors import SandboxError, SettingsError, UsageError, redact
 from planloom.extras import needs_extra
 
@@ -102,8 +103,7 @@ class _ConnectionThread:
     def __init__(self, address: str) -> None:
         self._released = threading.Event()
         made: Future[None] = Future()
-        self._thread = threading.Thread(target=self._keep, args=(address, made), name="planloom-ray", daemon=True)
-        self._thread.start()
+        self._ended = background.start_service(partial(self._keep, address, made), "ray")
         try:
             made.result()
         except BaseException:
@@ -112,7 +112,7 @@ class _ConnectionThread:
 
     def release(self) -> None:
         self._released.set()
-        self._thread.join()
+        self._ended.result()
 
     def _keep(self, address: str, made: Future[None]) -> None:
         try:

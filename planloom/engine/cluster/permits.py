@@ -1,6 +1,6 @@
 """The limit on model calls in flight, over every process that uses one workspace on one cluster.
 
-One actor, the desk, hands out the permits. A process that falls silent loses its own. If the desk is lost, Ray
+One actor, the server, hands out the permits. A process that falls silent loses its own. If the server is lost, Ray
 starts another, which grants nothing until the living have had time to say what they hold.
 """
 
@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
-from planloom import cancellation
+from planloom import background, cancellation
 from planloom.engine.cluster import connection
 from planloom.errors import ModelError, UsageError
 
@@ -78,7 +78,7 @@ class PermitServer:
         for number in calls.difference(live):
             if number < issued:
                 self._drop((process, number))
-        # This mends what a new desk doesn't know. One that was given back meanwhile goes at the next report.
+        # This supplies what a new server doesn't know. One that was given back meanwhile goes at the next report.
         if time.monotonic() < self._opens:
             calls.update(sending)
             self._held.update((process, number) for number in sending)
@@ -119,7 +119,7 @@ class PermitServer:
 
 
 class Permits:
-    """One process's dealings with the desk."""
+    """One process's dealings with the server."""
 
     def __init__(self, workspace_id: str, limit: int, connect: Callable[[], None] = lambda: None) -> None:
         self._name, self._limit, self._connect = f"permits-{workspace_id}", limit, connect
@@ -180,7 +180,7 @@ class Permits:
                     )
                     self._server = server.remote()
             if not self._is_reporting:
-                threading.Thread(target=self._report, name="planloom-permits", daemon=True).start()
+                background.start_service(self._report, "permits")
                 self._is_reporting = True
             return self._server
 

@@ -1,22 +1,23 @@
-"""An Engine's workers: some on every node that may take its runs, replaced when lost, and the seats that runs take."""
+"""An Engine's workers: some on every node that may take its runs, replaced when lost, and the slots that runs take."""
 
 import logging
 import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from planloom import background, cancellation
 from planloom.engine.cluster import connection
 from planloom.engine.cluster.spec import EngineSpec
 from planloom.engine.cluster.worker import Worker
 from planloom.engine.execution.run_config import library_versions
-from planloom.engine.session import Scope
+from planloom.engine.session import Services
 from planloom.errors import SandboxError, UsageError, redact
 
 log = logging.getLogger("planloom")
@@ -53,8 +54,8 @@ class WorkerHandle:
 class WorkerPool:
     """Nothing is started until it is needed."""
 
-    def __init__(self, scope: Scope, spec: EngineSpec) -> None:
-        self._scope, self._spec = scope, spec
+    def __init__(self, services: Services, spec: EngineSpec) -> None:
+        self._services, self._spec = services, spec
         self._changed = threading.Condition()
         self._starting = threading.RLock()
         self._workers: dict[_Place, WorkerHandle] = {}
@@ -78,18 +79,18 @@ class WorkerPool:
                 self._is_joined = True
 
     @contextmanager
-    def slot(self, poll: Callable[[], None], *, is_suspect: bool) -> Iterator[WorkerHandle]:
+    def slot(self, *, is_suspect: bool) -> Iterator[WorkerHandle]:
         """A place on the least busy worker. A suspect, which may be what kills workers, is kept from other suspects."""
         self._start()
         deadline = time.monotonic() + _NODE_PATIENCE_SECONDS
         while (worker := self._claim(is_suspect)) is None:
-            poll()
+            cancellation.check()
             self.require_open()
             workers = list(self._workers.values())
             if any(each.refusal is None for each in workers):
                 deadline = time.monotonic() + _NODE_PATIENCE_SECONDS
             elif workers:
-                for each in workers:  # Whoever reads this may mend it, and try again at once.
+                for each in workers:  # Whoever reads this may fix it, and try again at once.
                     each.retry_at = min(each.retry_at, time.monotonic() + _LOOK_SECONDS)
                 raise SandboxError(f"No Ray node can take this Engine's runs. {workers[0].refusal}")
             elif time.monotonic() > deadline:
@@ -133,12 +134,12 @@ class WorkerPool:
             if self._opening is None:
                 packed = self._spec.packed()
                 self.connect()
-                caller = {"model_id": self._scope.models.fast.id, "isolation": self._scope.sandbox.isolation}
+                caller = {"model_id": self._services.models.fast.id, "isolation": self._services.sandbox.isolation}
                 caller |= {"directory": self._spec.directory}
                 with connection.connected() as ray:
                     version, paths = library_versions()["planloom"], {"module_paths": list(sys.path)}
                     self._opening = (version, ray.put(packed), caller | paths)
-                threading.Thread(target=self._monitor, name="planloom-fleet", daemon=True).start()
+                background.start_service(self._monitor, "ray-nodes")
 
     def _claim(self, is_suspect: bool) -> WorkerHandle | None:
         def roomy() -> list[WorkerHandle]:

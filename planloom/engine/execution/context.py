@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
 from planloom.data import QueryContext
 from planloom.engine.execution.run_config import RunConfig
-from planloom.engine.session import Scope
+from planloom.engine.session import Session
 from planloom.errors import UsageError
 from planloom.models import Meter
 from planloom.primitives import Context, Primitives
-from planloom.storage import corrections
 from planloom.values import Table
 
 if TYPE_CHECKING:
@@ -24,10 +22,10 @@ if TYPE_CHECKING:
 class RunContext:
     """What every call of a run draws on, whichever worker makes it."""
 
-    scope: Scope
+    session: Session
     run_id: str
     thread: str | None
-    terms: RunConfig
+    config: RunConfig
     meter: Meter
     primitives: Primitives
     # On `time.monotonic`.
@@ -38,8 +36,6 @@ class RunContext:
 class CallContext:
     run_ctx: RunContext
     staging: Staging
-    # Called while the call waits. It raises to abandon the call.
-    poll: Callable[[], None]
     progress: Callable[[int, int], None] = lambda done, total: None
     idempotency_key: str = ""
     position: int = 0
@@ -51,8 +47,8 @@ class CallContext:
     meter: Meter | None = None
 
     @property
-    def scope(self) -> Scope:
-        return self.run_ctx.scope
+    def session(self) -> Session:
+        return self.run_ctx.session
 
     @property
     def primitives(self) -> Primitives:
@@ -80,7 +76,7 @@ class CallContext:
             self.run_ctx.deadline,
             self.warnings.append,
             self.progress,
-            corrections=partial(corrections.values, self.scope.store.database, self.scope.owner),
+            corrections=self.session.repos.corrections.values,
             mark_corrected=self.corrected.extend,
         )
 
@@ -88,14 +84,14 @@ class CallContext:
         def artifact(identifier: str) -> "pa.Table":
             return self.table(identifier, None).arrow
 
-        terms = self.run_ctx.terms
+        config = self.run_ctx.config
         return QueryContext(
             artifact=artifact,
-            now=datetime.fromisoformat(terms.now),
-            timezone=terms.timezone,
+            now=datetime.fromisoformat(config.now),
+            timezone=config.timezone,
             # Or a query's random() would repeat in a loop.
-            seed=terms.seed + self.position,
-            memory_mb=self.scope.settings.memory_mb,
+            seed=config.seed + self.position,
+            memory_mb=self.session.settings.memory_mb,
         )
 
     def store(self, draft: Draft) -> None:

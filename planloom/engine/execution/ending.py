@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from planloom.cancellation import Cancelled
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.live import Denied, LivePolicy, Paused
-from planloom.engine.execution.recorder import Cancelled
 from planloom.errors import PlanloomError, redact
 from planloom.sandbox import Fault
 from planloom.storage.runs import Slot
@@ -73,7 +73,7 @@ def prune_unreached(journal: Journal, reached: list[Slot]) -> list[str]:
             continue
         if entry.kind == "action" and entry.is_settled and not entry.note("refused"):
             journal.put(entry._replace(position=-1))
-            warnings.append(f"{entry.name} was made before the run was carried on, and the plan then took another way.")
+            warnings.append(f"{entry.name} was made before the run was resumed, and the plan then took another way.")
             continue
         journal.drop(entry)
         if entry.status == "approved":

@@ -6,7 +6,6 @@ import traceback
 from typing import Any
 
 from planloom.artifacts import Staging
-from planloom.cancellation import Token
 from planloom.engine.execution.context import CallContext, RunContext
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.journal import failure_of
@@ -26,14 +25,14 @@ _SCALARS = frozenset({type(None), bool, int, float, str})
 
 
 class CallExecutor:
-    """The world as one pass of a worker meets it, with that pass's own artifacts."""
+    """For one pass of a worker through a plan. It holds that pass's own artifacts."""
 
     def __init__(self, run_ctx: RunContext) -> None:
         self.run_ctx = run_ctx
-        self.kinds = run_ctx.terms.functions
-        self.staging = Staging(run_ctx.scope.store, run_ctx.scope.owner, run_ctx.thread)
-        self._tools = run_ctx.scope.tools
-        self._thread = ToolThread(run_ctx.scope.loop)
+        self.kinds = run_ctx.config.functions
+        self.staging = Staging(run_ctx.session.repos, run_ctx.thread)
+        self._tools = run_ctx.session.tools
+        self._thread = ToolThread(run_ctx.session.loop)
 
     def bind(self, call: CallRequest) -> Bound | Failure:
         try:
@@ -55,8 +54,7 @@ class CallExecutor:
         """The call's value, or its `Failure`."""
         try:
             if function := FUNCTIONS.get(name):
-                with Token(ctx.poll, shield=True):
-                    return function.body(ctx, **bound.values)
+                return function.body(ctx, **bound.values)
             return self._call_tool(self._tools[name], bound, ctx)
         except SettingsError:
             raise
@@ -68,7 +66,7 @@ class CallExecutor:
         for read in entry.note("reads", ()):
             self.staging.remember(read)
         if entry.note("stored") and is_store(call.name) and isinstance(bound := self.bind(call), Bound):
-            self.perform(call.name, bound, CallContext(self.run_ctx, self.staging, lambda: None))
+            self.perform(call.name, bound, CallContext(self.run_ctx, self.staging))
 
     def stand_in(self, name: str, variant: int) -> Unknown | None:
         """What a rehearsal is given in place of a call's result."""
@@ -78,10 +76,10 @@ class CallExecutor:
         self._thread.close()
 
     def _call_tool(self, tool: Tool, bound: Bound, ctx: CallContext) -> Any:
-        scope = self.run_ctx.scope
-        context = ToolContext(scope.owner, scope.context, self.run_ctx.run_id, ctx.idempotency_key)
+        caller = self.run_ctx.session.caller
+        context = ToolContext(caller.owner, caller.context, self.run_ctx.run_id, ctx.idempotency_key)
         try:
-            value, failure = self._thread.call(tool, bound, context, ctx.poll)
+            value, failure = self._thread.call(tool, bound, context)
         except TimedOut:
             late = f"{tool.name} did not finish within its timeout of {tool.timeout:g} seconds."
             raise (LimitError if tool.is_action else ToolError)(late) from None
@@ -101,7 +99,7 @@ class CallExecutor:
         except Exception as error:
             if not tool.is_action:
                 raise ToolError(f"The result of {tool.name} can't be used. {error}") from error
-            # It has happened, so it must not look like a failure that another try could mend.
+            # It has happened, so it must not look like a failure that another try could fix.
             ctx.warnings.append(redact(f"{tool.name} was done, but the plan got None for its result. {error}"))
             return None
 

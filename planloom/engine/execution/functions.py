@@ -1,7 +1,7 @@
 """The functions that every plan has. Each takes its `CallContext` first, and then what the plan passed."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import UnionType
@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from planloom.artifacts import Draft
 from planloom.data.search import search
 from planloom.engine.execution.context import CallContext
-from planloom.engine.session import Scope
+from planloom.engine.plans.arguments import bare
+from planloom.engine.plans.environment import Environment
+from planloom.engine.session import Session
 from planloom.errors import UsageError
-from planloom.tools import Tool
 from planloom.values import Table, jsonable, snapshot
 
 Body = TypeVar("Body", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ class Function:
     body: Callable[..., Any]
     # A store changes nothing outside its run, so it is made again on every pass rather than recalled.
     is_store: bool
-    is_offered: Callable[[Scope], object]
+    is_offered: Callable[[Session], object]
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -50,23 +51,30 @@ class Function:
         return f"Bad call of {self.name}: {fault}. The signature is {self.name}{bare(self.signature)}."
 
 
-def bare(signature: inspect.Signature) -> str:
-    """Without its annotations."""
-    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
-
-
 FUNCTIONS: dict[str, Function] = {}
 
 
-def signatures(scope: Scope, tools: Mapping[str, Tool]) -> dict[str, inspect.Signature]:
-    """Of these tools, and of the functions that the scope offers."""
-    offered = {name: function.signature for name, function in FUNCTIONS.items() if function.is_offered(scope)}
-    return offered | {name: tool.signature for name, tool in tools.items()}
+def offered_functions(session: Session) -> dict[str, Function]:
+    return {name: function for name, function in FUNCTIONS.items() if function.is_offered(session)}
+
+
+def environment_of(session: Session) -> Environment:
+    """For the static check."""
+    signatures = {name: function.signature for name, function in offered_functions(session).items()}
+    settings = session.settings
+    return Environment(
+        signatures,
+        session.tools,
+        session.sources,
+        session.artifacts,
+        session.repos,
+        settings.imports,
+        settings.max_source_kb,
+    )
 
 
 def _provide(
-    kind: str, *, prefix: str = "", is_store: bool = False, when: Callable[[Scope], object] = lambda scope: True
+    kind: str, *, prefix: str = "", is_store: bool = False, when: Callable[[Session], object] = lambda session: True
 ) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
         name = prefix + body.__name__.removeprefix("_")
@@ -78,15 +86,15 @@ def _provide(
 
 @_provide("sql")
 def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | None = None, frame: bool = False) -> Table:
-    result = ctx.scope.sources.query(sql, params, source=source, context=ctx.query_context())
+    result = ctx.session.sources.query(sql, params, source=source, context=ctx.query_context())
     ctx.warnings += result.warnings
     ctx.reads += [{"table": table} for table in result.tables]
     return ctx.delivered(Table(result.table, "frame" if frame else "rows"))
 
 
-@_provide("action", when=lambda scope: scope.sources.writable)
+@_provide("action", when=lambda session: session.sources.writable)
 def write_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str) -> int:
-    return ctx.scope.sources.write(sql, params, source=source, context=ctx.query_context())
+    return ctx.session.sources.write(sql, params, source=source, context=ctx.query_context())
 
 
 @_provide("search")
@@ -96,13 +104,13 @@ def _search(
     if not isinstance(where, dict | None):
         raise UsageError('Bad call of search: "where" is a dict from an attribute to a value or a list of values.')
     result = search(
-        ctx.scope.sources,
+        ctx.session.sources,
         query,
         source=source,
         where=where or {},
         mode=mode,
         limit=limit,
-        model=ctx.scope.models.encoder,
+        model=ctx.session.services.models.encoder,
         context=ctx.query_context(),
     )
     ctx.warnings += result.warnings
@@ -160,7 +168,7 @@ def primitives_classify(
         context, instructions, inputs, categories, allow_multiple, examples=examples, on_error=on_error
     )
     is_all_corrected = bool(labels) and len(ctx.corrected) == len(labels)
-    if ctx.scope.models.fell_back and not is_all_corrected:
+    if ctx.session.services.models.fell_back and not is_all_corrected:
         ctx.warnings.append(
             "No language model is configured, so the embedded local model classified. It matches an input to the "
             "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."

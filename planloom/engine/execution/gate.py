@@ -5,10 +5,11 @@ policy's decision: a live run makes it, a rehearsal stands in for it, and a repl
 """
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from planloom import cancellation
+from planloom.cancellation import Stop
 from planloom.engine.execution.context import CallContext
 from planloom.engine.execution.executor import CallExecutor
 from planloom.engine.execution.journal import Journal
@@ -19,12 +20,8 @@ from planloom.values import encode, fingerprint
 from planloom.values.stand_in import MARK
 
 
-class Stop(Exception):
-    """Ends the worker's pass. It never enters the sandbox, so a plan can't catch it."""
-
-
-class Halted(Stop):
-    """Leaves a run `interrupted`, and a question where it stood, for anyone to carry on."""
+class EndPass(Stop):
+    """A policy has seen enough of a throwaway worker's pass."""
 
 
 @dataclass(slots=True)
@@ -48,9 +45,9 @@ class GateCall:
             self.bound = executor.bind(self.call)
         return self.bound
 
-    def ctx(self, executor: CallExecutor, poll: Callable[[], None], intent: str) -> CallContext:
+    def context(self, executor: CallExecutor, intent: str) -> CallContext:
         key = f"{intent}-{self.slot[0]}-{self.slot[1]}"
-        return CallContext(executor.run_ctx, executor.staging, poll, idempotency_key=key, position=self.position)
+        return CallContext(executor.run_ctx, executor.staging, idempotency_key=key, position=self.position)
 
     def entry(self, status: str, arguments: bytes, **outcome: Any) -> Entry:
         call, place = self.call, (self.serial, *self.slot, self.position, self.spelling)
@@ -69,9 +66,6 @@ class Policy(Protocol):
 
     def output(self, text: str) -> None:
         """The plan has printed this."""
-
-    def poll(self) -> None:
-        """Called several times a second. It may raise to end the pass."""
 
 
 class RehearsalPolicy:
@@ -94,7 +88,7 @@ class Gate:
         self._journal, self._executor, self._policy = journal, executor, policy
         self._occurrences: Counter[str] = Counter()
         self._position = 0
-        self.step, self.output, self.poll = policy.step, policy.output, policy.poll
+        self.step, self.output, self.poll = policy.step, policy.output, cancellation.check
 
     def call(self, call: CallRequest) -> Any:
         attempt = self._identify(call)

@@ -1,176 +1,166 @@
-"""One owner's runs, as records. A run whose holder has died is marked so by whoever looks at it first."""
+"""The one way to read runs. A run whose holder has died is marked so by whoever looks at it first."""
 
-from __future__ import annotations
-
-import builtins
-import contextvars
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import Any, cast
 from zoneinfo import ZoneInfo
-
-import sqlalchemy as sa
 
 from planloom.artifacts import Artifact
 from planloom.artifacts.artifact import stored
 from planloom.engine.execution.ending import in_doubt_advice
-from planloom.engine.execution.journal import call_id
+from planloom.engine.execution.journal import Journal, call_id
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.plans.plan import Plan, step_title
 from planloom.engine.records import Call, Decision, PlanError, Run, RunStatus
-from planloom.engine.session import Scope
-from planloom.errors import StorageError, UsageError
+from planloom.errors import ConflictError, NotFoundError, StorageError, UsageError, suggest
 from planloom.models import Usage
-from planloom.storage import artifacts, runs
-from planloom.storage.fence import LeaseLost
-from planloom.storage.files import as_path
+from planloom.storage import Repositories
+from planloom.storage.blobs import Blobs
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
-from planloom.storage.threads import require_thread
 from planloom.values import Table, decode
-
-if TYPE_CHECKING:
-    from planloom.engine.execution.replay.diff import RunDiff
 
 _NO_USAGE = Usage()
 
 
-class Runs:
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._store = scope, scope.store
+class RunHistory:
+    """One owner's runs."""
+
+    def __init__(self, repos: Repositories) -> None:
+        self._repos, self._runs = repos, repos.runs
+
+    def row(self, run_id: str) -> RunRow:
+        return self._noticed(self._runs.get(run_id))
+
+    def ended_row(self, run_id: str, verb: str) -> RunRow:
+        """`verb` is what has to wait while it runs, such as "Replay"."""
+        if (row := self.row(run_id)).status == "running":
+            raise ConflictError(f"{run_id} is still running. {verb} it when it has ended.")
+        return row
 
     def get(self, run_id: str) -> Run:
-        current_row(self._scope, run_id)
-        with self._store.database.read() as connection:
-            row = runs.get_run(connection, self._scope.owner, run_id)
-            entries = runs.get_entries(connection, run_id)
-            return self._records(connection, [row], lambda run_id: entries)[0]
+        """With its whole journal, as of the same moment."""
+        self.row(run_id)
+        with self._repos.snapshot():
+            return self.with_journal(run_id, self._runs.entries(run_id))
 
-    def list(
-        self, *, thread: str | None = None, status: str | None = None, limit: int | None = 50
-    ) -> builtins.list[Run]:
-        """The newest first. A `limit` of None gives them all."""
-        if status is not None and status not in get_args(RunStatus):
-            raise UsageError(f'There is no status "{status}". They are {", ".join(get_args(RunStatus))}.')
-        if limit is not None and (type(limit) is not int or not 0 <= limit < 2**63):
-            raise UsageError(f"limit is a whole number or None, not {limit!r}.")
-        owner, database = self._scope.owner, self._store.database
-        notice_the_dead(self._scope)
-        with database.read() as connection:
-            if thread is not None:
-                require_thread(connection, owner, thread)
-            rows = runs.find_runs(connection, owner, thread=thread, status=status, limit=limit)
-            return self._records(connection, rows, self._entries)
+    def with_journal(self, run_id: str, journal: Iterable[Entry]) -> Run:
+        """For a caller that has the journal in memory."""
+        with self._repos.snapshot():
+            in_order = partial(sorted, journal, key=lambda entry: entry.position)
+            return self._records([self._runs.get(run_id)], lambda _: in_order())[0]
 
-    def diff(self, a: str, b: str) -> RunDiff:
-        """What changed from run `a` to run `b`, and what caused it."""
-        from planloom.engine.execution.replay.diff import diff
+    def summary(self, run_id: str) -> Run:
+        """As `get`, but of the journal it reads only the pending actions, unless `calls` is asked for."""
+        self.row(run_id)
+        with self._repos.snapshot():
+            [run] = self._records([self._runs.get(run_id)], self._runs.entries)
+            pending = self._runs.entries(run_id, status="pending") if run.status == "needs_approval" else []
+        return replace(
+            run,
+            _count_calls=partial(self._runs.count_entries, run_id),
+            _load_pending=lambda: [call_of(run_id, run.plan, entry, self._repos.blobs) for entry in pending],
+        )
 
-        return diff(self._scope, a, b)
+    def find(
+        self, thread: str | None, status: str | None, limit: int | None, offset: int = 0, *, with_output: bool = True
+    ) -> list[Run]:
+        """The newest first. Their journals are read only if `calls` is asked for."""
+        for row in self._runs.find(status="running"):
+            self._noticed(row)
+        with self._repos.snapshot():
+            self._repos.threads.require(thread)
+            rows = self._runs.find(thread=thread, status=status, limit=limit, offset=offset, with_output=with_output)
+            return self._records(rows, self._runs.entries)
 
-    def export(self, run_id: str, path: str | os.PathLike[str]) -> Path:
-        """Writes one file that replays anywhere. It holds the data that the run read."""
-        from planloom.engine.execution.replay.recordings import export
+    def count(self, thread: str | None, status: str | None) -> int:
+        return self._runs.count(thread=thread, status=status)
 
-        return export(self._scope, run_id, as_path(path, "path"))
+    def last_plan_run(self, thread: str) -> Run | None:
+        """The thread's latest run that was not an exploration."""
+        rows = self._runs.find(thread=thread, limit=50, with_output=False)
+        return next((self.summary(row.id) for row in rows if not row.terms["probe"]), None)
 
-    def delete(self, run_id: str) -> None:
-        """Erases the run, its journal and its unpublished artifacts. Those that it published stay."""
-        store = self._store
-        current_row(self._scope, run_id)
-        with store.locks.hold(run_id), store.database.write() as connection:
-            unpublished = [row for row in artifacts.made_by(connection, [run_id]) if row.version is None]
-            blobs = artifacts.remove(store, connection, unpublished) + store.blobs.release(connection, run_id)
-            runs.delete_run(connection, run_id)
-        store.blobs.erase(blobs)
-        store.database.scrub()
+    def calls(self, run_id: str, offset: int, limit: int, table_rows: int) -> tuple[Iterator[Call], int]:
+        """A page of calls, and how many there are. A large table has only its first rows, unless it is pending."""
+        plan, blobs = Plan(self.row(run_id).source), self._repos.blobs
+        with self._repos.snapshot():
+            page, total = self._runs.page_of_entries(run_id, offset, limit), self._runs.count_entries(run_id)
+        heads = _FirstRows(blobs, table_rows)
+        return (call_of(run_id, plan, each, blobs if each.status == "pending" else heads) for each in page), total
 
-    def _entries(self, run_id: str) -> builtins.list[Entry]:
-        with self._store.database.read() as connection:
-            return runs.get_entries(connection, run_id)
+    def results(self, run_id: str) -> list[Any]:
+        """What each call gave the plan."""
+        journal = Journal(self._runs.entries(run_id), self._repos.blobs)
+        return [journal.result(entry) for entry in journal]
 
-    def _records(
-        self, connection: sa.Connection, rows: builtins.list[RunRow], entries: Callable[[str], builtins.list[Entry]]
-    ) -> builtins.list[Run]:
+    def artifacts_read(self, run_id: str, **equal: str) -> list[dict[str, Any]]:
+        """The journal's note of each read of an artifact, those that a query named among them."""
+        reads = (read for entry in self._runs.entries(run_id, **equal) for read in entry.note("reads", ()))
+        return [read for read in reads if "artifact" in read]
+
+    def artifact(self, run_id: str, identifier: str) -> Artifact:
+        """What a run stored under this name, whether or not it was published."""
+        if not self._runs.count(id=run_id):
+            raise NotFoundError(f'No run "{run_id}".')
+        made = {row.identifier: row for row in self._repos.artifacts.made_by(run_id)}
+        if identifier not in made:
+            raise NotFoundError(f'The run {run_id} has no artifact "{identifier}".{suggest(identifier, made)}')
+        return stored(made[identifier], self._repos.blobs)
+
+    def mark_dead(self, row: RunRow) -> RunRow:
+        """Corrects the record of a run that is known to have no holder. Call it in the transaction that read it."""
+        if row.status != "running":
+            return row
+        # A server would resume an interrupted run, so a cancellation that its holder never saw is honoured here.
+        ending: dict[str, Any] = {"status": "cancelled" if row.cancel_requested else "interrupted"}
+        for entry in self._runs.entries(row.id, status="started"):
+            message = f"The run's process died.{in_doubt_advice(entry.name)}"
+            error = {"type": "Interrupted", "message": message, "line": entry.line, "step": entry.step}
+            ending = {"status": "in_doubt", "error": error}
+        if ending["status"] == "cancelled":
+            self._runs.reject_unmade(row.id)
+        self._runs.update(row.id, **ending)
+        return replace(row, **ending)
+
+    def _noticed(self, row: RunRow) -> RunRow:
+        locks = self._repos.store.locks
+        if row.status != "running" or locks.is_held(row.id):
+            return row
+        # On a full disk the run must still be readable. It is marked by the first look after there is room.
+        with suppress(StorageError), self._repos.transaction():
+            # A holder takes the lock before it writes "running", and writes its ending before it lets go.
+            row = self._runs.get(row.id)
+            row = row if locks.is_held(row.id) else self.mark_dead(row)
+        return row
+
+    def _records(self, rows: list[RunRow], entries: Callable[[str], list[Entry]]) -> list[Run]:
+        blobs = self._repos.blobs
         made: dict[str | None, dict[str, Artifact]] = defaultdict(dict)
-        for artifact in artifacts.made_by(connection, [row.id for row in rows]):
-            made[artifact.run_id][artifact.identifier] = stored(artifact, self._store.blobs)
-        return [record_of(row, partial(entries, row.id), made[row.id], self._store.blobs) for row in rows]
+        for artifact in self._repos.artifacts.made_by(*(row.id for row in rows)):
+            made[artifact.run_id][artifact.identifier] = stored(artifact, blobs)
+        return [record_of(row, partial(entries, row.id), made[row.id], blobs) for row in rows]
 
 
-def run_with(scope: Scope, run_id: str, journal: Iterable[Entry]) -> Run:
-    """The record of a run whose journal is already in memory."""
-    with scope.store.database.read() as connection:
-        row = runs.get_run(connection, scope.owner, run_id)
-        return Runs(scope)._records(connection, [row], lambda _: sorted(journal, key=lambda entry: entry.position))[0]
+@dataclass(frozen=True)
+class _FirstRows:
+    blobs: Blobs
+    rows: int
 
+    def table(self, name: str) -> Table:
+        return self.blobs.table(name, rows=self.rows)
 
-def run_after_loss(scope: Scope, run_id: str, loss: LeaseLost) -> Run:
-    """For the caller of a run whose lease was lost: its record as it now stands, with a warning that isn't stored."""
-    if loss.name != run_id:  # The question or the job that it is a part of can't go on either.
-        raise loss
-    # Outside the lost lease, as any onlooker, who may have to mark the run as interrupted.
-    run = contextvars.Context().run(Runs(scope).get, run_id)
-    return replace(run, warnings=[*run.warnings, str(loss)])
-
-
-def last_plan_run(scope: Scope, thread: str) -> Run | None:
-    """The thread's latest run that was not an exploration."""
-    with scope.store.database.read() as connection:
-        rows = runs.find_runs(connection, scope.owner, thread=thread, limit=50)
-    return next((Runs(scope).get(row.id) for row in rows if not row.terms["probe"]), None)
-
-
-def current_row(scope: Scope, run_id: str) -> RunRow:
-    with scope.store.database.read() as connection:
-        row = runs.get_run(connection, scope.owner, run_id)
-    return _noticed(scope, row)
-
-
-def notice_the_dead(scope: Scope) -> None:
-    with scope.store.database.read() as connection:
-        running = runs.find_runs(connection, scope.owner, status="running")
-    for row in running:
-        _noticed(scope, row)
-
-
-def _noticed(scope: Scope, row: RunRow) -> RunRow:
-    locks = scope.store.locks
-    if row.status != "running" or locks.is_held(row.id):
-        return row
-    # On a full disk the run must still be readable. It is marked by the first look after there is room.
-    with suppress(StorageError), scope.store.database.write() as connection:
-        # A holder takes the lock before it writes "running", and writes its ending before it lets go.
-        row = runs.get_run(connection, row.owner, row.id)
-        row = row if locks.is_held(row.id) else mark_dead(connection, row)
-    return row
-
-
-def mark_dead(connection: sa.Connection, row: RunRow) -> RunRow:
-    """Corrects the record of a run that is known to have no holder."""
-    if row.status != "running":
-        return row
-    # A server would carry an interrupted run on, so a cancellation that its holder never heard of is honoured here.
-    ending: dict[str, Any] = {"status": "cancelled" if row.cancel_requested else "interrupted"}
-    for entry in runs.get_entries(connection, row.id, status="started"):
-        message = f"The run's process died.{in_doubt_advice(entry.name)}"
-        error = {"type": "Interrupted", "message": message, "line": entry.line, "step": entry.step}
-        ending = {"status": "in_doubt", "error": error}
-    if ending["status"] == "cancelled":
-        runs.reject_unmade(connection, row.id)
-    runs.update_run(connection, row.id, **ending)
-    return replace(row, **ending)
+    def content(self, name: str) -> bytes:
+        return self.blobs.content(name)
 
 
 def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, Artifact], blobs: BlobReader) -> Run:
-    terms = RunConfig(**row.terms)
-    plan = Plan(row.source, name=terms.plan_name, version=terms.plan_version)
+    config = RunConfig(**row.terms)
+    plan = Plan(row.source, name=config.plan_name, version=config.plan_version)
     error = None
     if fault := row.error:
         where = (fault.get("line"), step_title(plan, fault.get("step")))
@@ -185,15 +175,15 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
         artifacts=made,
         warnings=row.warnings,
         usage=Usage(**row.usage),
-        seed=terms.seed,
-        now=datetime.fromisoformat(terms.now).astimezone(ZoneInfo(terms.timezone)),
+        seed=config.seed,
+        now=datetime.fromisoformat(config.now).astimezone(ZoneInfo(config.timezone)),
         thread=row.thread,
         isolation=row.isolation,
         created=datetime.fromisoformat(row.created),
         seconds=row.seconds,
         decisions=[Decision(**{**each, "at": datetime.fromisoformat(each["at"])}) for each in row.decisions],
         _answer_id=row.answer_id,
-        _is_probe=terms.probe,
+        _is_probe=config.probe,
         _load_calls=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries()],
         _load_pending=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries() if entry.status == "pending"],
         _count_calls=lambda: len(entries()),

@@ -1,15 +1,16 @@
 """The gate's policy for a real run: make each new call once, and record it."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
+from planloom import cancellation
+from planloom.cancellation import Stop, Token
 from planloom.engine.execution.approval import ApprovalPolicy
 from planloom.engine.execution.executor import CallExecutor, is_store
-from planloom.engine.execution.gate import GateCall, Stop
+from planloom.engine.execution.gate import GateCall
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.recorder import Recorder
-from planloom.engine.execution.rehearsal import Prefetcher
+from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
 from planloom.engine.execution.reporter import Reporter
 from planloom.errors import LimitError
 from planloom.sandbox import Failure
@@ -46,8 +47,8 @@ class LivePolicy:
         self.current: GateCall | None = None
 
     def poll(self) -> None:
-        self._executor.run_ctx.scope.poll()
-        self._recorder.poll()
+        """For the token of the run's pass."""
+        self._recorder.save_if_due()
         self._keep_time()
 
     def recall(self, attempt: GateCall, entry: Entry) -> None:
@@ -57,7 +58,7 @@ class LivePolicy:
 
     def answer(self, attempt: GateCall) -> Any:
         self.current = attempt
-        self.poll()
+        cancellation.check()
         bound = attempt.validated(self._executor)
         if isinstance(bound, Failure):
             given = self._recorder.pack({"args": attempt.call.args, "kwargs": attempt.call.kwargs})
@@ -70,7 +71,7 @@ class LivePolicy:
         arguments = self._recorder.pack(shown)
         if attempt.kind == "action":
             return self._act(attempt, bound, arguments)
-        return self._make(attempt, bound, arguments, self.poll)
+        return self._make(attempt, bound, arguments)
 
     def _act(self, attempt: GateCall, bound: Bound, arguments: bytes) -> Any:
         if earlier := self._approvals.inherited(attempt):
@@ -85,15 +86,16 @@ class LivePolicy:
             raise Paused
         self._recorder.record_intent(attempt.entry("started", arguments))
         # A cancellation waits for the action, because abandoning it would leave the run in doubt.
-        value = self._make(attempt, bound, arguments, self._keep_time)
+        with Token(self._keep_time, shield=True):
+            value = self._make(attempt, bound, arguments)
         self._recorder.save()
         return value
 
-    def _make(self, attempt: GateCall, bound: Bound, arguments: bytes, poll: Callable[[], None]) -> Any:
-        ctx = attempt.ctx(self._executor, poll, self._intent)
+    def _make(self, attempt: GateCall, bound: Bound, arguments: bytes) -> Any:
+        ctx = attempt.context(self._executor, self._intent)
         ctx.progress = self._reporter.call_started(attempt)
         if attempt.kind == "action":
-            # As late as can be: the intent's commit and the watcher's callback may each have taken long.
+            # As late as can be: the intent's commit and the caller's on_event may each have taken long.
             self._recorder.require_hold()
         started = time.monotonic()
         try:
@@ -122,6 +124,6 @@ class LivePolicy:
         run_ctx = self._executor.run_ctx
         if time.monotonic() > run_ctx.deadline:
             raise LimitError(
-                f"The run lasted more than {run_ctx.scope.settings.wall_seconds:,g} seconds. "
+                f"The run lasted more than {run_ctx.session.settings.wall_seconds:,g} seconds. "
                 "If that is expected, raise the setting wall_seconds."
             )

@@ -1,4 +1,4 @@
-"""Writes a running run to its workspace, and hears from the workspace that it has been cancelled.
+"""Writes a running run to its workspace.
 
 An action's intent is on disk before it is called, and its result straight after. Reads are saved in groups.
 """
@@ -9,75 +9,56 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-import sqlalchemy as sa
-
+from planloom import cancellation
 from planloom.artifacts import Draft
-from planloom.engine.execution.gate import Stop
+from planloom.cancellation import Cancelled
 from planloom.engine.execution.journal import Journal
 from planloom.errors import StorageError
 from planloom.models import Meter
-from planloom.storage import Store, artifacts, runs
+from planloom.storage import Repositories
 from planloom.storage.artifacts import WORKSPACE, ArtifactRow
 from planloom.storage.fence import Fence, LeaseLost
 from planloom.storage.packing import pack
 from planloom.storage.runs import Entry, RunRow
 
-_LISTEN_SECONDS = 0.1
 _SAVE_SECONDS = 0.25
-# An interrupted run is among them, because a server would carry it on unasked.
+# An interrupted run is among them, because a server would resume it unasked.
 _CANCELLABLE = ("succeeded", "needs_approval", "interrupted")
-
-# The runs that this process has cancelled. A holder that is here need not wait to hear it from the database.
-cancelled_here: set[str] = set()
-
-
-class Cancelled(Stop):
-    pass
 
 
 class Recorder:
-    def __init__(self, store: Store, row: RunRow, journal: Journal, meter: Meter) -> None:
-        self._store, self._row, self._journal, self._meter = store, row, journal, meter
+    def __init__(self, repos: Repositories, row: RunRow, journal: Journal, meter: Meter) -> None:
+        self._repos, self._row, self._journal, self._meter = repos, row, journal, meter
         self._fence = Fence.here()
         self._saved_calls = meter.usage.model_calls
-        self._listened = self._saved = time.monotonic()
+        self._saved = time.monotonic()
 
     def pack(self, value: object) -> bytes:
-        return pack(value, self._store.blobs, self._row.id)
+        return pack(value, self._repos.blobs, self._row.id)
 
     def require_hold(self) -> None:
         """Raises `LeaseLost` once the run may have passed to another process."""
         self._fence.check()
 
-    def poll(self) -> None:
-        """Saves what is due, and raises `Cancelled` if the run has been."""
-        self.require_hold()
-        if self._row.id in cancelled_here:
-            raise Cancelled
-        now = time.monotonic()
-        if now - self._listened < _LISTEN_SECONDS:
-            return
-        self._listened = now
-        if now - self._saved >= _SAVE_SECONDS:
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._saved >= _SAVE_SECONDS:
             self.save()
-        with self._store.database.read() as connection:
-            self._listen(connection)
 
     def save(self) -> None:
         # Spending is saved within a long call too, or a run that is resumed could spend it again.
         if (calls := self._meter.usage.model_calls) != self._saved_calls or self._journal.unsaved:
-            with self._store.database.write(self._fence) as connection:
-                self._write(connection)
+            with self._repos.transaction(self._fence):
+                self._write()
             self._journal.mark_saved()
             self._saved_calls = calls
         self._saved = time.monotonic()
 
     def record_intent(self, entry: Entry) -> None:
         """Returns only once the intent is on disk, in a transaction that saw no cancellation."""
-        with self._store.database.write(self._fence) as connection:
-            self._listen(connection)
-            self._write(connection)
-            runs.put_entries(self._store.database, connection, self._row.id, [entry])
+        with self._repos.transaction(self._fence):
+            if self._is_cancelled():
+                raise Cancelled
+            self._write(entry)
         self._journal.put(entry)
         self._journal.mark_saved()
 
@@ -87,20 +68,19 @@ class Recorder:
             self._conclude(ending, [], publish)
             return
         row = self._row
-        with self._store.writing() as holder:
+        with self._repos.store.writing() as holder:
             place = (row.owner, row.thread or WORKSPACE, row.id)
-            self._conclude(ending, [draft.write(self._store.blobs, holder, *place) for draft in drafts], publish)
+            self._conclude(ending, [draft.write(self._repos.blobs, holder, *place) for draft in drafts], publish)
 
     def abandon(self, ending: dict[str, Any]) -> None:
         """Ends a run whose journal or artifacts can't be written, with as small a write as can be."""
-        run_id = self._row.id
+        runs, run_id = self._repos.runs, self._row.id
         try:
-            with self._store.database.write(self._fence) as connection:
+            with self._repos.transaction(self._fence):
                 # A commit may have gone through although its acknowledgement was lost.
-                if runs.get_run(connection, self._row.owner, run_id).status != "running":
-                    return
-                is_in_doubt = runs.get_entries(connection, run_id, status="started")
-                runs.update_run(connection, run_id, **ending, status="in_doubt" if is_in_doubt else "failed")
+                if runs.get(run_id).status == "running":
+                    status = "in_doubt" if runs.entries(run_id, status="started") else "failed"
+                    runs.update(run_id, **ending, status=status)
         except LeaseLost:
             raise
         except StorageError as error:
@@ -111,32 +91,29 @@ class Recorder:
             ) from error
 
     def _conclude(self, ending: dict[str, Any], made: list[ArtifactRow], publish: bool) -> None:
-        store, run_id = self._store, self._row.id
-        with store.database.write(self._fence) as connection:
-            self._write(connection)
+        runs, artifacts, run_id = self._repos.runs, self._repos.artifacts, self._row.id
+        with self._repos.transaction(self._fence):
+            self._write()
             # An interrupt can land between an intent's commit and the journal's knowing of it.
-            if ending["status"] == "interrupted" and runs.get_entries(connection, run_id, status="started"):
+            if ending["status"] == "interrupted" and runs.entries(run_id, status="started"):
                 ending = {**ending, "status": "in_doubt"}
-            if ending["status"] in _CANCELLABLE and runs.is_cancel_requested(connection, run_id):
+            if ending["status"] in _CANCELLABLE and self._is_cancelled():
                 ending = {**ending, "status": "cancelled"}
             if ending["status"] == "cancelled":
-                for entry in runs.reject_unmade(connection, run_id):
+                for entry in runs.reject_unmade(run_id):
                     self._journal.put(entry)
-            replaced = artifacts.remove(store, connection, artifacts.made_by(connection, [run_id]))
+            replaced = artifacts.remove(artifacts.made_by(run_id))
+            keep = artifacts.publish if publish and ending["status"] == "succeeded" else artifacts.add
             for artifact in made:
-                keep = artifacts.publish if publish and ending["status"] == "succeeded" else artifacts.add
-                keep(store, connection, artifact)
-            runs.update_run(connection, run_id, **ending)
+                keep(artifact)
+            runs.update(run_id, **ending)
         self._journal.mark_saved()
         with suppress(StorageError):  # The run has ended well. What is left goes at the next `gc`.
-            store.blobs.erase(replaced)
+            self._repos.blobs.erase(replaced)
 
-    def _write(self, connection: sa.Connection) -> None:
-        run_id = self._row.id
-        runs.delete_entries(connection, run_id, self._journal.dropped)
-        runs.put_entries(self._store.database, connection, run_id, self._journal.unsaved.values())
-        runs.update_run(connection, run_id, usage=asdict(self._meter.usage))
+    def _write(self, *more: Entry) -> None:
+        put, drop = [*self._journal.unsaved.values(), *more], self._journal.dropped
+        self._repos.runs.update(self._row.id, put, drop, usage=asdict(self._meter.usage))
 
-    def _listen(self, connection: sa.Connection) -> None:
-        if runs.is_cancel_requested(connection, self._row.id):
-            raise Cancelled
+    def _is_cancelled(self) -> bool:
+        return cancellation.is_cancelled() or self._repos.runs.is_cancel_requested(self._row.id)

@@ -1,4 +1,4 @@
-"""What a run tells its watcher while it goes, and the output that it has printed."""
+"""The events that a run emits while it goes, and the output that it has printed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from planloom.storage.runs import Entry
 
 class Reporter:
     def __init__(self, run_id: str, plan: Plan, on_event: OnEvent | None, already_printed: int) -> None:
-        """A run that is carried on prints its start again, and its watcher has seen that."""
+        """A run that is resumed prints its start again, which has been emitted before."""
         self._run_id, self._plan, self._on_event = run_id, plan, on_event
         self._unreported = -already_printed
         self._printed: list[str] = []

@@ -33,16 +33,16 @@ class RunConfig:
     plan_version: int | None = None
 
 
-def program_for(plan: Plan, params: dict[str, Any], terms: RunConfig, settings: Settings) -> Program:
+def program_for(plan: Plan, params: dict[str, Any], config: RunConfig, settings: Settings) -> Program:
     return Program(
         source=plan.source,
-        functions=tuple(terms.functions),
+        functions=tuple(config.functions),
         aliases={"executor.print": "print"},
         params=params,
         step_lines=step_lines(plan),
-        seed=terms.seed,
-        now=datetime.fromisoformat(terms.now),
-        timezone=terms.timezone,
+        seed=config.seed,
+        now=datetime.fromisoformat(config.now),
+        timezone=config.timezone,
         limits=Limits(**{name: getattr(settings, name) for name in LIMITS if hasattr(Limits, name)}),
     )
 

@@ -1,7 +1,7 @@
 """Calls users' tools off the run's own thread, so that one that hangs can't outlast a limit or a cancellation.
 
-A tool sees the caller's context variables. An async one runs on the caller's loop where there is one, and
-otherwise on one loop that lasts as long as the process, because clients stay bound to the loop that first used them.
+A tool sees the caller's context variables, but not its tokens. An async one runs on the caller's loop if there is one,
+and otherwise on one loop that lasts as long as the process, because clients stay bound to their first loop.
 """
 
 import asyncio
@@ -15,10 +15,10 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
+from planloom import background, cancellation
+from planloom.cancellation import Token
 from planloom.storage.fence import Fence
 from planloom.tools import Bound, Tool, ToolContext
-
-_POLL_SECONDS = 0.05
 
 
 class TimedOut(Exception):
@@ -35,7 +35,7 @@ class ToolThread:
         self._loop = loop
         self._work: SimpleQueue[Callable[[], None] | None] | None = None
 
-    def call(self, tool: Tool, bound: Bound, context: ToolContext, poll: Callable[[], None]) -> Outcome:
+    def call(self, tool: Tool, bound: Bound, context: ToolContext) -> Outcome:
         def invoke() -> Any:
             # A busy loop may come to the call long after it was handed over.
             fence.check()
@@ -51,9 +51,9 @@ class ToolThread:
         try:
             while (left := deadline - time.monotonic()) > 0:
                 try:
-                    outcome = done.get(timeout=min(left, _POLL_SECONDS))
+                    outcome = done.get(timeout=min(left, cancellation.CHECK_SECONDS))
                 except Empty:
-                    poll()
+                    cancellation.check()
                     continue
                 if outcome.error is not None:  # A lost lease is no failure of the tool's.
                     fence.check()
@@ -73,13 +73,14 @@ class ToolThread:
     def _start(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:
         def work() -> None:
             try:
-                done.put(Outcome(invoke()))
+                with Token(shield=True):
+                    done.put(Outcome(invoke()))
             except BaseException as error:
                 done.put(Outcome(error=error))
 
         if self._work is None:
             self._work = SimpleQueue()
-            threading.Thread(target=_serve, args=(self._work,), name="planloom-tool", daemon=True).start()
+            background.start_service(functools.partial(_serve, self._work), "tool")
         # Copied for each call, because the current span is among the variables.
         self._work.put(functools.partial(contextvars.copy_context().run, work))
         return self.close
@@ -87,7 +88,8 @@ class ToolThread:
     def _start_async(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:
         async def work() -> None:
             try:
-                done.put(Outcome(await invoke()))
+                with Token(shield=True):
+                    done.put(Outcome(await invoke()))
             except BaseException as error:
                 done.put(Outcome(error=error))
 
@@ -108,5 +110,5 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="planloom-async-tools", daemon=True).start()
+            background.start_service(loop.run_forever, "async-tools")
         return _loops[os.getpid()]

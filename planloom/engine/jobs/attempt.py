@@ -1,106 +1,84 @@
-"""One worker's turn at a job. Its maker holds the job's lock, and has counted the attempt."""
+"""One worker's turn at a stored job. Its maker holds the job, and has counted the attempt."""
 
 import logging
-import threading
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-import sqlalchemy as sa
-
-from planloom import Answer, Engine, Event, Plan, Run
-from planloom.engine.admission import Cancelled, Halted, polled
-from planloom.engine.jobs.commands import TASKS, Task
+from planloom.cancellation import Cancelled, Interrupted
+from planloom.engine import holding
+from planloom.engine.jobs import commands
 from planloom.engine.jobs.events import EventBuffer
 from planloom.engine.jobs.watchers import Ended, Watchers
 from planloom.engine.jobs.writer import BatchWriter
+from planloom.engine.plans.plan import Plan
+from planloom.engine.records import Answer, Event, Run
+from planloom.engine.session import Session
 from planloom.errors import PlanloomError, redact
-from planloom.interfaces.http.errors import UNEXPECTED
-from planloom.interfaces.http.jobs.shapes import Job
-from planloom.storage import jobs
 from planloom.storage.fence import Fence
-from planloom.storage.jobs import JobRow, Numbered
+from planloom.storage.jobs import JobRow, JobTable, Numbered, ending
 
 log = logging.getLogger("planloom")
 
-MAX_ATTEMPTS = 4
-
+# The type and message of a fault in the server itself. What it was is for the log alone.
+UNEXPECTED = ("InternalError", "The server failed unexpectedly. Its log says why.")
+CANCELLED = ("Cancelled", "The job was cancelled.")
 _Stored = tuple[JobRow | None, list[Numbered]]
 
 
 def failure(kind: str, message: str) -> dict[str, Any]:
     """The changes that end a job with an error."""
-    return jobs.ending("failed", {"error": {"type": kind, "message": redact(message)}})
+    return ending("failed", {"error": {"type": kind, "message": redact(message)}})
 
 
-def cancellation() -> dict[str, Any]:
-    return failure("Cancelled", "The job was cancelled.")
-
-
-class Attempt:
-    def __init__(self, job: JobRow, writer: BatchWriter, watchers: Watchers, halt: threading.Event) -> None:
-        self._job, self._writer, self._watchers, self._halt = job, writer, watchers, halt
-        self.is_cancelled = job.cancel_requested
-        self._events, self._fence = EventBuffer(), Fence.here()
+class JobAttempt:
+    def __init__(
+        self, job: JobRow, table: JobTable, writer: BatchWriter, watchers: Watchers, events: EventBuffer
+    ) -> None:
+        self._job, self._table, self._writer, self._watchers, self._events = job, table, writer, watchers, events
+        self._fence = Fence.here()
         self._has_acted = False
         self._links: dict[str, Any] = {}
-        self._changes: dict[str, Any] = {}
-        self._record: Run | Answer | Plan | None = None
+        self._result: Run | Answer | Plan | None = None
 
-    def work(self, engine: Engine) -> None:
-        """Does the job, or as much of it as the server's life allows. It raises nothing."""
+    def work(self, session: Session) -> dict[str, Any]:
+        """Does the job, or as much as the process's life allows, and gives the changes to its row. It never raises."""
         job = self._job
-        if job.attempts > MAX_ATTEMPTS:
+        if holding.should_give_up(deaths := job.attempts - 1):
             message = (
-                f"The server died {MAX_ATTEMPTS} times during this job, which may be the cause, so it is not taken up "
+                f"The server died {deaths} times during this job, which may be the cause, so it is not taken up "
                 "again. Find out why before you resume its run or continue its question."
             )
-            self._changes = failure("TooManyAttempts", message)
-            return
-        is_repeat = job.attempts > 1 or job.last_event > 0
-        if is_repeat:
-            self._observe(Event("job_resumed", job.run_id or job.answer_id or job.id))
+            return failure("TooManyAttempts", message)
+        if is_repeat := deaths > 0 or job.last_event > 0:
+            self._observe(Event("job_resumed", job.subject))
         try:
-            record = TASKS[job.kind](Task(polled(engine, self._poll), job, is_repeat, self._observe, self._poll))
-        except Halted:
+            command = commands.from_job(job, session.settings)
+            result = self._result = command.complete(session, self._observe, is_repeat=is_repeat)
+        except Interrupted:
             # A server that was asked to stop is no mark against the job.
-            self._events.add(Event("job_suspended", job.run_id or job.answer_id or job.id))
-            self._changes = {"attempts": job.attempts - 1}
+            self._events.add(Event("job_suspended", job.subject))
+            return {"attempts": deaths}
         except Cancelled:
-            self._changes = cancellation()
+            return failure(*CANCELLED)
         except PlanloomError as error:
-            self._changes = failure(type(error).__name__, str(error))
+            return failure(type(error).__name__, str(error))
         except BaseException:  # A tool may raise anything, and the worker has other jobs to do.
             log.exception("%s failed unexpectedly", job.id)
-            self._changes = failure(*UNEXPECTED)
-        else:
-            self._record = record
-            if isinstance(record, Plan):
-                self._changes = jobs.ending("done", {"source": record.source})
-            else:
-                self._link(record.id, record.thread)
-                self._changes = jobs.ending("done", None)
+            return failure(*UNEXPECTED)
+        if isinstance(result, Plan):
+            return ending("done", {"source": result.source})
+        self._link(result.id, result.thread)
+        return ending("done", None)
 
-    def conclude(self) -> None:
-        """Stores what came of the work, with its last events, and tells those who wait."""
-        store = partial(self._store, **self._changes)
+    def conclude(self, changes: dict[str, Any]) -> None:
+        """Stores what came of the work, with its last events, and wakes those who wait."""
+        store = partial(self._store, **changes)
         row, events = self._writer.write(store, instead_of=self._job.id, then=lambda _: self._events.confirm())
-        ended = None
-        try:
-            # While the result is in hand: it would be slower to read it back.
-            if row and row.finished and self._watchers.is_watched(row.id):
-                ended = Ended(Job.holding(row, self._record), row.last_event, events)
-        finally:
-            self._watchers.tell_of_end(self._job.id, ended)
-
-    def _poll(self) -> None:
-        self._fence.check()
-        if self.is_cancelled:
-            raise Cancelled
-        if self._halt.is_set():
-            raise Halted
+        self._watchers.notify_end(self._job.id, Ended(row, self._result, events) if row and row.finished else None)
 
     def _observe(self, event: Event) -> None:
+        # The job can refer to a new run or question only once that has been stored.
         if not self._links and event.type in ("run_started", "answer_started"):
             self._link(event.run_id, event.data.get("thread"))
         self._events.add(event)
@@ -115,11 +93,10 @@ class Attempt:
         column = "run_id" if subject.startswith("run_") else "answer_id"
         self._links = {column: subject, "thread": thread or self._job.thread}
 
-    def _store(self, connection: sa.Connection, **changes: Any) -> _Stored:
-        self._fence.confirm(connection)
-        return jobs.advance(connection, self._job.id, self._events.offer(), self._links | changes)
+    def _store(self, **changes: Any) -> _Stored:
+        return self._table.advance(self._job.id, self._events.offer(), self._links | changes, self._fence)
 
     def _stored(self, write: Future[_Stored]) -> None:
         if write.exception() is None:
             self._events.confirm()
-            self._watchers.tell_of_events(self._job.id, write.result()[1])
+            self._watchers.notify_events(self._job.id, write.result()[1])

@@ -1,75 +1,106 @@
-"""A fixed number of workers, and a bounded queue before them. Work takes a named place first, and is started in it."""
+"""A fixed number of worker threads, and a bounded queue before them. Each task has its own cancellation token."""
 
-import logging
+import contextvars
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, TypeVar
 
-from planloom.interfaces.http.errors import Refusal
+from planloom import background
+from planloom.cancellation import Token
+from planloom.storage.database import new_id
 
-log = logging.getLogger("planloom")
+T = TypeVar("T")
 
 
-def stopping() -> Refusal:
-    return Refusal(503, "Stopping", "The server is stopping. Send this again when it is back.", {"Retry-After": "5"})
+class QueueFull(Exception):
+    pass
+
+
+class QueueClosed(Exception):
+    pass
+
+
+class Task(Future[T]):
+    """Cancelling it withdraws work that is queued, and stops work that has begun."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        super().__init__()
+        self.work, self.token = work, Token()
+
+    def cancel(self) -> bool:
+        self.token.cancel()
+        return super().cancel()
 
 
 class JobQueue:
+    """Work takes a named place first, so that it can be refused before anything is stored."""
+
     def __init__(self, workers: int, max_queued: int) -> None:
-        self._workers, self._max_queued = workers, max_queued
+        self._workers, self._capacity = workers, workers + max_queued
         self._changed = threading.Condition()
-        self._places: set[str] = set()
-        self._waiting: dict[str, Callable[[], None]] = {}
-        self._threads: list[threading.Thread] = []
+        self._places: dict[str, Task[Any] | None] = {}
+        self._waiting: dict[str, Task[Any]] = {}
+        self._threads: list[Future[None]] = []
         self._is_closed = False
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
 
+    def submit(self, work: Callable[[], T]) -> Task[T]:
+        """For work that ends with this process, because its client can't come back for it."""
+        self.reserve(name := new_id("task"))
+        return self.start(name, work)
+
     def reserve(self, name: str) -> None:
-        """Takes a place, or raises the `Refusal` that says why there is none."""
         with self._changed:
             if self._is_closed:
-                raise stopping()
-            if len(self._places) >= self._workers + self._max_queued:
-                message = (
-                    f"The server has {self._workers} jobs running and {self._max_queued} queued, which is all that it "
-                    "takes. Send this again shortly, or raise its --workers or --max-queued."
-                )
-                raise Refusal(429, "Busy", message, {"Retry-After": "1"})
-            self._places.add(name)
+                raise QueueClosed
+            if len(self._places) >= self._capacity:
+                raise QueueFull
+            self._places[name] = None
 
-    def start(self, name: str, work: Callable[[], None]) -> None:
+    def start(self, name: str, work: Callable[[], T]) -> Task[T]:
         """Queues the work, with or without a reserved place."""
+        task = Task(work)
+        task.add_done_callback(partial(self._vacate, name))
         with self._changed:
-            self._places.add(name)
-            self._waiting[name] = work
+            if self._is_closed:
+                task.cancel()
+                return task
+            self._places[name] = self._waiting[name] = task
             if len(self._threads) < min(self._workers, len(self._places)):
-                # Daemons, so that an action that hangs can't keep the process from ending.
-                self._threads.append(threading.Thread(target=self._serve, name="planloom-job", daemon=True))
-                self._threads[-1].start()
+                self._threads.append(background.start_service(self._serve, "job"))
             self._changed.notify()
+        return task
 
-    def vacate(self, name: str) -> None:
+    def release(self, name: str) -> None:
         """Gives a place up. Work that has not begun never will."""
         with self._changed:
-            self._places.discard(name)
+            self._places.pop(name, None)
             self._waiting.pop(name, None)
 
     def close(self) -> None:
-        """Refuses new work. What is queued is still called, so that it can say that it won't be done."""
+        """Refuses new work, and cancels the rest. It doesn't wait."""
         with self._changed:
             self._is_closed = True
+            for task in filter(None, list(self._places.values())):
+                task.cancel()
             self._changed.notify_all()
 
-    def join(self, deadline: float) -> bool:
-        """Whether every worker ended in time."""
-        for thread in self._threads:
-            thread.join(max(0, deadline - time.monotonic()))
-        return not any(thread.is_alive() for thread in self._threads)
+    def join(self, deadline: float | None = None) -> bool:
+        """After `close`, whether every worker ended in time. An action that has begun is never broken off."""
+        return not wait(self._threads, deadline and max(0, deadline - time.monotonic())).not_done
+
+    def _vacate(self, name: str, task: Future[Any]) -> None:
+        with self._changed:
+            if self._places.get(name) is task:
+                self.release(name)
 
     def _serve(self) -> None:
-        while self._serve_one():
+        while contextvars.Context().run(self._serve_one):
             pass
 
     def _serve_one(self) -> bool:
@@ -77,13 +108,14 @@ class JobQueue:
             self._changed.wait_for(lambda: self._waiting or self._is_closed)
             if not self._waiting:
                 return False
-            work = self._waiting.pop(name := next(iter(self._waiting)))
-        try:
-            work()
-        except Exception:
-            log.exception("%s could not be carried out", name)
-        finally:
-            with self._changed:
-                if name not in self._waiting:
-                    self._places.discard(name)
+            task = self._waiting.pop(name := next(iter(self._waiting)))
+        if task.set_running_or_notify_cancel():
+            try:
+                with task.token:
+                    settle = partial(task.set_result, task.work())
+            except BaseException as error:
+                settle = partial(task.set_exception, error)
+            # First, so that a client that sees this end is not refused its next for lack of room.
+            self._vacate(name, task)
+            settle()
         return True

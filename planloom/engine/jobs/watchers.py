@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from planloom.interfaces.http.jobs.shapes import Job
-from planloom.storage.jobs import Numbered
+from planloom.engine.plans.plan import Plan
+from planloom.engine.records import Answer, Run
+from planloom.storage.jobs import JobRow, Numbered
 
 # A listener that falls further behind than this reads the workspace.
 _KEPT_BATCHES = 8
@@ -17,8 +18,8 @@ _KEPT_BATCHES = 8
 class Ended(NamedTuple):
     """A job as its worker left it, and the events that were stored with its end."""
 
-    job: Job
-    last_event: int
+    job: JobRow
+    result: Run | Answer | Plan | None
     events: list[Numbered]
 
 
@@ -29,24 +30,24 @@ class Watch:
         self.hears_events = hears_events
         self.batches: deque[list[Numbered]] = deque(maxlen=_KEPT_BATCHES)
         self.ended: Ended | None = None
-        self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
+        self._loop, self._changed = asyncio.get_running_loop(), asyncio.Event()
 
-    async def news(self, seconds: float | None = None) -> bool:
+    async def changed(self, seconds: float | None = None) -> bool:
         """Whether the job may have changed, since the last call or within so long."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._news.wait()
-        has_news = self._news.is_set()
-        self._news.clear()
-        return has_news
+                await self._changed.wait()
+        has_changed = self._changed.is_set()
+        self._changed.clear()
+        return has_changed
 
     def wake(self) -> None:
         with suppress(RuntimeError):  # Its loop has closed.
-            self._loop.call_soon_threadsafe(self._news.set)
+            self._loop.call_soon_threadsafe(self._changed.set)
 
 
 class Watchers:
-    """Any thread may tell them."""
+    """Any thread may notify them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -69,17 +70,14 @@ class Watchers:
         with self._lock:
             return list(self._watches)
 
-    def is_watched(self, job_id: str) -> bool:
-        return job_id in self._watches
-
-    def tell_of_events(self, job_id: str, events: list[Numbered]) -> None:
+    def notify_events(self, job_id: str, events: list[Numbered]) -> None:
         """With no `events`, each looks for itself."""
         for watch in self._of(job_id):
             if watch.hears_events:
                 watch.batches.append(events)
                 watch.wake()
 
-    def tell_of_end(self, job_id: str, ended: Ended | None = None) -> None:
+    def notify_end(self, job_id: str, ended: Ended | None = None) -> None:
         """With no `ended`, each looks for itself."""
         for watch in self._of(job_id):
             if watch.hears_events:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
-import sqlalchemy as sa
-
+from planloom import background
 from planloom.storage.database import Database
 
 T = TypeVar("T")
@@ -16,7 +15,7 @@ _GATHER_SECONDS = 0.1
 
 
 class _Write(NamedTuple):
-    change: Callable[[sa.Connection], Any]
+    change: Callable[[], Any]
     done: Future[Any]
 
 
@@ -29,11 +28,11 @@ class BatchWriter:
         self._now: list[_Write] = []
         self._soon: dict[str, tuple[float, _Write]] = {}
         self._is_closed = False
-        self._thread: threading.Thread | None = None
+        self._is_serving = False
 
     def write(
         self,
-        change: Callable[[sa.Connection], T],
+        change: Callable[[], T],
         *,
         instead_of: str = "",
         then: Callable[[Future[T]], None] | None = None,
@@ -49,7 +48,7 @@ class BatchWriter:
         result: T = write.done.result()
         return result
 
-    def write_soon(self, name: str, change: Callable[[sa.Connection], T], then: Callable[[Future[T]], None]) -> None:
+    def write_soon(self, name: str, change: Callable[[], T], then: Callable[[Future[T]], None]) -> None:
         """Writes after a moment, unless a write of this name waits already. `then` is called before the next commit."""
         with self._changed:
             if name not in self._soon:
@@ -66,9 +65,9 @@ class BatchWriter:
             self._changed.notify()
 
     def _wake(self) -> None:
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._serve, name="planloom-ledger", daemon=True)
-            self._thread.start()
+        if not self._is_serving:
+            background.start_service(self._serve, "job-writer")
+            self._is_serving = True
         self._changed.notify()
 
     def _serve(self) -> None:
@@ -84,14 +83,14 @@ class BatchWriter:
                     writes, self._now = [*(self._soon.pop(name)[1] for name in due), *self._now], []
                     return writes
                 if self._is_closed and not self._soon:
-                    self._thread = None
+                    self._is_serving = False
                     return []
                 self._changed.wait(min((moment - now for moment, _ in self._soon.values()), default=None))
 
     def _commit(self, writes: list[_Write]) -> None:
         try:
-            with self._database.write() as connection:
-                results = [write.change(connection) for write in writes]
+            with self._database.write():
+                results = [write.change() for write in writes]
         except Exception as error:
             if len(writes) == 1:
                 writes[0].done.set_exception(error)

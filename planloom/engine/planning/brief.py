@@ -14,15 +14,16 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from planloom.artifacts import Artifact
-from planloom.engine.execution.history import last_plan_run
+from planloom.engine.execution.history import RunHistory
 from planloom.engine.planning import descriptions
-from planloom.engine.planning.answers import runs_of, text_of, thread_store
+from planloom.engine.planning.answers import text_of
+from planloom.engine.planning.descriptions import WorkspaceDescription
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.route import CONFIRMATION, SCHEMA
 from planloom.engine.planning.templates import render
-from planloom.engine.session import Scope
-from planloom.engine.workspace.notes import notes_of
-from planloom.engine.workspace.saved_plans import Plans
+from planloom.engine.plans.plan import Plan
+from planloom.engine.records import Run
+from planloom.engine.session import Session
 from planloom.models import Request
 from planloom.text_budget import by_relevance, clip, leading, most_relevant, relevant_rules
 from planloom.values import to_json
@@ -45,7 +46,8 @@ _LEAST_ROOM = 2_500
 class Situation:
     """What a request is about. `task` is `answer`, `plan` (write one, and stop), `explore` or `route`.
 
-    `findings` are the artifacts that exploring made. `fault` says what was wrong with the previous reply.
+    `runs` are those of the attempts in `progress`. `findings` are the artifacts that exploring made. `fault` says what
+    was wrong with the previous reply.
     """
 
     task: str
@@ -54,47 +56,48 @@ class Situation:
     answer_id: str | None
     progress: Progress
     plans_left: int
+    runs: Mapping[str, Run] = field(default_factory=dict)
     explorations_left: int = 0
     findings: Mapping[str, Artifact] = field(default_factory=dict)
     goal: str = ""
     fault: str = ""
 
 
-def build_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
+def build_request(session: Session, situation: Situation, ceiling: int) -> Request:
     purpose = "explore" if situation.task == "explore" else "plan"
-    usable = [tool for _, tool in sorted(scope.tools.items()) if purpose == "plan" or not tool.is_action]
-    tools = [tool.describe() for tool in usable]
+    workspace = WorkspaceDescription(session)
+    tools = list(workspace.tools(with_actions=purpose == "plan").values())
     are_stable = sum(len(tool) + 2 for tool in tools) <= min(_STABLE_TOOLS, ceiling // 4)
     system = render(
         f"{purpose}.jinja",
         tools=tools if are_stable else [],
-        imports=descriptions.imports(scope),
-        can_write=purpose == "plan" and bool(scope.sources.writable),
+        imports=workspace.imports(),
+        can_write=purpose == "plan" and workspace.can_write(),
     )
-    brief = _Brief(scope, situation, [] if are_stable else tools)
+    brief = _Brief(session, situation, [] if are_stable else tools)
     return Request(purpose, system, brief.render(min(ceiling, CEILING) - len(system)))
 
 
-def build_route_request(scope: Scope, situation: Situation, ceiling: int) -> Request:
+def build_route_request(session: Session, situation: Situation, ceiling: int) -> Request:
     system = render("route.jinja", confirmation=CONFIRMATION)
-    tools = [tool.describe() for _, tool in sorted(scope.tools.items())]
-    brief = _Brief(scope, replace(situation, task="route"), tools)
+    tools = list(WorkspaceDescription(session).tools().values())
+    brief = _Brief(session, replace(situation, task="route"), tools)
     budget = min(ceiling, _ROUTE_ROOM + len(situation.question)) - len(system)
     return Request("route", system, brief.render(budget), SCHEMA)
 
 
 class _Brief:
-    def __init__(self, scope: Scope, situation: Situation, tools: list[str]) -> None:
-        self._scope, self._situation, self._tools = scope, situation, tools
+    def __init__(self, session: Session, situation: Situation, tools: list[str]) -> None:
+        self._session, self._situation, self._tools = session, situation, tools
         thread, attempts = situation.thread, situation.progress.attempts
-        self._runs = runs_of(scope, attempts)
+        self._runs, self._workspace = situation.runs, WorkspaceDescription(session)
         # One more may be this question, and another shows that there are older ones.
-        records = thread_store(scope).latest_answers(thread, _RECENT_QUESTIONS + 2) if thread else []
+        records = session.repos.answers.latest(thread, _RECENT_QUESTIONS + 2) if thread else []
         self._earlier = [record for record in records if record.id != situation.answer_id]
         self._last = attempts[-1] if attempts else None
         self._run = self._runs.get(self._last.run or "") if self._last else None
         if thread and not attempts and situation.task not in ("explore", "route"):
-            if run := last_plan_run(scope, thread):
+            if run := RunHistory(session.repos).last_plan_run(thread):
                 self._last, self._run = Attempt(run.plan.source, run=run.id), run
             elif source := situation.progress.earlier_plan:
                 self._last = Attempt(source)
@@ -121,7 +124,7 @@ class _Brief:
             "findings": (0.12, 4_000, self._findings),
             "artifacts": (0.3, 10_000, self._artifacts),
             "history": (0.25, 8_000, self._history),
-            "notes": (0.35, 16_000, lambda room: relevant_rules(notes_of(self._scope), self._topic, room, "notes")),
+            "notes": (0.35, 16_000, lambda room: relevant_rules(self._workspace.notes(), self._topic, room, "notes")),
             "saved": (0.25, 6_000, self._saved_plans),
             "tools": (0.4, 12_000, self._chosen_tools),
             "catalog": (1.0, 24_000, self._catalog),
@@ -147,7 +150,7 @@ class _Brief:
         return leading([clip(line, budget // 3) for line in lines], budget, "problems")
 
     def _acted(self, budget: int) -> str:
-        if not descriptions.can_act(self._scope):
+        if not self._workspace.can_act():
             return ""
         # A repair inherits its predecessors' actions, so the same call can be in several journals.
         done: Counter[tuple[str, str]] = Counter()
@@ -175,7 +178,7 @@ class _Brief:
 
     def _artifacts(self, budget: int) -> str:
         """This question's own come first, then the thread's and the workspace's, by relevance."""
-        thread, store = self._situation.thread, self._scope.artifacts
+        thread, store = self._situation.thread, self._session.artifacts
         stored = {each.identifier: each for each in (*store.list(), *(store.list(thread=thread) if thread else ()))}
         made = dict(self._situation.findings)
         runs = [*self._runs.values(), *([self._run] if self._run else [])]
@@ -204,7 +207,7 @@ class _Brief:
         """The router picks from what the plans are for. The planner learns from the code of the nearest few."""
         if self._situation.task == "explore":
             return ""
-        plans = Plans(self._scope).list()
+        plans = [Plan(row.source, name=row.name) for row in self._session.repos.plans.current()]
         if self._situation.task == "route":
             return most_relevant([descriptions.offer(plan) for plan in plans], self._topic, budget, "saved plans")
         shown, wanted = self._last.source if self._last else None, _long_words(self._topic)
@@ -218,10 +221,10 @@ class _Brief:
         return most_relevant(self._tools, self._topic, budget, "tools")
 
     def _catalog(self, budget: int) -> str:
-        folders = descriptions.folders(self._scope, self._topic, budget // 4)
+        folders = self._workspace.folders(self._topic, budget // 4)
         documents = f"\n\n{folders}" if folders else ""
         return (
-            self._scope.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents
+            self._session.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents
         ).strip()
 
 

@@ -1,4 +1,4 @@
-"""How plans, runs, artifacts and sources are told to a model: the planner, the baseline or an outside assistant."""
+"""How plans, runs, artifacts and sources are described to a model: the planner, the baseline or an assistant."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,25 +10,42 @@ from planloom.data.search import describe_documents
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
-from planloom.engine.session import Scope
+from planloom.engine.session import Session
 from planloom.text_budget import clip, leading, most_relevant
 from planloom.values import to_json
 
 _PREVIEWS = 8
 
 
-def imports(scope: Scope) -> str:
-    return clip(", ".join(sandbox.allowed_imports(scope.settings.imports)), 1_500)
+class WorkspaceDescription:
+    """What a model is told of the things that one caller's plans can use."""
 
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
-def folders(scope: Scope, topic: str, budget: int) -> str:
-    return most_relevant(describe_documents(scope.sources), topic, budget, "folders")
+    def imports(self) -> str:
+        return clip(", ".join(sandbox.allowed_imports(self._session.settings.imports)), 1_500)
 
+    def folders(self, topic: str, budget: int) -> str:
+        return most_relevant(describe_documents(self._session.sources), topic, budget, "folders")
 
-def can_act(scope: Scope) -> bool:
-    """It asks no server, which may be down: one that has not listed its tools may have an action."""
-    tools = scope.tools
-    return bool(scope.sources.writable) or not tools.is_whole or any(tool.is_action for tool in tools.values())
+    def tools(self, *, with_actions: bool = True) -> dict[str, str]:
+        """Each one's stub, by name."""
+        tools = sorted(self._session.tools.items())
+        return {name: tool.describe() for name, tool in tools if with_actions or not tool.is_action}
+
+    def notes(self) -> str:
+        """The Engine's notes, then the kept ones from the oldest. Only a kept note's first line is unindented."""
+        kept = ["\n  ".join(note.text.splitlines()) for note in reversed(self._session.repos.notes.all())]
+        return "\n".join([self._session.services.notes.strip(), *kept]).strip()
+
+    def can_write(self) -> bool:
+        return bool(self._session.sources.writable)
+
+    def can_act(self) -> bool:
+        """It asks no server, which may be down: one that has not listed its tools may have an action."""
+        tools = self._session.tools
+        return self.can_write() or not tools.is_whole or any(tool.is_action for tool in tools.values())
 
 
 def outcome(attempt: Attempt, run: Run | None) -> str:

@@ -5,46 +5,50 @@ A warning that is often wrong is soon ignored, so whatever has an innocent readi
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from planloom.artifacts import Artifact
-from planloom.engine.planning.answers import runs_of, thread_store
+from planloom.engine.execution.history import RunHistory
+from planloom.engine.planning.answers import runs_of
+from planloom.engine.planning.descriptions import WorkspaceDescription
 from planloom.engine.planning.figures import figures_in, unsupported
 from planloom.engine.planning.progress import Citation, Progress
 from planloom.engine.planning.typed_data import typed_data
 from planloom.engine.plans.plan import syntax_tree
 from planloom.engine.records import Run
-from planloom.engine.session import Scope
-from planloom.engine.workspace.notes import notes_of
+from planloom.engine.session import Session
 from planloom.errors import NotFoundError
-from planloom.storage.threads import AnswerRecord
+from planloom.storage.threads import AnswerRow
 
 _MOST_NAMED = 8
 _MOST_TURNS = 20
 _PRINTED_NOTHING = re.compile(r"\s*(\[\]|\{\}|Empty DataFrame\nColumns: .*\nIndex: \[\])\s*")
 
 
-def evidence_warnings(scope: Scope, asked: AnswerRecord, progress: Progress, text: str) -> list[str]:
-    thread, runs = asked.thread, list(runs_of(scope, progress.attempts).values())
-    records = thread_store(scope).latest_answers(thread, _MOST_TURNS)
+def evidence_warnings(
+    session: Session, asked: AnswerRow, progress: Progress, own: Mapping[str, Run], text: str
+) -> list[str]:
+    thread, runs = asked.thread, list(own.values())
+    records = session.repos.answers.latest(thread, _MOST_TURNS)
     told = "\n".join(
         [
             asked.question,
             progress.instructions,
             progress.earlier_plan,
-            notes_of(scope),
+            WorkspaceDescription(session).notes(),
             *(record.question for record in records),
         ]
     )
     succeeded = [run for run in runs if run.status == "succeeded"]
-    shown = list(_cited(scope, progress.citations))
+    shown = list(_cited(session, progress.citations))
     warnings = []
     if figures := figures_in(text):
         attempts = [attempt for record in records for attempt in Progress.from_state(record.state).attempts]
-        every_run = ({run.id: run for run in runs} | runs_of(scope, attempts)).values()
+        earlier = runs_of((each for each in attempts if each.run not in own), RunHistory(session.repos).summary)
+        every_run = [*runs, *earlier.values()]
         stored = [artifact for run in every_run for artifact in run.artifacts.values()]
-        artifacts = [*shown, *stored, *scope.artifacts.list(thread=thread)]
+        artifacts = [*shown, *stored, *session.artifacts.list(thread=thread)]
         texts = [told, *(said for run in every_run for said in _said(run))]
         if missing := unsupported(figures, texts, artifacts):
             warnings.append(_not_held([figure.written for figure in missing]))
@@ -57,10 +61,10 @@ def evidence_warnings(scope: Scope, asked: AnswerRecord, progress: Progress, tex
     return list(dict.fromkeys([*warnings, *_empty_results(succeeded[-1:], shown)]))
 
 
-def _cited(scope: Scope, cited: list[Citation]) -> Iterator[Artifact]:
+def _cited(session: Session, cited: list[Citation]) -> Iterator[Artifact]:
     for citation in cited:
         with suppress(NotFoundError):
-            yield scope.artifacts.get(citation.identifier, version=citation.version, thread=citation.thread)
+            yield session.artifacts.get(citation.identifier, version=citation.version, thread=citation.thread)
 
 
 def _said(run: Run) -> list[str]:

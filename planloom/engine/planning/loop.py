@@ -1,147 +1,147 @@
 """The loop that takes a stored question to its answer: route, then plan, run, look at the outcome, and again.
 
-Whenever the loop stops, by a pause, an error or the death of its process, the record holds enough to carry on. One
-process holds a question at a time. A run's id is stored before the run does anything, so no plan is started twice.
+Whenever the loop stops, by a pause, an error or the death of its process, the record holds enough to resume it. One
+process holds a question at a time. A run's id is stored before the run exists, so no plan is started twice.
 """
 
 import hashlib
 import json
-import time
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from planloom.engine.caller import access_of, restored
+from planloom import cancellation
+from planloom.cancellation import Cancelled, Token
+from planloom.engine import holding
 from planloom.engine.execution import decisions, runner
-from planloom.engine.options import OnEvent, Options, emit
-from planloom.engine.planning.answers import CANCELLED, answer_of, cancel_pending, runs_of, stop_run, thread_store
-from planloom.engine.planning.brief import MAX_INSTRUCTIONS, MAX_SOURCE
+from planloom.engine.execution.history import RunHistory
+from planloom.engine.options import OnEvent, emit
+from planloom.engine.planning.answers import CANCELLED, answer_of, cancel_answer, cancel_pending, runs_of
 from planloom.engine.planning.evidence import evidence_warnings
-from planloom.engine.planning.planner import Planner, require_question
+from planloom.engine.planning.planner import Planner
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.reply import Move
 from planloom.engine.plans.params import resolve_params
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Event, Run
-from planloom.engine.session import Scope
+from planloom.engine.session import Session
 from planloom.engine.telemetry import Telemetry
-from planloom.errors import ConflictError, LimitError, PlanloomError
+from planloom.errors import ConflictError, LimitError
+from planloom.storage import Repositories
 from planloom.storage.database import new_id
-from planloom.storage.threads import WAITING, AnswerRecord
-from planloom.text_budget import clip, relevant_rules
+from planloom.storage.threads import WAITING, AnswerRow
 from planloom.values import to_json
 
-_WAIT_SECONDS = 0.05
-_ENDINGS = {"answer": "answered", "clarify": "needs_clarification", "give_up": "failed"}
+_ENDINGS = {"clarify": "needs_clarification", "give_up": "failed"}
 
 
 def ask(
-    scope: Scope,
+    session: Session,
+    answer_id: str,
     question: str,
-    options: Options,
-    *,
+    progress: Progress,
     thread: str | None,
-    review: bool,
-    instructions: str = "",
-    earlier_plan: str = "",
+    key: str | None,
+    on_event: OnEvent | None,
 ) -> Answer:
-    """`earlier_plan` stands for the thread's last plan until one has run in it."""
-    require_question(question)
-    scope.models.planner()  # With no model, fail before a thread is made.
-    progress = Progress.new(options, review=bool(review))
-    progress.access = access_of(scope)
-    # The record is written at each step, so it keeps no more than a brief can show.
-    progress.instructions = relevant_rules(instructions, question, MAX_INSTRUCTIONS, "instructions")
-    progress.earlier_plan = clip(earlier_plan, MAX_SOURCE)
-    fingerprint = question_fingerprint(question, thread, progress)
-    answer_id = new_id("answer")
-    with scope.store.locks.hold(answer_id):
-        record = thread_store(scope).add_answer(
-            answer_id, question, progress.to_state(), thread=thread, key=options.key, fingerprint=fingerprint
-        )
-        if record.id == answer_id:
-            cancel_pending(scope, record.thread)
-            return _Loop(scope, record, options.on_event).carry_on()
-    require_same_question(record, options.key, fingerprint)
-    return repeated(scope, record.id, options.on_event)
+    """Stores a new question, in a new thread if it has none, and answers it."""
+    repos, fingerprint = session.repos, question_fingerprint(question, thread, progress)
+    state = replace(progress, access=session.access()).to_state()
+    with _hold(repos, answer_id):
+        with repos.transaction():
+            if not (first := first_answer(repos, thread, key, fingerprint)):
+                thread = thread or repos.threads.add(question)
+                repos.answers.add(row := AnswerRow(answer_id, thread, question, "running", state, fingerprint), key)
+        if not first:
+            cancel_pending(session, row.thread)
+            return _Loop(session, row, on_event).run()
+    return take_over(session, first.id, on_event)
+
+
+def first_answer(repos: Repositories, thread: str | None, key: str | None, fingerprint: str) -> AnswerRow | None:
+    """The question that this key has already started. It refuses a key with other arguments, and an unknown thread."""
+    repos.threads.require(thread)
+    if first := repos.answers.with_key(key) if key else None:
+        holding.require_same_request(f'The key "{key}"', first.id, first.fingerprint, fingerprint)
+    return first
 
 
 def question_fingerprint(question: str, thread: str | None, progress: Progress) -> str:
-    terms = [question, thread, progress.review, progress.actions, progress.timezone, progress.cache, progress.now]
-    return hashlib.sha256(json.dumps(terms, default=str).encode()).hexdigest()
+    asked = [question, thread, progress.review, progress.actions, progress.timezone, progress.cache, progress.now]
+    return hashlib.sha256(json.dumps(asked, default=str).encode()).hexdigest()
 
 
-def require_same_question(record: AnswerRecord, key: str | None, fingerprint: str) -> None:
-    if record.fingerprint != fingerprint:
-        raise ConflictError(f'The key "{key}" was used for {record.id}, with other arguments. Use a new key.')
-
-
-def continue_answer(scope: Scope, answer_id: str, *, plan: Plan | None, on_event: OnEvent | None) -> Answer:
-    """Carries on after a review, a decision on a run's actions, or an interruption. An ended answer is given back."""
-    store = thread_store(scope)
-    with scope.store.locks.hold(store.answer(answer_id).id):
-        record = store.answer(answer_id)
-        require_continuable(record, plan)
-        if record.status not in ("running", *WAITING):
-            return answer_of(scope, record)
-        loop = _Loop(scope, record, on_event)
-        if record.status == "needs_review":
+def continue_answer(session: Session, answer_id: str, plan: Plan | None, on_event: OnEvent | None) -> Answer:
+    """Resumes after a review, a decision on a run's actions, or an interruption. An ended answer is given back."""
+    with _hold(session.repos, answer_id):
+        require_continuable(row := session.repos.answers.get(answer_id), plan)
+        if row.status not in ("running", *WAITING):
+            return answer_of(session, row)
+        loop = _Loop(session, row, on_event)
+        if row.status == "needs_review":
             loop.accept(plan)
-        return loop.carry_on()
+        return loop.run()
 
 
-def require_continuable(record: AnswerRecord, plan: Plan | None) -> None:
-    if record.status == "needs_clarification":
-        raise ConflictError(f'{record.id} asked a question. Reply to it with ask(..., thread="{record.thread}").')
-    if plan is not None and record.status != "needs_review":
-        raise ConflictError(f"{record.id} is not waiting for a review, so it can't take a plan. Ask again.")
+def require_continuable(row: AnswerRow, plan: Plan | None) -> None:
+    if row.status == "needs_clarification":
+        raise ConflictError(f'{row.id} asked a question. Reply to it with ask(..., thread="{row.thread}").')
+    if plan is not None and row.status != "needs_review":
+        raise ConflictError(f"{row.id} is not waiting for a review, so it can't take a plan. Ask again.")
 
 
-def repeated(scope: Scope, answer_id: str, on_event: OnEvent | None) -> Answer:
-    """A retried request gets what the first gets: it waits for that one, or takes over if that one has died."""
-    store = thread_store(scope)
-    while (record := store.answer(answer_id)).status == "running":
-        if not scope.store.locks.is_held(answer_id):
-            with suppress(ConflictError), scope.store.locks.hold(answer_id):
-                if (record := store.answer(answer_id)).status == "running":
-                    return _Loop(scope, record, on_event).carry_on()
-        scope.poll()
-        time.sleep(_WAIT_SECONDS)
-    return answer_of(scope, record)
+def take_over(session: Session, answer_id: str, on_event: OnEvent | None) -> Answer:
+    """The answer once it has ended or needs a person, whoever has to resume it. It passes no review or approval."""
+    repos = session.repos
+
+    def resume() -> None:
+        with _hold(repos, answer_id):
+            if (row := repos.answers.get(answer_id)).status == "running":
+                _Loop(session, row, on_event).run()
+
+    row = holding.take_over(
+        repos.store, answer_id, lambda: repos.answers.get(answer_id), lambda row: row.status == "running", resume
+    )
+    return answer_of(session, row)
 
 
-class _Cancelled(PlanloomError):
-    """Unwinds the planner from a wait for its model."""
+def _hold(repos: Repositories, answer_id: str) -> AbstractContextManager[Token]:
+    return holding.hold(repos.store, answer_id, repos.answers.is_cancel_requested)
 
 
 class _Loop:
-    """One stretch of work on a question. Its maker holds the question's lock."""
+    """One stretch of work on a question. Its maker holds the question."""
 
-    def __init__(self, scope: Scope, record: AnswerRecord, on_event: OnEvent | None) -> None:
-        self._progress = progress = Progress.from_state(record.state)
-        scope = restored(scope, progress.access) if progress.access else scope
-        self._scope, self._record, self._on_event = scope, record, on_event
-        self._store = thread_store(scope)
+    def __init__(self, session: Session, row: AnswerRow, on_event: OnEvent | None) -> None:
+        self._progress = progress = Progress.from_state(row.state)
+        self._session = session.resuming(progress.access) if progress.access else session
+        self._row, self._on_event = row, on_event
+        # Each is read once, here. Those that this stretch makes are added as they end.
+        self._runs = runs_of(progress.attempts, RunHistory(session.repos).get)
+        if row.status == "running" and progress.attempts and not self._last_run:  # It stopped before that run began.
+            progress.attempts[-1] = replace(progress.attempts[-1], run=None)
         self._accepted = False
-        self._equip()
+        self._make_planner()
 
-    def _equip(self) -> None:
-        """Gives the question a planner, and a budget that counts all that it has spent so far."""
-        scope, record, progress = self._scope, self._record, self._progress
+    def _make_planner(self) -> None:
+        """With a budget that counts all that the question has spent so far."""
+        row, progress = self._row, self._progress
         self._spent_before = progress.spent
-        self._meter = scope.meter(
-            sum((run.usage for run in runs_of(scope, progress.attempts).values()), progress.spent)
-        )
+        self._meter = self._session.meter(sum((run.usage for run in self._runs.values()), progress.spent))
         self._planning = self._meter.child()
         self._planner = Planner(
-            scope,
-            record.question,
+            self._session,
+            row.question,
             progress,
             self._planning,
-            thread=record.thread,
-            answer_id=record.id,
-            on_event=self._observe,
-            poll=self._stop_if_cancelled,
+            self._runs,
+            thread=row.thread,
+            answer_id=row.id,
+            on_event=self._on_event,
         )
+
+    @property
+    def _last_run(self) -> Run | None:
+        return self._runs.get(self._progress.attempts[-1].run or "") if self._progress.attempts else None
 
     def accept(self, edited: Plan | None) -> None:
         """Lets the plan under review run. A person's edit runs exactly as it is, with no check in its way."""
@@ -154,42 +154,46 @@ class _Loop:
             self._progress.attempts[-1] = Attempt(edited.source, edited=True, params=params)
         self._accepted = True
 
-    def carry_on(self) -> Answer:
-        return Telemetry("question", self._record.id).follow(self._carry_on, self._meter.usage)
+    def run(self) -> Answer:
+        return Telemetry("question", self._row.id).follow(self._run, self._meter.usage)
 
-    def _carry_on(self) -> Answer:
-        record = self._record
-        self._observe(Event("answer_started", record.id, data={"question": record.question, "thread": record.thread}))
+    def _run(self) -> Answer:
+        row, session = self._row, self._session
+        emit(self._on_event, Event("answer_started", row.id, data={"question": row.question, "thread": row.thread}))
         status = "running"
         try:
             self._save(status)
             status, self._progress.text = self._work()
         except LimitError as error:
             status, self._progress.text = "failed", f"The question's budget is spent. {error}{self._planner.tried()}"
-        except _Cancelled:
+        except Cancelled:
             status, self._progress.text = "failed", CANCELLED
         finally:
+            if cancellation.is_cancelled():
+                cancel_answer(session, row.id)
             self._save(status)
-        answer = answer_of(self._scope, self._store.answer(record.id))
-        self._observe(Event("answer_finished", record.id, data={"status": answer.status}))
+        saved = session.repos.answers.get(row.id)
+        # A cancellation may have ended a run that was waiting.
+        answer = answer_of(session, saved, None if saved.cancel_requested else self._runs)
+        emit(self._on_event, Event("answer_finished", row.id, data={"status": answer.status}))
         return answer
 
     def _work(self) -> tuple[str, str]:
         """Goes on until the question ends or must wait for a person. Gives its status and its text."""
         progress = self._progress
-        for last in runs_of(self._scope, progress.attempts[-1:]).values():
-            if last.status == "interrupted":  # Nothing is wrong with its plan, so the planner has nothing to repair.
-                decisions.resume(self._scope, last.id, self._observe)
-                self._equip()
-        if last_word := self._planner.route():
-            return self._conclude(last_word)
+        cancellation.check()
+        # Nothing is wrong with an interrupted run's plan, so the planner has nothing to repair.
+        if (run := self._last_run) and run.status == "interrupted":
+            self._runs[run.id] = decisions.resume(self._session, run.id, self._on_event)
+            self._make_planner()
+        if conclusion := self._planner.route():
+            return self._conclude(conclusion)
         while True:
             if progress.attempts and progress.attempts[-1].is_ready:
                 if progress.review and not self._accepted:
                     return "needs_review", _review_notice(progress.attempts[-1])
                 self._run_plan()
-            run = next(iter(runs_of(self._scope, progress.attempts[-1:]).values()), None)
-            if run and (stop := _stop_for(run)):
+            if (run := self._last_run) and (stop := _stop_for(run)):
                 return stop
             if run and run.status == "rejected" and progress.actions == "allow":
                 progress.actions = "ask"  # Someone has said no, so nothing more is done without asking.
@@ -198,67 +202,44 @@ class _Loop:
                 return self._conclude(move)
 
     def _run_plan(self) -> None:
-        self._stop_if_cancelled()
+        cancellation.check()
         self._accepted = False
-        attempt, record = self._progress.attempts[-1], self._record
+        progress, attempt, run_id = self._progress, self._progress.attempts[-1], new_id("run")
         if attempt.edited:
             self._planner.announce(attempt)
-        options = self._progress.run_options(self._observe)
-        run = runner.start(
-            self._scope,
+        progress.attempts[-1], progress.latest_run = replace(attempt, run=run_id), run_id
+        self._save("running")
+        self._runs[run_id] = runner.start(
+            self._session,
             attempt.plan,
-            options,
+            progress.run_options(self._on_event),
+            run_id=run_id,
             params=attempt.params,
-            thread=record.thread,
-            answer_id=record.id,
+            thread=self._row.thread,
+            answer_id=self._row.id,
             meter=self._meter,
         )
-        self._progress.attempts[-1] = replace(attempt, run=run.id)
 
     def _conclude(self, move: Move) -> tuple[str, str]:
         progress = self._progress
         progress.citations, missing = self._planner.citations(move.text)
         progress.warnings += [f'The answer points at an artifact "{name}", and there is none.' for name in missing]
-        if move.kind == "answer" and progress.attempts:
-            last = runs_of(self._scope, progress.attempts[-1:]).values()
-            if not any(run.status == "succeeded" for run in last):
-                progress.warnings.append(
-                    "The last plan did not succeed, so the answer may not cover the whole question."
-                )
-        if move.kind == "answer":
-            progress.warnings += evidence_warnings(self._scope, self._record, progress, move.text)
-        reused = [each for each in progress.attempts if each.name and each.run and move.kind == "answer"]
+        if move.kind != "answer":
+            return _ENDINGS[move.kind], move.text
+        if progress.attempts and not (self._last_run and self._last_run.status == "succeeded"):
+            progress.warnings.append("The last plan did not succeed, so the answer may not cover the whole question.")
+        progress.warnings += evidence_warnings(self._session, self._row, progress, self._runs, move.text)
+        reused = [each for each in progress.attempts if each.name and each.run]
         notices = [f"This ran the {_saved_plan(each)}.{self._unless_succeeded(each)}" for each in reused]
-        return _ENDINGS[move.kind], "\n\n".join([move.text, *notices])
+        return "answered", "\n\n".join([move.text, *notices])
 
     def _unless_succeeded(self, attempt: Attempt) -> str:
-        runs = runs_of(self._scope, [attempt]).values()
-        return " That run did not succeed." if any(run.status != "succeeded" for run in runs) else ""
-
-    def _observe(self, event: Event) -> None:
-        """Passes events on. A run's first is the earliest moment at which its id can be stored."""
-        progress = self._progress
-        if event.run_id not in (self._record.id, progress.latest_run):
-            progress.latest_run = event.run_id
-            # No plan is ready while the planner explores, so a probe is never taken for an attempt's run.
-            if progress.attempts and progress.attempts[-1].is_ready:
-                progress.attempts[-1] = replace(progress.attempts[-1], run=event.run_id)
-            self._save("running")
-            if self._is_cancelled():
-                stop_run(self._scope, event.run_id)
-        emit(self._on_event, event)
-
-    def _is_cancelled(self) -> bool:
-        return self._store.answer(self._record.id).cancel_requested
-
-    def _stop_if_cancelled(self) -> None:
-        self._scope.poll()
-        if self._is_cancelled():
-            raise _Cancelled(CANCELLED)
+        run = self._runs.get(attempt.run or "")
+        return " That run did not succeed." if run and run.status != "succeeded" else ""
 
     def _save(self, status: str) -> None:
         self._progress.spent = self._spent_before + self._planning.usage
-        self._store.save_answer(self._record, status, self._progress.to_state())
+        self._session.repos.answers.save(self._row, status, self._progress.to_state())
 
 
 def _review_notice(attempt: Attempt) -> str:

@@ -4,15 +4,15 @@ Routing, unusable replies, plans that fail the check, and exploring are all deal
 Running the plan that comes out, and keeping the question's record, are the loop's job.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from planloom import cancellation
 from planloom.artifacts import Artifact
-from planloom.cancellation import Token
 from planloom.engine.execution import runner
+from planloom.engine.execution.functions import environment_of
 from planloom.engine.options import OnEvent, Options, emit
-from planloom.engine.planning.answers import runs_of, thread_store
 from planloom.engine.planning.brief import CEILING, MAX_QUESTION, Situation, build_request, build_route_request
 from planloom.engine.planning.descriptions import outcome
 from planloom.engine.planning.progress import Attempt, Citation, Finding, Progress
@@ -20,8 +20,8 @@ from planloom.engine.planning.reply import Move, Unusable, cited_artifacts, read
 from planloom.engine.planning.route import Route, read_route
 from planloom.engine.plans.check import check
 from planloom.engine.plans.plan import Plan
-from planloom.engine.records import Event
-from planloom.engine.session import Scope
+from planloom.engine.records import Event, Run
+from planloom.engine.session import Session
 from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError
 from planloom.models import Meter, Model, RequestRejected, context_window
 from planloom.models.seam import TOO_LONG
@@ -38,44 +38,46 @@ _CHARACTERS_PER_TOKEN = 2.25
 class Planner:
     """Works on one question, and records in `progress` what it tries. Its spending counts in `meter`.
 
-    With no `answer_id` nothing will be run, so only a plan or a clarification will do. `poll` is called before and
-    during each wait for a model, and stops the work by raising.
+    With no `answer_id` nothing will be run, so only a plan or a clarification will do. `runs` are those of its
+    attempts, which the caller keeps up to date.
     """
 
     def __init__(
         self,
-        scope: Scope,
+        session: Session,
         question: str,
         progress: Progress,
         meter: Meter,
+        runs: Mapping[str, Run],
         *,
         thread: str | None,
         answer_id: str | None = None,
         on_event: OnEvent | None = None,
-        poll: Callable[[], None] = lambda: None,
     ) -> None:
-        self._scope, self._progress, self._meter = scope, progress, meter
-        self._thread, self._on_event, self._poll = thread, on_event, poll
+        self._session, self._progress, self._meter = session, progress, meter
+        self._thread, self._on_event = thread, on_event
         self._findings: dict[str, Artifact] = {}
         task = "answer" if answer_id else "plan"
-        self._situation = Situation(task, question, thread, answer_id, progress, MAX_PLANS, findings=self._findings)
+        self._situation = Situation(
+            task, question, thread, answer_id, progress, MAX_PLANS, runs, findings=self._findings
+        )
 
     def route(self) -> Move | None:
-        """The question's last word, if the fast model has it. A saved plan that it picks joins `progress.attempts`."""
+        """The final move, if the fast model has it. A saved plan that it picks joins `progress.attempts`."""
         progress = self._progress
         if progress.involved is not None or progress.attempts or progress.findings:
             return None
-        is_on = self._scope.settings.router and not self._scope.models.fast_is_embedded
+        is_on = self._session.settings.router and not self._session.services.models.fast_is_embedded
         route = self._ask_route() if is_on else Route()
         progress.involved = route.involved
         if route.saved:
             progress.attempts.append(route.saved)
             self.announce(route.saved)
-        return route.last_word
+        return route.conclusion
 
     def next_move(self) -> Move:
-        """A plan that has passed the check and is the last of `progress.attempts`, or the question's last word."""
-        progress, model = self._progress, self._scope.models.planner()
+        """A plan that has passed the check and is the last of `progress.attempts`, or the final move."""
+        progress, model = self._progress, self._session.services.models.planner()
         while True:
             plans_left = MAX_PLANS - sum(not attempt.edited for attempt in progress.attempts)
             explorations_left = MAX_EXPLORATIONS - len(progress.findings) if plans_left else 0
@@ -96,8 +98,7 @@ class Planner:
 
     def tried(self) -> str:
         """What has been tried, to follow the reason for giving up."""
-        attempts = self._progress.attempts
-        runs = runs_of(self._scope, attempts)
+        attempts, runs = self._progress.attempts, self._situation.runs
         lines = [f"\n{number}. {outcome(each, runs.get(each.run or ''))}" for number, each in enumerate(attempts, 1)]
         return f" What was tried:{''.join(lines)}" if lines else ""
 
@@ -110,37 +111,35 @@ class Planner:
         found, missing = [], []
         for identifier in cited_artifacts(text):
             try:
-                artifact = self._scope.artifacts.get(identifier, thread=self._thread)
+                artifact = self._session.artifacts.get(identifier, thread=self._thread)
                 found.append(Citation(identifier, artifact.version, artifact.thread))
             except (NotFoundError, UsageError):
                 missing.append(identifier)
         return found, missing
 
     def _ask_route(self) -> Route:
-        scope, model = self._scope, self._scope.models.fast
-        self._poll()
-        request = build_route_request(scope, self._situation, _ceiling(model))
+        session, model = self._session, self._session.services.models.fast
+        cancellation.check()
+        request = build_route_request(session, self._situation, _ceiling(model))
         self._emit("model_started", purpose=request.purpose)
         try:
-            with Token(self._poll):
-                reply = scope.dispatcher.complete(model, request, self._meter)
+            reply = session.services.dispatcher.complete(model, request, self._meter)
         except LimitError:
             raise
         except Exception:  # The model may be anyone's code, and the planner can do without it.
             reply = None
-        self._poll()  # A cancellation that was caught above is raised again here.
-        return read_route(scope, reply, self._thread) if reply else Route()
+        cancellation.check()  # A cancellation that was caught above is raised again here.
+        return read_route(session, reply, self._thread) if reply else Route()
 
     def _ask(self, model: Model, situation: Situation) -> Move:
         """One usable move. The model is told what was wrong with each reply that is not."""
         ceiling = _ceiling(model)
         for _ in range(MAX_UNUSABLE):
-            self._poll()
-            request = build_request(self._scope, situation, ceiling)
+            cancellation.check()
+            request = build_request(self._session, situation, ceiling)
             self._emit("model_started", purpose=request.purpose)
-            with Token(self._poll):
-                reply = self._scope.dispatcher.complete(model, request, self._meter)
-            self._poll()
+            reply = self._session.services.dispatcher.complete(model, request, self._meter)
+            cancellation.check()
             if reply.stop_reason == "refusal":
                 return Move("give_up", f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
             if reply.stop_reason == TOO_LONG:
@@ -170,20 +169,25 @@ class Planner:
 
     def _checked(self, source: str) -> Attempt:
         plan = Plan(source)
-        problems = [str(problem) for problem in check(self._scope, plan, thread=self._thread)]
+        problems = [str(problem) for problem in check(environment_of(self._session), plan, thread=self._thread)]
         if self._situation.task == "answer":
             problems += _without_defaults(plan)
         return Attempt(source, problems)
 
     def _explore(self, goal: str) -> Finding:
         """The fast model's own short loop of probes, which can't act. Only its report and artifacts are kept."""
-        scope = self._scope
-        model = scope.models.planner() if scope.models.fast_is_embedded else scope.models.fast
+        session = self._session
+        model = (
+            session.services.models.planner()
+            if session.services.models.fast_is_embedded
+            else session.services.models.fast
+        )
         options = replace(self._progress.run_options(self._on_event), actions="deny")
         probing = replace(
             Progress.new(options), involved=self._progress.involved, instructions=self._progress.instructions
         )
-        situation = replace(self._situation, task="explore", progress=probing, goal=clip(goal, 2_000))
+        probes: dict[str, Run] = {}
+        situation = replace(self._situation, task="explore", progress=probing, runs=probes, goal=clip(goal, 2_000))
         made: dict[str, Artifact] = {}
         report = f"The explorer used its {MAX_PROBES} probes and wrote no report."
         for probes_left in range(MAX_PROBES, -1, -1):
@@ -197,10 +201,14 @@ class Planner:
             if not probes_left:
                 break
             plan = Plan(move.text)
-            if problems := [*map(str, check(scope, plan, thread=self._thread)), *_without_defaults(plan)]:
+            if problems := [
+                *map(str, check(environment_of(session), plan, thread=self._thread)),
+                *_without_defaults(plan),
+            ]:
                 probing.attempts.append(Attempt(plan.source, problems))
                 continue
-            run = runner.start(scope, plan, options, thread=self._thread, meter=self._meter, probe=True)
+            run = runner.start(session, plan, options, thread=self._thread, meter=self._meter, probe=True)
+            probes[run.id] = run
             probing.attempts.append(Attempt(plan.source, run=run.id))
             if run.status == "succeeded":
                 made |= run.artifacts
@@ -212,13 +220,10 @@ class Planner:
             emit(self._on_event, Event(kind, self._situation.answer_id, data=data))
 
 
-def write_plan(scope: Scope, question: str, *, thread: str | None) -> Plan:
+def write_plan(session: Session, question: str, *, thread: str | None) -> Plan:
     """A plan that passes the check, written and not run."""
-    require_question(question)
-    if thread is not None:
-        thread_store(scope).thread(thread)
-    progress = Progress.new(Options.of({}, scope.settings))
-    move = Planner(scope, question, progress, scope.meter(), thread=thread, poll=scope.poll).next_move()
+    progress = Progress.new(Options.of({}, session.settings))
+    move = Planner(session, question, progress, session.meter(), {}, thread=thread).next_move()
     if move.kind == "clarify":
         raise ClarificationNeeded(move.text)
     if move.kind != "plan":

@@ -1,4 +1,4 @@
-"""How far a question has come: all that another process needs to carry it on, in a form that is stored as JSON."""
+"""How far a question has come: all that another process needs to resume it, in a form that is stored as JSON."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from planloom.cancellation import Token
-from planloom.engine.execution.history import Runs, current_row
+from planloom import cancellation
+from planloom.engine.execution.functions import environment_of
+from planloom.engine.execution.history import RunHistory
 from planloom.engine.options import Options
-from planloom.engine.planning.answers import answer_of, text_of, thread_store
+from planloom.engine.planning.answers import answer_of, text_of
 from planloom.engine.planning.brief import CEILING, Situation, build_request
 from planloom.engine.planning.progress import Progress
 from planloom.engine.planning.reply import Unusable, read_reply
@@ -20,12 +21,11 @@ from planloom.engine.plans.check import check
 from planloom.engine.plans.params import resolve_params
 from planloom.engine.plans.plan import Plan, artifact_reads
 from planloom.engine.records import Run
-from planloom.engine.session import Scope
+from planloom.engine.session import Session
 from planloom.errors import ClarificationNeeded, ConflictError, ModelError, NotFoundError, UsageError
 from planloom.models import Request, context_window
 from planloom.models.seam import TOO_LONG
-from planloom.storage import artifacts, runs
-from planloom.storage.threads import WAITING, AnswerRecord
+from planloom.storage.threads import WAITING, AnswerRow
 from planloom.text_budget import clip, leading
 from planloom.values import to_json
 
@@ -55,40 +55,44 @@ class _Turn:
     params: str
 
 
-def revise(scope: Scope, plan: Plan, feedback: str | None, *, thread: str | None) -> Plan:
+def revise(session: Session, plan: Plan, feedback: str | None, *, thread: str | None) -> Plan:
     """The smallest change that fits the feedback or, with none, that makes the code do what the prose says."""
-    wish = wish_of(plan, feedback)
-    if thread is not None:
-        thread_store(scope).thread(thread)
-    task = render("revise.jinja", source=plan.source.rstrip(), feedback=wish)
+    wanted = feedback_of(plan, feedback)
+    task = render("revise.jinja", source=plan.source.rstrip(), feedback=wanted)
     fix = "Edit the code by hand, move any data out of it and into a source, or split it into smaller plans."
-    return _rewrite(scope, _Rewrite(task, thread, lambda revised: [] if wish else _altered_prose(plan, revised), fix))
+    return _rewrite(
+        session, _Rewrite(task, thread, lambda revised: [] if wanted else _altered_prose(plan, revised), fix)
+    )
 
 
-def wish_of(plan: Plan, feedback: str | None) -> str:
+def feedback_of(plan: Plan, feedback: str | None) -> str:
     if feedback is not None and not isinstance(feedback, str):
         raise UsageError(f"Feedback is text, not {type(feedback).__name__}.")
-    wish = (feedback or "").strip()
-    if not (wish or plan.goal or plan.steps):
+    wanted = (feedback or "").strip()
+    if not (wanted or plan.goal or plan.steps):
         raise UsageError("The plan has no docstring or `# %%` step for its code to follow. Add one, or give feedback.")
-    return wish
+    return wanted
 
 
-def plan_from(scope: Scope, answer_id: str) -> Plan:
+def plan_from(session: Session, answer_id: str) -> Plan:
     """One plan that does the answer's whole job from the sources, and so can be saved."""
-    record = thread_store(scope).answer(answer_id)
-    own = runs_to_plan_from(scope, record)
-    chain, rebuilt = _with_makers(scope, own)
+    record = session.repos.answers.get(answer_id)
+    own = runs_to_plan_from(session, record)
+    chain, rebuilt = _with_makers(session, own)
     only = Plan(own[0].plan.source)
-    if len(chain) == 1 and _used_defaults(own[0]) and not (_thread_reads(scope, only, rebuilt) or check(scope, only)):
+    if (
+        len(chain) == 1
+        and _used_defaults(own[0])
+        and not (_thread_reads(session, only, rebuilt) or check(environment_of(session), only))
+    ):
         return only
-    task = render("plan_from.jinja", turns=_turns(scope, record, chain))
+    task = render("plan_from.jinja", turns=_turns(session, record, chain))
     fix = "Ask for the whole job in one question, in a new thread, and make the plan from that answer."
-    return _rewrite(scope, _Rewrite(task, None, lambda plan: _thread_reads(scope, plan, rebuilt), fix))
+    return _rewrite(session, _Rewrite(task, None, lambda plan: _thread_reads(session, plan, rebuilt), fix))
 
 
-def runs_to_plan_from(scope: Scope, record: AnswerRecord) -> list[Run]:
-    own = [run for run in answer_of(scope, record).runs if run.status == "succeeded"]
+def runs_to_plan_from(session: Session, record: AnswerRow) -> list[Run]:
+    own = [run for run in answer_of(session, record).runs if run.status == "succeeded"]
     if not own:
         raise UsageError(
             f"{record.id} has no plan that ran successfully, so there is nothing to make a plan from. "
@@ -99,16 +103,16 @@ def runs_to_plan_from(scope: Scope, record: AnswerRecord) -> list[Run]:
     return own
 
 
-def _rewrite(scope: Scope, rewrite: _Rewrite) -> Plan:
+def _rewrite(session: Session, rewrite: _Rewrite) -> Plan:
     """Asks until a plan has no problems, and tells the model what was wrong with each try."""
-    model, meter = scope.models.planner(), scope.meter()
+    model, meter = session.services.models.planner(), session.meter()
     # Two characters a token leaves a part of the window for the reply, which is as long as the plan.
     ceiling = min(CEILING, 2 * (context_window(model) or CEILING))
     draft, problems = "", ""
     for tries_left in range(MAX_TRIES, 0, -1):
-        request = _request(scope, rewrite, draft, problems, tries_left, ceiling)
-        with Token(scope.poll):
-            reply = scope.dispatcher.complete(model, request, meter)
+        cancellation.check()
+        request = _request(session, rewrite, draft, problems, tries_left, ceiling)
+        reply = session.services.dispatcher.complete(model, request, meter)
         if reply.stop_reason == "refusal":
             raise ModelError(f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
         move = read_reply(reply)
@@ -125,7 +129,7 @@ def _rewrite(scope: Scope, rewrite: _Rewrite) -> Plan:
             draft, problems = "", f"The reply used <{move.kind}>, and a plan is what is wanted."
         else:
             plan = Plan(move.text)
-            found = [*rewrite.objections(plan), *map(str, check(scope, plan, thread=rewrite.thread))]
+            found = [*rewrite.objections(plan), *map(str, check(environment_of(session), plan, thread=rewrite.thread))]
             if not found:
                 return plan
             draft = plan.source.rstrip()
@@ -136,14 +140,14 @@ def _rewrite(scope: Scope, rewrite: _Rewrite) -> Plan:
     )
 
 
-def _request(scope: Scope, rewrite: _Rewrite, draft: str, problems: str, tries_left: int, ceiling: int) -> Request:
+def _request(session: Session, rewrite: _Rewrite, draft: str, problems: str, tries_left: int, ceiling: int) -> Request:
     """The planner's own request, with the task as its question. A failed try is shown only if all of it fits."""
-    progress = Progress.new(Options.of({}, scope.settings))
+    progress = Progress.new(Options.of({}, session.settings))
     situation = Situation("plan", "", rewrite.thread, None, progress, tries_left)
 
     def showing(shown: str) -> Request:
         question = render("rewrite.jinja", task=rewrite.task, problems=problems, draft=shown)
-        return build_request(scope, replace(situation, question=question), ceiling)
+        return build_request(session, replace(situation, question=question), ceiling)
 
     request = showing("")
     needed = len(request.system) + len(rewrite.task) + _BRIEF_ROOM
@@ -172,9 +176,9 @@ def _used_defaults(run: Run) -> bool:
     return not any(each.required for each in declared.values()) and run.params == resolve_params(declared, None)
 
 
-def _thread_reads(scope: Scope, plan: Plan, rebuilt: set[str]) -> list[str]:
+def _thread_reads(session: Session, plan: Plan, rebuilt: set[str]) -> list[str]:
     """A workspace's artifact may be read, unless it only shares its name with one that is to be rebuilt."""
-    readable = {artifact.identifier for artifact in scope.artifacts.list()} - rebuilt
+    readable = {artifact.identifier for artifact in session.artifacts.list()} - rebuilt
     return [
         f'line {line}: "{identifier}" is read and not stored first, and a saved plan has no thread to read it from. '
         "Compute it from the sources."
@@ -183,21 +187,20 @@ def _thread_reads(scope: Scope, plan: Plan, rebuilt: set[str]) -> list[str]:
     ]
 
 
-def _with_makers(scope: Scope, own: list[Run]) -> tuple[list[Run], set[str]]:
+def _with_makers(session: Session, own: list[Run]) -> tuple[list[Run], set[str]]:
     """These runs and all that made a thread's artifacts for them, oldest first; and the names of those artifacts.
 
     Journals tell which version was read, even of a name that the plan computed or that has been stored again since.
     """
     chain, waiting = {run.id: run for run in own}, [run.id for run in own]
-    kept = {(artifact.identifier, artifact.digest) for artifact in scope.artifacts.list()}
+    kept = {(artifact.identifier, artifact.digest) for artifact in session.artifacts.list()}
     rebuilt: set[str] = set()
     while waiting:
-        with scope.store.database.read() as connection:
-            journal = runs.get_entries(connection, waiting.pop(), status="succeeded")
-        reads = {read["id"]: read for entry in journal for read in entry.note("reads", ()) if read.get("thread")}
+        every_read = RunHistory(session.repos).artifacts_read(waiting.pop(), status="succeeded")
+        reads = {read["id"]: read for read in every_read if read.get("thread")}
         for version_id, read in reads.items():
             name = read["artifact"]
-            if maker := _maker(scope, version_id):
+            if maker := _maker(session, version_id):
                 rebuilt.add(name)
                 if maker.id not in chain:
                     chain[maker.id] = maker
@@ -211,22 +214,21 @@ def _with_makers(scope: Scope, own: list[Run]) -> tuple[list[Run], set[str]]:
     return sorted(chain.values(), key=lambda run: run.created), rebuilt
 
 
-def _maker(scope: Scope, version_id: str) -> Run | None:
-    with scope.store.database.read() as connection:
-        rows = artifacts.find(connection, scope.owner, id=version_id)
+def _maker(session: Session, version_id: str) -> Run | None:
+    rows = session.repos.artifacts.find(id=version_id)
     try:
-        return Runs(scope).get(rows[0].run_id) if rows and rows[0].run_id else None
+        return RunHistory(session.repos).summary(rows[0].run_id) if rows and rows[0].run_id else None
     except NotFoundError:
         return None
 
 
-def _turns(scope: Scope, record: AnswerRecord, chain: list[Run]) -> list[_Turn]:
-    history = thread_store(scope).latest_answers(record.thread)
+def _turns(session: Session, record: AnswerRow, chain: list[Run]) -> list[_Turn]:
+    history = session.repos.answers.latest(record.thread)
     untold = {each.id: age for age, each in enumerate(history)}
     turns = []
     for run in chain:
         turn = _Turn([], "", run.plan.source.rstrip(), to_json(run.params) if run.params else "")
-        if (age := untold.pop(current_row(scope, run.id).answer_id or "", None)) is not None:
+        if (age := untold.pop(run._answer_id or "", None)) is not None:
             # A reply such as "The first" means nothing without the question that was asked back.
             before = list(takewhile(lambda each: each.status == "needs_clarification", history[age + 1 :]))
             exchanges = [(each.question, to_json(text_of(each))) for each in reversed(before)]

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from planloom.engine.execution.functions import environment_of
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.planning.reply import Move, cited_artifacts
 from planloom.engine.plans.check import check
 from planloom.engine.plans.params import resolve_params
-from planloom.engine.session import Scope
-from planloom.engine.workspace.saved_plans import Plans
-from planloom.errors import NotFoundError, UsageError
+from planloom.engine.plans.plan import Plan
+from planloom.engine.session import Session
+from planloom.errors import UsageError
 from planloom.models import Reply
 
 # A reply that fits the schema may still be filler. One that repeats this word has read the instructions.
@@ -55,43 +56,45 @@ class _Choice(BaseModel):
 
 @dataclass(frozen=True)
 class Route:
-    """With neither a `last_word` nor a `saved` plan, the planner takes over. `involved` names tables and tools."""
+    """With neither a `conclusion` nor a `saved` plan, the planner takes over. `involved` names tables and tools."""
 
     involved: list[str] = field(default_factory=list)
-    last_word: Move | None = None
+    conclusion: Move | None = None
     saved: Attempt | None = None
 
 
-def read_route(scope: Scope, reply: Reply, thread: str | None) -> Route:
+def read_route(session: Session, reply: Reply, thread: str | None) -> Route:
     if reply.stop_reason != "end_turn":
         return Route()
     try:
         choice = _Choice.model_validate_json(reply.text[reply.text.find("{") : reply.text.rfind("}") + 1])
     except ValidationError:
         return Route()
-    tools = [name for name in choice.tools if name in scope.tools]
+    tools = [name for name in choice.tools if name in session.tools]
     involved = [name[:_LONGEST_NAME] for name in (*choice.tables[:_MOST_NAMES], *tools[:_MOST_NAMES])]
     text = choice.text.strip()
     if choice.confirm.strip().casefold() != CONFIRMATION:
         return Route(involved)
     if choice.route == "saved_plan":
-        return Route(involved, saved=_saved(scope, choice, thread))
+        return Route(involved, saved=_saved(session, choice, thread))
     if choice.route == "clarify" and text:
         return Route(involved, Move("clarify", text))
     # A reply that involves data would be a guess.
     if choice.route == "reply" and text and not involved and not cited_artifacts(text):
-        return Route(last_word=Move("answer", text))
+        return Route(conclusion=Move("answer", text))
     return Route(involved)
 
 
-def _saved(scope: Scope, choice: _Choice, thread: str | None) -> Attempt | None:
+def _saved(session: Session, choice: _Choice, thread: str | None) -> Attempt | None:
     """The chosen plan, if it exists, takes these parameters, and has not drifted."""
     params = {argument.name: argument.value for argument in choice.params}
-    try:
-        plan = Plans(scope).get(choice.saved_plan)
-        resolve_params(plan.params, params)
-    except (NotFoundError, UsageError):
+    if (row := session.repos.plans.find(choice.saved_plan)) is None:
         return None
-    if len(params) < len(choice.params) or check(scope, plan, thread=thread):
+    plan = Plan(row.source, name=row.name, version=row.version)
+    try:
+        resolve_params(plan.params, params)
+    except UsageError:
+        return None
+    if len(params) < len(choice.params) or check(environment_of(session), plan, thread=thread):
         return None
     return Attempt(plan.source, name=plan.name, version=plan.version, params=params)

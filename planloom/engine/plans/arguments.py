@@ -42,6 +42,12 @@ def argument_fault(signature: inspect.Signature, call: ast.Call) -> str | None:
     return None
 
 
+def bare(signature: inspect.Signature) -> str:
+    """Without its annotations."""
+    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
+
+
 def _type_fault(parameter: inspect.Parameter, node: ast.expr) -> str | None:
     try:
         value = ast.literal_eval(node)

@@ -12,15 +12,15 @@ from collections.abc import Iterator, Mapping
 
 from planloom import sandbox
 from planloom.artifacts import Artifact
-from planloom.engine.execution.functions import bare, signatures
-from planloom.engine.plans.arguments import argument_fault
+from planloom.engine.plans.arguments import argument_fault, bare
 from planloom.engine.plans.drift import drift, harmless_changes
-from planloom.engine.plans.names import bound_names, tools_for
+from planloom.engine.plans.environment import Environment, bound_names, tools_for
 from planloom.engine.plans.params import declared_params
 from planloom.engine.plans.plan import (
     QUERIES,
     STORES,
     Plan,
+    Problem,
     artifact_reads,
     inside_functions,
     literal_text,
@@ -28,10 +28,7 @@ from planloom.engine.plans.plan import (
     syntax_tree,
 )
 from planloom.engine.plans.reachability import last_word, reachable, reached
-from planloom.engine.records import Problem
-from planloom.engine.session import Scope
 from planloom.errors import NotFoundError, UsageError, suggest
-from planloom.storage.threads import require_thread
 
 _CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
 _CHANGES_ONLY_ROWS = re.compile(r"(?i)\s*(insert|update|delete)\b[^;]*;?\s*")
@@ -39,15 +36,14 @@ _CHANGES_ONLY_ROWS = re.compile(r"(?i)\s*(insert|update|delete)\b[^;]*;?\s*")
 _Calls = list[tuple[str, ast.Call]]
 
 
-def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Problem]:
+def check(env: Environment, plan: Plan, *, thread: str | None = None) -> list[Problem]:
     """The problems and any drift, in line order. Artifacts are looked for in `thread`, then in the workspace."""
-    if thread is not None:
-        with scope.store.database.read() as connection:
-            require_thread(connection, scope.owner, thread)
-    tree, functions = syntax_tree(plan), signatures(scope, tools_for(scope.tools, plan))
-    limits = sandbox.Limits(max_source_kb=scope.settings.max_source_kb)
-    faults = [*sandbox.check(plan.source, scope.settings.imports, limits=limits), *declared_params(tree)[1]]
-    problems = [Problem(line, message) for line, message in faults] + drift(scope, plan)
+    env.repos.threads.require(thread)
+    tree = syntax_tree(plan)
+    functions = {**env.functions, **{name: tool.signature for name, tool in tools_for(env.tools, plan).items()}}
+    limits = sandbox.Limits(max_source_kb=env.max_source_kb)
+    faults = [*sandbox.check(plan.source, env.imports, limits=limits), *declared_params(tree)[1]]
+    problems = [Problem(line, message) for line, message in faults] + drift(env, plan)
     if not any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
         refused = {problem.line for problem in problems}
         # A wrong name or call is wrong in any branch. A table or an artifact may be just what the branch tests for.
@@ -55,9 +51,9 @@ def check(scope: Scope, plan: Plan, *, thread: str | None = None) -> list[Proble
         calls = [(name, call) for name, call in exposed if call in sure]
         problems += (found for found in _unknown_names(tree, functions, possible) if found.line not in refused)
         problems += _wrong_arguments([(name, call) for name, call in exposed if call in possible], functions)
-        problems += _wrong_queries(scope, plan, _before_changes(scope, plan, calls))
-        problems += _wrong_artifacts(scope, plan, calls, thread)
-    problems += harmless_changes(scope, plan)
+        problems += _wrong_queries(env, plan, _before_changes(env, plan, calls))
+        problems += _wrong_artifacts(env, plan, calls, thread)
+    problems += harmless_changes(env, plan)
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
 
@@ -139,11 +135,11 @@ def _wrong_arguments(calls: _Calls, functions: Mapping[str, inspect.Signature]) 
             yield Problem(call.lineno, f'There is no function "{name}".{suggest(name, functions)}')
 
 
-def _before_changes(scope: Scope, plan: Plan, calls: _Calls) -> _Calls:
+def _before_changes(env: Environment, plan: Plan, calls: _Calls) -> _Calls:
     """The calls that come before any write or action, which may make the very tables that the plan then reads."""
     writes = [(call, literal_text(plan, call, 0, "sql")) for name, call in named_calls(plan) if name == "write_sql"]
     harmless = {call.func for call, sql in writes if _CHANGES_ONLY_ROWS.fullmatch(sql or "")}
-    changers = {"write_sql", *(name for name, tool in scope.tools.at_hand().items() if tool.is_action)}
+    changers = {"write_sql", *(name for name, tool in env.tools.at_hand().items() if tool.is_action)}
     nodes = ast.walk(syntax_tree(plan))
     lines = [
         node.lineno for node in nodes if isinstance(node, ast.Name) and node.id in changers and node not in harmless
@@ -154,9 +150,9 @@ def _before_changes(scope: Scope, plan: Plan, calls: _Calls) -> _Calls:
     return [(name, call) for name, call in calls if call not in deferred and (call.end_lineno or 0) < min(lines)]
 
 
-def _wrong_queries(scope: Scope, plan: Plan, calls: _Calls) -> Iterator[Problem]:
+def _wrong_queries(env: Environment, plan: Plan, calls: _Calls) -> Iterator[Problem]:
     for line, sql, source in literal_queries(plan, calls):
-        yield from (Problem(line, message) for message in scope.sources.problems(sql, source=source))
+        yield from (Problem(line, message) for message in env.sources.problems(sql, source=source))
 
 
 def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str | None]]:
@@ -169,7 +165,7 @@ def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str |
             yield call.lineno, sql, source
 
 
-def _wrong_artifacts(scope: Scope, plan: Plan, calls: _Calls, thread: str | None) -> Iterator[Problem]:
+def _wrong_artifacts(env: Environment, plan: Plan, calls: _Calls, thread: str | None) -> Iterator[Problem]:
     host_calls = _host_calls(plan)
     stores = [call for name, call in host_calls if name in STORES]
     made = {literal_text(plan, call, 0, "identifier") for call in stores}
@@ -185,9 +181,9 @@ def _wrong_artifacts(scope: Scope, plan: Plan, calls: _Calls, thread: str | None
         if identifier.casefold() in made_folded or line not in lines:
             continue
         try:
-            read[identifier] = scope.artifacts.get(identifier, thread=thread)
+            read[identifier] = env.artifacts.get(identifier, thread=thread)
         except (NotFoundError, UsageError) as error:
-            visible = [*scope.artifacts.list(thread=thread), *scope.artifacts.list()]
+            visible = [*env.artifacts.list(thread=thread), *env.artifacts.list()]
             if all(artifact.identifier.casefold() != identifier.casefold() for artifact in visible):
                 hint = suggest(identifier, map(str, made))
                 yield Problem(line, f'No artifact "{identifier}".{hint}' if hint else str(error))

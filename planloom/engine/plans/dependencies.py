@@ -7,22 +7,21 @@ from collections.abc import Iterator
 from planloom.data.names import in_quotes
 from planloom.engine.plans.check import exposed_calls, literal_queries
 from planloom.engine.plans.drift import ArtifactDependency, Dependencies, QueryDependency, ToolDependency
-from planloom.engine.plans.names import bound_names, tools_for
+from planloom.engine.plans.environment import Environment, bound_names, tools_for
 from planloom.engine.plans.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
-from planloom.engine.session import Scope
 
 _STAR = re.compile(r"(?i)(\b(select|distinct|all)|[,.])\s*\*|^\s*from\b")
 _CHANGES_SCHEMA = re.compile(r"(?i)\b(create|alter)\b")
 
 
-def dependencies_of(scope: Scope, plan: Plan) -> Dependencies:
+def dependencies_of(env: Environment, plan: Plan) -> Dependencies:
     return Dependencies(
-        tools=list(_tools(scope, plan)), queries=list(_queries(scope, plan)), artifacts=list(_artifacts(scope, plan))
+        tools=list(_tools(env, plan)), queries=list(_queries(env, plan)), artifacts=list(_artifacts(env, plan))
     )
 
 
-def _tools(scope: Scope, plan: Plan) -> Iterator[ToolDependency]:
-    tree, tools = syntax_tree(plan), tools_for(scope.tools, plan)
+def _tools(env: Environment, plan: Plan) -> Iterator[ToolDependency]:
+    tree, tools = syntax_tree(plan), tools_for(env.tools, plan)
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     for name in sorted({node.id for node in names}.intersection(tools) - bound_names(tree)):
         parameters = tools[name].signature.parameters
@@ -35,22 +34,22 @@ def _tools(scope: Scope, plan: Plan) -> Iterator[ToolDependency]:
         )
 
 
-def _queries(scope: Scope, plan: Plan) -> Iterator[QueryDependency]:
+def _queries(env: Environment, plan: Plan) -> Iterator[QueryDependency]:
     writes = [literal_text(plan, call, 0, "sql") for name, call in named_calls(plan) if name == "write_sql"]
     if any(sql is None or _CHANGES_SCHEMA.search(sql) for sql in writes):
         return
     for line, sql, source in literal_queries(plan, exposed_calls(plan)):
-        for query, where in [(sql, source), *((probe, None) for probe in _star_probes(scope, plan, sql, source))]:
-            if not scope.sources.problems(query, source=where):
+        for query, where in [(sql, source), *((probe, None) for probe in _star_probes(env, plan, sql, source))]:
+            if not env.sources.problems(query, source=where):
                 yield QueryDependency(line=line, sql=query, source=where)
 
 
-def _star_probes(scope: Scope, plan: Plan, sql: str, source: str | None) -> Iterator[str]:
+def _star_probes(env: Environment, plan: Plan, sql: str, source: str | None) -> Iterator[str]:
     """`SELECT *` names no column, so each one that the Python goes on to name gets a query of its own."""
     if not _STAR.search(sql):
         return
     mentioned = _mentioned(plan)
-    for described in scope.sources.catalog().sources:
+    for described in env.sources.catalog().sources:
         if source is None or source.casefold() == described.name.casefold():
             for table in described.tables:
                 if _has_word(sql, table.name):
@@ -58,10 +57,10 @@ def _star_probes(scope: Scope, plan: Plan, sql: str, source: str | None) -> Iter
                     yield from (f"SELECT {in_quotes(column)} FROM {table.sql_name}" for column in sorted(used))
 
 
-def _artifacts(scope: Scope, plan: Plan) -> Iterator[ArtifactDependency]:
+def _artifacts(env: Environment, plan: Plan) -> Iterator[ArtifactDependency]:
     calls, mentioned = exposed_calls(plan), _mentioned(plan)
     lines = {call.lineno for _, call in calls}
-    present = {artifact.identifier: artifact for artifact in scope.artifacts.list()}
+    present = {artifact.identifier: artifact for artifact in env.artifacts.list()}
     for identifier, line in artifact_reads(plan).items():
         if line in lines and (artifact := present.get(identifier)):
             sql = " ".join(sql for _, sql, _ in literal_queries(plan, calls) if _has_word(sql, identifier))

@@ -4,11 +4,9 @@ import inspect
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from planloom.engine.plans.plan import Plan
-from planloom.engine.records import Problem
-from planloom.engine.session import Scope
+from planloom.engine.plans.environment import Environment
+from planloom.engine.plans.plan import Plan, Problem
 from planloom.errors import NotFoundError, suggest
-from planloom.storage import plans
 from planloom.tools import Tool
 from planloom.tools.stubs import signature_text
 
@@ -44,38 +42,37 @@ class Dependencies(TypedDict):
     artifacts: list[ArtifactDependency]
 
 
-def drift(scope: Scope, plan: Plan) -> list[Problem]:
+def drift(env: Environment, plan: Plan) -> list[Problem]:
     """The changes that would break a saved plan or change its meaning, in line order."""
-    needs = _recorded(scope, plan)
-    problems = [*_broken_tools(scope, needs), *_broken_queries(scope, needs), *_broken_artifacts(scope, needs)]
+    needs = _recorded(env, plan)
+    problems = [*_broken_tools(env, needs), *_broken_queries(env, needs), *_broken_artifacts(env, needs)]
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
 
-def harmless_changes(scope: Scope, plan: Plan) -> Iterator[Problem]:
+def harmless_changes(env: Environment, plan: Plan) -> Iterator[Problem]:
     """The tools whose signatures changed in a way that leaves every old call as it was."""
-    for dependency in _recorded(scope, plan)["tools"]:
-        tool = scope.tools.get(dependency["name"])
+    for dependency in _recorded(env, plan)["tools"]:
+        tool = env.tools.get(dependency["name"])
         if tool and tool.fingerprint != dependency["fingerprint"] and _still_fits(dependency, tool):
             yield Problem(
                 dependency["line"], f"{_change(dependency, tool)} The plan still runs. Save it again to accept this."
             )
 
 
-def _recorded(scope: Scope, plan: Plan) -> Dependencies:
+def _recorded(env: Environment, plan: Plan) -> Dependencies:
     if plan.name is not None and plan.version is not None:
-        with scope.store.database.read() as connection:
-            row = plans.find(connection, scope.owner, plan.name, plan.version)
+        row = env.repos.plans.find(plan.name, plan.version)
         # A Plan may carry the name of one that is another owner's, or that it was edited from.
         if row and row.source == plan.source:
             return cast(Dependencies, row.needs)
     return Dependencies(tools=[], queries=[], artifacts=[])
 
 
-def _broken_tools(scope: Scope, needs: Dependencies) -> Iterator[Problem]:
+def _broken_tools(env: Environment, needs: Dependencies) -> Iterator[Problem]:
     for dependency in needs["tools"]:
         name = dependency["name"]
-        if (tool := scope.tools.get(name)) is None:
-            fix = suggest(name, scope.tools) or " Declare it again, or change the plan."
+        if (tool := env.tools.get(name)) is None:
+            fix = suggest(name, env.tools) or " Declare it again, or change the plan."
             yield Problem(dependency["line"], f'The tool "{name}" is gone. It was `{dependency["fingerprint"]}`.{fix}')
         elif tool.fingerprint != dependency["fingerprint"] and not _still_fits(dependency, tool):
             yield Problem(dependency["line"], f"{_change(dependency, tool)} {_AGAIN}")
@@ -106,20 +103,20 @@ def _still_fits(dependency: ToolDependency, tool: Tool) -> bool:
     return dependency["fingerprint"] == f"{'action' if tool.is_action else 'tool'} {signature_text(tool.name, old)}"
 
 
-def _broken_queries(scope: Scope, needs: Dependencies) -> Iterator[Problem]:
+def _broken_queries(env: Environment, needs: Dependencies) -> Iterator[Problem]:
     said = set()
     for dependency in needs["queries"]:
-        for message in scope.sources.problems(dependency["sql"], source=dependency["source"]):
+        for message in env.sources.problems(dependency["sql"], source=dependency["source"]):
             if message not in said:
                 said.add(message)
                 yield Problem(dependency["line"], message)
 
 
-def _broken_artifacts(scope: Scope, needs: Dependencies) -> Iterator[Problem]:
+def _broken_artifacts(env: Environment, needs: Dependencies) -> Iterator[Problem]:
     for dependency in needs["artifacts"]:
         line, identifier = dependency["line"], dependency["identifier"]
         try:
-            artifact = scope.artifacts.get(identifier)
+            artifact = env.artifacts.get(identifier)
         except NotFoundError as error:
             yield Problem(line, str(error))
             continue

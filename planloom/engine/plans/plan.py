@@ -85,6 +85,17 @@ class Plan:
         return steps
 
 
+@dataclass(frozen=True)
+class Problem:
+    """Something that would stop a plan, found without running it."""
+
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
+
 def as_plan(plan: "Plan | str | Path") -> Plan:
     if isinstance(plan, Plan):
         return plan

@@ -1,7 +1,5 @@
 """A person's answers, which later runs use in place of a model's. The runs that are recorded never change."""
 
-from __future__ import annotations
-
 import builtins
 import re
 from contextlib import suppress
@@ -11,10 +9,9 @@ from typing import Any
 
 from planloom.engine.execution import journal
 from planloom.engine.execution.functions import FUNCTIONS
-from planloom.engine.session import Scope
 from planloom.errors import NotFoundError, PrimitiveError, UsageError
 from planloom.primitives import Classification, Question, row_key
-from planloom.storage import corrections, runs
+from planloom.storage import Repositories
 from planloom.storage.corrections import CorrectionRow
 from planloom.storage.database import new_id, timestamp
 from planloom.storage.packing import unpack
@@ -50,44 +47,42 @@ class CallRow:
 
 
 class Corrections:
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._database = scope, scope.store.database
+    def __init__(self, repos: Repositories) -> None:
+        self._repos = repos
 
     def list(self) -> builtins.list[Correction]:
         """The newest first."""
-        with self._database.read() as connection:
-            return [_record(row) for row in corrections.owned_by(connection, self._scope.owner)]
+        return [_record(row) for row in self._repos.corrections.all()]
 
     def rows(self, call_id: str) -> builtins.list[CallRow]:
         """The inputs of a primitive's call, with the answers that its plan received."""
-        return asked_in(self._scope, call_id)[1]
+        return asked_in(self._repos, call_id)[1]
 
     def delete(self, correction_id: str) -> None:
         """Later runs go back to the model's answer."""
-        with self._database.write() as connection:
-            if not corrections.remove(connection, self._scope.owner, correction_id):
-                raise NotFoundError(f'No correction "{correction_id}". `planloom corrections list` shows them.')
-        self._database.scrub()
+        if not self._repos.corrections.remove(correction_id):
+            raise NotFoundError(f'No correction "{correction_id}". `planloom corrections list` shows them.')
+        self._repos.scrub()
 
 
-def asked_in(scope: Scope, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
+def asked_in(repos: Repositories, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
     """A primitive's call: its arguments by name, and its rows."""
-    entry = _entry(scope, call_id)
-    arguments = _arguments(scope, entry)
+    entry = _entry(repos, call_id)
+    arguments = _arguments(repos, entry)
     inputs = _inputs(arguments)
     answers = [None] * len(inputs)
     if entry.status == "succeeded" and entry.result is not None:
-        result = unpack(entry.result, scope.store.blobs)
+        result = unpack(entry.result, repos.blobs)
         answers = [result] if "input" in arguments else result
     corrected = set(entry.note("corrected", ()))
     return arguments, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
 
 
-def correct(scope: Scope, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
+def correct(repos: Repositories, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
     if not isinstance(by, str | None):
         raise UsageError(f"by is a person's name, not {type(by).__name__}.")
-    entry = _entry(scope, call_id)
-    arguments = _arguments(scope, entry)
+    entry = _entry(repos, call_id)
+    arguments = _arguments(repos, entry)
     inputs = _inputs(arguments)
     row = _chosen(call_id, row, len(inputs))
     try:
@@ -103,11 +98,8 @@ def correct(scope: Scope, call_id: str, value: Any, row: int | None, by: str | N
         "row": row,
         "by": by,
     }
-    kept = CorrectionRow(
-        new_id("correction"), scope.owner, question.digest, key, encode(accepted), encode(details), timestamp()
-    )
-    with scope.store.database.write() as connection:
-        corrections.put(connection, kept)
+    kept = CorrectionRow(new_id("correction"), question.digest, key, encode(accepted), encode(details), timestamp())
+    repos.corrections.put(kept)
     return _record(kept)
 
 
@@ -117,11 +109,11 @@ def _record(row: CorrectionRow) -> Correction:
     )
 
 
-def _entry(scope: Scope, call_id: str) -> Entry:
+def _entry(repos: Repositories, call_id: str) -> Entry:
     if match := _CALL_ID.fullmatch(str(call_id)):
-        with suppress(NotFoundError), scope.store.database.read() as connection:
-            run = runs.get_run(connection, scope.owner, f"run_{match[1]}")
-            for entry in runs.entries_with_key(connection, run.id, match[2]):
+        with suppress(NotFoundError):
+            run = repos.runs.get(f"run_{match[1]}")
+            for entry in repos.runs.entries_with_key(run.id, match[2]):
                 if journal.call_id(run.id, entry.slot) != call_id:
                     continue
                 if entry.kind != "primitive":
@@ -132,8 +124,8 @@ def _entry(scope: Scope, call_id: str) -> Entry:
     raise NotFoundError(f'No call "{call_id}". `planloom runs show RUN_ID` gives the ids of a run\'s primitive calls.')
 
 
-def _arguments(scope: Scope, entry: Entry) -> dict[str, Any]:
-    written = unpack(entry.arguments, scope.store.blobs, lambda table: table.shaped("rows").open())
+def _arguments(repos: Repositories, entry: Entry) -> dict[str, Any]:
+    written = unpack(entry.arguments, repos.blobs, lambda table: table.shaped("rows").open())
     return FUNCTIONS[entry.name].bind([], written)
 
 

@@ -4,9 +4,8 @@ import builtins
 from dataclasses import dataclass
 from datetime import datetime
 
-from planloom.engine.session import Scope
 from planloom.errors import NotFoundError, UsageError
-from planloom.storage import notes
+from planloom.storage import Repositories
 from planloom.storage.notes import NoteRow
 
 
@@ -20,33 +19,24 @@ class Note:
 
 
 class Notes:
-    def __init__(self, scope: Scope) -> None:
-        self._database, self._owner = scope.store.database, scope.owner
+    def __init__(self, repos: Repositories) -> None:
+        self._repos = repos
 
     def add(self, text: str) -> Note:
         """Keeps a note. Adding the same words again gives back the note that has them."""
         if not isinstance(text, str) or not text.strip():
             raise UsageError('A note is text, and not empty, such as "Revenue leaves out refunded orders".')
-        with self._database.write() as connection:
-            return _note(notes.add(connection, self._owner, text.strip()))
+        return _note(self._repos.notes.add(text.strip()))
 
     def list(self) -> builtins.list[Note]:
         """The newest first."""
-        with self._database.read() as connection:
-            return [_note(row) for row in notes.owned_by(connection, self._owner)]
+        return [_note(row) for row in self._repos.notes.all()]
 
     def delete(self, note_id: str) -> None:
         """Plans that were written under the note stay as they are."""
-        with self._database.write() as connection:
-            if not notes.remove(connection, self._owner, note_id):
-                raise NotFoundError(f'No note "{note_id}". The list of notes gives their ids.')
-        self._database.scrub()
-
-
-def notes_of(scope: Scope) -> str:
-    """The Engine's notes, then the kept ones from the oldest. Only a kept note's first line is unindented."""
-    kept = ["\n  ".join(note.text.splitlines()) for note in reversed(Notes(scope).list())]
-    return "\n".join([scope.notes.strip(), *kept]).strip()
+        if not self._repos.notes.remove(note_id):
+            raise NotFoundError(f'No note "{note_id}". The list of notes gives their ids.')
+        self._repos.scrub()
 
 
 def _note(row: NoteRow) -> Note:

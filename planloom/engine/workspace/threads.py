@@ -1,15 +1,19 @@
 """Threads: series of questions that build on each other."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from planloom.engine.execution.history import Runs
-from planloom.engine.planning.answers import is_being_answered, thread_store, unheld_answer
+from planloom.engine.planning.answers import answer_of, is_being_answered
+from planloom.engine.planning.progress import Progress
 from planloom.engine.records import Answer
-from planloom.engine.session import Scope
-from planloom.errors import ConflictError, UsageError
-from planloom.storage.threads import ThreadRecord
+from planloom.engine.session import Session
+from planloom.engine.workspace.runs import Runs
+from planloom.errors import ConflictError, NotFoundError, UsageError
+from planloom.storage.database import new_id
+from planloom.storage.threads import AnswerRow, ThreadRow
 
 
 @dataclass(frozen=True)
@@ -28,38 +32,98 @@ class Thread:
         return {"id": self.id, "title": self.title, **times, "answers": [answer.to_dict() for answer in self.answers]}
 
 
+@dataclass(frozen=True)
+class ThreadPage:
+    """Some of a thread's questions, oldest first. `answering` are those that are still being worked on."""
+
+    thread: ThreadRow
+    answers: Iterator[Answer]
+    answering: list[AnswerRow]
+
+
+@dataclass(frozen=True)
+class PastTurn:
+    """A question that was dealt with somewhere else."""
+
+    question: str
+    status: str
+    text: str
+    warning: str
+
+
+class ThreadHistory:
+    """The one way to read an owner's threads and answers, and to start a thread without asking in it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._threads, self._answers = session, session.repos.threads, session.repos.answers
+        self.row, self.latest, self.latest_id = self._threads.get, self._threads.latest, self._threads.latest_id
+        self.count, self.count_answers = self._threads.count, self._answers.count
+        self.of_experiment = self._threads.of_experiment
+        self.give_key, self.take_key = self._answers.give_key, self._answers.take_key
+
+    def page(self, thread_id: str, limit: int | None = None, offset: int = 0) -> ThreadPage:
+        """`offset` counts back from the latest question."""
+        thread = self.row(thread_id)
+        rows = self._answers.latest(thread.id, limit, offset)[::-1]
+        answering = [row for row in rows if is_being_answered(self._session, row)]
+        return ThreadPage(thread, (self._unheld(row) for row in rows if row not in answering), answering)
+
+    def answer(self, answer_id: str) -> Answer:
+        """As it stands, even while it is being answered."""
+        return answer_of(self._session, self._answers.get(answer_id))
+
+    def ended_answer(self, answer_id: str) -> Answer:
+        if is_being_answered(self._session, row := self._answers.get(answer_id)):
+            raise ConflictError(f"{answer_id} is still being answered. Ask again when its job has ended.")
+        return self._unheld(row)
+
+    def add(self, title: str, turns: Sequence[PastTurn] = (), **columns: str) -> str:
+        """A new thread's id. `columns` may set that `id`, or the `experiment` that it is a part of."""
+        with self._session.repos.transaction():
+            thread = self._threads.add(title, **columns)
+            for turn in turns:
+                progress = Progress("deny", self._session.settings.timezone, text=turn.text, warnings=[turn.warning])
+                self._answers.add(AnswerRow(new_id("answer"), thread, turn.question, turn.status, progress.to_state()))
+        return thread
+
+    def _unheld(self, row: AnswerRow) -> Answer:
+        """Nobody was found to hold it. It may have ended since it was read, and would pass for interrupted."""
+        return self.answer(row.id) if row.status == "running" else answer_of(self._session, row)
+
+
 class Threads:
     """One owner's threads."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._store = thread_store(scope)
+    def __init__(self, session: Session) -> None:
+        self._session, self._history = session, ThreadHistory(session)
 
     def get(self, thread_id: str) -> Thread:
-        return self._thread(self._store.thread(thread_id))
+        """The thread with all its answers."""
+        page = self._history.page(thread_id)
+        created, updated = datetime.fromisoformat(page.thread.created), datetime.fromisoformat(page.thread.updated)
+        return Thread(page.thread.id, page.thread.title, created, updated, list(page.answers))
 
     def list(self, *, limit: int | None = 50) -> list[Thread]:
         """Those that have a question, the most recently used first."""
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise UsageError(f"limit is a whole number, 0 or more, not {limit!r}.")
-        return [self._thread(record) for record in self._store.latest_threads(limit)]
+        threads = []
+        for row in self._history.latest(limit):
+            with suppress(NotFoundError):  # It has been deleted since.
+                threads.append(self.get(row.id))
+        return threads
 
     def delete(self, thread_id: str) -> None:
         """Deletes the thread with its answers, runs and artifacts. What was kept for the workspace stays."""
-        scope, thread = self._scope, self._store.thread(thread_id).id
-        runs = self._store.run_statuses(thread)
-        for busy in (*(record.id for record in self._store.latest_answers(thread)), *runs):
-            if scope.store.locks.is_held(busy):
+        repos, artifacts, thread = self._session.repos, self._session.artifacts, self._history.row(thread_id).id
+        runs = repos.runs.statuses(thread)
+        for busy in (*(row.id for row in repos.answers.latest(thread)), *runs):
+            if repos.store.locks.is_held(busy):
                 raise ConflictError(f'The thread "{thread}" is in use by {busy}. Wait for that to end, or cancel it.')
         # The thread itself goes last, so that a deletion that is cut short can be repeated.
-        for artifact in scope.artifacts.list(thread=thread):
-            scope.artifacts.delete(artifact.identifier, thread=thread)
+        for artifact in artifacts.list(thread=thread):
+            artifacts.delete(artifact.identifier, thread=thread)
         for run_id in runs:
-            Runs(scope).delete(run_id)
-        self._store.delete_thread(thread)
-
-    def _thread(self, record: ThreadRecord) -> Thread:
-        records = reversed(self._store.latest_answers(record.id))
-        answers = [unheld_answer(self._scope, each) for each in records if not is_being_answered(self._scope, each)]
-        created, updated = datetime.fromisoformat(record.created), datetime.fromisoformat(record.updated)
-        return Thread(record.id, record.title, created, updated, answers)
+            Runs(repos).delete(run_id)
+        repos.threads.delete(thread)
+        repos.scrub()

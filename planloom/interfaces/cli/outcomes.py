@@ -89,7 +89,7 @@ def follow_answer(cli: Invocation, watcher: Watcher, answer: "Answer", *, review
 
 
 def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status:
-    from planloom.engine.planning.answers import CANCELLED
+    from planloom.engine.internal import CANCELLED
 
     terminal, flags = cli.terminal, cli.flags
     terminal.err.say()

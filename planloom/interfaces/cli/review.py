@@ -108,7 +108,7 @@ class Review:
 
     def _load_edit(self) -> bool:
         """Load and show what was saved in the draft since it was last read, if anything was."""
-        from planloom.engine.plans.plan import as_plan
+        from planloom.engine.internal import as_plan
 
         before = self._plan
         if self._draft is None or file_text(saved := as_plan(self._draft)) == file_text(before):
@@ -209,7 +209,7 @@ def _only_prose_differs(before: "Plan", after: "Plan") -> bool:
 
 def _code(plan: "Plan") -> list[str]:
     """The statements, without the docstring, comments or layout. There are none if the source doesn't parse."""
-    from planloom.engine.plans.plan import syntax_tree
+    from planloom.engine.internal import syntax_tree
 
     tree = syntax_tree(plan)
     return [ast.dump(statement) for statement in tree.body[ast.get_docstring(tree) is not None :]]

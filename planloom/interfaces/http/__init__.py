@@ -1,1 +1,1 @@
-"""The HTTP server: the `/v1` API and PromptQL's routes, as thin layers over `Engine`."""
+"""The HTTP API under `/v1`, as a thin layer over `Engine`. `interfaces/server.py` serves it."""

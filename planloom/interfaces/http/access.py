@@ -6,6 +6,7 @@ Nothing is remembered between requests, so a key that any process revokes stops 
 import secrets
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -13,17 +14,16 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
 from planloom import Engine
-from planloom.engine.session import DEFAULT_OWNER
+from planloom.engine.internal import Internals, key_digest
 from planloom.interfaces.http import browsers
 from planloom.interfaces.http.errors import Refusal
-from planloom.storage import keys
 
 SESSION_LIFETIME = timedelta(days=7)
 _SERVER_KEY_ID = "server"
 
 
 @dataclass(frozen=True)
-class Caller:
+class KeyHolder:
     """`engine` is the owner's view. `name` is recorded as the person who decided. A session has its key's `key_id`."""
 
     engine: Engine
@@ -32,16 +32,21 @@ class Caller:
     saved_plans_only: bool
     key_id: str
 
+    @cached_property
+    def internals(self) -> Internals:
+        return Internals(self.engine)
+
 
 class Access:
     """The keys and sessions of one server. `key` is its own, which acts as `engine` does."""
 
     def __init__(self, engine: Engine, key: str, hosts: tuple[str, ...]) -> None:
         self._engine, self._key, self._hosts = engine, key, hosts
-        self._store, self._owner = engine._scope.store, engine._scope.owner
-        self._own = Caller(engine, self._owner, "the server's key", False, _SERVER_KEY_ID)
+        self._internals = Internals(engine)
+        self._keys, self._owner = self._internals.keys, self._internals.caller.owner
+        self._own = KeyHolder(engine, self._owner, "the server's key", False, _SERVER_KEY_ID)
 
-    async def identify(self, request: Request) -> Caller:
+    async def identify(self, request: Request) -> KeyHolder:
         """Raises a `Refusal` for anyone unknown. A key that is sent decides, whatever cookie comes with it."""
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
@@ -49,52 +54,52 @@ class Access:
         # The server's own key needs no look at the database, and so no thread.
         return self._own if self._is_own(key.strip()) else await run_in_threadpool(self._holder_of, key.strip())
 
-    def _behind_cookie(self, request: Request) -> Caller:
+    def _behind_cookie(self, request: Request) -> KeyHolder:
         if not (token := browsers.token(request)):
             raise _unauthorized("This needs a key. Send it as `Authorization: Bearer KEY`, or sign in.")
         browsers.check(request, self._hosts)
-        if key_digest := keys.behind_session(self._store, token):
-            if secrets.compare_digest(key_digest, self._own_digest(token)):
+        if digest := self._keys.behind_session(token):
+            if secrets.compare_digest(digest, self._own_digest(token)):
                 return self._own
-            if caller := self._stored(key_digest):
+            if caller := self._stored(digest):
                 return caller
         raise _unauthorized("This session has ended. Sign in again.")
 
-    def sign_in(self, request: Request, key: str) -> tuple[Caller, str]:
+    def sign_in(self, request: Request, key: str) -> tuple[KeyHolder, str]:
         """The key's holder, and the token of a new session, which takes the place of the browser's last."""
         browsers.check(request, self._hosts)
         caller, token = self._holder_of(key), secrets.token_urlsafe(32)
         self.sign_out(request)
-        key_digest = self._own_digest(token) if caller is self._own else keys.digest(key)
-        keys.open_session(self._store, token, caller.owner, key_digest, SESSION_LIFETIME)
+        digest = self._own_digest(token) if caller is self._own else key_digest(key)
+        self._keys.open_session(token, caller.owner, digest, SESSION_LIFETIME)
         return caller, token
 
     def sign_out(self, request: Request) -> None:
         if token := browsers.token(request):
-            keys.end_session(self._store, token)
+            self._keys.end_session(token)
 
     def _is_own(self, key: str) -> bool:
         # Digests are compared, so that not even the key's length shows in the time taken.
-        return bool(key) and secrets.compare_digest(keys.digest(key), keys.digest(self._key))
+        return bool(key) and secrets.compare_digest(key_digest(key), key_digest(self._key))
 
-    def _holder_of(self, key: str) -> Caller:
+    def _holder_of(self, key: str) -> KeyHolder:
         if self._is_own(key):
             return self._own
-        if caller := self._stored(keys.digest(key)):
+        if caller := self._stored(key_digest(key)):
             return caller
         raise _unauthorized("This key is wrong, or has been revoked. `planloom keys create` makes a new one.")
 
-    def _stored(self, key_digest: str) -> Caller | None:
-        key = keys.valid(self._store, key_digest)
+    def _stored(self, digest: str) -> KeyHolder | None:
+        key = self._keys.valid(digest)
         # A server of one owner's view serves nobody else.
-        if key is None or self._owner not in (key.owner, DEFAULT_OWNER):
+        if key is None or not self._internals.may_act_for(key.owner):
             return None
         engine = self._engine if key.owner == self._owner else self._engine.as_user(key.owner)
-        return Caller(engine, key.owner, key.name, key.saved_plans_only, key.id)
+        return KeyHolder(engine, key.owner, key.name, key.saved_plans_only, key.id)
 
     def _own_digest(self, token: str) -> str:
         """A person may have chosen the server's key. Mixed with the token, it can't be guessed from the database."""
-        return keys.digest(f"{token} {self._key}")
+        return key_digest(f"{token} {self._key}")
 
 
 def _unauthorized(message: str) -> Refusal:
@@ -107,18 +112,18 @@ _BEARER = HTTPBearer(
 )
 
 
-async def _any_key(request: Request, _: Annotated[object, Depends(_BEARER)]) -> Caller:
-    caller: Caller = request.state.caller
+async def _any_key(request: Request, _: Annotated[object, Depends(_BEARER)]) -> KeyHolder:
+    caller: KeyHolder = request.state.caller
     return caller
 
 
-AnyKey = Annotated[Caller, Depends(_any_key)]
+AnyKey = Annotated[KeyHolder, Depends(_any_key)]
 
 
-async def _full_key(caller: AnyKey) -> Caller:
+async def _full_key(caller: AnyKey) -> KeyHolder:
     if caller.saved_plans_only:
         raise Refusal(403, "Forbidden", "This key can only run saved plans. Use one without that limit.")
     return caller
 
 
-FullKey = Annotated[Caller, Depends(_full_key)]
+FullKey = Annotated[KeyHolder, Depends(_full_key)]

@@ -12,9 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from planloom import errors
-
-# The type and message of a fault in the server itself. What it was is for the log alone.
-UNEXPECTED = ("InternalError", "The server failed unexpectedly. Its log says why.")
+from planloom.engine.internal import UNEXPECTED
+from planloom.text import shorten
 
 _STATUSES: dict[type[Exception], int] = {
     errors.NotFoundError: 404,
@@ -69,7 +68,7 @@ def status_of(error: errors.PlanloomError) -> int:
 
 def error_response(status: int, kind: str, message: str, headers: Mapping[str, str] | None = None) -> Response:
     # A message may quote the request: at any length, and with text that only JSON's escapes can write.
-    said = errors.redact(message[: 2 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE]
+    said = shorten(errors.redact(message[: 2 * _LONGEST_MESSAGE]), _LONGEST_MESSAGE)
     return Response(json.dumps({"error": {"type": kind, "message": said}}), status, headers, "application/json")
 
 

@@ -10,8 +10,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 import planloom
-from planloom.engine.plans.plan import step_lines
-from planloom.engine.records import AnswerStatus, RunStatus
+from planloom.engine.internal import AnswerStatus, RunStatus, step_lines
 from planloom.interfaces.http.values import Cuts, valid_text, whole
 
 LINE, PARAGRAPH, PAGE, BOOK = 300, 4000, 100_000, 1_000_000

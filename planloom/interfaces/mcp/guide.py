@@ -10,12 +10,9 @@ from zoneinfo import ZoneInfo
 
 from planloom.data.catalog import Catalog
 from planloom.data.catalog.describe import describe
-from planloom.engine.planning import descriptions
-from planloom.engine.planning.templates import render
-from planloom.engine.workspace.notes import notes_of
-from planloom.interfaces.mcp.session import Session
+from planloom.engine.internal import render
+from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.text import CEILING, data, joined, section
-from planloom.models import LocalModel
 from planloom.text_budget import clip, leading, most_relevant, relevant_rules
 
 _TABLES = 14_000
@@ -55,29 +52,29 @@ No model is configured for the primitives. primitives_classify uses a small embe
 the categories' descriptions and examples; primitives_extract and primitives_summarize fail."""
 
 
-def instructions(session: Session) -> str:
-    return joined(_ROLE, _METHOD, _POLICIES[session.actions], _data_rule())
+def instructions(connection: Connection) -> str:
+    return joined(_ROLE, _METHOD, _POLICIES[connection.actions], _data_rule())
 
 
-def guide(session: Session, query: str) -> str:
-    scope = session.scope
-    terms = {"tools": [], "imports": descriptions.imports(scope), "can_write": bool(scope.sources.writable)}
+def guide(connection: Connection, query: str) -> str:
+    workspace = connection.internals.description
+    terms = {"tools": [], "imports": workspace.imports(), "can_write": workspace.can_write()}
     head = joined(
         _ROLE,
         render("rules.jinja", opening="```python", closing="```", **terms),
-        section("Primitives here", _LOCAL if isinstance(scope.models.fast, LocalModel) else ""),
+        section("Primitives here", _LOCAL if connection.internals.models.fast_is_embedded else ""),
     )
     tail = joined(
-        section("Actions", f"{_ACTIONS} {_POLICIES[session.actions]}"), section("Answers", _ANSWERS), _data_rule()
+        section("Actions", f"{_ACTIONS} {_POLICIES[connection.actions]}"), section("Answers", _ANSWERS), _data_rule()
     )
-    return joined(head, _tools(session, query, CEILING - len(head) - len(tail) - 400), tail)
+    return joined(head, _tools(connection, query, CEILING - len(head) - len(tail) - 400), tail)
 
 
-def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) -> str:
-    known, topic = session.engine.catalog(refresh=refresh), " ".join([query, *tables])
+def catalog(connection: Connection, query: str, tables: Sequence[str], refresh: bool) -> str:
+    known, topic = connection.engine.catalog(refresh=refresh), " ".join([query, *tables])
     described = _named(known, tables, query) if tables else known.describe(query, _TABLES)
-    folders = descriptions.folders(session.scope, topic, 2_000)
-    chosen = relevant_rules(notes_of(session.scope), topic, 6_000, "notes")
+    folders = connection.internals.description.folders(topic, 2_000)
+    chosen = relevant_rules(connection.internals.description.notes(), topic, 6_000, "notes")
     advice = "Row counts and values may be stale or partial: use them to plan, not to answer."
     if not known.sources:
         advice = (
@@ -85,7 +82,7 @@ def catalog(session: Session, query: str, tables: Sequence[str], refresh: bool) 
         )
     elif "Left out for lack of room" in described or " more columns" in described:
         advice += " For what was left out, call again with `tables`, or with other words in `query`."
-    zone = session.scope.settings.timezone
+    zone = connection.engine.settings.timezone
     return joined(
         section("Sources", data(joined(described.strip(), folders, leading(known.warnings, 500, "warnings")), 17_000)),
         advice,
@@ -98,8 +95,8 @@ def _data_rule() -> str:
     return render("data.jinja", place="a result")
 
 
-def _tools(session: Session, query: str, budget: int) -> str:
-    signatures = [f"{tool.describe()}\n" for _, tool in sorted(session.scope.tools.items())]
+def _tools(connection: Connection, query: str, budget: int) -> str:
+    signatures = [f"{stub}\n" for stub in connection.internals.description.tools().values()]
     if not signatures:
         return ""
     about = "These are globals in a plan too. Their results are plain values: an object comes as a dict."

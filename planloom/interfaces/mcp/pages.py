@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from planloom import Artifact, Plan
 from planloom.artifacts.preview import heading
-from planloom.engine.planning.descriptions import offer
+from planloom.engine.internal import descriptions
 from planloom.errors import NotFoundError, UsageError, suggest
-from planloom.interfaces.mcp.session import Session
+from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.text import data, extent, joined, listing, text_page
 from planloom.text_budget import leading
 from planloom.values import Table, to_json
@@ -16,28 +16,28 @@ _COLUMNS = 40
 _LEAST_CELL = 160
 
 
-def plans(session: Session, query: str, offset: int) -> str:
-    return listing([offer(plan) for plan in session.engine.plans.list()], "saved plans", query, offset)
+def plans(connection: Connection, query: str, offset: int) -> str:
+    return listing([descriptions.offer(plan) for plan in connection.engine.plans.list()], "saved plans", query, offset)
 
 
 def plan(saved: Plan, offset: int) -> str:
     return joined(f"{saved.name}, version {saved.version}:", text_page(saved.source, offset))
 
 
-def artifacts(session: Session, query: str, offset: int) -> str:
-    library, thread = session.engine.artifacts, session.thread
+def artifacts(connection: Connection, query: str, offset: int) -> str:
+    library, thread = connection.engine.artifacts, connection.thread
     own = library.list(thread=thread) if thread else []
     hidden = {artifact.identifier for artifact in own}
     shared = [artifact for artifact in library.list() if artifact.identifier not in hidden]
     return listing([f"{heading(each)}, {_origin(each)}" for each in [*own, *shared]], "artifacts", query, offset)
 
 
-def find_artifact(session: Session, identifier: str, version: int | None, run_id: str | None) -> Artifact:
+def find_artifact(connection: Connection, identifier: str, version: int | None, run_id: str | None) -> Artifact:
     if run_id is None:
-        return session.engine.artifacts.get(identifier, version=version, thread=session.thread)
+        return connection.engine.artifacts.get(identifier, version=version, thread=connection.thread)
     if version is not None:
         raise UsageError("`version` and `run_id` each pick a version. Give only one.")
-    made = session.engine.runs.get(run_id).artifacts
+    made = connection.engine.runs.get(run_id).artifacts
     if identifier not in made:
         raise NotFoundError(f'{run_id} stored no artifact "{identifier}".{suggest(identifier, made)}')
     return made[identifier]

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from planloom.engine.planning import descriptions
-from planloom.engine.planning.templates import render
-from planloom.engine.records import Call, Problem, Run
-from planloom.interfaces.mcp.session import Session
+from planloom import Call, Run
+from planloom.engine.internal import Problem, descriptions, render
+from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.text import data, joined, section
 from planloom.text_budget import clip, leading
 from planloom.values import to_json
@@ -24,8 +23,8 @@ def problems(found: Sequence[Problem]) -> str:
     return data(leading([clip(str(problem), 1_500) for problem in found], 8_000, "problems"), 8_000)
 
 
-def report(session: Session, run: Run) -> str:
-    may_have_acted = descriptions.can_act(session.scope) or run.status != "succeeded"
+def report(connection: Connection, run: Run) -> str:
+    may_have_acted = connection.internals.description.can_act() or run.status != "succeeded"
     # Reading the calls decodes them all, which is slow for a run over much data.
     acted = [call for call in run.calls if call.kind == "action"] if may_have_acted else []
     trouble = [clip(line, 1_200) for line in descriptions.trouble(run)]
@@ -34,7 +33,7 @@ def report(session: Session, run: Run) -> str:
     ]
     return joined(
         f"Run {run.id}: {run.status}.",
-        _next_move(session, run),
+        _next_move(connection, run),
         section("Trouble", data(leading(trouble, 3_000, "problems"), 3_000)),
         section("Actions that wait for approval", _calls(run.pending)),
         section("Actions in doubt", _calls([call for call in acted if call.status == "started"])),
@@ -44,18 +43,18 @@ def report(session: Session, run: Run) -> str:
             "Decisions, latest first", data(leading([clip(each, 600) for each in decisions[::-1]], 800, "more"), 800)
         ),
         section("It printed", data(run.output.rstrip(), 4_000)),
-        _artifacts(session, run),
+        _artifacts(connection, run),
     )
 
 
-def _next_move(session: Session, run: Run) -> str:
+def _next_move(connection: Connection, run: Run) -> str:
     match run.status:
         case "succeeded":
             return render("empty.jinja") if descriptions.is_empty(run) else ""
         case "needs_approval":
             about = "It has paused before the actions below. You can't approve them: a person does."
             return _for_a_person(
-                session,
+                connection,
                 run,
                 about,
                 {"Review": ["runs", "show", run.id], "Approve": ["approve", run.id], "Reject": ["reject", run.id]},
@@ -64,16 +63,16 @@ def _next_move(session: Session, run: Run) -> str:
             about = "It stopped inside an action, which may or may not have happened. A person must find out which."
             findings = {"If it happened": "--happened", "If not, to make it now": "--not-happened"}
             return _for_a_person(
-                session, run, about, {key: ["resolve", run.id, flag] for key, flag in findings.items()}
+                connection, run, about, {key: ["resolve", run.id, flag] for key, flag in findings.items()}
             )
         case "interrupted":
-            about = "Its process ended in mid-run. A person can carry it on, with no action repeated."
-            return _for_a_person(session, run, about, {"Resume": ["resume", run.id]})
+            about = "Its process ended in mid-run. A person can resume it, with no action repeated."
+            return _for_a_person(connection, run, about, {"Resume": ["resume", run.id]})
     return _NEXT[run.status]
 
 
-def _for_a_person(session: Session, run: Run, about: str, choices: dict[str, list[str]]) -> str:
-    commands = "\n".join(f"{purpose}: {session.command(*words)}" for purpose, words in choices.items())
+def _for_a_person(connection: Connection, run: Run, about: str, choices: dict[str, list[str]]) -> str:
+    commands = "\n".join(f"{purpose}: {connection.command(*words)}" for purpose, words in choices.items())
     return joined(
         f"{about} Give the user these commands for their terminal, and don't run them yourself"
         + (" (they put the password in place of ***):" if "***" in commands else ":"),
@@ -87,7 +86,7 @@ def _calls(calls: Sequence[Call]) -> str:
     return data(descriptions.calls([(call.name, to_json(call.arguments)) for call in calls], 400, 1_500), 1_500)
 
 
-def _artifacts(session: Session, run: Run) -> str:
+def _artifacts(connection: Connection, run: Run) -> str:
     if not run.artifacts:
         return ""
     # The last one stored is usually the result, and the first preview gets most room.
@@ -95,7 +94,7 @@ def _artifacts(session: Session, run: Run) -> str:
     title = "Artifacts" if run.status == "succeeded" else "Artifacts so far, which no other plan can read"
     more = f'For what is not shown, call read_artifact with the identifier and run_id="{run.id}".'
     is_partial, has_chart = " more " in previews, any(each.kind == "chart" for each in run.artifacts.values())
-    export = session.command(
+    export = connection.command(
         "artifacts", "export", "IDENTIFIER", "FILE", *(["--thread", run.thread] if run.thread else [])
     )
     whole = f"The user gets a whole table (FILE.csv, .xlsx) or a drawn chart (FILE.png, .svg) with: {export}"

@@ -12,12 +12,13 @@ from mcp.server.stdio import stdio_server
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 from planloom.errors import PlanloomError, redact, suggest
+from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.guide import instructions
-from planloom.interfaces.mcp.running import Flights
-from planloom.interfaces.mcp.session import Session
+from planloom.interfaces.mcp.running import BackgroundRuns
 from planloom.interfaces.mcp.text import CEILING, data, joined
 from planloom.interfaces.mcp.tools import Tools
 from planloom.interfaces.mcp.wire import Wire
+from planloom.text import shorten
 from planloom.text_budget import clip
 
 _OTHER_THREAD = (
@@ -26,24 +27,24 @@ _OTHER_THREAD = (
 )
 
 
-def serve(session: Session, wire: Wire) -> None:
+def serve(connection: Connection, wire: Wire) -> None:
     """Returns when the client has gone, and its runs have stopped."""
     # The thread that reads the wire can't be interrupted. Like any kill, this leaves a run that can be resumed.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with closing(Flights(session)) as flights:
+    with closing(BackgroundRuns(connection)) as runs:
         try:
-            anyio.run(_Server(session, Tools(session, flights)).serve, wire)
+            anyio.run(_Server(connection, Tools(connection, runs)).serve, wire)
         except* BrokenPipeError:
             pass  # The client went while it was being answered.
 
 
 class _Server(MCPServer[None]):
-    def __init__(self, session: Session, tools: Tools) -> None:
+    def __init__(self, connection: Connection, tools: Tools) -> None:
         super().__init__(
             "planloom",
             title="Planloom",
             version=version("planloom"),
-            instructions=instructions(session),
+            instructions=instructions(connection),
             log_level=None,
             subscriptions=False,
         )
@@ -53,7 +54,7 @@ class _Server(MCPServer[None]):
         adds = reads.model_copy(update={"read_only_hint": False})
         ends = adds.model_copy(update={"destructive_hint": True})
         # Unless it may act, a run only adds: its record, and new versions of artifacts.
-        may_act = session.actions == "allow"
+        may_act = connection.actions == "allow"
         runs = ToolAnnotations(
             read_only_hint=False, destructive_hint=may_act, idempotent_hint=False, open_world_hint=True
         )
@@ -98,15 +99,17 @@ class _Server(MCPServer[None]):
         """The SDK drops an unknown argument, so a misspelt `params` would run the plan with its defaults."""
         known = {tool.name: list(tool.input_schema["properties"]) for tool in await self.list_tools()}
         if name not in known:
-            raise ToolError(f'There is no tool "{name[:100]}". The tools are {", ".join(known)}.')
+            raise ToolError(f'There is no tool "{shorten(name, 100)}". The tools are {", ".join(known)}.')
         for given in arguments:
             if given not in known[name]:
-                hint = suggest(given[:100], known[name])
-                raise ToolError(f'{name} has no argument "{given[:100]}".{hint} It takes {", ".join(known[name])}.')
+                hint = suggest(shorten(given, 100), known[name])
+                raise ToolError(
+                    f'{name} has no argument "{shorten(given, 100)}".{hint} It takes {", ".join(known[name])}.'
+                )
 
 
 def _failure(text: str) -> CallToolResult:
-    """The engine's cure for another thread's artifact is a person's command. The assistant has cures of its own."""
+    """The engine's fix for another thread's artifact is a person's command. The assistant has fixes of its own."""
     return _result(joined(text, _OTHER_THREAD * ("belongs to the thread" in text)), is_error=True)
 
 

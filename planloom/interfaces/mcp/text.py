@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from planloom.engine.planning.templates import as_data
+from planloom.engine.internal import as_data
 from planloom.text_budget import by_relevance, clip
 
 # Characters. Common clients pass on a result of this size whole.

@@ -14,13 +14,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from planloom import Plan
-from planloom.engine.plans.drift import harmless_changes
-from planloom.engine.plans.plan import as_plan
+from planloom.engine.internal import as_plan
 from planloom.errors import ConflictError
 from planloom.interfaces.mcp import guide, pages
+from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.report import problems, report
-from planloom.interfaces.mcp.running import Flights
-from planloom.interfaces.mcp.session import Session
+from planloom.interfaces.mcp.running import BackgroundRuns
 from planloom.interfaces.mcp.text import joined
 
 T = TypeVar("T")
@@ -38,19 +37,19 @@ Wait = Annotated[float, Field(ge=0, le=3600, description="The longest to wait. M
 _POLL_SECONDS = 0.25
 
 
-async def aside(work: Callable[..., T], *arguments: Any) -> T:
+async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
     """Off the event loop. A cancelled request, or a client that has gone, doesn't wait for it."""
     return await anyio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
 
 
 class Tools:
-    def __init__(self, session: Session, flights: Flights) -> None:
-        self._session, self._engine, self._flights = session, session.engine, flights
+    def __init__(self, connection: Connection, runs: BackgroundRuns) -> None:
+        self._connection, self._engine, self._runs = connection, connection.engine, runs
 
     async def get_guide(self, query: Query = "") -> str:
         """How to write a plan: the rules, an example, and the signatures of the functions, tools and actions that it
         can call. Read it before your first plan. `query` matters only where there are too many tools to list."""
-        return await aside(guide.guide, self._session, query)
+        return await in_thread(guide.guide, self._connection, query)
 
     async def get_catalog(
         self,
@@ -63,13 +62,13 @@ class Tools:
         """The data that plans can query: tables, columns, sample values and join paths, with the user's notes on what
         their terms mean. Call it with the question before you write SQL. Of a large catalog it gives the part that
         bears on `query`, and says what it left out."""
-        return await aside(guide.catalog, self._session, query, tables or [], refresh)
+        return await in_thread(guide.catalog, self._connection, query, tables or [], refresh)
 
     async def check_plan(self, source: Source = None, name: Name = None, version: Version = None) -> str:
         """Find a plan's problems without running it: syntax, imports, names, arguments, tables and columns. run_plan
         makes the same check first, so use this for a plan that is not to run yet."""
-        plan = await aside(self._plan, source, name, version)
-        found = await aside(lambda: self._engine.check(plan, thread=self._session.thread))
+        plan = await in_thread(self._plan, source, name, version)
+        found = await in_thread(lambda: self._engine.check(plan, thread=self._connection.thread))
         return joined("The check found this:", problems(found)) if found else "The check found no problem."
 
     async def run_plan(
@@ -84,14 +83,14 @@ class Tools:
         """Check a plan and run it in the sandbox. Gives the run's id and status, what it printed, any error and a
         preview of each artifact. A run that outlasts `wait_seconds` goes on, and get_run gives its outcome. One that
         needs a person's approval pauses, and the result says what to tell them. Each call is a new run."""
-        plan = await aside(self._plan, source, name, version)
-        await aside(self._require_sound, plan)
-        flight, count = self._flights.start(plan, params or {}), itertools.count(1)
-        await flight.follow(wait_seconds, lambda news: context.report_progress(next(count), message=news))
-        if not flight.outcome.done():
-            return await self.get_run(str(flight.run_id))
-        run = flight.outcome.result()
-        text = await aside(report, self._session, run)
+        plan = await in_thread(self._plan, source, name, version)
+        await in_thread(self._require_sound, plan)
+        started, count = self._runs.start(plan, params or {}), itertools.count(1)
+        await started.follow(wait_seconds, lambda text: context.report_progress(next(count), message=text))
+        if not started.task.done():
+            return await self.get_run(started.id)
+        run = started.task.result()
+        text = await in_thread(report, self._connection, run)
         if run.status == "failed":
             raise ToolError(text)
         return text
@@ -100,31 +99,31 @@ class Tools:
         """A run's present state, as run_plan gives it. Use it after a person has approved or rejected its actions, or
         for a long run. With `wait_seconds`, it waits while the run is going or waits for approval."""
         deadline = time.monotonic() + wait_seconds
-        run = await aside(self._engine.runs.get, run_id)
+        run = await in_thread(self._engine.runs.get, run_id)
         while run.status in ("running", "needs_approval") and time.monotonic() < deadline:
             await anyio.sleep(_POLL_SECONDS)
-            run = await aside(self._engine.runs.get, run_id)
-        return await aside(report, self._session, run)
+            run = await in_thread(self._engine.runs.get, run_id)
+        return await in_thread(report, self._connection, run)
 
     async def cancel_run(self, run_id: RunId) -> str:
         """Stop a run of yours that is going, or withdraw one that waits for approval. Actions that have happened are
         not undone."""
-        run = await aside(self._engine.runs.get, run_id)
-        if not self._flights.has_started(run.id):
-            command = self._session.command("cancel", run.id)
+        run = await in_thread(self._engine.runs.get, run_id)
+        if not self._runs.has_started(run.id):
+            command = self._connection.command("cancel", run.id)
             raise ToolError(f"{run.id} was not started over this connection. The user can stop it with: {command}")
         # Cancelling one that is in doubt would settle it, and that is a person's to do.
         if run.status in ("running", "needs_approval"):
-            await aside(self._engine.cancel, run.id)
+            await in_thread(self._engine.cancel, run.id)
         return await self.get_run(run.id)
 
     async def list_plans(self, query: Query = "", offset: Offset = 0) -> str:
         """The saved plans, with their goals and parameters. run_plan runs one by its name."""
-        return await aside(pages.plans, self._session, query, offset)
+        return await in_thread(pages.plans, self._connection, query, offset)
 
     async def get_plan(self, name: str, version: Version = None, offset: Offset = 0) -> str:
         """A saved plan's source. `offset` counts characters."""
-        return pages.plan(await aside(self._plan, None, name, version), offset)
+        return pages.plan(await in_thread(self._plan, None, name, version), offset)
 
     async def save_plan(
         self,
@@ -133,9 +132,9 @@ class Tools:
     ) -> str:
         """Check a plan and save it, when the user wants to run it again later. It must work from the sources, not from
         your earlier artifacts. The name must be new: only a person can replace a saved plan."""
-        command = self._session.command
+        command = self._connection.command
         try:
-            saved = await aside(self._session.save, name, self._plan(source, None, None).source)
+            saved = await in_thread(self._connection.save, name, self._plan(source, None, None).source)
         except ConflictError as error:
             raise ToolError(
                 f"{error} Save yours under a new name. If it is to replace that one, give the user these commands, "
@@ -147,7 +146,7 @@ class Tools:
     async def list_artifacts(self, query: Query = "", offset: Offset = 0) -> str:
         """The tables, texts and charts that plans can read: those of your runs, which are in a thread, then the
         workspace's."""
-        return await aside(pages.artifacts, self._session, query, offset)
+        return await in_thread(pages.artifacts, self._connection, query, offset)
 
     async def read_artifact(
         self,
@@ -160,8 +159,8 @@ class Tools:
     ) -> str:
         """A page of an artifact: rows of a table or a chart, or characters of a text. To filter, sort or total a long
         table, don't page through it: run a plan that queries `artifacts.identifier`."""
-        found = await aside(pages.find_artifact, self._session, identifier, version, run_id)
-        return await aside(pages.artifact, found, offset, limit, columns or [])
+        found = await in_thread(pages.find_artifact, self._connection, identifier, version, run_id)
+        return await in_thread(pages.artifact, found, offset, limit, columns or [])
 
     def _plan(self, source: str | None, name: str | None, version: int | None) -> Plan:
         # Some clients fill every optional field with an empty string.
@@ -172,7 +171,7 @@ class Tools:
         raise ToolError("Give either `source`, a plan's Python, or `name` and perhaps `version`, for a saved plan.")
 
     def _require_sound(self, plan: Plan) -> None:
-        harmless = set(harmless_changes(self._session.scope, plan))
-        if found := [each for each in self._engine.check(plan, thread=self._session.thread) if each not in harmless]:
+        harmless = self._connection.internals.harmless_changes(plan)
+        if found := [each for each in self._engine.check(plan, thread=self._connection.thread) if each not in harmless]:
             advice = "Mend it and send all of it again. get_catalog gives the tables, and get_guide the functions."
             raise ToolError(joined("The plan did not pass the check, so none of it ran.", problems(found), advice))

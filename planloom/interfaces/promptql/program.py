@@ -1,42 +1,44 @@
 """Runs a client's program in a thread of its own, which holds the artifacts that came with it."""
 
-from planloom import Engine, Plan, Run
+from collections.abc import Callable
+
+from planloom import Plan, Usage
 from planloom.errors import UsageError
-from planloom.interfaces.http.access import Caller
+from planloom.interfaces.http.access import KeyHolder
 from planloom.interfaces.promptql import exchange, threads
 from planloom.interfaces.promptql.narration import why_unfinished
-from planloom.interfaces.promptql.relay import Line
 from planloom.interfaces.promptql.wire import LlmUsage, ProgramRequest, ProgramResponse
 
 
-def run_program(caller: Caller, request: ProgramRequest, line: Line[ProgramResponse]) -> None:
+def run_program(caller: KeyHolder, request: ProgramRequest, send: Callable[[ProgramResponse], None]) -> None:
     engine, received = caller.engine, exchange.receive(request.artifacts)
-    thread = threads.start_thread(engine, Plan(request.code).goal or "A PromptQL program")
+    thread = threads.start_thread(caller.internals, Plan(request.code).goal or "A PromptQL program")
     exchange.store(engine, thread, list(received.values()))
     try:
-        run = engine.run(request.code, thread=thread, on_event=line.observe)
+        run = engine.run(request.code, thread=thread)
     except UsageError as error:  # It has a parameter with no default, and this route takes no values.
         engine.threads.delete(thread)
-        line.send(ProgramResponse(error=str(error)))
+        send(ProgramResponse(error=str(error)))
         return
     succeeded = run.status == "succeeded"
     response = ProgramResponse(
         output=run.output,
         error=None if succeeded else why_unfinished(run, caller.owner),
-        accessed_artifact_ids=threads.artifacts_read(engine, run.id),
+        accessed_artifact_ids=list(
+            dict.fromkeys(read["artifact"] for read in caller.internals.runs.artifacts_read(run.id))
+        ),
         modified_artifacts=[exchange.for_client(each) for each in run.artifacts.values() if succeeded],
-        llm_usages=_usages(engine, run),
+        llm_usages=_usages(caller.internals.models.fast.id, run.usage),
         warnings=run.warnings,
         run_id=run.id,
     )
-    line.send(response)
+    send(response)
 
 
-def _usages(engine: Engine, run: Run) -> list[LlmUsage]:
+def _usages(name: str, usage: Usage) -> list[LlmUsage]:
     """A program reaches only the primitives' model, so there is one entry at most."""
-    if not run.usage.model_calls:
+    if not usage.model_calls:
         return []
-    name, usage = threads.primitives_model(engine), run.usage
     provider, model = name.split(":", 1) if ":" in name else ("planloom", name)
     return [
         LlmUsage(provider=provider, model=model, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)

@@ -15,13 +15,14 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
+from planloom.engine.internal import UNEXPECTED
 from planloom.errors import PlanloomError, redact
 from planloom.interfaces.http.access import FullKey
-from planloom.interfaces.http.errors import UNEXPECTED, Error, Refusal, declared
+from planloom.interfaces.http.errors import Error, Refusal, declared
 from planloom.interfaces.promptql import wire
 from planloom.interfaces.promptql.program import run_program
 from planloom.interfaces.promptql.query import answer_query
-from planloom.interfaces.promptql.relay import Line
+from planloom.interfaces.promptql.relay import relay
 
 log = logging.getLogger("planloom")
 
@@ -53,8 +54,7 @@ router = APIRouter(route_class=_Route, tags=["PromptQL"], responses=_ERRORS)
 @router.post("/query", response_model=wire.QueryResponse, responses={200: {"content": {"text/event-stream": {}}}})
 async def query(body: wire.QueryRequest, request: Request, caller: FullKey) -> Response:
     """Answers the last of `interactions`, as PromptQL's Natural Language API does."""
-    line: Line[wire.Chunk] = Line(request, caller.engine)
-    chunks = line.results(partial(answer_query, caller, body, request.app.state.limits))
+    chunks = relay(request, partial(answer_query, caller, body, request.app.state.limits))
     # The status waits for the first chunk, so that a refusal is never dressed as a stream.
     first = await anext(chunks)
     assert isinstance(first, wire.ThreadChunk)
@@ -72,8 +72,7 @@ async def query(body: wire.QueryRequest, request: Request, caller: FullKey) -> R
 @router.post("/execute_program", response_model=wire.ProgramResponse)
 async def execute_program(body: wire.ProgramRequest, request: Request, caller: FullKey) -> Response:
     """Runs a program, as PromptQL's Execute Program API does. Its failure is a 200 with `error`."""
-    line: Line[wire.ProgramResponse] = Line(request, caller.engine)
-    [reply] = [each async for each in line.results(partial(run_program, caller, body))]
+    [reply] = [each async for each in relay(request, partial(run_program, caller, body))]
     return await _response(reply)
 
 

@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from planloom.artifacts.draft import checked_identifier
-from planloom.engine.settings import known_zone
+from planloom.engine.internal import known_zone
 from planloom.interfaces.http.values import valid_text
 
 

@@ -5,7 +5,7 @@ import textwrap
 from importlib.resources import files
 from pathlib import Path
 
-from planloom.engine.settings import FILE_NAME, Settings
+from planloom.engine.internal import FILE_NAME, Settings
 from planloom.errors import UsageError
 
 TOOLS_FILE = "tools.py"

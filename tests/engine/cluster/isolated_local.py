@@ -32,8 +32,7 @@ from planloom import (
     action,
     tool,
 )
-from planloom.engine.admission import polled
-from planloom.storage.fence import Fence, Lease, under
+from planloom.storage.fence import Lease, under
 from tests.support.cluster import attempts_to_leave, is_isolated
 from tests.support.server import finished, serving
 from tests.support.waiting import until
@@ -249,8 +248,7 @@ def test_a_caller_that_has_lost_its_lease_leaves_its_run_for_whoever_took_over(e
         lease.is_lost = True
 
     with under(lease), pytest.raises(StorageError, match=f"lost its lease on {held}"):
-        caller = polled(engine, Fence.here().check) if held == "job_1" else engine
-        caller.run(f'note("{tmp_path}/log", "x")', actions="allow", on_event=lose)
+        engine.run(f'note("{tmp_path}/log", "x")', actions="allow", on_event=lose)
     assert (engine.runs.list()[0].status, (tmp_path / "log").exists()) == ("interrupted", False)
 
 
@@ -275,7 +273,7 @@ def test_a_run_lost_inside_an_action_is_in_doubt_until_it_is_resolved(engine, tm
 
 
 def test_a_run_that_keeps_killing_its_worker_is_given_up(engine, tmp_path, monkeypatch):
-    monkeypatch.setattr("planloom.engine.cluster.runner.MAX_ATTEMPTS", 2)
+    monkeypatch.setattr("planloom.engine.holding.MAX_ATTEMPTS", 2)
     run = engine.run(f'die("{tmp_path}/deaths", 99)')
     assert (run.status, run.error.type) == ("interrupted", "WorkerLost")
     assert (tmp_path / "deaths").read_text() == "xx"

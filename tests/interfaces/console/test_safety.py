@@ -5,8 +5,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from planloom.engine.internal import Internals
 from planloom.interfaces import console as package
-from planloom.storage import keys
 from tests.interfaces.conftest import TOTALS
 from tests.interfaces.console.browsing import sign_in
 from tests.support.mailbox import Mailbox
@@ -119,7 +119,7 @@ def test_a_session_begins_with_a_key_survives_an_outage_and_ends(console, page):
 def test_a_link_signs_in_a_limited_key_which_runs_saved_plans_and_keeps_its_theme(console, page):
     engine = console.serve()
     engine.plans.save("totals", TOTALS)
-    _, secret = keys.create(engine._scope.store, "", "reports", saved_plans_only=True)
+    _, secret = Internals(engine).keys.create("", "reports", saved_plans_only=True)
     sign_in(page, console.client, secret)
     assert secret not in page.url
     expect(page.get_by_role("navigation", name="Sections").get_by_role("link")).to_have_text(["Plans"])

@@ -3,6 +3,7 @@
 import pytest
 
 from planloom import Engine, errors
+from planloom.engine.jobs import commands
 from tests.support.server import serving
 
 JSON = {"content-type": "application/json"}
@@ -73,7 +74,7 @@ def test_a_fault_has_the_same_shape_in_a_response_and_in_a_job(client, monkeypat
         raise raised
 
     monkeypatch.setattr(Engine, "reject", fail)
-    monkeypatch.setattr(Engine, "run", fail)
+    monkeypatch.setattr(commands.StartRun, "apply", fail)
     found = error_of(client.post("/v1/runs/run_any/reject"))
     assert found[:2] == (status, kind) and "private" not in found[2]
     assert client.post("/v1/runs?wait=true", json={"source": "1"}).json()["error"] == {

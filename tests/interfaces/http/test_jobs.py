@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from planloom import Engine, FunctionModel, tool
-from planloom.engine.jobs import attempt, service
+from planloom.engine import holding
+from planloom.engine.internal import Internals
 from planloom.engine.jobs import events as job_events
+from planloom.engine.jobs import service
 from planloom.errors import StorageError
-from planloom.interfaces.http.jobs import reading
-from planloom.storage import jobs, keys
+from planloom.interfaces.http import jobs
+from planloom.storage.jobs import JobTable
 from tests.interfaces.conftest import REMIND
 from tests.support.server import KEY, client_of, events_of, finished, serving
 from tests.support.waiting import until
@@ -103,7 +105,7 @@ def test_a_client_that_drops_misses_no_event_even_on_another_server(engine, gate
 
 
 def test_an_idle_stream_carries_heartbeats(engine, monkeypatch):
-    monkeypatch.setattr(reading, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(jobs, "HEARTBEAT_SECONDS", 0.01)
     with serving(engine) as client, client.stream("GET", start(client, HOLD)["events"]) as response:
         assert any(line.startswith(":") for line in response.iter_lines())
 
@@ -191,7 +193,7 @@ def test_requests_that_race_with_one_key_share_one_job(engine):
 
 def test_a_limited_key_sees_only_what_it_started(engine):
     engine.plans.save("one", "print(1)")
-    _, secret = keys.create(engine._scope.store, "", "cron", saved_plans_only=True)
+    _, secret = Internals(engine).keys.create("", "cron", saved_plans_only=True)
     with serving(engine) as client, client_of(client.base_url, secret) as limited:
         nightly = {"json": {"name": "one"}, "headers": {"idempotency-key": "nightly"}}
         owners, own = (each.post("/v1/runs?wait=true", **nightly).json() for each in (client, limited))
@@ -232,7 +234,7 @@ def test_old_jobs_are_pruned_and_their_runs_stay(engine):
 def test_a_question_that_a_stop_breaks_off_is_answered_by_the_next_server(engine, gate, script, plans, stopped_at):
     script += plans
     # More often than a job may be attempted: a stop is not counted against it.
-    for count in range(1, attempt.MAX_ATTEMPTS + 2):
+    for count in range(1, holding.MAX_ATTEMPTS + 2):
         with serving(engine) as client:
             job = client.post("/v1/ask", json={"question": "Sales?"}, headers={"idempotency-key": "one"}).json()
             next(islice((event for event in events_of(client, job) if event["type"] == stopped_at), count - 1, None))
@@ -243,13 +245,13 @@ def test_a_question_that_a_stop_breaks_off_is_answered_by_the_next_server(engine
 
 
 def test_a_job_whose_ending_could_not_be_stored_is_not_run_again(engine, monkeypatch):
-    def advance(connection, job_id, events, changes):
+    def advance(table, job_id, events, changes, fence=None):
         if "finished" in changes and faults:
             raise faults.pop()
-        return real(connection, job_id, events, changes)
+        return real(table, job_id, events, changes, fence)
 
-    real, faults = jobs.advance, [StorageError("The disk is full.")]
-    monkeypatch.setattr(jobs, "advance", advance)
+    real, faults = JobTable.advance, [StorageError("The disk is full.")]
+    monkeypatch.setattr(JobTable, "advance", advance)
     monkeypatch.setattr(service, "_REST_SECONDS", 0)
     with serving(engine) as client:
         job = start(client, "print(1)", params={"wait": True})

@@ -9,7 +9,7 @@ import pytest
 
 from planloom import Engine, tool
 from planloom.errors import StorageError
-from planloom.storage import keys
+from planloom.storage.keys import Keys
 from tests.support.server import KEY, serving
 
 KB = 1024
@@ -52,7 +52,7 @@ def fail(*_):
 
 
 def test_every_kind_of_response_has_the_protective_headers(client, monkeypatch):
-    monkeypatch.setattr(keys, "valid", fail)
+    monkeypatch.setattr(Keys, "valid", fail)
     job = client.post("/v1/runs?wait=true", json={"source": "store_text_artifact('t', 'T', '<script>')"}).json()
     responses = [
         (200, client.get("/")),
@@ -86,7 +86,7 @@ def test_a_stranger_learns_nothing_from_a_broken_database(client, monkeypatch):
     def broken(*_):
         raise StorageError("The workspace's database, /srv/private, can't be used.")
 
-    monkeypatch.setattr(keys, "valid", broken)
+    monkeypatch.setattr(Keys, "valid", broken)
     response = client.get("/v1/runs", headers={"authorization": "Bearer other"})
     assert response.status_code == 503
     assert "private" not in response.text

@@ -13,8 +13,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from planloom import Engine
-from planloom.interfaces.http.app import create_app
 from planloom.interfaces.http.limits import Limits
+from planloom.interfaces.server import create_app
 from tests.support.seeded import PRIVATE, QUESTION, TOTALS, Records, seeded_site
 from tests.support.server import KEY
 

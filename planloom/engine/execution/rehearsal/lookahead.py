@@ -1,17 +1,19 @@
 """The gate's policy for a prefetch rehearsal: two workers with different stand-ins, and what they agree on."""
 
-import threading
-import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
+from planloom import background, cancellation
+from planloom.cancellation import Cancelled, Token
 from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.executor import CallExecutor, is_store
 from planloom.engine.execution.gate import Gate, GateCall, RehearsalPolicy
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.rehearsal.guesses import row_count, site_of
-from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule, Recalled
+from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule
 from planloom.errors import PlanloomError
 from planloom.sandbox import Failure, Program
 from planloom.storage.runs import Slot
@@ -37,12 +39,7 @@ class Lookahead:
         self.schedule, self.queue, self.leaders = schedule, queue, leaders
         self._workers = [_Worker(self, CallExecutor(run_ctx), journal, variant) for variant in (0, 1)]
         self._workers[0].partner, self._workers[1].partner = reversed(self._workers)
-        self._threads = [
-            threading.Thread(target=worker.run, args=(program,), name="planloom-scout", daemon=True)
-            for worker in self._workers
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._passes = [background.start_service(partial(each.run, program), "lookahead") for each in self._workers]
 
     @property
     def is_resting(self) -> bool:
@@ -51,7 +48,7 @@ class Lookahead:
 
     @property
     def is_ahead(self) -> bool:
-        """Whether it has passed whoever waits for its answers, so that a call it left is one it can't foresee."""
+        """Whether it has passed whoever waits for its answers, so that a call it left is one it can't predict."""
         furthest = next(reversed(self.queue.ahead.values()), None)
         return (furthest is not None and not furthest.is_done) or self.is_resting
 
@@ -60,8 +57,7 @@ class Lookahead:
         return not self.queue.ahead and all(worker.has_ended for worker in self._workers)
 
     def join(self) -> None:
-        for thread in self._threads:
-            thread.join()
+        wait(self._passes)
 
 
 class _Worker(RehearsalPolicy):
@@ -86,19 +82,19 @@ class _Worker(RehearsalPolicy):
 
     def run(self, program: Program) -> None:
         try:
-            with closing(self._executor), suppress(Recalled, PlanloomError):
-                self._executor.run_ctx.scope.sandbox.run(program, Gate(self._journal, self._executor, self))
+            with closing(self._executor), suppress(Cancelled, PlanloomError), Token(self._poll):
+                self._executor.run_ctx.session.services.sandbox.run(program, Gate(self._journal, self._executor, self))
         finally:
             with self._schedule.changed:
                 self.has_ended = True
                 self._schedule.changed.notify_all()
 
-    def poll(self) -> None:
+    def _poll(self) -> None:
         if self._queue.is_closed or self._schedule.is_closed:
-            raise Recalled
+            raise Cancelled
 
     def answer(self, attempt: GateCall) -> Any:
-        self.poll()
+        cancellation.check()
         if attempt.kind in ("tool", "action"):
             return self._skip(attempt)
         if attempt.holds_a_stand_in and attempt.kind != "primitive":
@@ -109,26 +105,20 @@ class _Worker(RehearsalPolicy):
 
     def _skip(self, attempt: GateCall) -> Any:
         run_ctx = self._executor.run_ctx
-        if attempt.kind == "action" and run_ctx.terms.actions == "deny":
-            raise Recalled
+        if attempt.kind == "action" and run_ctx.config.actions == "deny":
+            raise Cancelled
         return self._guessed(self._executor.stand_in(attempt.call.name, self._variant))
 
     def _read(self, attempt: GateCall, bound: Bound) -> Any:
-        deadline = time.monotonic() + _QUERY_SECONDS
-
-        def poll() -> None:
-            self.poll()
-            if time.monotonic() > deadline:
-                raise Recalled
-
-        return self._executor.perform(attempt.call.name, bound, attempt.ctx(self._executor, poll, ""))
+        with cancellation.timeout(_QUERY_SECONDS, Cancelled()):
+            return self._executor.perform(attempt.call.name, bound, attempt.context(self._executor, ""))
 
     def _ask(self, attempt: GateCall, bound: Bound) -> Any:
         schedule, rows = self._schedule, row_count(bound)
         if rows == 0:
             return []
         # With the cache on, a repeated call gets the first one's answer.
-        slot = (attempt.slot[0], 0) if self._executor.run_ctx.terms.cache else attempt.slot
+        slot = (attempt.slot[0], 0) if self._executor.run_ctx.config.cache else attempt.slot
         if not attempt.holds_a_stand_in:
             self._wait(lambda: slot in schedule.calls or all(leader.is_ahead for leader in self._lookahead.leaders))
             call = schedule.calls.get(slot)
@@ -159,7 +149,7 @@ class _Worker(RehearsalPolicy):
         if self._is_lost:
             self._wait(lambda: not self._is_lost or self.partner._is_lost or self.partner.has_ended)
             if self._is_lost and (self.partner._is_lost or self.partner.has_ended):
-                raise Recalled
+                raise Cancelled
         return stand_in
 
     def _wait(self, is_ready: Callable[[], object]) -> None:
@@ -168,5 +158,5 @@ class _Worker(RehearsalPolicy):
                 return
             self._waits_for = is_ready
             self._schedule.changed.notify_all()
-        self._schedule.wait(is_ready, self.poll)
+        self._schedule.wait(is_ready)
         self._waits_for = None

@@ -1,4 +1,4 @@
-"""The real worker's side: takes a call that was started early, or makes it, and decides when to send a scout."""
+"""The real worker's side: takes a call that was started early, or makes it, and decides when to look ahead."""
 
 import time
 from collections import Counter
@@ -14,20 +14,20 @@ from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCal
 from planloom.sandbox import Program
 from planloom.tools import Bound
 
-# Each scout is two processes with the plan's memory, and hides one link of a chain of calls.
+# Each lookahead is two processes with the plan's memory, and hides one link of a chain of calls.
 _MAX_LOOKAHEADS = 4
-# A quicker call is over before a scout could help.
+# A quicker call is over before a lookahead could help.
 _SLOW_SECONDS = 0.005
-# A scout that the plan has had no use of for so many calls has lost its way.
+# A lookahead that the plan has had no use of for so many calls has lost its way.
 _STALE_AFTER_CALLS = 100
 _DRAIN_SECONDS = 10.0
 
 
 class Prefetcher:
     def __init__(self, executor: CallExecutor, journal: Journal, program: Program) -> None:
-        scope = executor.run_ctx.scope
+        session = executor.run_ctx.session
         self._executor, self._journal, self._program = executor, journal, program
-        self._is_on = scope.settings.prefetch and not scope.models.fast_is_embedded
+        self._is_on = session.settings.prefetch and not session.services.models.fast_is_embedded
         self._schedule = PrefetchSchedule(executor)
         self._lookaheads: list[Lookahead] = []
         self._sent: list[Lookahead] = []
@@ -36,12 +36,12 @@ class Prefetcher:
         self._patience = 1
 
     def perform(self, attempt: GateCall, bound: Bound, ctx: CallContext) -> Any:
-        """As `World.perform`."""
+        """As `CallExecutor.perform`."""
         if attempt.kind != "primitive" or not self._is_on:
             return self._executor.perform(attempt.call.name, bound, ctx)
         call = self._claim(attempt, bound)
         if call.ctx is not None:
-            self._schedule.wait(lambda: call.is_over, ctx.poll)
+            self._schedule.wait(lambda: call.is_over)
             if call.is_done:
                 ctx.warnings, ctx.meter, ctx.corrected = call.ctx.warnings, call.ctx.meter, call.ctx.corrected
                 return call.result
@@ -86,7 +86,7 @@ class Prefetcher:
                 schedule.reach(call, queue)
             elif call is None:
                 call = schedule.calls[attempt.slot] = PredictedCall(attempt, bound, row_count(bound) or 1, None)
-                is_repeat = attempt.slot[1] > 0 and self._executor.run_ctx.terms.cache
+                is_repeat = attempt.slot[1] > 0 and self._executor.run_ctx.config.cache
                 if self._slow_at[site_of(attempt)] and schedule.is_small(call.rows) and not is_repeat:
                     self._missed()
             return call
@@ -108,7 +108,7 @@ class Prefetcher:
         self._misses += 1
         last = self._sent[-1].queue if self._sent else None
         was_useful = last is None or last.rows_used > 0 or bool(last.ahead)
-        # Each scout that found nothing makes the next wait longer, so a fold costs only a few of them.
+        # Each lookahead that found nothing makes the next wait longer, so a fold costs only a few of them.
         if was_useful or self._misses > self._patience:
             self._misses, self._patience = 0, 1 if was_useful else 4 * self._patience
             queue = CallQueue(depth=len(self._sent), last_used=self._calls)

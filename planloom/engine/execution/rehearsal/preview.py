@@ -6,7 +6,6 @@ ends at the first action that depends on a stand-in. A wrong guess costs only an
 exactly the listed calls.
 """
 
-from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -15,9 +14,9 @@ from typing import Any
 from planloom.engine.execution.approval import ApprovalPolicy
 from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.executor import CallExecutor, is_store
-from planloom.engine.execution.gate import Gate, GateCall, RehearsalPolicy, Stop
+from planloom.engine.execution.gate import EndPass, Gate, GateCall, RehearsalPolicy
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.rehearsal import Prefetcher
+from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
 from planloom.errors import LimitError, ModelError, SettingsError
 from planloom.sandbox import Failure, Program
 from planloom.storage.runs import Slot
@@ -35,15 +34,14 @@ def actions_ahead(
     journal: Journal,
     approvals: ApprovalPolicy,
     prefetcher: Prefetcher,
-    poll: Callable[[], None],
 ) -> list[GateCall]:
     reads: dict[Slot, Any] = {}
 
     def rehearse(variant: int) -> _PreviewPolicy:
         with closing(CallExecutor(run_ctx)) as executor:
-            preview = _PreviewPolicy(executor, journal, approvals, prefetcher, poll, reads, variant)
-            with suppress(_Enough, LimitError, ModelError, SettingsError):
-                run_ctx.scope.sandbox.run(program, Gate(journal, executor, preview))
+            preview = _PreviewPolicy(executor, journal, approvals, prefetcher, reads, variant)
+            with suppress(EndPass, LimitError, ModelError, SettingsError):
+                run_ctx.session.services.sandbox.run(program, Gate(journal, executor, preview))
         return preview
 
     first = rehearse(0)
@@ -53,17 +51,12 @@ def actions_ahead(
     return [one for one, _ in takewhile(lambda pair: pair[0].slot == pair[1].slot, pairs)]
 
 
-class _Enough(Stop):
-    pass
-
-
 @dataclass
 class _PreviewPolicy(RehearsalPolicy):
     executor: CallExecutor
     journal: Journal
     approvals: ApprovalPolicy
     prefetcher: Prefetcher
-    poll: Callable[[], None]
     # Shared by both rehearsals, so that they differ only in their stand-ins.
     reads: dict[Slot, Any]
     variant: int
@@ -93,7 +86,7 @@ class _PreviewPolicy(RehearsalPolicy):
 
     def _stand_in(self, attempt: GateCall) -> Any:
         if self._depends_on_a_guess(attempt):
-            raise _Enough
+            raise EndPass
         if isinstance(bound := attempt.validated(self.executor), Failure):
             return bound
         if earlier := self.approvals.inherited(attempt):
@@ -101,7 +94,7 @@ class _PreviewPolicy(RehearsalPolicy):
         key = attempt.slot[0]
         # The same action after a repeated read is a loop that only the action's effect would end.
         if self._met_after.get(key, self._repeated_reads) != self._repeated_reads or len(self.listed) == _MOST_LISTED:
-            raise _Enough
+            raise EndPass
         self._met_after[key], self._idle_reads = self._repeated_reads, 0
         if self.approvals.needs_approval(attempt):
             self.listed.append(attempt)
@@ -115,10 +108,10 @@ class _PreviewPolicy(RehearsalPolicy):
             self._repeated_reads += 1
             self._idle_reads += 1
         if self._idle_reads > _MOST_IDLE_READS:
-            raise _Enough
+            raise EndPass
 
     def _read(self, attempt: GateCall, bound: Bound) -> Any:
-        ctx = attempt.ctx(self.executor, self.poll, f"{self.executor.run_ctx.run_id}-rehearsal")
+        ctx = attempt.context(self.executor, f"{self.executor.run_ctx.run_id}-rehearsal")
         return self.prefetcher.perform(attempt, bound, ctx)
 
     def _depends_on_a_guess(self, attempt: GateCall) -> bool:

@@ -1,29 +1,27 @@
-"""The calls that have been foreseen, shared by the real worker and its scouts. One lock guards all of it."""
+"""The calls that have been predicted, shared by the real worker and its lookaheads. One lock guards all of it."""
 
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from planloom import background, cancellation
+from planloom.cancellation import Cancelled, Token
 from planloom.engine.execution.context import CallContext
 from planloom.engine.execution.executor import CallExecutor
-from planloom.engine.execution.gate import GateCall, Stop
+from planloom.engine.execution.gate import GateCall
 from planloom.engine.execution.rehearsal.guesses import Guesses, Site, row_keys, site_of
 from planloom.errors import PlanloomError
 from planloom.storage.runs import Slot
 from planloom.tools import Bound
 
-# A scout's window starts at a few rows and widens by two for each that is used, up to some rounds of requests.
+# A lookahead's window starts at a few rows and widens by two for each that is used, up to some rounds of requests.
 _FIRST_WINDOW = 4
 _ROUNDS_AHEAD = 4
 # Prefetch stops for good once it has wasted a full window and this share of what it got right.
 _WASTE_SHARE = 0.05
-
-
-class Recalled(Stop):
-    """Ends a scout's worker, or a call that nobody wants any more."""
 
 
 @dataclass(eq=False)
@@ -46,7 +44,7 @@ class PredictedCall:
 
 @dataclass(eq=False)
 class CallQueue:
-    """One scout's calls that the real worker has not reached, in the plan's order."""
+    """One lookahead's calls that the real worker has not reached, in the plan's order."""
 
     depth: int
     last_used: int
@@ -54,7 +52,7 @@ class CallQueue:
     unstarted: deque[PredictedCall] = field(default_factory=deque)
     rows_started: int = 0
     rows_used: int = 0
-    # Where it has guessed wrong. Those calls are left to a scout that follows.
+    # Where it has guessed wrong. Those calls are left to a lookahead that follows.
     banned: set[Site] = field(default_factory=set)
     is_closed: bool = False
 
@@ -66,9 +64,9 @@ class PrefetchSchedule:
         self.guesses = Guesses()
         self.is_closed = False
         self._executor = executor
-        self._concurrency = executor.run_ctx.scope.dispatcher.concurrency
+        self._concurrency = executor.run_ctx.session.services.dispatcher.concurrency
         # A second round waits in the dispatcher, so that no place at the model stands idle.
-        self._threads = ThreadPoolExecutor(2 * self._concurrency, "planloom-prefetch")
+        self._threads = background.ThreadPool(2 * self._concurrency, "prefetch")
         self._rows: set[str] = set()
         self._unused: list[CallContext] = []
         self._rows_used = self._rows_dropped = 0
@@ -82,12 +80,12 @@ class PrefetchSchedule:
         return 0 < rows < self._concurrency
 
     def backlog(self, queue: CallQueue) -> float:
-        """Rounds of calls that are foreseen and not started. A scout that follows waits at them, and can't overtake."""
+        """Rounds of calls that are predicted and not started. A later lookahead waits at them."""
         return len(queue.unstarted) / self._concurrency
 
     def add(self, call: PredictedCall, queue: CallQueue) -> None:
         """A call that shares a row with another is left to the real worker, which will find that row paid for."""
-        rows = row_keys(call.bound) if self._executor.run_ctx.terms.cache else set()
+        rows = row_keys(call.bound) if self._executor.run_ctx.config.cache else set()
         if not self._rows.isdisjoint(rows):
             return
         self._rows |= rows
@@ -116,12 +114,12 @@ class PrefetchSchedule:
             self.guesses.learn(call.attempt, call.bound, result)
             self.changed.notify_all()
 
-    def wait(self, is_ready: Callable[[], object], poll: Callable[[], None]) -> None:
+    def wait(self, is_ready: Callable[[], object]) -> None:
         while True:
             with self.changed:
-                if self.changed.wait_for(is_ready, 0.05):
+                if self.changed.wait_for(is_ready, cancellation.CHECK_SECONDS):
                     return
-            poll()
+            cancellation.check()
 
     def join(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -133,18 +131,19 @@ class PrefetchSchedule:
             if site_of(call.attempt) in queue.banned:
                 self._drop(call, queue)
                 continue
-            call.ctx = ctx = call.attempt.ctx(self._executor, lambda call=call: _require_wanted(call), "")  # type: ignore[misc]
+            call.ctx = ctx = call.attempt.context(self._executor, "")
             queue.rows_started += call.rows
             self._threads.submit(self._make, call, ctx)
         self.changed.notify_all()
 
     def _make(self, call: PredictedCall, ctx: CallContext) -> None:
         try:
-            ctx.poll()
-            self.finish(call, self._executor.perform(call.attempt.call.name, call.bound, ctx))
-        except (Recalled, PlanloomError) as error:
+            with Token(partial(_require_wanted, call), shield=True):
+                cancellation.check()
+                self.finish(call, self._executor.perform(call.attempt.call.name, call.bound, ctx))
+        except (Cancelled, PlanloomError) as error:
             # A spent budget or a bad key is for the real worker to meet, at its own place in the plan.
-            self.is_closed |= not isinstance(error, Recalled)
+            self.is_closed |= not isinstance(error, Cancelled)
         finally:
             with self.changed:
                 call.is_dropped |= not call.is_done
@@ -171,4 +170,4 @@ class PrefetchSchedule:
 
 def _require_wanted(call: PredictedCall) -> None:
     if call.is_dropped:
-        raise Recalled
+        raise Cancelled

@@ -25,6 +25,7 @@ from planloom.sandbox.decode_budget import DecodeBudget
 from planloom.storage.blobs import digest_of
 from planloom.storage.packing import packed_bytes, unpack
 from planloom.storage.runs import Entry, RunRow
+from planloom.text import short_repr, shorten
 from planloom.values import Table, decode
 from planloom.values.serialization import from_inline
 
@@ -165,5 +166,5 @@ def _text(data: bytes | None) -> str | None:
 def _reason(error: Exception) -> str:
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
-        return f"{'.'.join(map(str, fault['loc']))!r:.80}: {fault['msg']}"
-    return str(error).strip('".')[:200]
+        return f"{short_repr('.'.join(map(str, fault['loc'])), 80)}: {fault['msg']}"
+    return shorten(str(error).strip('".'), 200)

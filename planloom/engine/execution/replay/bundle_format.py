@@ -33,7 +33,7 @@ Encoded = Annotated[str, Field(min_length=1)]
 Kind = Literal["tool", "action", "sql", "search", "primitive", "artifact"]
 
 
-class _Terms(BaseModel):
+class _RunConfig(BaseModel):
     seed: int = Field(ge=0, lt=2**63)
     now: Moment
     timezone: Annotated[str, AfterValidator(known_zone)]
@@ -69,7 +69,7 @@ class RunRecord(BaseModel):
     id: Name
     status: RunStatus
     params: Encoded
-    terms: _Terms
+    terms: _RunConfig
     isolation: Literal["kernel", "process"]
     output: Text
     error: _Error | None

@@ -3,25 +3,26 @@
 No tool, source or model is present, and nothing is written.
 """
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, NoReturn
 
 from planloom.artifacts import Draft
+from planloom.cancellation import Token
 from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.executor import CallExecutor
-from planloom.engine.execution.gate import Gate, GateCall, Stop
+from planloom.engine.execution.gate import EndPass, Gate, GateCall
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
 from planloom.engine.execution.runner import run_context_of
 from planloom.engine.plans.plan import Plan
-from planloom.engine.session import Scope
+from planloom.engine.session import Session
 from planloom.errors import ReplayError
 from planloom.sandbox import Fault
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
+from planloom.text import short_repr
 from planloom.values import decode
 
 _SHOWN_CHARACTERS = 160
@@ -37,32 +38,31 @@ class Recording:
     blobs: BlobReader
 
 
-def replay(scope: Scope, recording: Recording) -> dict[str, Draft]:
+def replay(session: Session, recording: Recording) -> dict[str, Draft]:
     """Gives the artifacts, made anew and found identical."""
     row = recording.row
     if row.status == "running":
         raise ReplayError(f"{row.id} is still running. Replay it when it has ended.")
-    run_ctx = run_context_of(replace(scope.narrowed([], []), context={}), row, scope.meter())
-    program = program_for(Plan(row.source), decode(row.params), run_ctx.terms, scope.settings)
-    policy = _ReplayPolicy(recording, scope.poll)
-    with closing(CallExecutor(run_ctx)) as executor:
+    nothing = replace(session, caller=replace(session.caller.narrowed([], []), context={}))
+    run_ctx = run_context_of(nothing, row, session.meter())
+    program = program_for(Plan(row.source), decode(row.params), run_ctx.config, session.settings)
+    policy = _ReplayPolicy(recording)
+    with closing(CallExecutor(run_ctx)) as executor, Token(policy.poll):
         try:
             policy.compare_end(
-                scope.sandbox.run(program, Gate(Journal(recording.entries, recording.blobs), executor, policy))
+                session.services.sandbox.run(
+                    program, Gate(Journal(recording.entries, recording.blobs), executor, policy)
+                )
             )
-        except _CaughtUp:
+        except EndPass:  # It has reached the point at which the run was stopped from outside.
             policy.compare_output()
     policy.compare_artifacts(executor.staging.drafts)
     return executor.staging.drafts
 
 
-class _CaughtUp(Stop):
-    """The replay has reached the point at which the run was stopped from outside."""
-
-
 class _ReplayPolicy:
-    def __init__(self, recording: Recording, poll: Callable[[], None]) -> None:
-        self._recording, self._row, self._poll = recording, recording.row, poll
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._row = recording, recording.row
         self._expected = [entry for entry in recording.entries if entry.is_settled and entry.position >= 0]
         self._is_whole = Ending(self._row.status, self._row.error).is_whole
         self._calls = self._characters = 0
@@ -81,7 +81,7 @@ class _ReplayPolicy:
             self._differ(f"{where}, is {made}, but the record has {self._describe(self._expected[self._calls])}")
         if self._is_whole:
             self._differ(f"{where}, is {made}, but the record has no more calls")
-        raise _CaughtUp
+        raise EndPass
 
     def step(self, index: int) -> None:
         pass
@@ -91,9 +91,8 @@ class _ReplayPolicy:
         self._characters += len(text)
 
     def poll(self) -> None:
-        self._poll()
         if not self._is_whole and self._calls == len(self._expected) and self._characters >= len(self._row.output):
-            raise _CaughtUp
+            raise EndPass
 
     def compare_end(self, fault: Fault | None) -> None:
         ended = _ending(vars(fault) if fault else None)
@@ -140,8 +139,8 @@ def _ending(error: dict[str, Any] | None) -> str:
 
 
 def _written(name: str, args: list[Any], kwargs: dict[str, Any]) -> str:
-    parts = [f"{value!r:.{_SHOWN_CHARACTERS}}" for value in args]
-    parts += [f"{key}={value!r:.{_SHOWN_CHARACTERS}}" for key, value in kwargs.items()]
+    parts = [short_repr(value, _SHOWN_CHARACTERS) for value in args]
+    parts += [f"{key}={short_repr(value, _SHOWN_CHARACTERS)}" for key, value in kwargs.items()]
     return f"{name}({', '.join(parts)})"
 
 

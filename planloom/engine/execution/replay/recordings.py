@@ -6,48 +6,44 @@ from datetime import datetime
 from pathlib import Path
 
 from planloom.artifacts.artifact import unsaved
-from planloom.engine.caller import restored
-from planloom.engine.execution.history import Runs, current_row, record_of
+from planloom.engine.execution.history import RunHistory, record_of
 from planloom.engine.execution.replay import bundle
 from planloom.engine.execution.replay.policy import Recording, replay
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.records import Run
-from planloom.engine.session import Scope
-from planloom.errors import ConflictError
-from planloom.storage import artifacts, runs
-from planloom.storage.files import as_path, replacing
+from planloom.engine.session import Session
+from planloom.paths import as_path, replacing
+from planloom.storage import Repositories
 
 
-def replay_run(scope: Scope, run_id_or_path: str | os.PathLike[str]) -> Run:
+def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
     if isinstance(run_id_or_path, str) and _is_an_id(run_id_or_path):
-        recording = recording_of(scope, run_id_or_path)
-        replay(restored(scope, RunConfig(**recording.row.terms).access), recording)
-        return Runs(scope).get(recording.row.id)
+        recording = recording_of(session.repos, run_id_or_path)
+        replay(session.resuming(RunConfig(**recording.row.terms).access), recording)
+        return RunHistory(session.repos).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
-    recording = bundle.read(as_path(run_id_or_path, "What is not a run's id"), scope.owner, scope.settings.memory_mb)
+    recording = bundle.read(
+        as_path(run_id_or_path, "What is not a run's id"), session.caller.owner, session.settings.memory_mb
+    )
     row = recording.row
-    drafts = replay(scope, recording)
+    drafts = replay(session, recording)
     made = {name: unsaved(draft, row.id, datetime.fromisoformat(row.created)) for name, draft in drafts.items()}
     return record_of(row, lambda: recording.entries, made, recording.blobs)
 
 
-def export(scope: Scope, run_id: str, path: Path) -> Path:
-    recording = recording_of(scope, run_id)
-    if recording.row.status == "running":
-        raise ConflictError(f"{run_id} is still running. Export it when it has ended.")
-    with scope.store.database.read() as connection:
-        blobs = scope.store.blobs.claimed_by(connection, run_id)
+def export(repos: Repositories, run_id: str, path: Path) -> Path:
+    RunHistory(repos).ended_row(run_id, "Export")
+    recording = recording_of(repos, run_id)
     with replacing(path) as file:
-        bundle.write(recording, blobs, file)
+        bundle.write(recording, repos.blobs.claimed_by(run_id), file)
     return path
 
 
-def recording_of(scope: Scope, run_id: str) -> Recording:
-    current_row(scope, run_id)
-    with scope.store.database.read() as connection:
-        row = runs.get_run(connection, scope.owner, run_id)
-        digests = {made.identifier: made.digest for made in artifacts.made_by(connection, [run_id])}
-        return Recording(row, runs.get_entries(connection, run_id), digests, scope.store.blobs)
+def recording_of(repos: Repositories, run_id: str) -> Recording:
+    RunHistory(repos).row(run_id)
+    with repos.snapshot():
+        digests = {made.identifier: made.digest for made in repos.artifacts.made_by(run_id)}
+        return Recording(repos.runs.get(run_id), repos.runs.entries(run_id), digests, repos.blobs)
 
 
 def _is_an_id(text: str) -> bool:

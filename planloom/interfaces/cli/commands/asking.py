@@ -34,7 +34,7 @@ def ask(
 ) -> Status:
     """Answer a question by writing a plan and running it."""
     if save is not None:
-        from planloom.engine.workspace.saved_plans import require_name
+        from planloom.engine.internal import require_name
 
         require_name(save)
     watcher = Watcher(cli.terminal, cli.flags)
@@ -91,7 +91,7 @@ def revise(
 
     With no feedback, bring the code in line with the goal and steps as you have edited them.
     """
-    from planloom.engine.plans.plan import as_plan
+    from planloom.engine.internal import as_plan
 
     if note and not (feedback and feedback.strip()):
         raise UsageError("--note keeps the feedback, and there is none. Give it after the file's name.")

@@ -12,7 +12,7 @@ from planloom.interfaces.cli.tables import draw_rows, local_time
 
 if TYPE_CHECKING:
     from planloom import Engine
-    from planloom.engine.workspace.corrections import Correction
+    from planloom.engine.internal import Correction
 
 
 @command()

@@ -10,15 +10,15 @@ from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.tables import draw_rows, local_time
 
 if TYPE_CHECKING:
-    from planloom.storage.keys import Key
+    from planloom.engine.internal import Key
 
 
 @command()
 def list_keys(cli: Invocation) -> None:
     """List keys, newest first: every owner's, or those of --owner."""
-    from planloom.storage import keys
+    from planloom.engine.internal import Internals
 
-    found = [_described(key) for key in keys.listed(cli.engine._scope.store, cli.flags.owner)]
+    found = [_described(key) for key in Internals(cli.engine).keys.find(cli.flags.owner)]
     if cli.terminal.as_json:
         return cli.terminal.emit(found)
     if not found:
@@ -46,10 +46,10 @@ def create(
     ] = False,
 ) -> None:
     """Make a key for --owner, or for the workspace's own records. It is shown only once."""
-    from planloom.storage import keys
+    from planloom.engine.internal import Internals
 
-    scope = cli.engine._scope
-    key, secret = keys.create(scope.store, scope.owner, name, saved_plans_only=saved_plans_only)
+    internals = Internals(cli.engine)
+    key, secret = internals.keys.create(internals.caller.owner, name, saved_plans_only=saved_plans_only)
     if cli.terminal.as_json:
         return cli.terminal.emit({**_described(key), "key": secret})
     # The key is alone on standard output, for KEY=$(planloom keys create NAME).
@@ -64,9 +64,9 @@ def revoke(
     cli: Invocation, key_id: Annotated[str, Argument(metavar="KEY_ID", help="The key's id, from `keys list`.")]
 ) -> None:
     """Revoke a key and end its sessions, at once, on every running server."""
-    from planloom.storage import keys
+    from planloom.engine.internal import Internals
 
-    key = keys.revoke(cli.engine._scope.store, cli.flags.owner, key_id)
+    key = Internals(cli.engine).keys.revoke(cli.flags.owner, key_id)
     cli.terminal.emit(_described(key))
     cli.terminal.out.say(f'Revoked {key.id}, the key of "{key.name}".')
 

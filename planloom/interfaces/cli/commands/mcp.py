@@ -30,8 +30,8 @@ def mcp(cli: Invocation) -> None:
     from planloom.interfaces.mcp.wire import take_standard_streams
 
     wire = take_standard_streams()  # Before any file of tools is loaded: it may print.
+    from planloom.interfaces.mcp.connection import Connection, latest_thread
     from planloom.interfaces.mcp.server import serve
-    from planloom.interfaces.mcp.session import Session, latest_thread
 
     actions = cli.engine.settings.actions
     if actions == "allow" and cli.flags.actions != "allow":
@@ -39,7 +39,7 @@ def mcp(cli: Invocation) -> None:
         cli.terminal.note("The assistant's actions wait for approval. Only --actions allow on this command lifts that.")
     # An assistant's own thread has no question, so the other commands' --continue passes it over.
     own = latest_thread(cli.engine) if cli.flags.latest and not cli.flags.thread else None
-    serve(Session(cli.engine, actions, own or cli.thread, partial(_command, _from_anywhere(cli.flags))), wire)
+    serve(Connection(cli.engine, actions, own or cli.thread, partial(_command, _from_anywhere(cli.flags))), wire)
 
 
 def _from_anywhere(flags: Flags) -> Flags:

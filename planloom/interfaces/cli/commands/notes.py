@@ -8,7 +8,7 @@ from typer import Argument
 from planloom.interfaces.cli.invocation import Invocation, command
 
 if TYPE_CHECKING:
-    from planloom.engine.workspace.notes import Note
+    from planloom.engine.internal import Note
 
 
 @command()

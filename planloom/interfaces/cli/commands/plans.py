@@ -12,7 +12,7 @@ from planloom.interfaces.cli.tables import draw_rows
 
 if TYPE_CHECKING:
     from planloom import Plan
-    from planloom.engine.plans.params import Param
+    from planloom.engine.internal import Param
 
 Name = Annotated[str, Argument(metavar="NAME", help="The saved plan's name.")]
 

@@ -19,7 +19,7 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from planloom.data.files.formats import FORMATS
-from planloom.engine.settings import Settings
+from planloom.engine.internal import Settings
 from planloom.errors import StorageError, UsageError
 from planloom.interfaces.http.content import reader
 from planloom.interfaces.http.errors import Refusal

@@ -6,7 +6,6 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
-from planloom.engine.browsing import Browser
 from planloom.interfaces.http.access import FullKey
 from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
 from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Body, Cut, Page, Shape
@@ -55,7 +54,7 @@ class Correction(Shape):
 @router.get("/calls/{id}/rows")
 def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> CallRows:
     """The inputs of a primitive's call, the answers that its plan received, and what may be answered."""
-    arguments, rows = Browser(caller.engine).asked_in(id)
+    arguments, rows = caller.internals.asked_in(id)
     items = []
     for row in rows[offset : offset + limit]:
         cut = Cuts()

@@ -11,7 +11,6 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
 from planloom.artifacts.draft import checked_identifier
-from planloom.engine.browsing import Browser
 from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.content.downloads import INERT, MEDIA_TYPES, Format, described, download
 from planloom.interfaces.http.content.paging import Pager, Rows
@@ -115,7 +114,7 @@ async def upload_artifact(
     """Stores the request's body, which is the file itself, as a new version: a table, or a text."""
     checked_identifier(identifier)
     if thread is not None:
-        await run_sync(Browser(caller.engine).thread, thread, 0, 0)
+        await run_sync(caller.internals.threads.row, thread)
 
     def store(path: Path) -> Uploaded:
         content, warnings = upload.read(path, caller.engine.settings)

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
-from planloom.engine.execution.replay.diff import records
+from planloom.engine.internal import diff_records as records
 from planloom.interfaces.http.access import FullKey
 from planloom.interfaces.http.routes.parameters import Id
 from planloom.interfaces.http.shapes import LINE, PAGE, PARAGRAPH, Cut, Shape

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from planloom.interfaces.http import jobs
 from planloom.interfaces.http.access import AnyKey, FullKey
-from planloom.interfaces.http.jobs import reading
-from planloom.interfaces.http.jobs.orders import Name
-from planloom.interfaces.http.jobs.shapes import Job, JobStatus, JobSummary
+from planloom.interfaces.http.bodies import Name
+from planloom.interfaces.http.jobs import Job, JobStatus, JobSummary
 from planloom.interfaces.http.routes.parameters import LARGEST, Id, Offset
 from planloom.interfaces.http.shapes import Shape
 
@@ -30,18 +30,18 @@ def list_jobs(
     offset: Offset = 0,
 ) -> JobList:
     """The newest first, without their results."""
-    return JobList(items=reading.find(caller, limit=limit, offset=offset, status=status, run_id=run, answer_id=answer))
+    return JobList(items=jobs.find(caller, limit=limit, offset=offset, status=status, run_id=run, answer_id=answer))
 
 
 @router.get("/{id}", summary="Get a job")
 def get_job(caller: AnyKey, id: Id) -> Job:
-    return reading.shown(caller, reading.get(caller, id))
+    return jobs.shown(caller, jobs.get(caller, id))
 
 
 @router.post("/{id}/cancel", summary="Cancel a job")
 def cancel_job(request: Request, caller: FullKey, id: Id) -> Job:
     """A queued job fails at once. One that has begun ends shortly, and cancels its run or question."""
-    request.app.state.jobs.cancel(reading.get(caller, id).id)
+    request.app.state.jobs.cancel(jobs.get(caller, id).id)
     return get_job(caller, id)
 
 
@@ -62,7 +62,7 @@ async def stream_job_events(
     last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST, description="It takes the place of `after`.")] = None,
 ) -> Response:
     """Each has an `id`, and as its `data` the JSON `{type, run_id, step, data}`. The last is `job_finished`."""
-    events = reading.stream(request.app.state.jobs, caller, id, after if last_event_id is None else last_event_id)
+    events = jobs.stream(request.app.state.jobs, caller, id, after if last_event_id is None else last_event_id)
     if (first := await anext(events, None)) is None:
         return Response(status_code=204)  # This is what stops a browser from reconnecting.
     # The header keeps nginx from holding events back.

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Query
 
 from planloom import Artifact
-from planloom.engine.browsing import Browser
 from planloom.errors import NotFoundError, UsageError
 from planloom.interfaces.http import jobs
-from planloom.interfaces.http.access import Caller
+from planloom.interfaces.http.access import KeyHolder
 from planloom.interfaces.http.errors import Refusal
 
 # A database's text can't hold NUL, and nothing is named with a control character.
@@ -32,7 +31,7 @@ class Selector:
     thread: InThread = None
     run: Annotated[str | None, Query(**NAME, description="What this run stored, published or not.")] = None
 
-    def find(self, caller: Caller, identifier: str) -> Artifact:
+    def find(self, caller: KeyHolder, identifier: str) -> Artifact:
         if self.run is None:
             if caller.saved_plans_only:
                 message = "This key reads only the artifacts of runs that it started. Name one with ?run=."
@@ -41,13 +40,13 @@ class Selector:
         require_readable(caller, self.run)
         if self.version is not None or self.thread is not None:
             raise UsageError("`run` selects an artifact by itself. Leave `version` and `thread` out.")
-        return Browser(caller.engine).artifact_of(self.run, identifier)
+        return caller.internals.runs.artifact(self.run, identifier)
 
 
 Selected = Annotated[Selector, Depends()]
 
 
-def require_readable(caller: Caller, run_id: str) -> None:
+def require_readable(caller: KeyHolder, run_id: str) -> None:
     """To a key that is limited to saved plans, a run that it did not start does not exist."""
     if caller.saved_plans_only and not jobs.started_by(caller, run_id):
         raise NotFoundError(f'No run "{run_id}" was started with this key.')

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 import planloom
-from planloom.engine.plans.plan import as_plan
+from planloom.engine.internal import as_plan
 from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.routes.parameters import NAME, Id, Limit, Offset, Version, page_of
 from planloom.interfaces.http.shapes import LINE, PARAGRAPH, Body, Cut, Page, Plan, Shape

@@ -5,8 +5,7 @@ from functools import partial
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from planloom.engine.browsing import Browser
-from planloom.engine.records import RunStatus
+from planloom.engine.internal import RunStatus
 from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.content.downloads import INERT, attachment, described
 from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, require_readable
@@ -29,7 +28,8 @@ def list_runs(
     caller: FullKey, thread: InThread = None, status: RunStatus | None = None, offset: Offset = 0, limit: Limit = 50
 ) -> RunPage:
     """The newest first."""
-    runs, total = Browser(caller.engine).runs(thread, status, offset, limit)
+    runs = caller.internals.runs.find(thread, status, limit, offset, with_output=False)
+    total = caller.internals.runs.count(thread, status)
     return RunPage(items=[RunSummary.of(run) for run in runs], offset=offset, total=total)
 
 
@@ -37,7 +37,7 @@ def list_runs(
 def get_run(caller: AnyKey, id: Id) -> Run:
     """A run with all its pending actions, and the count of its calls."""
     require_readable(caller, id)
-    return Run.of(Browser(caller.engine).run(id))
+    return Run.of(caller.internals.runs.summary(id))
 
 
 @router.delete("/runs/{id}", status_code=204)
@@ -50,14 +50,14 @@ def delete_run(caller: FullKey, id: Id) -> None:
 def get_output(caller: AnyKey, id: Id) -> Response:
     """All that a run printed."""
     require_readable(caller, id)
-    return PlainTextResponse(valid_text(Browser(caller.engine).run(id).output), headers=INERT)
+    return PlainTextResponse(valid_text(caller.internals.runs.summary(id).output), headers=INERT)
 
 
 @router.get("/runs/{id}/calls")
 def list_calls(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> CallPage:
     """A run's calls, in the order made."""
     # One row more than is shown, so that a longer table is seen to be cut.
-    calls, total = Browser(caller.engine).calls(id, offset, limit, table_rows=MOST_ITEMS + 1)
+    calls, total = caller.internals.runs.calls(id, offset, limit, table_rows=MOST_ITEMS + 1)
     return CallPage(items=[Call.of(call) for call in calls], offset=offset, total=total)
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from planloom.engine.browsing import Browser
 from planloom.interfaces.http.access import FullKey
 from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
 from planloom.interfaces.http.shapes import PAGE, Answer, Cut, Page, Shape
@@ -46,20 +45,20 @@ class ThreadPage(Page[ThreadSummary]):
 @router.get("/threads")
 def list_threads(caller: FullKey, offset: Offset = 0, limit: Limit = 50) -> ThreadPage:
     """The most recently used first."""
-    threads, total = Browser(caller.engine).threads(offset, limit)
+    threads, total = caller.internals.threads.latest(limit, offset), caller.internals.threads.count()
     return ThreadPage(items=[ThreadSummary(**vars(thread)) for thread in threads], offset=offset, total=total)
 
 
 @router.get("/threads/{id}")
 def get_thread(caller: FullKey, id: Id, offset: Offset = 0, limit: Annotated[int, Query(ge=0, le=50)] = 50) -> Thread:
     """A thread with its latest answers. `offset` counts back from the latest."""
-    part = Browser(caller.engine).thread(id, offset, limit)
+    part, total = caller.internals.threads.page(id, limit, offset), caller.internals.threads.count_answers(id)
     answering = []
-    for record in part.in_hand:
+    for record in part.answering:
         cut = Cuts()
         answering.append(OpenQuestion(id=record.id, question=cut("question", record.question, PAGE), cut=cut.names))
     answers = [Answer.of(answer) for answer in part.answers]
-    return Thread(**vars(part.thread), answers=answers, answering=answering, offset=offset, total=part.total)
+    return Thread(**vars(part.thread), answers=answers, answering=answering, offset=offset, total=total)
 
 
 @router.delete("/threads/{id}", status_code=204)
@@ -71,4 +70,4 @@ def delete_thread(caller: FullKey, id: Id) -> None:
 @router.get("/answers/{id}")
 def get_answer(caller: FullKey, id: Id) -> Answer:
     """One answer. While its question is being worked on, this is a 409."""
-    return Answer.of(Browser(caller.engine).answer(id))
+    return Answer.of(caller.internals.threads.ended_answer(id))

@@ -8,13 +8,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from planloom.engine.admission import Admission
-from planloom.interfaces.http import shapes
-from planloom.interfaces.http.access import AnyKey, Caller, FullKey
+from planloom.engine.internal import JobService, commands
+from planloom.interfaces.http import bodies, jobs, shapes
+from planloom.interfaces.http.access import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.errors import declared
-from planloom.interfaces.http.jobs import Jobs, orders, reading
-from planloom.interfaces.http.jobs.orders import Order
-from planloom.interfaces.http.jobs.shapes import Job
+from planloom.interfaces.http.jobs import Job
+from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.http.routes.parameters import Id
 from planloom.interfaces.http.shapes import Body
 
@@ -29,30 +28,36 @@ _AS_A_JOB: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class _Desk:
-    """Takes one request for a job, and answers it."""
+class _JobRequest:
+    """One request for a job, with its `Idempotency-Key`."""
 
-    service: Jobs
+    service: JobService
+    limits: Limits
     wait: bool
     key: str | None
 
-    def key_of(self, caller: Caller) -> str | None:
+    def key_of(self, caller: KeyHolder) -> str | None:
         """A limited key has its own, so that it can't reach its owner's runs by guessing theirs."""
         return f"{caller.key_id} {self.key}" if self.key and caller.saved_plans_only else self.key
 
-    async def take(self, caller: Caller, kind: str, order: Callable[[], Order], *asked: Body | str) -> Response:
+    async def accept(
+        self, caller: KeyHolder, kind: str, command: Callable[[], commands.AnyCommand], *asked: Body | str
+    ) -> Response:
         key = self.key_of(caller)
         arguments = key and [vars(each) if isinstance(each, Body) else each for each in asked]
-        row = await run_in_threadpool(self.service.accept, caller, kind, arguments, key, order)
+        with jobs.admission(self.limits):
+            row = await run_in_threadpool(
+                self.service.accept, caller.owner, caller.key_id, key, [kind, arguments], command
+            )
         if row.finished:
-            job = await run_in_threadpool(reading.shown, caller, row)
+            job = await run_in_threadpool(jobs.shown, caller, row)
         else:
-            job = await reading.end_of(self.service, caller, row.id) if self.wait else Job.holding(row, None)
+            job = await jobs.end_of(self.service, caller, row.id) if self.wait else Job.holding(row, None)
         status = 200 if self.wait and job.has_ended else 202
         return Response(job.model_dump_json(), status, {"location": f"/v1/jobs/{row.id}"}, "application/json")
 
 
-async def _desk(
+async def _job_request(
     request: Request,
     wait: Annotated[bool, Query(description="Answer only when the job has ended.")] = False,
     idempotency_key: Annotated[
@@ -61,88 +66,85 @@ async def _desk(
             max_length=255, pattern=r"^[ -~]+$", description="Sent again, it gives the same job and starts no other."
         ),
     ] = None,
-) -> _Desk:
-    return _Desk(request.app.state.jobs, wait, idempotency_key)
+) -> _JobRequest:
+    return _JobRequest(request.app.state.jobs, request.app.state.limits, wait, idempotency_key)
 
 
-Desk = Annotated[_Desk, Depends(_desk)]
+JobRequest = Annotated[_JobRequest, Depends(_job_request)]
 
 
 @router.post("/ask", summary="Ask a question", **_AS_A_JOB)
-async def ask(caller: FullKey, desk: Desk, body: orders.AskBody) -> Response:
+async def ask(caller: FullKey, job: JobRequest, body: bodies.AskBody) -> Response:
     """Plans, runs and answers. No `thread` starts a new one. The result is an Answer."""
-    return await desk.take(caller, "ask", partial(body.order, caller, desk.key_of(caller)), body)
+    return await job.accept(caller, "ask", partial(body.command, caller, job.key_of(caller)), body)
 
 
-@router.post("/answers/{id}/continue", summary="Carry a question on", **_AS_A_JOB)
-async def continue_answer(caller: FullKey, desk: Desk, id: Id, body: orders.ContinueBody | None = None) -> Response:
+@router.post("/answers/{id}/continue", summary="Continue a question", **_AS_A_JOB)
+async def continue_answer(
+    caller: FullKey, job: JobRequest, id: Id, body: bodies.ContinueBody | None = None
+) -> Response:
     """After a review, or a decision on its run's actions. The result is an Answer."""
-    body = body or orders.ContinueBody()
-    return await desk.take(caller, "continue", partial(body.order, caller, id), id, body)
+    body = body or bodies.ContinueBody()
+    return await job.accept(caller, "continue", partial(body.command, id), id, body)
 
 
 @router.post("/answers/{id}/plan", summary="Make one plan of an answer's work", **_AS_A_JOB)
-async def plan_from_answer(caller: FullKey, desk: Desk, id: Id) -> Response:
+async def plan_from_answer(caller: FullKey, job: JobRequest, id: Id) -> Response:
     """The result is a Plan that does the whole job from the sources, and so can be saved."""
-    return await desk.take(caller, "plan_from", partial(orders.plan_from_order, caller, id), id)
+    return await job.accept(caller, "plan_from", partial(commands.PlanFrom, answer_id=id), id)
 
 
 @router.post("/answers/{id}/cancel", summary="Cancel a question")
 def cancel_answer(caller: FullKey, id: Id) -> shapes.Answer:
     """Ends a question that is being answered or is waiting. One that has ended stays as it is."""
-    admission = Admission(caller.engine)
-    caller.engine.cancel(admission.answer(id).id)
-    return shapes.Answer.of(admission.answer_as_it_stands(id))
+    caller.engine.cancel(caller.internals.threads.answer(id).id)
+    return shapes.Answer.of(caller.internals.threads.answer(id))
 
 
 @router.post("/plan", summary="Write a plan", **_AS_A_JOB)
-async def write_plan(caller: FullKey, desk: Desk, body: orders.PlanBody) -> Response:
+async def write_plan(caller: FullKey, job: JobRequest, body: bodies.PlanBody) -> Response:
     """The result is a Plan, which has not been run. A question asked back is the error `ClarificationNeeded`."""
-    return await desk.take(caller, "plan", partial(body.order, caller), body)
+    return await job.accept(caller, "plan", body.command, body)
 
 
 @router.post("/revise", summary="Revise a plan", **_AS_A_JOB)
-async def revise_plan(caller: FullKey, desk: Desk, body: orders.ReviseBody) -> Response:
+async def revise_plan(caller: FullKey, job: JobRequest, body: bodies.ReviseBody) -> Response:
     """The result is a Plan with the smallest change that fits the feedback."""
-    return await desk.take(caller, "revise", partial(body.order, caller), body)
+    return await job.accept(caller, "revise", body.command, body)
 
 
 @router.post("/runs", summary="Run a plan", **_AS_A_JOB)
-async def start_run(caller: AnyKey, desk: Desk, body: orders.RunBody) -> Response:
+async def start_run(caller: AnyKey, job: JobRequest, body: bodies.RunBody) -> Response:
     """The result is a Run, whose status says whether it succeeded, failed or waits for approval."""
-    return await desk.take(caller, "run", partial(body.order, caller, desk.key_of(caller)), body)
+    return await job.accept(caller, "run", partial(body.command, caller, job.key_of(caller)), body)
 
 
 @router.post("/runs/{id}/approve", summary="Approve a run's pending actions", **_AS_A_JOB)
-async def approve_run(caller: FullKey, desk: Desk, id: Id, body: orders.ApproveBody) -> Response:
-    """Makes them and carries the run on. If `calls` is not what is pending, the answer is 409 and nothing runs."""
-    return await desk.take(caller, "approve", partial(body.order, caller, id), id, body)
+async def approve_run(caller: FullKey, job: JobRequest, id: Id, body: bodies.ApproveBody) -> Response:
+    """Makes them and resumes the run. If `calls` is not what is pending, the answer is 409 and nothing runs."""
+    return await job.accept(caller, "approve", partial(body.command, caller, id), id, body)
 
 
 @router.post("/runs/{id}/resume", summary="Resume an interrupted or failed run", **_AS_A_JOB)
-async def resume_run(caller: FullKey, desk: Desk, id: Id) -> Response:
+async def resume_run(caller: FullKey, job: JobRequest, id: Id) -> Response:
     """No action is made again."""
-    return await desk.take(caller, "resume", partial(orders.resume_order, caller, id), id)
+    return await job.accept(caller, "resume", partial(commands.Resume, by=caller.name, run_id=id), id)
 
 
 @router.post("/runs/{id}/resolve", summary="Settle the action that left a run in doubt", **_AS_A_JOB)
-async def resolve_run(caller: FullKey, desk: Desk, id: Id, body: orders.ResolveBody) -> Response:
-    """Then the run carries on."""
-    return await desk.take(caller, "resolve", partial(body.order, caller, id), id, body)
+async def resolve_run(caller: FullKey, job: JobRequest, id: Id, body: bodies.ResolveBody) -> Response:
+    """Then the run is resumed."""
+    return await job.accept(caller, "resolve", partial(body.command, caller, id), id, body)
 
 
 @router.post("/runs/{id}/replay", summary="Replay a run from its journal", **_AS_A_JOB)
-async def replay_run(caller: FullKey, desk: Desk, id: Id) -> Response:
+async def replay_run(caller: FullKey, job: JobRequest, id: Id) -> Response:
     """No tool or model is called. At any difference the job fails with a `ReplayError`."""
-    return await desk.take(caller, "replay", partial(orders.replay_order, caller, id), id)
-
-
-class RejectBody(Body):
-    reason: str | None = None
+    return await job.accept(caller, "replay", partial(commands.Replay, run_id=id), id)
 
 
 @router.post("/runs/{id}/reject", summary="Reject a run's pending actions")
-def reject_run(caller: FullKey, id: Id, body: RejectBody | None = None) -> shapes.Run:
+def reject_run(caller: FullKey, id: Id, body: bodies.RejectBody | None = None) -> shapes.Run:
     """Ends the run without making them."""
     return shapes.Run.of(caller.engine.reject(id, reason=body.reason if body else None, by=caller.name))
 
@@ -150,5 +152,5 @@ def reject_run(caller: FullKey, id: Id, body: RejectBody | None = None) -> shape
 @router.post("/runs/{id}/cancel", summary="Cancel a run")
 def cancel_run(caller: FullKey, id: Id) -> shapes.Run:
     """An action that has begun is allowed to finish, so the run may still be `running` for now."""
-    caller.engine.cancel(Admission(caller.engine).run_row(id).id)
+    caller.engine.cancel(caller.internals.runs.row(id).id)
     return shapes.Run.of(caller.engine.runs.get(id))

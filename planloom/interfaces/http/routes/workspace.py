@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
-from planloom.engine.settings import Actions
+from planloom.engine.internal import Actions
 from planloom.interfaces.http.access import AnyKey, FullKey
 from planloom.interfaces.http.shapes import Shape
 from planloom.interfaces.http.values import whole

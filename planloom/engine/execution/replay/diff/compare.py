@@ -4,17 +4,15 @@ import json
 from collections import Counter
 
 from planloom.display.diff import unified
-from planloom.engine.execution.history import current_row
+from planloom.engine.execution.history import RunHistory
 from planloom.engine.execution.replay.diff.causes import Side, ambient_causes, recorded_causes
 from planloom.engine.execution.replay.diff.records import ArtifactDiff, RunDiff
-from planloom.engine.session import Scope
-from planloom.errors import ConflictError
-from planloom.storage import artifacts, runs
+from planloom.storage import Repositories
 from planloom.storage.artifacts import ArtifactRow
 
 
-def diff(scope: Scope, a: str, b: str) -> RunDiff:
-    old, new = _side(scope, a), _side(scope, b)
+def diff(repos: Repositories, a: str, b: str) -> RunDiff:
+    old, new = _side(repos, a), _side(repos, b)
     before, after = _digests(old), _digests(new)
     status, errors = (old.row.status, new.row.status), (_error(old), _error(new))
     output, calls = unified(old.row.output, new.row.output), _calls(old, new)
@@ -29,19 +27,17 @@ def diff(scope: Scope, a: str, b: str) -> RunDiff:
         elif before[name] == after[name]:
             made[name] = ArtifactDiff("unchanged")
         elif name in old.artifacts and name in new.artifacts:
-            made[name] = _changed(scope, old.artifacts[name], new.artifacts[name])
+            made[name] = _changed(repos, old.artifacts[name], new.artifacts[name])
         else:
             made[name] = ArtifactDiff("changed", note="A version has been deleted, so the contents can't be compared.")
     return RunDiff(a, b, not differs and not causes, status, errors, output, calls, made, causes)
 
 
-def _side(scope: Scope, run_id: str) -> Side:
-    if current_row(scope, run_id).status == "running":
-        raise ConflictError(f"{run_id} is still running. Compare it when it has ended.")
-    with scope.store.database.read() as connection:
-        row = runs.get_run(connection, scope.owner, run_id)
-        made = {artifact.identifier: artifact for artifact in artifacts.made_by(connection, [run_id])}
-        return Side(row, runs.get_entries(connection, run_id), made, scope.store.blobs)
+def _side(repos: Repositories, run_id: str) -> Side:
+    RunHistory(repos).ended_row(run_id, "Compare")
+    with repos.snapshot():
+        made = {artifact.identifier: artifact for artifact in repos.artifacts.made_by(run_id)}
+        return Side(repos.runs.get(run_id), repos.runs.entries(run_id), made, repos.blobs)
 
 
 def _digests(side: Side) -> dict[str, str]:
@@ -66,8 +62,8 @@ def _calls(old: Side, new: Side) -> str:
     )
 
 
-def _changed(scope: Scope, old: ArtifactRow, new: ArtifactRow) -> ArtifactDiff:
-    blobs = scope.store.blobs
+def _changed(repos: Repositories, old: ArtifactRow, new: ArtifactRow) -> ArtifactDiff:
+    blobs = repos.blobs
     if old.kind != new.kind:
         return ArtifactDiff("changed", note=f"It was a {old.kind} and is now a {new.kind}.")
     if old.kind == "text":

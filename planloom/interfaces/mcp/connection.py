@@ -8,49 +8,42 @@ import threading
 from collections.abc import Callable
 
 from planloom import Engine, Plan
-from planloom.engine.planning.answers import thread_store
-from planloom.engine.settings import Actions
-from planloom.engine.workspace.saved_plans import require_name
+from planloom.engine.internal import Actions, Internals, require_name
 from planloom.errors import ConflictError, NotFoundError
-from planloom.storage import plans
-from planloom.storage.threads import add_thread
 
 _TITLE = "An assistant's plans, over MCP"
 
 
 def latest_thread(engine: Engine) -> str | None:
     """Of those that an assistant can continue: its own, and any that has a question."""
-    return thread_store(engine._scope).latest_thread(or_titled=_TITLE)
+    return Internals(engine).threads.latest_id(or_titled=_TITLE)
 
 
-class Session:
+class Connection:
     def __init__(self, engine: Engine, actions: Actions, thread: str | None, command: Callable[..., str]) -> None:
         """`command` makes of some words the command line by which a person reaches the same workspace."""
         self.engine, self.actions, self.command = engine, actions, command
-        self.scope = engine._scope
-        self._thread = thread and thread_store(self.scope).thread(thread).id
+        self.internals = Internals(engine)
+        self._thread = thread and self.internals.threads.row(thread).id
         self._starting = threading.Lock()
 
     @property
     def thread(self) -> str | None:
         """None until the first run, and again if a person deletes it."""
         try:
-            return self._thread and thread_store(self.scope).thread(self._thread).id
+            return self._thread and self.internals.threads.row(self._thread).id
         except NotFoundError:
             return None
 
     def thread_for_a_run(self) -> str:
         with self._starting:
             if not (thread := self.thread):
-                with self.scope.store.database.write() as connection:
-                    self._thread = thread = add_thread(connection, self.scope.owner, _TITLE)
+                self._thread = thread = self.internals.threads.add(_TITLE)
             return thread
 
     def save(self, name: str, source: str) -> Plan:
         require_name(name)
-        with self.scope.store.database.read() as connection:
-            is_taken = plans.was_ever_saved(connection, self.scope.owner, name)
-        if not is_taken:
+        if not self.internals.was_plan_saved(name):
             return self.engine.plans.save(name, source)
         for saved in self.engine.plans.list():
             if (saved.name, saved.source) == (name, source):

@@ -1,12 +1,31 @@
-"""The names that a plan binds itself, and the tools that it may mean by the others."""
+"""What the names in a plan can refer to: those that it binds itself, and those that its workspace offers."""
 
 import ast
+import inspect
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
+from planloom.artifacts import Artifacts
+from planloom.data import Sources
 from planloom.engine.plans.plan import Plan, syntax_tree
 from planloom.errors import SettingsError
 from planloom.sandbox import PLAN_BUILTINS
+from planloom.storage import Repositories
 from planloom.tools import Tool, Toolbox
+
+
+@dataclass(frozen=True)
+class Environment:
+    """All that the static check may look at. `functions` are the built-in ones."""
+
+    functions: Mapping[str, inspect.Signature]
+    tools: Toolbox
+    sources: Sources
+    artifacts: Artifacts
+    repos: Repositories
+    imports: tuple[str, ...]
+    max_source_kb: float
 
 
 def tools_for(toolbox: Toolbox, plan: Plan) -> dict[str, Tool]:

@@ -1,0 +1,139 @@
+"""All that `interfaces` and `evals` may use of the engine, besides its public calls. import-linter holds them to it.
+
+Nothing here is public, so it may change in any release.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+from planloom.engine.engine import Engine
+from planloom.engine.execution import runner
+from planloom.engine.execution.functions import environment_of
+from planloom.engine.execution.history import RunHistory
+from planloom.engine.execution.replay.diff import records as diff_records
+from planloom.engine.execution.runner import checked_params
+from planloom.engine.jobs import commands
+from planloom.engine.jobs.attempt import UNEXPECTED
+from planloom.engine.jobs.queue import JobQueue, QueueClosed, QueueFull, Task
+from planloom.engine.jobs.service import JobService
+from planloom.engine.jobs.watchers import Watch
+from planloom.engine.options import OnEvent, Options, emit, stricter
+from planloom.engine.planning import descriptions
+from planloom.engine.planning.answers import CANCELLED
+from planloom.engine.planning.planner import require_question
+from planloom.engine.planning.reply import cited_artifacts
+from planloom.engine.planning.templates import as_data, render
+from planloom.engine.plans.drift import harmless_changes
+from planloom.engine.plans.params import Param
+from planloom.engine.plans.plan import Plan, Problem, as_plan, step_lines, syntax_tree
+from planloom.engine.records import AnswerStatus, Event, Run, RunStatus
+from planloom.engine.session import LocalRunner
+from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone
+from planloom.engine.wiring import extended_tools
+from planloom.engine.workspace.corrections import CallRow, Correction, asked_in
+from planloom.engine.workspace.notes import Note
+from planloom.engine.workspace.saved_plans import require_name
+from planloom.engine.workspace.threads import PastTurn, ThreadHistory
+from planloom.models import Meter
+from planloom.storage.database import new_id
+from planloom.storage.experiments import ExperimentRow
+from planloom.storage.jobs import JobRow, Numbered
+from planloom.storage.keys import Key, Keys, key_digest
+
+__all__ = [
+    "CANCELLED",
+    "FILE_NAME",
+    "UNEXPECTED",
+    "Actions",
+    "AnswerStatus",
+    "Correction",
+    "Engine",
+    "Event",
+    "ExperimentRow",
+    "Internals",
+    "JobQueue",
+    "JobRow",
+    "JobService",
+    "Key",
+    "LocalRunner",
+    "Note",
+    "Numbered",
+    "OnEvent",
+    "Options",
+    "Param",
+    "PastTurn",
+    "Plan",
+    "Problem",
+    "QueueClosed",
+    "QueueFull",
+    "Run",
+    "RunStatus",
+    "Settings",
+    "Task",
+    "Watch",
+    "as_data",
+    "as_plan",
+    "checked_params",
+    "cited_artifacts",
+    "commands",
+    "descriptions",
+    "diff_records",
+    "emit",
+    "extended_tools",
+    "key_digest",
+    "known_zone",
+    "new_id",
+    "render",
+    "require_name",
+    "require_question",
+    "step_lines",
+    "stricter",
+    "syntax_tree",
+]
+
+
+class Internals:
+    """The rest of one Engine or view. Like its public calls, all of this but `keys` is bound to its owner."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._session = session = engine._session
+        self.caller, self.may_act_for, self.meter = session.caller, session.may_act_for, session.meter
+        self.models, self.dispatcher = session.services.models, session.services.dispatcher
+        self.sources, self.tools, self.notes = session.sources, session.tools, session.services.notes
+        self.runs, self.threads = RunHistory(session.repos), ThreadHistory(session)
+        self.jobs, self.experiments = session.repos.jobs, session.repos.experiments
+        self.description = descriptions.WorkspaceDescription(session)
+        self.keys = Keys(session.services.store.database)
+
+    def run(self, command: commands.Command[commands.Result], on_event: OnEvent | None) -> commands.Result:
+        return command.run(self._session, on_event)
+
+    def probe(self, plan: Plan, meter: Meter) -> Run:
+        """Runs a plan that can't act or publish, within the meter's budget."""
+        return runner.start(self._session, plan, Options.of({}, self._session.settings), meter=meter, probe=True)
+
+    def job_service(self, workers: int, max_queued: int, keep_days: float, to_json: Callable[[Any], Any]) -> JobService:
+        return JobService(self._session, workers, max_queued, keep_days, to_json)
+
+    def with_services(self, **changes: Any) -> Engine:
+        """A view in which these fields of `Services` are replaced."""
+        return self._engine._view(replace(self._session, services=replace(self._session.services, **changes)))
+
+    def hold(self, work_id: str) -> AbstractContextManager[None]:
+        return self._session.services.store.locks.hold(work_id)
+
+    def is_held(self, work_id: str) -> bool:
+        return self._session.services.store.locks.is_held(work_id)
+
+    def asked_in(self, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
+        return asked_in(self._session.repos, call_id)
+
+    def harmless_changes(self, plan: Plan) -> set[Problem]:
+        """Of the problems that `check` gives, those that don't keep a saved plan from running."""
+        return set(harmless_changes(environment_of(self._session), plan))
+
+    def was_plan_saved(self, name: str) -> bool:
+        return self._session.repos.plans.was_ever_saved(name)
