@@ -36,6 +36,10 @@ def _from_json(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) else value
 
 
+def _from_path(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 Prices = dict[str, dict[str, Annotated[float, Field(ge=0)]]]
 
 
@@ -55,6 +59,12 @@ class Settings(BaseModel):
         description="Primitives, routing and exploring. By default Anthropic's small model beside an Anthropic "
         "`model`, else `model` itself; with no provider at all, `local`.",
         examples=["anthropic:claude-haiku-5-5"],
+    )
+    encoder: Annotated[str | None, BeforeValidator(_from_path)] = Field(
+        None,
+        description="The sentence encoder for search and for `local`: an id on the Hugging Face hub, or a folder. "
+        "By default the one that `fast_model` names as `local:FOLDER`, else `Xenova/all-MiniLM-L6-v2`.",
+        examples=["Xenova/all-MiniLM-L6-v2"],
     )
     actions: Actions = Field("ask", description="Whether actions wait for approval: `ask`, `allow` or `deny`.")
     concurrency: int = Field(32, ge=1, description="Model calls in flight, over all of an Engine's runs.")
@@ -116,7 +126,7 @@ def read_file(workspace: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        raise SettingsError(f"{path} can't be read: {error}. Mend it, and save it as UTF-8.") from None
+        raise SettingsError(f"{path} can't be read: {error}. Fix it, and save it as UTF-8.") from None
 
 
 def resolve(keywords: Mapping[str, Any], file: Mapping[str, Any]) -> Settings:

@@ -44,7 +44,7 @@ def open_services(
     servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
     return Services(
         settings=settings,
-        models=choose_models(settings.model, settings.fast_model),
+        models=choose_models(settings.model, settings.fast_model, settings.encoder),
         sandbox=Sandbox(settings.isolation, settings.imports, _private(workspace, {**declared, **(sources or {})})),
         dispatcher=Dispatcher(settings.concurrency),
         tools=Toolbox(local, servers),

@@ -29,7 +29,7 @@ class Models:
 
     fast: Model
     fell_back: bool
-    # Embeds text for search.
+    # Embeds text for search, whatever `fast` is.
     encoder: LocalModel
     _planner: Model | None
     _owned: tuple[AnthropicModel | ChatModel, ...]

@@ -117,7 +117,7 @@ def _find_on_hub(hub_id: str | Path, names: Sequence[str]) -> str:
         reason = redact(str(error).strip().partition("\n")[0]).rstrip(".")
     raise ModelError(
         f'The embedded model "{hub_id}" could not be downloaded: {reason}. Check the name and the network, '
-        'or copy the model to a folder and set fast_model to "local:FOLDER".'
+        "or copy the model to a folder and set encoder to that folder."
     )
 
 

@@ -90,3 +90,28 @@ for spec in ("anthropic:m", "openai:m", "ollama:m", "local"):
 print(*{"anthropic", "httpx2", "numpy", "onnxruntime", "huggingface_hub"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    ("fast_model", "encoder", "classifies", "searches"),
+    [
+        (None, None, "local", "local"),
+        (None, "org/b", "local:org/b", "local:org/b"),
+        ("local", "org/b", "local:org/b", "local:org/b"),
+        ("local:org/a", None, "local:org/a", "local:org/a"),
+        ("local:org/a", "org/b", "local:org/a", "local:org/b"),
+        ("ollama:m", "org/b", "ollama:m", "local:org/b"),
+        ("ollama:m", None, "ollama:m", "local"),
+    ],
+)
+def test_search_uses_the_encoder_setting_or_else_the_embedded_fast_model(fast_model, encoder, classifies, searches):
+    models = choose_models(None, fast_model, encoder)
+    assert (models.fast.id, models.encoder.id) == (classifies, searches)
+
+
+def test_the_encoder_setting_reaches_search_and_the_embedded_classifier(make_engine, tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/a.txt").write_text("A cat sat.")
+    engine = make_engine(model="local", encoder=tmp_path / "missing", sources={"docs": tmp_path / "docs"})
+    for plan in ('search("cat", source="docs", mode="vector")', 'primitives_classify("", ["cat"], ["pet", "tax"])'):
+        assert f"The folder {tmp_path / 'missing'} has no tokenizer.json" in engine.run(plan).error.message
