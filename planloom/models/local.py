@@ -104,7 +104,7 @@ class LocalModel:
             return self._encoder
 
 
-def embedded(model: Model) -> LocalModel | None:
+def as_embedded(model: Model) -> LocalModel | None:
     """The model itself if it is the embedded one, which classifies in this process and answers no request."""
     return model if isinstance(model, LocalModel) else None
 

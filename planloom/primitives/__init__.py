@@ -1,8 +1,21 @@
-"""classify, extract and summarize: model calls as functions, validated row by row and paid for once."""
+"""classify, extract and summarize: model calls as functions, validated row by row and paid for once.
 
-from planloom.primitives.calls import Primitives
-from planloom.primitives.classify import Classification
-from planloom.primitives.context import Context
-from planloom.primitives.question import Question, row_key
+Each primitive is one module that defines a `Primitive`, listed in `registry`. `runner` answers its calls, and passes
+the rows that need a model to one of the `solvers`.
+"""
 
-__all__ = ["Classification", "Context", "Primitives", "Question", "row_key"]
+from planloom.primitives.primitive import Primitive, PrimitiveCall, Question, row_key
+from planloom.primitives.registry import PRIMITIVES, planner_guide
+from planloom.primitives.runner import Primitives
+from planloom.primitives.solvers.base import PrimitiveContext
+
+__all__ = [
+    "PRIMITIVES",
+    "Primitive",
+    "PrimitiveCall",
+    "PrimitiveContext",
+    "Primitives",
+    "Question",
+    "planner_guide",
+    "row_key",
+]

@@ -1,47 +1,86 @@
-"""The task of labelling. An answer is always one of the caller's own strings."""
+"""classify: a label for each row. An answer is always one of the caller's own strings."""
 
 import functools
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from planloom.errors import PrimitiveError, suggest
+from planloom.errors import PrimitiveError, UsageError, suggest
+from planloom.models import LocalModel
 from planloom.primitives.inputs import quoted, text_of
-from planloom.primitives.labels import Labels
-from planloom.primitives.replies import read_json
+from planloom.primitives.primitive import Primitive, Question
+from planloom.primitives.replies import Labels, read_json
 from planloom.primitives.task import BadReply, Task, render
 from planloom.values import to_json
 
+_GUIDE = (
+    "primitives_classify(instructions, inputs_to_classify, categories, allow_multiple=False, *, examples=None, "
+    'on_error="raise") -> list\n'
+    "    A label for each input, or a list of labels for each with allow_multiple. `categories` is a list, or "
+    'better a dict from label to description; every input gets one, so include one for "none of these". '
+    "`examples` is a dict from label to sample inputs."
+)
 _KEYS = ("label", "labels", "category", "categories")
 
 # A plan that classifies row by row sends the same labels every time.
 _labels = functools.lru_cache(maxsize=64)(Labels)
 
 
-@dataclass(frozen=True)
-class Classification:
-    """The checked arguments of a call."""
+def classify(
+    instructions: str,
+    inputs_to_classify: Any,
+    categories: Any,
+    allow_multiple: bool = False,
+    *,
+    examples: Any = None,
+    on_error: str = "raise",
+) -> Question:
+    categories = _categories(categories)
+    examples = _examples(examples, categories)
+    asked: dict[str, Any] = {"instructions": instructions, "examples": examples, "allow_multiple": allow_multiple}
 
-    instructions: str
-    categories: dict[str, str | None]
-    examples: dict[str, list[str]]
-    allow_multiple: bool
+    def nearest(model: LocalModel, texts: list[str]) -> Sequence[Any]:
+        return model.classify(texts, categories, **asked)
 
-    @classmethod
-    def of(cls, instructions: str, categories: Any, examples: Any, allow_multiple: Any) -> "Classification":
-        if not isinstance(allow_multiple, bool):
-            raise PrimitiveError(f"allow_multiple must be True or False, not {quoted(allow_multiple)}.")
-        described = _categories(categories)
-        return cls(instructions, described, _examples(examples, described), allow_multiple)
+    label = {"type": "string", "enum": list(categories)}
+    properties = {"labels": {"type": "array", "items": label}} if allow_multiple else {"label": label}
+    schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+    system = render("classify", categories=categories, **asked)
+    parse = functools.partial(_parse_several if allow_multiple else _parse_one, _labels(tuple(categories)))
+    return Question(
+        Task("classify", system, schema, parse, reply_tokens=10, embedded=nearest),
+        instructions,
+        options=[categories, examples, allow_multiple],
+        validate=functools.partial(_validate_several if allow_multiple else _validate_one, categories),
+        blank=[] if allow_multiple else None,
+    )
 
-    def task(self) -> Task:
-        label = {"type": "string", "enum": list(self.categories)}
-        properties = {"labels": {"type": "array", "items": label}} if self.allow_multiple else {"label": label}
-        schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-        labels = _labels(tuple(self.categories))
-        parse = functools.partial(_parse_several if self.allow_multiple else _parse_one, labels)
-        return Task("classify", render("classify", **vars(self)), schema, parse, reply_tokens=10)
+
+def _promptql(
+    instructions: str,
+    inputs_to_classify: Any = ...,
+    categories: Any = None,
+    allow_multiple: bool = False,
+    *,
+    inputs: Any = ...,
+) -> Question:
+    if (inputs is ...) == (inputs_to_classify is ...):
+        raise UsageError("executor.classify takes either inputs or inputs_to_classify.")
+    return classify(instructions, inputs_to_classify, categories, allow_multiple)
+
+
+def _stand_ins(arguments: Mapping[str, Any], earlier: list[Any]) -> list[Any]:
+    """Every label, led by those that the model has given."""
+    if not isinstance(categories := arguments["categories"], list | dict):
+        return earlier
+    answers = [[label] if arguments["allow_multiple"] else label for label in categories]
+    return [*(each for each in earlier if each in answers), *(each for each in answers if each not in earlier)]
+
+
+PRIMITIVE = Primitive(
+    "classify", classify, _GUIDE, rows=("inputs_to_classify", "inputs"), stand_ins=_stand_ins, promptql=_promptql
+)
 
 
 def _categories(categories: Any) -> dict[str, str | None]:
@@ -67,8 +106,8 @@ def _examples(examples: Any, categories: dict[str, str | None]) -> dict[str, lis
         raise PrimitiveError(f"examples is {quoted(examples)}. Give a dict from label to a list of sample inputs.")
     for label in examples:
         if label not in categories:
-            meant = suggest(str(label), categories)
-            raise PrimitiveError(f"examples has {quoted(label)}, which is not in categories.{meant}")
+            hint = suggest(str(label), categories)
+            raise PrimitiveError(f"examples has {quoted(label)}, which is not in categories.{hint}")
     return {
         label: [text for text in map(text_of, samples if isinstance(samples, list) else [samples]) if text]
         for label, samples in examples.items()
@@ -82,7 +121,7 @@ def _parse_one(labels: Labels, text: str) -> str:
 
 def _parse_several(labels: Labels, text: str) -> list[str]:
     choice = _choice(labels, text)
-    if isinstance(choice, str) and not labels.spelled(choice):
+    if isinstance(choice, str) and not labels.lookup(choice):
         # What follows a comma is not taken for an explanation: it may be a label that is outside the list.
         choice = [part for part in re.split(r"[,\n]", choice) if part.strip()] or [choice]
     return list(dict.fromkeys(_label(labels, each) for each in (choice if isinstance(choice, list) else [choice])))
@@ -90,7 +129,7 @@ def _parse_several(labels: Labels, text: str) -> list[str]:
 
 def _choice(labels: Labels, text: str) -> Any:
     """What the reply offers as its answer, out of any JSON around it."""
-    if label := labels.spelled(text):
+    if label := labels.lookup(text):
         return label
     try:
         value = read_json(text)
@@ -106,6 +145,18 @@ def _choice(labels: Labels, text: str) -> Any:
 
 def _label(labels: Labels, choice: Any) -> str:
     text = to_json(choice) if isinstance(choice, int | float) else choice
-    if isinstance(text, str) and (label := labels.meant(text)):
+    if isinstance(text, str) and (label := labels.parse(text)):
         return label
     raise BadReply(f"{quoted(choice)} is not one of the labels")
+
+
+def _validate_one(categories: dict[str, str | None], value: Any) -> str:
+    if isinstance(value, str) and (label := Labels(categories).lookup(value)):
+        return label
+    hint = suggest(value, categories) if isinstance(value, str) else ""
+    raise UsageError(f"{quoted(value)} is not one of the call's labels, {quoted([*categories], 400)}.{hint}")
+
+
+def _validate_several(categories: dict[str, str | None], value: Any) -> list[str]:
+    given = value if isinstance(value, list | tuple) else [value]
+    return list(dict.fromkeys(_validate_one(categories, each) for each in given))

@@ -6,6 +6,7 @@ from typing import Any
 
 from planloom.errors import PrimitiveError
 from planloom.values import jsonable, to_json
+from planloom.values.codec import json_text
 
 
 def text_of(value: Any) -> str:
@@ -21,8 +22,8 @@ def text_of(value: Any) -> str:
             return ""
         if isinstance(value, list):
             # An item a line, so that a long list is split between items.
-            return "[" + ",\n".join(map(to_json, value)) + "]"
-        return to_json(value)
+            return "[" + ",\n".join(map(json_text, value)) + "]"
+        return json_text(value)
     except (ValueError, RecursionError) as error:
         raise PrimitiveError(f"An input can't be written as text for the model: {error}") from error
 
@@ -32,7 +33,7 @@ def sha256(text: str) -> str:
 
 
 def quoted(value: Any, limit: int = 80) -> str:
-    """The start of a value, for a message."""
+    """The start of a value as JSON, for a message. The prompt of a retry quotes these, so the form is fixed."""
     if isinstance(value, str):
         return to_json(value if len(value) <= limit else f"{value[:limit]}...")
     text = to_json(value)

@@ -1,14 +1,21 @@
-"""The task of summarizing. An input that is too long for the model is summarized in parts, and those are merged."""
+"""summarize: a text for each row. An input too long for the model is summarized in parts, and those are merged."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
 from itertools import islice
 from typing import Any
 
-from planloom.primitives.answering import Answerer
-from planloom.primitives.context import Context
-from planloom.primitives.task import OVERLONG, Failure, Task, render
+from planloom.errors import UsageError
+from planloom.primitives.inputs import quoted
+from planloom.primitives.primitive import Primitive, Question
+from planloom.primitives.solvers.base import PrimitiveContext, Solver
+from planloom.primitives.task import INPUT_TOO_LONG, RowFailure, Task, render
 
+_GUIDE = (
+    'primitives_summarize(instructions, *, inputs, on_error="raise") -> list[str]\n'
+    "    A text for each input. With `input=` in place of `inputs=`, one text; a list given as `input` is "
+    "summarized as a whole."
+)
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _BYTES_IN_A_TOKEN = 3
 _SHORTEST_PART = 500
@@ -16,37 +23,56 @@ _MOST_LEFT_BY_A_ROUND = 0.8
 _PART_FAILED = "a part of it failed: "
 
 
-class Summarizer:
-    """Summarizes for one call. Parts and merges are rows like any other, so they too are paid for once."""
+def summarize(instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise") -> Question:
+    return _question("whole", instructions)
 
-    def __init__(self, answerer: Answerer, context: Context, instructions: str) -> None:
-        self._answerer, self._context, self._instructions = answerer, context, instructions
 
-    def summarize(self, texts: Sequence[str]) -> list[Any]:
-        return self._answer("whole", texts, self._context)
+def _promptql(instructions: str, inputs: Any) -> Question:
+    return summarize(instructions)
 
-    def _answer(self, stage: str, texts: Sequence[str], context: Context) -> list[Any]:
-        system = render("summarize", instructions=self._instructions, stage=stage)
-        task = Task("summarize", system, schema=None, parse=str, reply_tokens=100)
-        outcomes = self._answerer.answer(context, task, texts)
+
+# An earlier summary is no stand-in for another row's: text made from it would look like a real input.
+PRIMITIVE = Primitive("summarize", summarize, _GUIDE, stand_ins=lambda arguments, earlier: [], promptql=_promptql)
+
+
+class _Summary(Question):
+    """Parts and merges are rows like any other, so they too are paid for once."""
+
+    def answer(self, solver: Solver, context: PrimitiveContext, texts: list[str]) -> list[Any]:
+        outcomes = solver.solve(context, self.task, texts)
         # Where the text is the lesser part of the request, splitting it can't help.
-        long = [at for at, outcome in enumerate(outcomes) if outcome is OVERLONG and len(texts[at]) > len(system)]
+        prefix = len(self.task.system)
+        long = [at for at, outcome in enumerate(outcomes) if outcome is INPUT_TOO_LONG and len(texts[at]) > prefix]
         if long:
-            merged = self._in_parts(task, [texts[at] for at in long])
+            merged = self._in_parts(solver, context, [texts[at] for at in long])
             for at, outcome in zip(long, merged, strict=True):
                 outcomes[at] = outcome
-            self._answerer.keep(task, {texts[at]: outcomes[at] for at in long if isinstance(outcomes[at], str)})
+            solver.store(self.task, {texts[at]: outcomes[at] for at in long if isinstance(outcomes[at], str)})
         return outcomes
 
-    def _in_parts(self, task: Task, texts: list[str]) -> list[Any]:
+    def _in_parts(self, solver: Solver, context: PrimitiveContext, texts: list[str]) -> list[Any]:
         # Progress counts the plan's rows, which parts are not.
-        quiet = dataclasses.replace(self._context, progress=lambda done, total: None)
-        room = self._answerer.room(task)
+        quiet = dataclasses.replace(context, progress=lambda done, total: None)
+        of_parts, merge = _question("part", self.instructions), _question("merge", self.instructions)
+        room = solver.max_input_tokens(self.task)
         parts = [_split(text, _part_length(text, room)) for text in texts]
-        summaries = iter(self._answer("part", [part for each in parts for part in each], quiet))
+        summaries = iter(of_parts.answer(solver, quiet, [part for each in parts for part in each]))
         drafts = [_joined(text, [*islice(summaries, len(each))]) for text, each in zip(texts, parts, strict=True)]
-        merged = iter(self._answer("merge", [draft for draft in drafts if isinstance(draft, str)], quiet))
+        merged = iter(merge.answer(solver, quiet, [draft for draft in drafts if isinstance(draft, str)]))
         return [next(merged) if isinstance(draft, str) else draft for draft in drafts]
+
+
+@functools.lru_cache(maxsize=64)
+def _question(stage: str, instructions: str) -> _Summary:
+    system = render("summarize", instructions=instructions, stage=stage)
+    task = Task("summarize", system, schema=None, parse=str, reply_tokens=100)
+    return _Summary(task, instructions, options=None, validate=_validate, blank="")
+
+
+def _validate(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise UsageError(f"A summary is text that isn't blank, not {quoted(value)}.")
+    return value
 
 
 def _split(text: str, length: int) -> list[str]:
@@ -69,11 +95,11 @@ def _part_length(text: str, room: int | None) -> int:
     return min(half, max(int(room * _BYTES_IN_A_TOKEN / bytes_in_a_character), _SHORTEST_PART))
 
 
-def _joined(text: str, summaries: list[Any]) -> str | Failure:
+def _joined(text: str, summaries: list[Any]) -> str | RowFailure:
     for summary in summaries:
-        if isinstance(summary, Failure):
-            return Failure(_PART_FAILED + summary.reason.removeprefix(_PART_FAILED))
+        if isinstance(summary, RowFailure):
+            return RowFailure(_PART_FAILED + summary.reason.removeprefix(_PART_FAILED))
     draft = "\n\n".join(summaries)
     if len(draft) > _MOST_LEFT_BY_A_ROUND * len(text):
-        return Failure("it is too long for the model's window, and the summaries of its parts were hardly shorter")
+        return RowFailure("it is too long for the model's window, and the summaries of its parts were hardly shorter")
     return draft

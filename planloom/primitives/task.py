@@ -1,13 +1,13 @@
-"""What a primitive asks of a model, the same for every row: a prompt prefix, a schema, and a reading of replies."""
+"""What a primitive asks of a model, the same for every row: a prompt prefix, a schema, and a parser."""
 
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from planloom.models import Reply, Request
+from planloom.models import LocalModel, Reply, Request
 from planloom.models.seam import TOO_LONG, estimate_tokens
 from planloom.primitives.inputs import sha256
 from planloom.values import to_json
@@ -15,39 +15,43 @@ from planloom.values import to_json
 if TYPE_CHECKING:
     import jinja2
 
-# Raise this when a change to the reading of replies makes kept answers wrong. A changed prompt needs no raise.
+# Part of every cache key. Increase it when a change to parsing makes cached answers wrong; prompts are in the key.
 _VERSION = 1
 _TAG = re.compile(r"<[\s/]*input", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class RowFailure:
     """Why a row has no answer."""
 
     reason: str
 
 
-OVERLONG = Failure("it is too long for the model's window (shorten it, split it or summarize it first)")
+INPUT_TOO_LONG = RowFailure("it is too long for the model's window (shorten it, split it or summarize it first)")
 
 
 class BadReply(Exception):
-    """What is wrong with a reply that asking again may put right."""
+    """A reply can't be used, and asking again may fix that. The message is shown to the model."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """`parse` gives an answer or a Failure, or raises BadReply. `reply_tokens` is a guess, for estimates of cost."""
+    """`parse` gives an answer or a RowFailure, or raises BadReply. `reply_tokens` is a guess, for estimates of cost.
+
+    `embedded` gives the embedded model's answers to several rows, for a task that needs no language model.
+    """
 
     purpose: str
     system: str
     schema: dict[str, Any] | None
     parse: Callable[[str], Any]
     reply_tokens: int
+    embedded: Callable[[LocalModel, list[str]], Sequence[Any]] | None = None
 
     @functools.cached_property
     def digest(self) -> str:
         """Covers every argument, because each of them is in the prefix."""
-        return sha256(json.dumps([_VERSION, self.purpose, self.system, self.schema, self.request("").prompt]))
+        return sha256(json.dumps([_VERSION, self.purpose, self.system, self.schema, _empty_prompt()]))
 
     @functools.cached_property
     def prefix_tokens(self) -> int:
@@ -64,9 +68,9 @@ class Task:
 
     def read(self, reply: Reply) -> Any:
         if reply.stop_reason == TOO_LONG:
-            return OVERLONG
+            return INPUT_TOO_LONG
         if reply.stop_reason == "refusal":
-            return Failure("the model refused to answer")
+            return RowFailure("the model refused to answer")
         if reply.stop_reason != "end_turn":
             raise BadReply(f"the reply was cut off ({reply.stop_reason})")
         if not reply.text.strip():
@@ -78,6 +82,11 @@ def render(template: str, **variables: Any) -> str:
     text = _templates().get_template(f"{template}.jinja").render(variables).strip()
     # A lone surrogate can't be sent, but its escape can.
     return text.encode(errors="backslashreplace").decode()
+
+
+@functools.cache
+def _empty_prompt() -> str:
+    return render("row", tag="input", text="", fault=None)
 
 
 @functools.cache

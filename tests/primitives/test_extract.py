@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planloom.primitives.extract import extraction
+from planloom.primitives.extract import extract as question_of
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 
@@ -120,7 +120,7 @@ PAIRS = st.recursive(
 @given(PAIRS)
 def test_relaxing_then_restoring_loses_nothing(pair):
     schema, value = pair
-    task = extraction(schema, "Find it")
+    task = question_of(schema, "Find it").task
     assert task.parse(held_to_the_schema(value, task.schema)) == value
 
 

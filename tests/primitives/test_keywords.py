@@ -6,7 +6,7 @@ import json
 import jsonschema
 import pytest
 
-from planloom.primitives.extract import extraction
+from planloom.primitives.extract import extract as question_of
 from planloom.primitives.schemas import keywords
 from planloom.primitives.schemas.schema import Schema
 
@@ -94,5 +94,5 @@ def test_a_loop_checks_its_schema_once_even_if_its_instructions_vary(monkeypatch
     checked, check = [], Schema.__init__
     monkeypatch.setattr(Schema, "__init__", lambda self, schema: checked.append(schema) or check(self, schema))
     for row in range(100):
-        extraction({"type": "string", "title": "Used in a loop"}, f"Find item {row}")
+        question_of({"type": "string", "title": "Used in a loop"}, f"Find item {row}")
     assert len(checked) == 1

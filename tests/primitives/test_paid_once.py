@@ -10,7 +10,7 @@ import pytest
 from planloom.cancellation import Token
 from planloom.errors import ModelError, StorageError
 from planloom.models import Dispatcher, FunctionModel, LocalModel, Meter
-from planloom.primitives import Context, Primitives
+from planloom.primitives import PRIMITIVES, PrimitiveCall, PrimitiveContext, runner
 from planloom.storage.backends.sqlite import Sqlite
 from planloom.storage.cache import Cache
 from planloom.storage.database import Database
@@ -114,8 +114,24 @@ def dispatcher():
     dispatcher.close()
 
 
+class Primitives(runner.Primitives):
+    """Takes a plan's arguments, with no engine."""
+
+    def classify(self, context, instructions, rows, categories):
+        arguments = {"instructions": instructions, "inputs_to_classify": rows, "categories": categories}
+        return self._call("classify", context, **arguments)
+
+    def summarize(self, context, instructions, text, **options):
+        return self._call("summarize", context, instructions=instructions, input=text, **options)
+
+    def _call(self, name, context, **arguments):
+        primitive = next(each for each in PRIMITIVES if each.name == name)
+        call = PrimitiveCall(primitive, primitive.function, arguments)
+        return self.answer(context, call, call.question())
+
+
 def context(progress=lambda done, total: None):
-    return Context(Meter(), math.inf, pytest.fail, progress)
+    return PrimitiveContext(Meter(), math.inf, pytest.fail, progress)
 
 
 def test_answers_are_per_owner(database):

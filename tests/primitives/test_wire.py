@@ -11,7 +11,7 @@ import pydantic
 import pytest
 
 from planloom.models import AnthropicModel
-from planloom.primitives.extract import extraction
+from planloom.primitives.extract import extract as question_of
 from tests.primitives.test_extract import CASES, TEXT, WHOLE, held_to_the_schema, record
 from tests.support import messages_server
 from tests.support.messages_server import MessagesServer
@@ -143,7 +143,7 @@ SCHEMAS = CASES | {
 @pytest.mark.parametrize(("schema", "value"), SCHEMAS.values(), ids=SCHEMAS)
 def test_any_valid_schema_is_accepted_and_its_values_come_back(make_engine, server, monkeypatch, schema, value):
     monkeypatch.setattr(messages_server, "instance", lambda sent, pick: json.loads(held_to_the_schema(value, sent)))
-    held_to_the_schema(value, extraction(schema, "Find").schema)
+    held_to_the_schema(value, question_of(schema, "Find").task.schema)
     run = make_engine(model=MODEL).run(f"print(repr(primitives_extract({schema}, 'Find', 'text')))")
     run.raise_for_status()
     assert (ast.literal_eval(run.output), server.stats["requests"], server.stats["refused"]) == (value, 1, 0)

@@ -11,7 +11,7 @@ from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
 from planloom.errors import UsageError
 from planloom.models import Meter
-from planloom.primitives import Context, Primitives
+from planloom.primitives import PrimitiveContext, Primitives
 from planloom.values import Table
 
 if TYPE_CHECKING:
@@ -69,9 +69,9 @@ class CallContext:
         }
         return {name: note for name, note in notes.items() if note}
 
-    def primitive_context(self) -> Context:
+    def primitive_context(self) -> PrimitiveContext:
         self.meter = self.run_ctx.meter.child()
-        return Context(
+        return PrimitiveContext(
             self.meter,
             self.run_ctx.deadline,
             self.warnings.append,

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from types import UnionType
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ from planloom.engine.plans.arguments import bare
 from planloom.engine.plans.environment import Environment
 from planloom.engine.session import Session
 from planloom.errors import UsageError
-from planloom.values import Table, jsonable, snapshot
+from planloom.primitives import PRIMITIVES, Primitive, PrimitiveCall, Question
+from planloom.values import Table, jsonable
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -23,31 +24,31 @@ Body = TypeVar("Body", bound=Callable[..., Any])
 class Function:
     name: str
     kind: str
+    signature: inspect.Signature
     body: Callable[..., Any]
     # A store changes nothing outside its run, so it is made again on every pass rather than recalled.
-    is_store: bool
-    is_offered: Callable[[Session], object]
-
-    @cached_property
-    def signature(self) -> inspect.Signature:
-        return inspect.Signature(list(inspect.signature(self.body).parameters.values())[1:])
+    is_store: bool = False
+    is_offered: Callable[[Session], object] = lambda _: True
+    # Wraps what `bind` gives. A primitive's arguments are a `PrimitiveCall`.
+    arguments: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
     def bind(self, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments by name, with defaults applied. One whose default is `...` may be absent."""
         try:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise UsageError(self._complaint(str(error))) from None
+            raise UsageError(self._bad_call(str(error))) from None
         bound.apply_defaults()
         arguments = {name: value for name, value in bound.arguments.items() if value is not ...}
         for name, value in arguments.items():
             wanted = self.signature.parameters[name].annotation
-            if wanted is not Any and isinstance(wanted, type | UnionType) and not isinstance(value, wanted):
+            is_typed = wanted not in (Any, inspect.Parameter.empty) and isinstance(wanted, type | UnionType)
+            if is_typed and not isinstance(value, wanted):
                 fault = f'"{name}" must be {getattr(wanted, "__name__", wanted)}, not {type(value).__name__}'
-                raise UsageError(self._complaint(fault))
-        return arguments
+                raise UsageError(self._bad_call(fault))
+        return self.arguments(arguments)
 
-    def _complaint(self, fault: str) -> str:
+    def _bad_call(self, fault: str) -> str:
         return f"Bad call of {self.name}: {fault}. The signature is {self.name}{bare(self.signature)}."
 
 
@@ -78,7 +79,8 @@ def _provide(
 ) -> Callable[[Body], Body]:
     def register(body: Body) -> Body:
         name = prefix + body.__name__.removeprefix("_")
-        FUNCTIONS[name] = Function(name, kind, body, is_store, when)
+        signature = inspect.Signature(list(inspect.signature(body).parameters.values())[1:])
+        FUNCTIONS[name] = Function(name, kind, signature, body, is_store, when)
         return body
 
     return register
@@ -152,58 +154,6 @@ def get_text_artifact(ctx: CallContext, identifier: str, *, version: int | None 
     return text
 
 
-@_provide("primitive")
-def primitives_classify(
-    ctx: CallContext,
-    instructions: str,
-    inputs_to_classify: Any,
-    categories: Any,
-    allow_multiple: bool = False,
-    *,
-    examples: Any = None,
-    on_error: str = "raise",
-) -> Any:
-    inputs, context = _as_rows(inputs_to_classify), ctx.primitive_context()
-    labels = ctx.primitives.classify(
-        context, instructions, inputs, categories, allow_multiple, examples=examples, on_error=on_error
-    )
-    is_all_corrected = bool(labels) and len(ctx.corrected) == len(labels)
-    if ctx.session.services.models.fell_back and not is_all_corrected:
-        ctx.warnings.append(
-            "No language model is configured, so the embedded local model classified. It matches an input to the "
-            "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."
-        )
-    return labels
-
-
-@_provide("primitive")
-def primitives_extract(
-    ctx: CallContext,
-    json_schema: Any,
-    instructions: str,
-    input: Any = ...,
-    *,
-    inputs: Any = ...,
-    on_error: str = "raise",
-) -> Any:
-    return ctx.primitives.extract(
-        ctx.primitive_context(), json_schema, instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
-    )
-
-
-@_provide("primitive")
-def primitives_summarize(
-    ctx: CallContext, instructions: str, input: Any = ..., *, inputs: Any = ..., on_error: str = "raise"
-) -> Any:
-    return ctx.primitives.summarize(
-        ctx.primitive_context(), instructions, _as_rows(input), inputs=_as_rows(inputs), on_error=on_error
-    )
-
-
-def _as_rows(value: Any) -> Any:
-    return value if value is ... else snapshot(value, lambda table: table.shaped("rows").open())
-
-
 # PromptQL's spelling of the same. Its programs expect JSON values.
 
 
@@ -224,27 +174,29 @@ def _store_artifact(ctx: CallContext, identifier: str, title: str, artifact_type
     ctx.store((Draft.table if artifact_type == "table" else Draft.text)(identifier, title, data))
 
 
-@_provide("primitive", prefix="executor.")
-def _classify(
-    ctx: CallContext,
-    instructions: str,
-    inputs_to_classify: Any = ...,
-    categories: Any = None,
-    allow_multiple: bool = False,
-    *,
-    inputs: Any = ...,
-) -> Any:
-    if (inputs is ...) == (inputs_to_classify is ...):
-        raise UsageError("executor.classify takes either inputs or inputs_to_classify.")
-    given = inputs_to_classify if inputs is ... else inputs
-    return primitives_classify(ctx, instructions, given, categories, allow_multiple)
+# The primitives, in both spellings.
 
 
-@_provide("primitive", prefix="executor.")
-def _summarize(ctx: CallContext, instructions: str, inputs: Any) -> Any:
-    return primitives_summarize(ctx, instructions, inputs=inputs)
+def _primitive_function(name: str, primitive: Primitive, function: Callable[..., Question]) -> Function:
+    call_of = partial(PrimitiveCall, primitive, function)
+
+    def body(ctx: CallContext, **arguments: Any) -> Any:
+        call, context = call_of(arguments), ctx.primitive_context()
+        question = call.question()
+        answers = ctx.primitives.answer(context, call, question)
+        is_all_corrected = bool(answers) and len(ctx.corrected) == len(answers)
+        if ctx.session.services.models.fell_back and question.task.embedded and not is_all_corrected:
+            ctx.warnings.append(
+                "No language model is configured, so the embedded local model classified. It matches an input to the "
+                "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."
+            )
+        return answers[0] if call.is_single else answers
+
+    return Function(name, "primitive", inspect.signature(function), body, arguments=call_of)
 
 
-@_provide("primitive", prefix="executor.")
-def _extract(ctx: CallContext, json_schema: Any, instructions: str, inputs: Any) -> Any:
-    return primitives_extract(ctx, json_schema, instructions, inputs=inputs)
+FUNCTIONS |= {
+    name: _primitive_function(name, primitive, function)
+    for primitive in PRIMITIVES
+    for name, function in primitive.functions.items()
+}

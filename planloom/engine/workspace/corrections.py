@@ -10,13 +10,13 @@ from typing import Any
 from planloom.engine.execution import journal
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.errors import NotFoundError, PrimitiveError, UsageError
-from planloom.primitives import Classification, Question, row_key
+from planloom.primitives import PrimitiveCall, row_key
 from planloom.storage import Repositories
 from planloom.storage.corrections import CorrectionRow
 from planloom.storage.database import new_id, timestamp
 from planloom.storage.packing import unpack
 from planloom.storage.runs import Entry
-from planloom.values import decode, encode
+from planloom.values import as_rows, decode, encode
 
 _CALL_ID = re.compile(r"call_(\w+)_(\w+)_\d+")
 
@@ -65,33 +65,33 @@ class Corrections:
         self._repos.scrub()
 
 
-def asked_in(repos: Repositories, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
+def asked_in(repos: Repositories, call_id: str) -> tuple[PrimitiveCall, list[CallRow]]:
     """A primitive's call: its arguments by name, and its rows."""
     entry = _entry(repos, call_id)
-    arguments = _arguments(repos, entry)
-    inputs = _inputs(arguments)
+    call = _call(repos, entry)
+    inputs = _inputs(call)
     answers = [None] * len(inputs)
     if entry.status == "succeeded" and entry.result is not None:
         result = unpack(entry.result, repos.blobs)
-        answers = [result] if "input" in arguments else result
+        answers = [result] if call.is_single else result
     corrected = set(entry.note("corrected", ()))
-    return arguments, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
+    return call, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
 
 
 def correct(repos: Repositories, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
     if not isinstance(by, str | None):
         raise UsageError(f"by is a person's name, not {type(by).__name__}.")
     entry = _entry(repos, call_id)
-    arguments = _arguments(repos, entry)
-    inputs = _inputs(arguments)
+    call = _call(repos, entry)
+    inputs = _inputs(call)
     row = _chosen(call_id, row, len(inputs))
     try:
-        question = _question(arguments)
-        key, accepted = row_key(inputs[row]), question.accept(value)
+        question = call.question()
+        key, accepted = row_key(inputs[row]), question.validate(value)
     except PrimitiveError as error:
         raise UsageError(f"{call_id} can't be corrected, because the call itself is wrong: {error}") from None
     details = {
-        "primitive": question.primitive,
+        "primitive": call.primitive.name,
         "instructions": question.instructions,
         "input": inputs[row],
         "call_id": call_id,
@@ -124,20 +124,18 @@ def _entry(repos: Repositories, call_id: str) -> Entry:
     raise NotFoundError(f'No call "{call_id}". `planloom runs show RUN_ID` gives the ids of a run\'s primitive calls.')
 
 
-def _arguments(repos: Repositories, entry: Entry) -> dict[str, Any]:
-    written = unpack(entry.arguments, repos.blobs, lambda table: table.shaped("rows").open())
-    return FUNCTIONS[entry.name].bind([], written)
+def _call(repos: Repositories, entry: Entry) -> PrimitiveCall:
+    written = unpack(entry.arguments, repos.blobs, as_rows)
+    call = FUNCTIONS[entry.name].bind([], written)
+    assert isinstance(call, PrimitiveCall)
+    return call
 
 
-def _inputs(arguments: dict[str, Any]) -> list[Any]:
-    given = [
-        [value] if name == "input" else value
-        for name, value in arguments.items()
-        if name in ("input", "inputs", "inputs_to_classify")
-    ]
-    if len(given) != 1 or not isinstance(given[0], list):
-        raise UsageError("The call has no rows, because its plan gave it no list of inputs. Mend the plan.")
-    return given[0]
+def _inputs(call: PrimitiveCall) -> list[Any]:
+    try:
+        return call.rows()
+    except PrimitiveError:
+        raise UsageError("The call has no rows, because its plan gave it no list of inputs. Fix the plan.") from None
 
 
 def _chosen(call_id: str, row: int | None, count: int) -> int:
@@ -150,14 +148,3 @@ def _chosen(call_id: str, row: int | None, count: int) -> int:
     fault = "Say which row to correct" if row is None else f"There is no row {row!r}"
     rows = f"rows 0 to {count - 1}" if count > 1 else "only row 0"
     raise UsageError(f"{fault}: the call has {rows}. `planloom correct {call_id}` shows them.")
-
-
-def _question(arguments: dict[str, Any]) -> Question:
-    """Told by its arguments, which have the same names in both spellings of a primitive."""
-    instructions = arguments["instructions"]
-    if "categories" in arguments:
-        terms = (arguments["categories"], arguments.get("examples"), arguments["allow_multiple"])
-        return Question.classify(Classification.of(instructions, *terms))
-    if "json_schema" in arguments:
-        return Question.extract(arguments["json_schema"], instructions)
-    return Question.summarize(instructions)

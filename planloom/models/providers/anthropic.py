@@ -176,7 +176,7 @@ def default_fast_model(model: AnthropicModel) -> AnthropicModel:
 
 
 def has_credentials() -> bool:
-    """Whether the SDK would find a key or a profile, judged without the seconds that importing it takes."""
+    """Whether the SDK would find a key or a profile, decided without the seconds that importing it takes."""
     if any(os.environ.get(name) for name in _CREDENTIALS):
         return True
     folder = os.environ.get("ANTHROPIC_CONFIG_DIR") or os.path.expanduser("~/.config/anthropic")  # noqa: PTH111

@@ -1,4 +1,4 @@
-"""The schema keywords that we judge ourselves. A plan's schema is run in the host, so none may take unbounded time.
+"""The schema keywords that we validate ourselves. A plan's schema is run in the host, so none may take unbounded time.
 
 jsonschema matches patterns with `re`, which can't be stopped, so every keyword that reads a pattern is replaced.
 """
@@ -16,6 +16,8 @@ import regex
 from jsonschema import ValidationError
 from referencing.jsonschema import lookup_recursive_ref
 
+from planloom.text import shorten
+
 _SECONDS = 1.0
 _MOST_COPIES = 100_000
 _TOKEN = regex.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|\{(?P<least>[0-9]+)(?:,[0-9]*)?\}|.", regex.DOTALL)
@@ -24,7 +26,7 @@ _deadline: ContextVar[float] = ContextVar("deadline")
 _Errors = Iterator[ValidationError]
 
 
-class TooSlow(Exception):
+class ValidationTimeout(Exception):
     """What was being checked when the time ran out."""
 
 
@@ -40,7 +42,7 @@ def time_limit() -> Iterator[None]:
 
 @functools.cache
 def bounded(dialect: Any) -> Any:
-    """The dialect's validator class, with our keywords, which raises TooSlow when the time limit passes."""
+    """The dialect's validator class, with our keywords, which raises ValidationTimeout when the time limit passes."""
     keywords = {name: _timed(_OURS.get(name, stock)) for name, stock in dialect.VALIDATORS.items()}
     extend: Any = jsonschema.validators.extend
     return extend(dialect, keywords)
@@ -76,7 +78,7 @@ def _copies(pattern: str) -> int:
 def _timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
     def check(*arguments: Any) -> Any:
         if time.thread_time() > _deadline.get():
-            raise TooSlow("the schema")
+            raise ValidationTimeout("the schema")
         return keyword(*arguments)
 
     return check
@@ -87,7 +89,7 @@ def _matches(pattern: str, text: str) -> bool:
     while (left := _deadline.get() - time.thread_time()) > 0:
         with contextlib.suppress(TimeoutError):
             return compiled(pattern).search(text, timeout=left, concurrent=True) is not None
-    raise TooSlow(f"the pattern {pattern[:80]!r}")
+    raise ValidationTimeout(f"the pattern {shorten(pattern, 80)!r}")
 
 
 def _pattern(validator: Any, pattern: str, value: Any, part: Any) -> _Errors:

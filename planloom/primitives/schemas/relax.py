@@ -4,9 +4,8 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from planloom.primitives.schemas.schema import Schema, TooLarge
+from planloom.primitives.schemas.schema import Schema, SchemaTooLarge
 from planloom.primitives.schemas.shapes import (
-    Allowance,
     Anything,
     Array,
     Choice,
@@ -15,6 +14,7 @@ from planloom.primitives.schemas.shapes import (
     Packed,
     Property,
     Scalar,
+    SchemaBudget,
     Shape,
 )
 
@@ -48,19 +48,19 @@ class Relaxed:
 def relax(schema: Schema) -> Relaxed:
     try:
         whole = _Builder(schema).property(schema.outline(), required=True)
-    except (TooLarge, RecursionError):
+    except (SchemaTooLarge, RecursionError):
         whole = Property(Anything(), True, lambda value: False, False, None)
     try:
         return _at_the_top(whole)
-    except TooLarge:
+    except SchemaTooLarge:
         return _at_the_top(Property(Packed(whole.shape), True, whole.admits, False, None))
 
 
 def _at_the_top(whole: Property) -> Relaxed:
     wrapper = None if isinstance(whole.shape, Object) else _WRAPPER
-    allowance = Allowance()
-    relaxed = (Object({wrapper: whole}) if wrapper else whole.shape).relaxed(allowance)
-    return Relaxed(relaxed, whole.shape, wrapper, allowance.packs)
+    budget = SchemaBudget()
+    relaxed = (Object({wrapper: whole}) if wrapper else whole.shape).relaxed(budget)
+    return Relaxed(relaxed, whole.shape, wrapper, budget.packs)
 
 
 class _Builder:
@@ -77,7 +77,7 @@ class _Builder:
     def _shape(self, part: Any) -> Shape:
         self._shapes += 1
         if self._shapes > _MOST_SHAPES:
-            raise TooLarge
+            raise SchemaTooLarge
         part = _merged(part)
         if "const" in part or part.get("enum"):
             return self._choice(_enum_branches([part["const"]] if "const" in part else part["enum"]))

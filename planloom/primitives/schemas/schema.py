@@ -1,4 +1,4 @@
-"""The caller's JSON Schema: checked before any call, and the judge of every reply. A `$ref` never fetches anything."""
+"""The caller's JSON Schema, which is checked before any call and validates every reply. A `$ref` fetches nothing."""
 
 import copy
 from collections.abc import Iterator
@@ -35,12 +35,12 @@ _PATTERNS = jsonschema.FormatChecker([])
 _PATTERNS.checks("regex", ValueError)(lambda text: not isinstance(text, str) or bool(compiled(text)))
 
 
-class TooLarge(Exception):
+class SchemaTooLarge(Exception):
     """The schema is more than a provider can enforce."""
 
 
 class Schema:
-    """Values are judged inside `keywords.time_limit`."""
+    """Values are validated inside `keywords.time_limit`."""
 
     def __init__(self, schema: Any) -> None:
         if not (isinstance(schema, dict) or schema is True):
@@ -75,12 +75,12 @@ class Schema:
         return bool(self._validator.evolve(schema=part).is_valid(value))
 
     def outline(self) -> Any:
-        """The keywords that give a value its shape, with references written out. Raises TooLarge."""
+        """The keywords that give a value its shape, with references written out. Raises SchemaTooLarge."""
         return self._expand(self._root, self._resolver, (), iter(range(_MOST_PARTS)))
 
-    def _expand(self, part: Any, resolver: Any, within: tuple[int, ...], allowance: Iterator[int]) -> Any:
-        if next(allowance, None) is None:
-            raise TooLarge
+    def _expand(self, part: Any, resolver: Any, within: tuple[int, ...], budget: Iterator[int]) -> Any:
+        if next(budget, None) is None:
+            raise SchemaTooLarge
         if not isinstance(part, dict):
             return part if isinstance(part, bool) else True
         if id(part) in within:
@@ -89,7 +89,7 @@ class Schema:
         within = (*within, id(part))
 
         def expand(child: Any) -> Any:
-            return self._expand(child, resolver, within, allowance)
+            return self._expand(child, resolver, within, budget)
 
         # A keyword that the dialect doesn't know has not been checked, and may hold anything.
         known = {key: value for key, value in part.items() if key in self._keywords}
@@ -103,7 +103,7 @@ class Schema:
             outline.setdefault("dependentSchemas", {})[name] = expand(needs)
         if "$ref" in part:
             target = resolver.lookup(part["$ref"])
-            outline.setdefault("allOf", []).append(self._expand(target.contents, target.resolver, within, allowance))
+            outline.setdefault("allOf", []).append(self._expand(target.contents, target.resolver, within, budget))
         return outline
 
     def _prepare(self, part: Any, resolver: Any, dialect: Any, seen: set[int]) -> None:

@@ -1,15 +1,14 @@
 """The shapes of value that providers can enforce. Each writes its relaxed schema, and restores a reply from it.
 
-Restoring undoes only what relaxing did. The caller's schema judges the result.
+Restoring undoes only what relaxing did. The caller's schema validates the result.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from planloom.primitives.labels import Labels
-from planloom.primitives.replies import read_json
-from planloom.primitives.schemas.schema import Schema, TooLarge
+from planloom.primitives.replies import Labels, read_json
+from planloom.primitives.schemas.schema import Schema, SchemaTooLarge
 from planloom.primitives.task import BadReply
 
 Json = dict[str, Any]
@@ -17,7 +16,7 @@ _NULL = {"type": "null"}
 
 
 @dataclass
-class Allowance:
+class SchemaBudget:
     """What is left of the union-typed and optional properties that Anthropic compiles in one schema."""
 
     unions: int = 16
@@ -26,12 +25,12 @@ class Allowance:
 
     def spend_union(self) -> None:
         if not self.unions:
-            raise TooLarge
+            raise SchemaTooLarge
         self.unions -= 1
 
 
 class Shape(Protocol):
-    def relaxed(self, allowance: Allowance) -> Json: ...
+    def relaxed(self, budget: SchemaBudget) -> Json: ...
 
     def restore(self, value: Any) -> Any: ...
 
@@ -40,7 +39,7 @@ class Shape(Protocol):
 class Scalar:
     schema: Json
 
-    def relaxed(self, allowance: Allowance) -> Json:
+    def relaxed(self, budget: SchemaBudget) -> Json:
         return self.schema
 
     def restore(self, value: Any) -> Any:
@@ -48,7 +47,7 @@ class Scalar:
         if kind == "integer" and isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
             return int(value)
         if kind == "string" and isinstance(value, str) and value not in self.schema.get("enum", [value]):
-            return Labels(self.schema["enum"]).spelled(value) or value
+            return Labels(self.schema["enum"]).lookup(value) or value
         return value
 
 
@@ -58,8 +57,8 @@ class Packed:
 
     inner: Shape | None = None
 
-    def relaxed(self, allowance: Allowance) -> Json:
-        allowance.packs = True
+    def relaxed(self, budget: SchemaBudget) -> Json:
+        budget.packs = True
         return {"type": "string", "description": "JSON, written inside a string."}
 
     def restore(self, value: Any) -> Any:
@@ -72,9 +71,9 @@ class Packed:
 class Anything:
     """A value of no stated type: a scalar as itself, and anything else packed."""
 
-    def relaxed(self, allowance: Allowance) -> Json:
-        allowance.packs = True
-        allowance.spend_union()
+    def relaxed(self, budget: SchemaBudget) -> Json:
+        budget.packs = True
+        budget.spend_union()
         return {"anyOf": [{"type": kind} for kind in ("string", "number", "boolean", "null")]}
 
     def restore(self, value: Any) -> Any:
@@ -92,8 +91,8 @@ class Anything:
 class Array:
     items: Shape
 
-    def relaxed(self, allowance: Allowance) -> Json:
-        return {"type": "array", "items": self.items.relaxed(allowance)}
+    def relaxed(self, budget: SchemaBudget) -> Json:
+        return {"type": "array", "items": self.items.relaxed(budget)}
 
     def restore(self, value: Any) -> Any:
         return [self.items.restore(item) for item in value] if isinstance(value, list) else value
@@ -106,14 +105,14 @@ class Choice:
     branches: list[tuple[Shape, Json]]
     schema: Schema
 
-    def relaxed(self, allowance: Allowance) -> Json:
+    def relaxed(self, budget: SchemaBudget) -> Json:
         options: list[Json] = []
         for shape, _ in self.branches:
-            relaxed = shape.relaxed(allowance)
+            relaxed = shape.relaxed(budget)
             options += [option for option in relaxed.get("anyOf", [relaxed]) if option not in options]
         if len(options) == 1:
             return options[0]
-        allowance.spend_union()
+        budget.spend_union()
         return {"anyOf": options}
 
     def restore(self, value: Any) -> Any:
@@ -142,8 +141,8 @@ class Property:
 
     def is_absent(self, value: Any) -> bool:
         """Whether a null, or an object of nothing but nulls, only stands for absence."""
-        hollow = isinstance(value, dict) and bool(value) and all(item is None for item in value.values())
-        return (value is None or hollow) and not self.admits(value)
+        is_all_null = isinstance(value, dict) and bool(value) and all(item is None for item in value.values())
+        return (value is None or is_all_null) and not self.admits(value)
 
 
 @dataclass(frozen=True)
@@ -152,16 +151,16 @@ class Object:
 
     properties: dict[str, Property]
 
-    def relaxed(self, allowance: Allowance) -> Json:
+    def relaxed(self, budget: SchemaBudget) -> Json:
         properties, required = {}, []
         for name, field in self.properties.items():
-            relaxed = field.shape.relaxed(allowance)
+            relaxed = field.shape.relaxed(budget)
             if field.required and field.can_be_empty:
                 required.append(name)
-            elif allowance.optional and not (field.required and allowance.unions):
-                allowance.optional -= 1
+            elif budget.optional and not (field.required and budget.unions):
+                budget.optional -= 1
             else:
-                relaxed = _or_null(relaxed, allowance)
+                relaxed = _or_null(relaxed, budget)
                 required.append(name)
             if field.description:
                 relaxed = {**relaxed, "description": f"{field.description} {relaxed.get('description', '')}".strip()}
@@ -181,8 +180,8 @@ class Object:
         return restored
 
 
-def _or_null(relaxed: Json, allowance: Allowance) -> Json:
+def _or_null(relaxed: Json, budget: SchemaBudget) -> Json:
     if "anyOf" not in relaxed:
-        allowance.spend_union()
+        budget.spend_union()
     options = relaxed.get("anyOf", [relaxed])
     return {"anyOf": options if _NULL in options else [*options, _NULL]}

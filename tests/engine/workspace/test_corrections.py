@@ -6,7 +6,8 @@ import pytest
 
 from planloom import FunctionModel
 from planloom.errors import NotFoundError, UsageError
-from planloom.primitives import Classification, Question, row_key
+from planloom.primitives import row_key
+from planloom.primitives.classify import classify
 
 TEAMS = '"Which team?", {}, ["bug", "billing"]'
 PLAN = f"print(primitives_classify({TEAMS.format(['crash', 'charge'])}))"
@@ -134,6 +135,6 @@ def test_the_keys_that_workspaces_keep_never_change():
     def sha256(text):
         return hashlib.sha256(text.encode()).hexdigest()
 
-    question = Question.classify(Classification.of("Which?", ["b", "a"], None, False))
+    question = classify("Which?", [], ["b", "a"])
     assert question.digest == sha256('["classify", "Which?", [{"a": null, "b": null}, {}, false]]')
     assert row_key({"id": 1, "tags": ["é"]}) == sha256('{"id": 1, "tags": ["é"]}')

@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import Any
 
 from planloom.engine.execution.gate import GateCall
+from planloom.primitives import PrimitiveCall
 from planloom.tools import Bound
-from planloom.values import Table, Unknown, fingerprint
+from planloom.values import Unknown
 
 # A place in the plan that makes calls.
 Site = tuple[str, int | None]
@@ -17,18 +18,16 @@ def site_of(attempt: GateCall) -> Site:
 
 def row_count(bound: Bound) -> int | None:
     """None for a call that takes one input and gives one answer, rather than a list."""
-    rows = bound.arguments.get("inputs", bound.arguments.get("inputs_to_classify"))
-    if isinstance(rows, Table):
-        return int(rows.arrow.num_rows)
-    return len(rows) if isinstance(rows, list) else None
+    return _call(bound).row_count()
 
 
 def row_keys(bound: Bound) -> set[str]:
-    """Equal for any two rows that could share an answer, however their calls are spelled."""
-    given = bound.arguments
-    rows = given.get("inputs", given.get("inputs_to_classify"))
-    asked = [given.get(name) for name in ("instructions", "categories", "json_schema")]
-    return {fingerprint([asked, row]) for row in (rows if isinstance(rows, list) else [given.get("input", rows)])}
+    return _call(bound).row_fingerprints()
+
+
+def _call(bound: Bound) -> PrimitiveCall:
+    assert isinstance(bound.arguments, PrimitiveCall)
+    return bound.arguments
 
 
 class Guesses:
@@ -43,10 +42,8 @@ class Guesses:
 
     def guess(self, attempt: GateCall, bound: Bound, variant: int) -> Any:
         """The two variants differ wherever that is possible."""
-        options = [] if attempt.call.name.endswith("summarize") else list(self._seen[site_of(attempt)])
-        if isinstance(categories := bound.arguments.get("categories"), list | dict):
-            labels = [[label] if bound.arguments.get("allow_multiple") else label for label in categories]
-            options = [*(label for label in options if label in labels), *(x for x in labels if x not in options)]
+        call = _call(bound)
+        options = call.primitive.stand_ins(call, list(self._seen[site_of(attempt)]))
         answer = options[variant] if variant < len(options) else Unknown(variant)
-        count = row_count(bound)
+        count = call.row_count()
         return answer if count is None else [answer] * count

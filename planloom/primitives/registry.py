@@ -1,0 +1,18 @@
+"""The list of primitives. To add one, write a module that defines `PRIMITIVE`, and its prompt, and name it here."""
+
+from importlib import import_module
+
+from planloom.primitives.primitive import Primitive
+
+_MODULES = (
+    "classify",
+    "extract",
+    "summarize",
+)
+
+PRIMITIVES: tuple[Primitive, ...] = tuple(import_module(f"{__package__}.{name}").PRIMITIVE for name in _MODULES)
+
+
+def planner_guide() -> str:
+    """Each primitive's entry in the planner's list of functions."""
+    return "\n".join(primitive.guide for primitive in PRIMITIVES)
