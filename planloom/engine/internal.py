@@ -37,6 +37,7 @@ from planloom.engine.workspace.notes import Note
 from planloom.engine.workspace.saved_plans import require_name
 from planloom.engine.workspace.threads import PastTurn, ThreadHistory
 from planloom.models import Meter
+from planloom.primitives import PrimitiveCall
 from planloom.storage.database import new_id
 from planloom.storage.experiments import ExperimentRow
 from planloom.storage.jobs import JobRow, Numbered
@@ -128,7 +129,7 @@ class Internals:
     def is_held(self, work_id: str) -> bool:
         return self._session.services.store.locks.is_held(work_id)
 
-    def asked_in(self, call_id: str) -> tuple[dict[str, Any], list[CallRow]]:
+    def asked_in(self, call_id: str) -> tuple[PrimitiveCall, list[CallRow]]:
         return asked_in(self._session.repos, call_id)
 
     def harmless_changes(self, plan: Plan) -> set[Problem]:

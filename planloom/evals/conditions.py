@@ -9,6 +9,7 @@ from typing import Any
 
 from planloom.engine.internal import Engine, Internals
 from planloom.evals.suite import Case
+from planloom.primitives import planner_guide
 
 _PACKAGE = Path(__file__).parents[1]
 # They change no result, and one may hold a password.
@@ -20,12 +21,16 @@ def conditions_of(engine: Engine, strategy: str, repeat: int, scorers: Sequence[
     internals = Internals(engine)
     models = internals.models
     templates = [path.read_text(encoding="utf-8") for path in sorted(_PACKAGE.rglob("*.jinja"))]
+    # The primitives' entries in the planner's prompt are kept in their own modules.
+    templates = [text.replace("{{ primitives }}", planner_guide()) for text in templates]
+    # An unset `encoder` is left out, so that experiments from before that setting still match.
+    omitted = {"model", "fast_model", *_STORAGE, *(() if engine.settings.encoder else ("encoder",))}
     return {
         "strategy": strategy,
         "repeat": repeat,
         "models": {"model": models.planner().id if models.configured else None, "fast_model": models.fast.id},
         "prompts": _digest([templates, internals.description.notes()]),
-        "settings": engine.settings.model_dump(mode="json", exclude={"model", "fast_model", *_STORAGE}),
+        "settings": engine.settings.model_dump(mode="json", exclude=omitted),
         "scorers": [name_of(scorer) for scorer in scorers],
     }
 

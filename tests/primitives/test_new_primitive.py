@@ -35,7 +35,7 @@ PROGRAM = """
 import json, time
 from planloom import Engine, FunctionModel
 from planloom.errors import UsageError
-from planloom.primitives import planner_guide
+from planloom.engine.planning.templates import render
 
 in_flight, overlaps = set(), []
 
@@ -64,7 +64,7 @@ with Engine("workspace", model=FunctionModel(answer, id="m")) as engine:
         "correction": [correction.primitive, correction.input, refusal],
         "second": [second.output, second.usage.model_calls],
         "loop": [loop.output.splitlines(), loop.usage.model_calls, any(overlaps)],
-        "guide": planner_guide(),
+        "guide": render("functions.jinja", tools=[], imports="", can_write=False),
     }))
 """
 
@@ -95,7 +95,7 @@ def test_a_loop_of_its_calls_is_prefetched(seen):
 
 
 def test_it_has_an_entry_in_the_guide(seen):
-    assert seen["guide"].endswith("\nprimitives_translate(texts, language)")
+    assert "\nprimitives_translate(texts, language)\nparam(" in seen["guide"]
 
 
 def test_the_planner_is_shown_every_entry_of_the_guide():

@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from planloom.primitives import planner_guide
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -32,4 +34,5 @@ def _templates() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.filters["data"] = as_data
+    environment.globals["primitives"] = planner_guide()
     return environment

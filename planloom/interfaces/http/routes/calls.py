@@ -63,12 +63,11 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
     # A call that failed may have any arguments at all.
     cut, given = Cuts(), arguments.get("categories")
     labels = [label for label in given if isinstance(label, str)] if isinstance(given, list | dict) else None
-    others = "extract" if "json_schema" in arguments else "summarize"
     return CallRows(
         items=items,
         offset=offset,
         total=len(rows),
-        primitive="classify" if "categories" in arguments else others,
+        primitive=arguments.primitive.name,
         instructions=cut("instructions", arguments.get("instructions"), PAGE),
         labels=cut("labels", labels, BOOK, BOOK),
         allow_multiple=arguments.get("allow_multiple") is True,

@@ -12,6 +12,7 @@ from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.replay.diff.records import Cause, brief
 from planloom.engine.execution.replay.diff.sameness import identity
 from planloom.engine.execution.run_config import RunConfig
+from planloom.primitives import PRIMITIVES
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, RunRow
@@ -30,7 +31,7 @@ _USES = {
         re.IGNORECASE,
     ),
 }
-_INPUTS = ("input", "inputs", "inputs_to_classify")
+_INPUTS = ("input", *(name for primitive in PRIMITIVES for name in primitive.rows))
 
 
 @dataclass(frozen=True)
