@@ -28,9 +28,8 @@ def start(work: Callable[[], T], name: str, *, daemon: bool = True) -> Future[T]
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(
-        target=partial(contextvars.copy_context().run, run), name=f"planloom-{name}", daemon=daemon
-    ).start()
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(run,), name=f"planloom-{name}", daemon=daemon).start()
     return outcome
 
 

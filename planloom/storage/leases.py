@@ -15,6 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from planloom import background
 from planloom.errors import StorageError
 from planloom.storage.backends.postgres import Postgres
 from planloom.storage.database import Database
@@ -90,7 +91,7 @@ class Leases:
         self._held: dict[str, Lease] = {}
         self._connection: sa.Connection | None = None
         self._session = 0
-        self._renewer: threading.Thread | None = None
+        self._is_renewing = False
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -126,7 +127,7 @@ class Leases:
             try:
                 with self._turn():
                     if not self._held:
-                        self._renewer = None
+                        self._is_renewing = False
                         self._disconnect()
                         return
                     self._renew()
@@ -161,9 +162,9 @@ class Leases:
         if self._connection is not None and not self._connection.invalidated:
             return self._connection
         self._disconnect()
-        if self._renewer is None:
-            self._renewer = threading.Thread(target=self._keep_renewing, name="planloom-leases", daemon=True)
-            self._renewer.start()
+        if not self._is_renewing:
+            background.start_service(self._keep_renewing, "leases")
+            self._is_renewing = True
         connection, session = self._backend.connect(), secrets.randbits(63)
         # It must never go back to the pool, where its lock would make a dead holder's leases look alive.
         connection.detach()
