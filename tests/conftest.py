@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from planloom import Engine
 from tests.support.postgres import running_postgres
 from tests.support.s3 import keep_aws_offline, running_s3
+from tests.support.scripted import Script
 
 settings.register_profile("planloom", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("planloom")
@@ -78,13 +80,22 @@ def public_data():
 
 
 @pytest.fixture
-def make_engine(tmp_path):
-    """Makes Engines on one temporary workspace, and closes them afterwards."""
-    from planloom import Engine
+def script():
+    """Give `script.model` to an Engine, and call `script(...)` with its next replies."""
+    return Script()
 
+
+@pytest.fixture
+def workspace(tmp_path):
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+def make_engine(workspace):
+    """Makes Engines on one temporary workspace, and closes them afterwards."""
     engines = []
 
-    def make(workspace=tmp_path / "workspace", **arguments):
+    def make(workspace=workspace, **arguments):
         engines.append(Engine(workspace, **arguments))
         return engines[-1]
 

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 from IPython.core.formatters import DisplayFormatter
 
-from planloom import FunctionModel, Plan, action
+from planloom import Plan, action
 
 MARKUP = '<img src="x" onerror="alert(1)"><script>alert(1)</script>'
 SALES = '''"""Total the sales."""
@@ -46,10 +46,10 @@ class Shown(HTMLParser):
 
 
 @pytest.fixture
-def ask(make_engine):
+def ask(make_engine, script):
     def ask(plan, answer, question="What sold?", **options):
-        replies = [f"<plan>{plan}</plan>", f"<answer>{answer}</answer>"]
-        engine = make_engine(model=FunctionModel(lambda request: replies.pop(0)), router=False, tools=[send])
+        script(f"<plan>{plan}</plan>", f"<answer>{answer}</answer>")
+        engine = make_engine(model=script.model, router=False, tools=[send])
         return engine.ask(question, **options)
 
     return ask

@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from planloom import FunctionModel, ModelError, action, tool
+from tests.support.scripted import Script
 
 PRIVATE = "ada@example.com"
 PLAN = f'''"""Write to {PRIVATE}."""
@@ -64,8 +65,7 @@ def spans(monkeypatch):
 
 @pytest.fixture
 def engine(make_engine):
-    plans = [f"<plan>{PLAN}</plan>", f"<answer>It is {PRIVATE}.</answer>"]
-    model = FunctionModel(lambda request: plans.pop(0) if request.purpose == "plan" else PRIVATE)
+    model = Script(f"<plan>{PLAN}</plan>", f"<answer>It is {PRIVATE}.</answer>", summarize=PRIVATE).model
     return make_engine(tools=[look_up, look_up_later, broken, write_to], model=model, router=False)
 
 

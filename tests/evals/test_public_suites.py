@@ -1,9 +1,7 @@
 import json
 import shutil
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +9,7 @@ import pytest
 from planloom import FunctionModel
 from planloom.evals import evaluate
 from planloom.evals.suite import load_suite
+from tests.support.files import sqlite_file
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "build_suites.py"
 
@@ -37,8 +36,7 @@ def data(tmp_path):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    with closing(sqlite3.connect(folder / "spider" / "zoo.sqlite")) as zoo:
-        zoo.executescript("CREATE TABLE owls (id); INSERT INTO owls VALUES (1), (2);")
+    sqlite_file(folder / "spider" / "zoo.sqlite", "CREATE TABLE owls (id); INSERT INTO owls VALUES (1), (2);")
     return folder
 
 

@@ -1,6 +1,4 @@
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -8,6 +6,7 @@ from planloom import FunctionModel, Reply
 from planloom.engine.internal import Internals
 from planloom.evals import react as baseline
 from planloom.models.seam import TOO_LONG
+from tests.support.files import sqlite_file
 from tests.support.mailbox import Mailbox
 
 DONE = '<answer>Ada.<rows>[{"name": "Ada"}]</rows></answer>'
@@ -20,8 +19,9 @@ def call(tool, **arguments):
 @pytest.fixture
 def converse(make_engine, tmp_path):
     """Gives the transcript, the model's requests and the Engine. The last reply is repeated."""
-    with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as shop:
-        shop.executescript("CREATE TABLE people (id, name); INSERT INTO people VALUES (1, 'Ada'), (2, 'Bo');")
+    sqlite_file(
+        tmp_path / "shop.sqlite", "CREATE TABLE people (id, name); INSERT INTO people VALUES (1, 'Ada'), (2, 'Bo');"
+    )
     (tmp_path / "orders.csv").write_text("person,total\n1,30\n1,12\n2,5\n")
     sources = {"shop": tmp_path / "shop.sqlite", "orders": tmp_path / "orders.csv"}
 

@@ -98,11 +98,11 @@ def test_a_bad_tools_file_is_refused_with_its_line_before_anything_runs(engine, 
     assert engine.runs.list() == Experiments(engine).list() == []
 
 
-def test_a_question_is_recorded_down_to_each_prompt_and_reply(make_engine, suite):
+def test_a_question_is_recorded_down_to_each_prompt_and_reply(make_engine, script, suite):
     plan = '"""Count."""\n\n# %% Count them.\n' + STORE.format([{"n": 3}])
     replies = [f"<plan>\n{plan}</plan>", "<answer>It is 3.</answer>"]
-    script = iter(replies)
-    engine = make_engine(model=FunctionModel(lambda request: next(script)), router=False)
+    script(*replies)
+    engine = make_engine(model=script.model, router=False)
     case = {"id": "q", "question": "How many?", "notes": "Count twice.", "expect": {"rows": [[3]]}}
     [result] = evaluate(suite(case), engine=engine, name="asked").cases
     [exchanges] = Experiments(engine).exchanges("asked", "q")

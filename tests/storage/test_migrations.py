@@ -1,12 +1,10 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from planloom import Engine, StorageError
 from planloom.storage import migrations, schema
+from tests.support.files import sqlite_file
 
 
 def test_the_migrations_build_the_schema_that_a_new_workspace_gets(store):
@@ -21,8 +19,7 @@ def test_the_migrations_build_the_schema_that_a_new_workspace_gets(store):
 def test_a_workspace_from_a_newer_release_is_refused_untouched(tmp_path):
     Engine(tmp_path).close()
     path = tmp_path / ".planloom" / "planloom.sqlite"
-    with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    sqlite_file(path, "UPDATE alembic_version SET version_num = '9999'")
     before = path.read_bytes()
     with pytest.raises(StorageError, match="newer Planloom"):
         Engine(tmp_path)

@@ -1,19 +1,15 @@
 """Two `planloom serve` processes, each in a folder of its own, on one PostgreSQL database and one S3 prefix."""
 
 import json
-import os
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import Any, NamedTuple
 
 import pytest
 
 from planloom.storage import Store
 from planloom.storage.keys import Keys
-from tests.support.server import KEY, client_of, events_of, finished
+from tests.support.server import events_of, finished, server_process
 from tests.support.waiting import until
 
 TOOLS = '''
@@ -38,11 +34,6 @@ def pay(name: str) -> None:
 '''
 
 
-class Served(NamedTuple):
-    process: subprocess.Popen
-    client: Any
-
-
 @pytest.fixture
 def serve(tmp_path, shared):
     (tmp_path / "tools.py").write_text(TOOLS)
@@ -52,15 +43,8 @@ def serve(tmp_path, shared):
             (folder := tmp_path / name).mkdir()
             settings = {**shared, "tools": ["../tools.py"], "actions": "allow", **more}
             (folder / "planloom.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
-            command = [sys.executable, "-m", "planloom", "serve", "--port=0", "--json"]
-            environment = {**os.environ, "PLANLOOM_API_KEY": KEY}
             with (folder / "log").open("w") as log:
-                process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=log)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            said = process.stdout.readline()
-            assert said, (folder / "log").read_text()
-            return Served(process, stack.enter_context(client_of(json.loads(said)["url"])))
+                return stack.enter_context(server_process(cwd=folder, stderr=log))
 
         yield serve
 

@@ -11,9 +11,10 @@ import requests
 from promptql_api_sdk import PromptQLClient
 from promptql_api_sdk.types.models import HasuraLLMProvider
 
-from planloom import Engine, FunctionModel, action, tool
+from planloom import Engine, action, tool
 from planloom.engine.internal import Internals
 from planloom.storage.schema import threads
+from tests.support.scripted import Script
 from tests.support.server import KEY, serving
 
 TOTALS = '''"""Total the sales."""
@@ -36,11 +37,14 @@ class Site:
 
     engine: Engine = None
     http: httpx2.Client = None
-    script: list = field(default_factory=list)
-    briefs: list = field(default_factory=list)
+    script: Script = field(default_factory=lambda: Script(id="test:scripted", classify='{"label": "good"}'))
     reminded: list = field(default_factory=list)
     holding: threading.Event = field(default_factory=threading.Event)
     released: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def briefs(self):
+        return self.script.prompts
 
     @property
     def address(self):
@@ -55,16 +59,7 @@ class Site:
         return Internals(self.engine).keys.create(owner, owner, **limits)[1]
 
     def will(self, *plans, answer="Done."):
-        self.script += [*(f"<plan>{plan}</plan>" for plan in plans), f"<answer>{answer}</answer>"]
-
-    def reply(self, request):
-        if request.purpose == "classify":
-            return '{"label": "good"}'
-        self.briefs.append(request.prompt)
-        reply = self.script.pop(0)
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+        self.script(*(f"<plan>{plan}</plan>" for plan in plans), f"<answer>{answer}</answer>")
 
 
 @contextmanager
@@ -88,8 +83,7 @@ def promptql_site(**limits):
 
     send = requests.adapters.HTTPAdapter.send
     with ExitStack() as stack:
-        model = FunctionModel(site.reply, id="test:scripted")
-        site.engine = stack.enter_context(Engine(Path.cwd(), model=model, tools=[remind, hold]))
+        site.engine = stack.enter_context(Engine(Path.cwd(), model=site.script.model, tools=[remind, hold]))
         site.http = stack.enter_context(serving(site.engine, **limits))
         stack.callback(site.released.set)
         # The client's default is Hasura's public host.

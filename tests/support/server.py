@@ -1,14 +1,19 @@
-"""A real server on a loopback port, in this process, and the reading of its events."""
+"""A real server on a loopback port, in this process or in one of its own, and the reading of its events."""
 
 import json
+import os
+import signal
+import subprocess
 import threading
-import time
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import httpx2
 
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.server import Server, listen
+from tests.support.terminal import PLANLOOM
+from tests.support.waiting import until
 
 KEY = "a-key-for-the-tests-only"
 
@@ -25,15 +30,43 @@ def serving(engine, **limits):
         server = Server(engine, KEY, Limits(**limits))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
-        while not server.started:
-            assert thread.is_alive(), "the server did not start"
-            time.sleep(0.005)
+        until(lambda: server.started or not thread.is_alive())
+        assert server.started, "the server did not start"
         try:
             with client_of(address) as client:
                 yield client
         finally:
             server.should_exit = True
             thread.join()
+
+
+@dataclass
+class ServerProcess:
+    """`said` is the JSON that it printed as it started."""
+
+    process: subprocess.Popen
+    client: httpx2.Client
+    said: dict
+
+    def end(self, number=signal.SIGKILL):
+        self.process.send_signal(number)
+        return self.process.wait()
+
+
+@contextmanager
+def server_process(*flags, key=KEY, **options):
+    """Runs `planloom serve`, and kills it afterwards. `options` are for `Popen`."""
+    command = [*PLANLOOM, "serve", "--port=0", "--json", *flags]
+    environment = {**os.environ, "PLANLOOM_API_KEY": key}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, **options) as process:
+        try:
+            line = process.stdout.readline()
+            assert line, "the server did not start"
+            said = json.loads(line)
+            with client_of(said["url"], key or said["key"]) as client:
+                yield ServerProcess(process, client, said)
+        finally:
+            process.kill()
 
 
 def events_of(client, job, after=None):

@@ -1,13 +1,12 @@
 import asyncio
 import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
 from planloom import Engine, UsageError, action, tool
+from tests.support.files import sqlite_file
 
 
 def test_a_caught_failure_to_send_arguments_is_a_warning_and_replays(mail, mailbox):
@@ -41,8 +40,7 @@ def test_nan_is_a_gap_in_a_frame_and_the_run_says_so(engine):
 
 
 def test_sqlite_gets_a_zoned_time_in_utc_and_a_bare_comparison_is_warned_of(make_engine, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "log.sqlite")) as connection, connection:
-        connection.execute("CREATE TABLE log AS SELECT '2024-01-01 09:00:00' AS at")
+    sqlite_file(tmp_path / "log.sqlite", "CREATE TABLE log AS SELECT '2024-01-01 09:00:00' AS at")
     engine = make_engine(sources={"log": tmp_path / "log.sqlite"})
     plan = "from datetime import *\nat = datetime.fromisoformat('2024-01-01T10:00+01:00')\n"
     plan += "print(len(run_sql('SELECT * FROM log WHERE %s', {'at': at}, source='log')))"

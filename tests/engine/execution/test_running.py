@@ -1,5 +1,4 @@
 import json
-import sqlite3
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -7,6 +6,7 @@ import pandas as pd
 import pytest
 
 from planloom import FunctionModel, Plan, RunError, Source, UsageError, action, tool
+from tests.support.files import sqlite_file
 from tests.support.mailbox import MARK_SPAM
 
 
@@ -179,8 +179,7 @@ executor.print(executor.extract(json_schema=schema, instructions="?", inputs=["a
 
 def test_write_sql_exists_only_beside_a_writable_source_and_is_an_action(make_engine, tmp_path):
     path = tmp_path / "shop.sqlite"
-    with sqlite3.connect(path) as connection:
-        connection.execute("CREATE TABLE notes (text)")
+    sqlite_file(path, "CREATE TABLE notes (text)")
     plan = "print(write_sql('INSERT INTO notes VALUES (:text)', {'text': 'a'}, source='shop'))"
     assert make_engine(sources={"shop": path}).run(plan).error.type == "NameError"
     engine = make_engine(sources={"shop": Source(path, writable=True)})

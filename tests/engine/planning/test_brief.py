@@ -1,7 +1,5 @@
 import json
 import re
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime
 
 from hypothesis import given
@@ -11,6 +9,7 @@ from planloom import tool
 from planloom.artifacts.preview import preview
 from planloom.models import Reply
 from planloom.text_budget import clip, leading, most_relevant
+from tests.support.files import sqlite_file
 
 DONE = "<answer>Done.</answer>"
 EXPLORE = "<explore>Look around.</explore>"
@@ -38,12 +37,12 @@ def test_no_request_grows_with_the_rows(make_shop, script, tmp_path):
     sizes = []
     for count in (100, 1_000_000):
         path = tmp_path / f"{count}.sqlite"
-        with closing(sqlite3.connect(path)) as connection:
-            connection.executescript(
-                "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT);"
-                f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) "
-                "INSERT INTO items SELECT i, 'row ' || i FROM n"
-            )
+        sqlite_file(
+            path,
+            "CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT);"
+            f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) "
+            "INSERT INTO items SELECT i, 'row ' || i FROM n",
+        )
         plan = '<plan>store_table_artifact("t", "T", run_sql("SELECT * FROM items", frame=True))</plan>'
         script.requests.clear()
         script(TO_PLANNER, EXPLORE, plan, DONE, plan, DONE)
@@ -56,10 +55,11 @@ def test_no_request_grows_with_the_rows(make_shop, script, tmp_path):
 def test_requests_stay_under_the_ceiling_when_everything_is_large_and_keep_what_is_relevant(
     make_shop, script, tmp_path
 ):
-    with closing(sqlite3.connect(tmp_path / "wide.sqlite")) as connection:
-        tables = [*(f"table_{n}" for n in range(2_000)), "zebra_sightings", "zz_quagga"]
-        columns = ", ".join(f"column_{n} TEXT" for n in range(4))
-        connection.executescript(f"BEGIN; {''.join(f'CREATE TABLE {name} ({columns});' for name in tables)} COMMIT;")
+    tables = [*(f"table_{n}" for n in range(2_000)), "zebra_sightings", "zz_quagga"]
+    columns = ", ".join(f"column_{n} TEXT" for n in range(4))
+    sqlite_file(
+        tmp_path / "wide.sqlite", f"BEGIN; {''.join(f'CREATE TABLE {name} ({columns});' for name in tables)} COMMIT;"
+    )
     small, thread = make_shop(), None
     for turn in range(200):
         script(f"<answer>{'word ' * 2_000}</answer>")
@@ -120,8 +120,7 @@ def test_the_example_in_the_system_prompt_works(make_shop, script, tmp_path):
         "CREATE TABLE customers (id, name); INSERT INTO customers VALUES (1, 'acme')",
     }
     for name, schema in schemas.items():
-        with closing(sqlite3.connect(tmp_path / f"{name}.db")) as connection:
-            connection.executescript(schema)
+        sqlite_file(tmp_path / f"{name}.db", schema)
 
     def example(request):
         return re.search(r'(?s)<plan>\n""".*?</plan>', request.system)[0]

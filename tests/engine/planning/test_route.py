@@ -1,6 +1,4 @@
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -8,6 +6,7 @@ from planloom import action
 from planloom.engine.planning.route import SCHEMA
 from planloom.errors import ModelError
 from planloom.models import Reply
+from tests.support.files import sqlite_file
 from tests.support.messages_server import instance, schema_fault
 
 DONE = "<answer>Done.</answer>"
@@ -112,8 +111,7 @@ def test_any_doubt_goes_to_the_planner(shop, script):
 
 
 def test_a_saved_plan_that_has_drifted_is_not_reused(shop, make_shop, script, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as connection:
-        connection.executescript("ALTER TABLE orders RENAME total TO amount")
+    sqlite_file(tmp_path / "shop.sqlite", "ALTER TABLE orders RENAME total TO amount")
     script(saved(least="80"), DONE)
     assert make_shop(router=True).ask("Big orders?").plan is None
 

@@ -1,5 +1,3 @@
-import sqlite3
-from contextlib import closing
 from typing import Literal
 
 import pytest
@@ -7,6 +5,7 @@ import pytest
 from planloom import action, tool
 from tests.sandbox.differential.compare import corpus
 from tests.sandbox.differential.generate import generate
+from tests.support.files import sqlite_file
 
 
 @tool
@@ -17,8 +16,7 @@ def fetch_emails(folder: str, limit: int = 10) -> list[str]:
 
 @pytest.fixture
 def shop(make_engine, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as connection:
-        connection.execute("CREATE TABLE orders (id INTEGER, total INTEGER)")
+    sqlite_file(tmp_path / "shop.sqlite", "CREATE TABLE orders (id INTEGER, total INTEGER)")
     engine = make_engine(sources={"shop": tmp_path / "shop.sqlite"}, tools=[fetch_emails])
     engine.artifacts.put("emails", [{"id": 1}])
     return engine
@@ -133,8 +131,7 @@ def test_a_literal_argument_is_a_problem_only_if_the_call_would_be_refused(make_
 
 def test_a_table_that_an_action_may_make_is_not_missed_before_it_is_made(make_engine, tmp_path):
     def execute(sql):
-        with closing(sqlite3.connect(tmp_path / "db.sqlite")) as connection:
-            connection.execute(sql)
+        sqlite_file(tmp_path / "db.sqlite", sql)
 
     @action
     def load() -> None:

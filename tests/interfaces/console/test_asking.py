@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 
 from planloom import tool
 from tests.data.test_importing import workbook
-from tests.interfaces.conftest import TOTALS
 from tests.interfaces.console.browsing import PATIENCE_SECONDS
 from tests.support.mailbox import MARK_SPAM, Mailbox
+from tests.support.samples import TOTALS
 
 CHARTED = f"""{TOTALS}# %% Wait for the ledger
 ledger()

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from planloom.interfaces.console.rendering import MAX_CHARACTERS
-from tests.interfaces.conftest import TOTALS
+from tests.support.samples import TOTALS
 from tests.support.server import serving
 
 RENDERING = "**/console/render/*"

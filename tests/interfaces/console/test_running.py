@@ -5,9 +5,9 @@ import pyarrow as pa
 from playwright.sync_api import expect
 
 from planloom import action
-from tests.interfaces.conftest import TOTALS
 from tests.interfaces.console.browsing import PATIENCE_SECONDS
 from tests.support.mailbox import MARK_SPAM, Mailbox
+from tests.support.samples import TOTALS
 
 
 def test_with_no_model_a_plan_is_written_run_edited_compared_and_replayed(console, page):

@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 from planloom.engine.internal import Internals
 from planloom.interfaces import console as package
-from tests.interfaces.conftest import TOTALS
 from tests.interfaces.console.browsing import sign_in
 from tests.support.mailbox import Mailbox
+from tests.support.samples import TOTALS
 from tests.support.server import KEY, serving
 
 STATIC = Path(package.__file__).with_name("static")

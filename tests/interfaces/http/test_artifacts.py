@@ -14,9 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from planloom import Engine, FunctionModel
+from planloom import FunctionModel
 from planloom.interfaces.http.content.cache import Cache
-from tests.support.server import serving
 
 CHART = """
 encoding = {"x": {"field": "city", "type": "nominal"}, "y": {"field": "n", "type": "quantitative"}}
@@ -26,15 +25,8 @@ store_chart_artifact("c", "<b>Cities</b>", spec, [{"city": "<img>", "n": 2}])
 
 
 @pytest.fixture
-def engine():
-    with Engine(model=FunctionModel(lambda request: "<answer>Hello.</answer>")) as engine:
-        yield engine
-
-
-@pytest.fixture
-def client(engine):
-    with serving(engine) as client:
-        yield client
+def engine(make_engine):
+    return make_engine(model=FunctionModel(lambda request: "<answer>Hello.</answer>"))
 
 
 def got(client, path, **params):

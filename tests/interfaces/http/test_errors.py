@@ -4,15 +4,8 @@ import pytest
 
 from planloom import Engine, errors
 from planloom.engine.jobs import commands
-from tests.support.server import serving
 
 JSON = {"content-type": "application/json"}
-
-
-@pytest.fixture
-def client():
-    with Engine() as engine, serving(engine) as client:
-        yield client
 
 
 def error_of(response):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from planloom import Engine, FunctionModel, tool
+from planloom import FunctionModel, tool
 from planloom.engine import holding
 from planloom.engine.internal import Internals
 from planloom.engine.jobs import events as job_events
@@ -18,7 +18,7 @@ from planloom.engine.jobs import service
 from planloom.errors import StorageError
 from planloom.interfaces.http import jobs
 from planloom.storage.jobs import JobTable
-from tests.interfaces.conftest import REMIND
+from tests.support.samples import REMIND
 from tests.support.server import KEY, client_of, events_of, finished, serving
 from tests.support.waiting import until
 
@@ -33,12 +33,7 @@ def gate():
 
 
 @pytest.fixture
-def script():
-    return []
-
-
-@pytest.fixture
-def engine(gate, script):
+def engine(make_engine, gate, script):
     @tool
     def hold() -> None:
         """Wait for the test."""
@@ -50,10 +45,9 @@ def engine(gate, script):
         return number
 
     def model(request):
-        return script.pop(0) if script else gate.wait() and "<answer>Late.</answer>"
+        return script.next_reply() if script.replies else gate.wait() and "<answer>Late.</answer>"
 
-    with Engine(tools=["tools.py", hold, echo], model=FunctionModel(model)) as engine:
-        yield engine
+    return make_engine(tools=["tools.py", hold, echo], model=FunctionModel(model))
 
 
 def start(client, source, **more):
@@ -212,7 +206,7 @@ def test_deleting_a_run_erases_its_job_and_events(engine):
 
 
 def test_deleting_a_questions_run_or_thread_erases_their_events(engine, script):
-    script += ["<plan>print('a-private-' + 'line')</plan>", "<answer>Done.</answer>"]
+    script("<plan>print('a-private-' + 'line')</plan>", "<answer>Done.</answer>")
     with serving(engine) as client:
         job = client.post("/v1/ask?wait=true", json={"question": "a-private-question"}).json()
         engine.runs.delete(job["result"]["runs"][0]["id"])
@@ -232,7 +226,7 @@ def test_old_jobs_are_pruned_and_their_runs_stay(engine):
 
 @pytest.mark.parametrize(("plans", "stopped_at"), [([], "model_started"), ([f"<plan>{HOLD}</plan>"], "call_started")])
 def test_a_question_that_a_stop_breaks_off_is_answered_by_the_next_server(engine, gate, script, plans, stopped_at):
-    script += plans
+    script(*plans)
     # More often than a job may be attempted: a stop is not counted against it.
     for count in range(1, holding.MAX_ATTEMPTS + 2):
         with serving(engine) as client:

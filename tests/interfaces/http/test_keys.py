@@ -14,12 +14,6 @@ from tests.support.server import KEY, serving
 
 
 @pytest.fixture
-def engine():
-    with Engine() as engine:
-        yield engine
-
-
-@pytest.fixture
 def browser(engine):
     with serving(engine, hosts=("Data.example",)) as client:
         yield as_browser(client)

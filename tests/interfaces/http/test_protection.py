@@ -21,12 +21,6 @@ POLICY = (
 
 
 @pytest.fixture
-def engine():
-    with Engine() as engine:
-        yield engine
-
-
-@pytest.fixture
 def client(engine):
     with serving(engine, max_body_mb=1 / 64, max_upload_mb=1 / 16) as client:
         yield client

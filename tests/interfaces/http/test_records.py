@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from planloom import Engine, FunctionModel, ModelError, tool
+from planloom import Engine, ModelError, tool
+from tests.support.scripted import Script
 from tests.support.server import serving
 
 CLASSIFY = 'print(primitives_classify("Is it kind?", ["hi", "go away", "thanks"], {"kind": "warm", "rude": "cold"}))'
@@ -26,24 +27,12 @@ def swallow(value: object) -> None:
 
 @pytest.fixture
 def script():
-    return []
+    return Script(id="scripted", classify='{"label": "kind"}')
 
 
 @pytest.fixture
-def engine(script):
-    def reply(request):
-        if request.purpose == "classify":
-            return '{"label": "kind"}'
-        return step() if callable(step := script.pop(0)) else step
-
-    with Engine(tools=["tools.py", swallow], model=FunctionModel(reply, id="scripted")) as engine:
-        yield engine
-
-
-@pytest.fixture
-def client(engine):
-    with serving(engine) as client:
-        yield client
+def engine(make_engine, script):
+    return make_engine(tools=["tools.py", swallow], model=script.model)
 
 
 def got(client, path, **params):
@@ -174,7 +163,7 @@ def test_a_label_is_corrected_for_later_runs(engine, client):
 
 
 def test_a_thread_gives_its_answers_and_their_runs(engine, client, script):
-    script += [PLAN, ANSWER, "<answer>Two.</answer>"]
+    script(PLAN, ANSWER, "<answer>Two.</answer>")
     first = engine.ask("Which cities?")
     second = engine.ask("How many?", thread=first.thread)
     assert [(each["id"], each["title"]) for each in got(client, "threads")["items"]] == [
@@ -193,7 +182,7 @@ def test_a_thread_gives_its_answers_and_their_runs(engine, client, script):
 
 def test_a_question_in_hand_is_not_shown_as_failed(engine, client, script):
     asked, release = threading.Event(), threading.Event()
-    script.append(lambda: (asked.set(), release.wait(60), "<answer>Done.</answer>")[-1])
+    script(lambda request: (asked.set(), release.wait(60), "<answer>Done.</answer>")[-1])
     with ThreadPoolExecutor() as pool:
         pool.submit(engine.ask, "Slowly?")
         try:
@@ -208,10 +197,7 @@ def test_a_question_in_hand_is_not_shown_as_failed(engine, client, script):
 
 
 def test_an_interrupted_question_is_told_from_one_that_failed(engine, client, script):
-    def refuse():
-        raise ModelError("The key was refused.")
-
-    script += ['<answer status="failed">The question was interrupted.</answer>', refuse]
+    script('<answer status="failed">The question was interrupted.</answer>', ModelError("The key was refused."))
     thread = engine.ask("Why?").thread
     with pytest.raises(ModelError):
         engine.ask("Why not?", thread=thread)
@@ -220,7 +206,7 @@ def test_an_interrupted_question_is_told_from_one_that_failed(engine, client, sc
 
 
 def test_another_owners_records_do_not_exist(engine, client, script):
-    script += [PLAN, ANSWER]
+    script(PLAN, ANSWER)
     other = engine.as_user("bo")
     answer, run, mine = other.ask("Which cities?"), other.run(CLASSIFY), engine.run("pass").id
     paths = [f"runs/{run.id}{end}" for end in ("", "/calls", "/output", "/bundle", f"/diff/{mine}")]

@@ -1,24 +1,19 @@
 """`planloom serve` as a process: starting it, stopping it, and killing it at awkward moments."""
 
 import json
-import os
 import signal
 import socket
-import subprocess
-import sys
-import time
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
-import httpx2
 import pytest
 
 from planloom import Engine
 from planloom.interfaces.cli.commands import serve
 from planloom.interfaces.cli.terminal import Terminal
 from planloom.sandbox import sandbox
-from tests.support.server import KEY, client_of, events_of, finished
+from tests.support.server import KEY, events_of, finished, server_process
+from tests.support.waiting import until
 
 TOOLS = '''
 import os, time
@@ -51,39 +46,18 @@ def crash() -> None:
 PAY = "pay('ada')\nprint(look('ledger'))\npay('bo')"
 
 
-@dataclass
-class Served:
-    process: subprocess.Popen
-    client: httpx2.Client
-    said: dict
-
-    def end(self, number=signal.SIGKILL):
-        self.process.send_signal(number)
-        return self.process.wait()
-
-
 @pytest.fixture
 def start():
     Path("slow.py").write_text(TOOLS)
     with ExitStack() as stack:
-
-        def start(*flags, key=KEY):
-            command = [sys.executable, "-m", "planloom", "serve", "--port=0", "--tools=slow.py", "--json", *flags]
-            environment = {**os.environ, "PLANLOOM_API_KEY": key}
-            process = stack.enter_context(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE))
-            stack.callback(process.kill)
-            said = json.loads(process.stdout.readline())
-            return Served(process, stack.enter_context(client_of(said["url"], key or said["key"])), said)
-
-        yield start
+        yield lambda *flags, key=KEY: stack.enter_context(server_process("--tools=slow.py", *flags, key=key))
 
 
 def held_at(place, post):
     """Gives the job that `post` starts, once it has got to that place."""
     Path(f"hold-{place}").touch()
     job = post().json()
-    while not Path(f"reached-{place}").exists():
-        time.sleep(0.01)
+    until(Path(f"reached-{place}").exists)
     return job
 
 
@@ -192,8 +166,7 @@ def test_an_accepted_approval_is_applied_once_however_often_the_server_dies(star
     Path("reached-ledger").unlink(missing_ok=True)
     Path("hold-ledger").touch()
     server = start()
-    while not Path("reached-ledger").exists():
-        time.sleep(0.01)
+    until(Path("reached-ledger").exists)
     server.end()
     release("ledger")
     result = finished(start().client, job)["result"]

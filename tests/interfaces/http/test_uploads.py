@@ -9,23 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from planloom import Engine, FunctionModel
 from tests.support.server import serving
 
 
 @pytest.fixture
-def prompts():
-    return []
-
-
-@pytest.fixture
-def engine(prompts):
-    def reply(request):
-        prompts.append(request.prompt)
-        return "<answer>Seen.</answer>"
-
-    with Engine(model=FunctionModel(reply), max_value_mb=4, memory_mb=256) as engine:
-        yield engine
+def engine(make_engine, script):
+    return make_engine(model=script.model, max_value_mb=4, memory_mb=256)
 
 
 @pytest.fixture
@@ -57,16 +46,18 @@ def refusal(response):
     return response.status_code, response.json()["error"]["message"]
 
 
-def test_an_uploaded_table_is_in_the_planners_brief(engine, upload, prompts):
+def test_an_uploaded_table_is_in_the_planners_brief(engine, upload, script):
     made = upload("../../Q1 #2?.CSV", "owner,due\nAda,01/02/2024\n", title="Invoices owed").json()
     assert (made["version"], made["row_count"], made["thread"]) == (1, 1, None)
     (warning,) = made["warnings"]
     assert warning.startswith('../../Q1 #2?.CSV: Column "due" is text')
+    script("<answer>Seen.</answer>")
     engine.ask("Who owes us?")
-    assert all(words in prompts[-1] for words in ("Invoices owed", "due", "Ada"))
+    assert all(words in script.prompts[-1] for words in ("Invoices owed", "due", "Ada"))
 
 
-def test_options_settle_how_a_file_is_read(engine, upload):
+def test_options_settle_how_a_file_is_read(engine, upload, script):
+    script("<answer>Seen.</answer>")
     thread = engine.ask("Hello?").thread
     options = {"dates": "day-first", "decimal": ",", "delimiter": "|", "encoding": "cp1250", "header_row": 2}
     content = "Title\nday|sum|a&b/?|c\n01/02/2024|1,5|7|č\n".encode("cp1250")

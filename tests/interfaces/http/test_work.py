@@ -4,26 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from planloom import Engine, FunctionModel
-from tests.interfaces.conftest import REMIND, TOTALS
+from planloom import Engine
+from tests.support.samples import REMIND, TOTALS
 from tests.support.server import events_of, finished, serving
 
 
 @pytest.fixture
-def script():
-    return []
-
-
-@pytest.fixture
-def engine(script):
-    with Engine(tools=["tools.py"], model=FunctionModel(lambda request: script.pop(0))) as engine:
-        yield engine
-
-
-@pytest.fixture
-def client(engine):
-    with serving(engine) as client:
-        yield client
+def engine(make_engine, script):
+    return make_engine(tools=["tools.py"], model=script.model)
 
 
 def done(client, path, body=None, **more):
@@ -101,7 +89,7 @@ def test_a_waiting_run_can_be_ended_without_its_actions(client, verb, status):
 
 
 def test_a_question_is_reviewed_edited_approved_and_made_into_a_plan(client, script):
-    script += [f"<plan>{TOTALS}</plan>", "<answer>Reminded.</answer>"]
+    script(f"<plan>{TOTALS}</plan>", "<answer>Reminded.</answer>")
     answer = done(client, "ask", {"question": "Remind them", "review": True})
     assert answer["status"] == "needs_review"
     path = f"answers/{answer['id']}"
@@ -115,14 +103,14 @@ def test_a_question_is_reviewed_edited_approved_and_made_into_a_plan(client, scr
 
 
 def test_a_question_under_review_can_be_cancelled(client, script):
-    script.append(f"<plan>{TOTALS}</plan>")
+    script(f"<plan>{TOTALS}</plan>")
     answer = done(client, "ask", {"question": "Totals?", "review": True})
     assert refusal(client.post(f"/v1/runs/{answer['id']}/cancel")) == (404, "NotFoundError")
     assert client.post(f"/v1/answers/{answer['id']}/cancel").json()["status"] == "failed"
 
 
 def test_plans_are_written_and_revised_and_a_question_asked_back_is_the_jobs_error(client, script):
-    script += ["<plan>print(1)</plan>", "<plan>print(2)</plan>", "<clarify>Which year?</clarify>"]
+    script("<plan>print(1)</plan>", "<plan>print(2)</plan>", "<clarify>Which year?</clarify>")
     plan = done(client, "plan", {"question": "One?"})
     assert "print(2)" in done(client, "revise", {"source": plan["source"], "feedback": "Two"})["source"]
     job = finished(client, client.post("/v1/plan", json={"question": "Sales?"}).json())

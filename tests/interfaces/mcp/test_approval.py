@@ -8,12 +8,9 @@ from pathlib import Path
 import pytest
 
 from planloom import Engine
+from tests.support.assistant import run_id
 
 TOOLS = ("--tools", "../tools.py")
-
-
-def run_id(text):
-    return re.search(r"run_\w{8,}", text)[0]
 
 
 def type_in(text, purpose):

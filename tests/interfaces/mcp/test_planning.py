@@ -7,10 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from planloom import Engine, FunctionModel
-
-
-def run_id(text):
-    return re.search(r"run_\w{8,}", text)[0]
+from tests.support.assistant import run_id
 
 
 def test_the_guide_holds_the_planners_own_rules_and_signatures(connect):

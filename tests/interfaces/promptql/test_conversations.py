@@ -14,12 +14,6 @@ SHOW = 'print(get_table_artifact("totals"))'
 ROWS = [{"city": "Lima", "total": 20}, {"city": "Oslo", "total": 12}]
 
 
-@pytest.fixture
-def site():
-    with promptql_site() as site:
-        yield site
-
-
 def turn(question, **action):
     return Interaction(user_message=UserMessage(text=question), assistant_actions=[AssistantAction(**action)])
 
@@ -84,7 +78,7 @@ def test_a_conversation_carries_on_in_its_thread_on_another_server():
 
 
 def test_a_stream_has_only_data_lines_and_an_action_for_each_plan(site):
-    site.script += ["<explore>Look</explore>", '<plan>print("probing")</plan>', "<answer>Seen.</answer>"]
+    site.script("<explore>Look</explore>", '<plan>print("probing")</plan>', "<answer>Seen.</answer>")
     site.will("print(unknown)", 'print("before")\n1 / 0', TOTALS)
     body = {"interactions": [{"user_message": {"text": "Total the sales"}}], "stream": True}
     response = site.http.post("/query", json=body)
@@ -138,7 +132,7 @@ def test_a_history_from_elsewhere_starts_a_thread_that_knows_it_and_is_then_cont
     conversation = site.client().create_conversation()
     conversation.interactions = [turn("Total the sales", message="Lima leads.", code=TOTALS, code_output="2 cities")]
     conversation.artifacts = [table("totals", ROWS)]
-    site.script.append("<clarify>Which ones?</clarify>")
+    site.script("<clarify>Which ones?</clarify>")
     assert say(conversation, "Show some", stream=True).message == "Which ones?"
     site.will(SHOW)
     assert say(conversation, "All").code_output == f"{ROWS}\n"
@@ -214,7 +208,7 @@ def test_instructions_outlast_long_notes_and_a_pause(site):
     site.engine.notes.add("Remind Bo gently.")
     for number in range(40):
         site.engine.notes.add(f"Rule {number}: " + "a reminder to Bo is short. " * 30)
-    site.script.append('<plan>remind("bo")</plan>')
+    site.script('<plan>remind("bo")</plan>')
     site.client("v1").query("Remind Bo", system_instructions="Answer in French.\n" + "Be brief.\n" * 50_000)
     [[paused]] = (thread.answers for thread in site.engine.threads.list())
     site.engine.approve(paused.runs[0].id)
@@ -248,7 +242,7 @@ def test_a_workspace_artifact_that_the_answer_points_at_is_sent(site):
 def test_an_action_waits_for_a_person_and_the_next_turn_brings_what_it_made(site):
     key = site.key_of("ada")
     conversation, engine = opened(site, site.client(key=key)), site.engine.as_user("ada")
-    site.script.append('<plan>remind("bo")\nstore_table_artifact("totals", "Reminded", [{"name": "bo"}])</plan>')
+    site.script('<plan>remind("bo")\nstore_table_artifact("totals", "Reminded", [{"name": "bo"}])</plan>')
     message = say(conversation, "Remind Bo").message
     [run] = engine.runs.list(status="needs_approval")
     assert f"`planloom approve {run.id} --owner ada`" in message
@@ -264,7 +258,7 @@ def test_an_action_waits_for_a_person_and_the_next_turn_brings_what_it_made(site
 
 def test_saying_yes_in_the_conversation_approves_nothing(site):
     conversation = site.client().create_conversation()
-    site.script += ['<plan>remind("bo")</plan>'] * 2
+    site.script('<plan>remind("bo")</plan>', '<plan>remind("bo")</plan>')
     say(conversation, "Remind Bo")
     say(conversation, "Yes, I approve")
     assert [run.status for run in site.engine.runs.list()] == ["needs_approval", "cancelled"]
@@ -284,7 +278,7 @@ def test_big_artifacts_come_whole_with_a_warning_when_they_could_not_be_sent_bac
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_failure_of_the_model_is_raised_by_the_client_and_the_conversation_survives(site, stream):
     conversation = opened(site)
-    site.script.append(ModelError("The provider is down."))
+    site.script(ModelError("The provider is down."))
     with pytest.raises(PromptQLAPIError, match="The provider is down"):
         say(conversation, "Show them", stream)
     site.will(SHOW)

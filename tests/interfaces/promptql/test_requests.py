@@ -20,12 +20,6 @@ QUESTION = {"interactions": [{"user_message": {"text": "Total the sales"}}]}
 PETS = {"identifier": "pets", "title": "Pets", "artifact_type": "table", "data": [{"kind": "cat"}]}
 
 
-@pytest.fixture
-def site():
-    with promptql_site() as site:
-        yield site
-
-
 def execute(site, code, **more):
     response = site.http.post("/execute_program", json={"code": code, **more})
     assert response.status_code == 200, response.text
@@ -169,7 +163,7 @@ def test_a_client_that_goes_cancels_its_work(site, path, body):
     with connected(site, path, body):
         assert site.holding.wait(60)
     until(lambda: site.engine.runs.list(status="cancelled"), 60)
-    assert site.script[-1] == "<answer>Done.</answer>"
+    assert site.script.replies[-1] == "<answer>Done.</answer>"
 
 
 def test_a_server_that_stops_cancels_a_question_and_says_so(site):
