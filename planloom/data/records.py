@@ -8,7 +8,6 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from planloom import cancellation
 from planloom.data.names import quoted
 from planloom.errors import NotFoundError, ToolError, UsageError, redact
 
@@ -72,8 +71,6 @@ class QueryContext:
     now: datetime | None = None
     timezone: str = "UTC"
     seed: int = 0
-    poll: Callable[[], None] = cancellation.check
-    """Called on the calling thread while a query runs. What it raises stops the query and reaches the caller."""
     memory_mb: int = 4096
 
     def require_room(self, size: int, what: str) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from planloom import cancellation
 from planloom.data.backend import Backend
 from planloom.data.catalog import Catalog
 from planloom.data.catalog.builder import CatalogBuilder
@@ -141,7 +142,8 @@ class Sources:
         """Closes every connection. A view has none of its own."""
         if not self._is_view:
             self._sessions.close()
-            self._catalogs.forget(list(self._backends.values()))
+            with cancellation.Token(shield=True):
+                self._catalogs.forget(list(self._backends.values()))
 
     def _scope(self, source: str | None) -> list[Backend]:
         return list(self._backends.values()) if source is None else [self.backend(source)]

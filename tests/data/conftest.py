@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from planloom.cancellation import Token
 from planloom.data import QueryContext, Sources
 from planloom.values.tables import to_rows
 
@@ -23,8 +24,9 @@ class Client:
     def __init__(self, sources):
         self.sources = sources
 
-    def result(self, sql, params=None, source=None, **context):
-        return self.sources.query(sql, params, source=source, context=QueryContext(**context))
+    def result(self, sql, params=None, source=None, poll=None, **context):
+        with Token(poll):
+            return self.sources.query(sql, params, source=source, context=QueryContext(**context))
 
     def rows(self, *arguments, **options):
         return to_rows(self.result(*arguments, **options).table)

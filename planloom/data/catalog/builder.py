@@ -8,12 +8,13 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from planloom import cancellation
 from planloom.data.backend import Backend
 from planloom.data.catalog.catalog import Catalog
 from planloom.data.catalog.relationships import StatedRelationship, inferred
@@ -56,7 +57,7 @@ class CatalogBuilder:
     def catalog(self, backends: Sequence[Backend]) -> Catalog:
         """A source or a table that can't be read is listed with its problem, so that the others stay usable."""
         names = tuple(backend.name for backend in backends)
-        with self._lock:
+        with self._locked():
             parts = [self._part(backend) for backend in backends]
             kept = self._catalogs.pop(names, None)
             catalog = kept[1] if kept and kept[0] == parts else self._assemble(parts, backends)
@@ -67,12 +68,22 @@ class CatalogBuilder:
 
     def forget(self, backends: Sequence[Backend]) -> None:
         """These sources are read again when next needed, whatever is on disk."""
-        with self._lock:
+        with self._locked():
             self._catalogs.clear()
             for backend in backends:
                 self._parts.pop(backend.name, None)
                 self._forgotten.add(backend.name)
                 backend.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Another thread may hold the lock for as long as it reads a source, so the wait can be cancelled."""
+        while not self._lock.acquire(timeout=cancellation.CHECK_SECONDS):
+            cancellation.check()
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def _assemble(self, parts: Sequence[_Part], backends: Sequence[Backend]) -> Catalog:
         sources = tuple(part.source for part in parts)
@@ -103,6 +114,7 @@ class CatalogBuilder:
                 part = _Part(version, replace(info, tables=contents.tables), contents.links, contents.time)
                 self._parts[backend.name] = part
         except ToolError as error:
+            cancellation.check()  # A token may raise any error, and that is no problem of the source's.
             return _Part(None, replace(info, problem=redact(str(error))))
         return part
 
@@ -147,9 +159,11 @@ def _read(backend: Backend) -> _Contents:
 
 
 def _table(backend: Backend, name: str) -> TableInfo:
+    cancellation.check()
     try:
         table = backend.describe(name)
     except ToolError as error:
+        cancellation.check()
         return TableInfo(name, backend.sql_name(name), problem=redact(str(error)))
     if backend.source.sample:
         return table

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from planloom import cancellation
 from planloom.data.backend import Backend, Scan, ScanRequest
 from planloom.data.catalog.profile import SAMPLED_ROWS
 from planloom.data.files.formats import FORMATS, TableLocation, UnreadableFile, is_workbook
@@ -17,7 +18,6 @@ from planloom.data.files.formats.options import FileOptions
 from planloom.data.files.stamp import Stamp, settled_stamp
 from planloom.data.names import unique
 from planloom.data.records import QueryContext, Source, TableInfo
-from planloom.data.waiting import POLL_SECONDS
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
@@ -50,23 +50,23 @@ class _FileSource(Backend):
     def tables(self) -> Sequence[str]:
         return list(self._parts())
 
-    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
-        layout = self._unconverted(self._part(table), context)
-        names = layout.names if layout else self._file(table, context).parquet.columns
+    def columns(self, table: str) -> Sequence[str]:
+        layout = self._unconverted(self._part(table))
+        names = layout.names if layout else self._file(table).parquet.columns
         # Among several tables, each may lack the column.
         if self._options.text and self.sole_table() and (complaint := self._options.unknown_column(names)):
             raise ToolError(f'In source "{self.name}", {complaint}')
         return names
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
-        file = self._file(table, context, self._subset(self._part(table), request, context))
+        file = self._file(table, self._subset(self._part(table), request))
         notes = [note.text for note in file.notes if note.column is None or note.column in request.columns]
         return Scan(file.parquet, tuple(f"{self.label(table)}: {text}" for text in notes))
 
     def describe(self, table: str) -> TableInfo:
         from planloom.data.catalog.arrow import describe
 
-        file = self._file(table, QueryContext())
+        file = self._file(table)
         with self._reading(self.path):
             return describe(table, self.sql_name(table), file.head(SAMPLED_ROWS), file.parquet.rows)
 
@@ -79,7 +79,7 @@ class _FileSource(Backend):
             raise ToolError(f"The file of {self.label(table)} has just been removed.")
         return part
 
-    def _unconverted(self, part: TableLocation, context: QueryContext) -> CsvLayout | None:
+    def _unconverted(self, part: TableLocation) -> CsvLayout | None:
         """The layout of a large CSV file that has no whole copy yet."""
         from planloom.data.files.conversion import cached
         from planloom.data.files.formats.layout import layout_of
@@ -91,14 +91,14 @@ class _FileSource(Backend):
             if known is None or known[0] != version:
                 if self._current(part, version) or cached(part, version, self._cache_dir):
                     return None
-                known = self._layouts[part] = version, layout_of(part, context.poll)
+                known = self._layouts[part] = version, layout_of(part)
         return known[1]
 
-    def _subset(self, part: TableLocation, request: ScanRequest, context: QueryContext) -> ColumnSubset | None:
+    def _subset(self, part: TableLocation, request: ScanRequest) -> ColumnSubset | None:
         """A query that needs more than the first one did converts everything, so that no third reading is needed."""
         from planloom.data.files.conversion import ColumnSubset
 
-        if (layout := self._unconverted(part, context)) is None:
+        if (layout := self._unconverted(part)) is None:
             return None
         with self._reading(part.path):
             file = self._current(part, settled_stamp(part.path))
@@ -111,7 +111,7 @@ class _FileSource(Backend):
         file = self._loaded.get(part)
         return file if file and file.stamp == version and file.parquet.path.exists() else None
 
-    def _file(self, table: str, context: QueryContext, subset: ColumnSubset | None = None) -> DataFile:
+    def _file(self, table: str, subset: ColumnSubset | None = None) -> DataFile:
         from planloom.data.files.conversion import load
 
         part = self._part(table)
@@ -121,11 +121,11 @@ class _FileSource(Backend):
             file = self._current(part, version)
         if file is None or file.subset != subset:
             # A thread that waits here then finds the other's copy in the cache.
-            while not self._loading.acquire(timeout=POLL_SECONDS):
-                context.poll()
+            while not self._loading.acquire(timeout=cancellation.CHECK_SECONDS):
+                cancellation.check()
             try:
                 with self._reading(path):
-                    file = self._loaded[part] = load(part, version, self._cache_dir, context.poll, subset)
+                    file = self._loaded[part] = load(part, version, self._cache_dir, subset)
             finally:
                 self._loading.release()
         return file
@@ -146,7 +146,7 @@ class _FileSource(Backend):
         try:
             yield
         except TimeoutError:
-            raise  # A deadline, from `poll`, though Python counts it as an OSError.
+            raise  # A deadline, from a token, though Python counts it as an OSError.
         except (OSError, pa.ArrowException, UnreadableFile) as error:
             raise ToolError(f'{path.name} (source "{self.name}") can\'t be read. {error}') from None
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -52,11 +52,11 @@ def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
     if module is None:
         return _whole(part.path, [])
     if module != "delimited":
-        return _in_memory(module, part, lambda: None)
+        return _in_memory(module, part)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "copy")
-        layout = layout_of(part, lambda: None)
-        return _whole(copy, delimited.convert(layout, part.options, layout.names, copy, lambda: None))
+        layout = layout_of(part)
+        return _whole(copy, delimited.convert(layout, part.options, layout.names, copy))
 
 
 def cached(part: TableLocation, version: Stamp, cache_dir: Path) -> DataFile | None:
@@ -64,9 +64,7 @@ def cached(part: TableLocation, version: Stamp, cache_dir: Path) -> DataFile | N
     return _reopened(_copy_path(part, version, cache_dir, None), version)
 
 
-def load(
-    part: TableLocation, version: Stamp, cache_dir: Path, poll: Callable[[], None], subset: ColumnSubset | None = None
-) -> DataFile:
+def load(part: TableLocation, version: Stamp, cache_dir: Path, subset: ColumnSubset | None = None) -> DataFile:
     path = part.path
     module = formats.FORMATS[path.suffix.lower()]
     if module is None:
@@ -79,10 +77,10 @@ def load(
     with tempfile.TemporaryDirectory(dir=cache_dir) as folder:
         temporary = Path(folder, "draft")
         if module == "delimited":
-            layout = subset.layout if subset else layout_of(part, poll)
-            notes = delimited.convert(layout, part.options, subset.columns if subset else layout.names, temporary, poll)
+            layout = subset.layout if subset else layout_of(part)
+            notes = delimited.convert(layout, part.options, subset.columns if subset else layout.names, temporary)
         else:
-            table, notes = _in_memory(module, part, poll)
+            table, notes = _in_memory(module, part)
             notes += _write_for_sql(table, temporary)
         if stamp(path) != version:
             raise UnreadableFile("It changed while it was being read. Run the query again.")
@@ -110,8 +108,8 @@ def _reopened(copy: Path, version: Stamp) -> DataFile | None:
         return None  # Not made yet, or damaged.
 
 
-def _in_memory(module: str, part: TableLocation, poll: Callable[[], None]) -> tuple[pa.Table, list[FileWarning]]:
-    table, notes = import_module(f"{formats.__name__}.{module}").read(part, poll)
+def _in_memory(module: str, part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
+    table, notes = import_module(f"{formats.__name__}.{module}").read(part)
     return table, notes
 
 

@@ -20,7 +20,7 @@ class FrameBackend(Backend):
     def tables(self) -> Sequence[str]:
         return [self.name]
 
-    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+    def columns(self, table: str) -> Sequence[str]:
         return list(self._arrow().column_names)
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from planloom.data.files.formats import FORMATS, TableLocation, check_options, is_workbook
 from planloom.data.files.formats.options import split
-from planloom.errors import PlanloomError, UsageError, suggest
+from planloom.errors import ToolError, UsageError, suggest
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,7 +30,7 @@ def read_table(path: Path) -> pa.Table:
         table, notes = read(part)
         if complaint := options.unknown_column(table.column_names):
             raise UsageError(complaint)
-    except (OSError, pa.ArrowException, PlanloomError) as error:
+    except (OSError, pa.ArrowException, ToolError, UsageError) as error:
         raise UsageError(f"{path} can't be imported. {error}") from None
     for note in notes:
         log.warning("%s: %s", path.name, note.text)

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from planloom import cancellation
 from planloom.data import QueryContext, Sources
 from planloom.data.backend import Backend
 from planloom.data.names import find, listing, no_column, unique
@@ -43,7 +44,7 @@ class ColumnCorpus:
         self._admitted: dict[str, list[int]] = {}
         needed = self._table.select(list(dict.fromkeys([column, *wanted.attributes])))
         for start in range(0, needed.num_rows, _BATCH):
-            context.poll()
+            cancellation.check()
             for position, row in enumerate(to_rows(needed.slice(start, _BATCH)), start):
                 if row[column] is not None:
                     text = storable(str(row[column]))

@@ -3,12 +3,12 @@
 import codecs
 import logging
 import re
-from collections.abc import Callable
 from html.parser import HTMLParser
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
 
+from planloom import cancellation
 from planloom.data.search.corpus import Document, Passage, cut, storable
 from planloom.extras import needs_extra
 
@@ -30,14 +30,14 @@ _BLOCK_TAGS = {
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
-def read(path: Path, poll: Callable[[], None]) -> Document:
+def read(path: Path) -> Document:
     kind = TYPES[path.suffix.lower()]
     try:
         data = path.read_bytes()
     except OSError as error:
         return Document(problem=f"It can't be read: {error.strerror}.", is_final=False)
     if kind == "pdf":
-        return _pdf(data, poll)
+        return _pdf(data)
     text = re.sub(r"\r\n?", "\n", _decoded(data))
     if "\0" in text:
         return Document(problem="It is not text. Save it as UTF-8.")
@@ -53,19 +53,19 @@ def _decoded(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def _pdf(data: bytes, poll: Callable[[], None]) -> Document:
+def _pdf(data: bytes) -> Document:
     if find_spec("pypdf") is None:
         return Document(problem=needs_extra("A PDF", "pdf"), is_final=False)
     from pypdf import PdfReader
 
-    # A damaged file makes pypdf raise almost anything. `poll` stays outside, so that what it raises gets through.
+    # A damaged file makes pypdf raise almost anything. The check stays outside, so that a cancellation gets through.
     try:
         pages = list(PdfReader(BytesIO(data)).pages)
     except Exception as error:
         return Document(problem=storable(f"It is damaged or needs a password ({error})."))
     passages, damaged = [], []
     for number, page in enumerate(pages, 1):
-        poll()
+        cancellation.check()
         try:
             passages += cut(page.extract_text(), page=number)
         except Exception:

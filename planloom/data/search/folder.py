@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from planloom import cancellation
 from planloom.data import Sources
 from planloom.data.files.stamp import settled_stamp
 from planloom.data.search import documents
@@ -18,9 +19,8 @@ _NAMED = 5
 
 
 class FolderCorpus:
-    def __init__(self, name: str, root: Path, where: Mapping[Any, Any], poll: Callable[[], None]) -> None:
+    def __init__(self, name: str, root: Path, where: Mapping[Any, Any]) -> None:
         self._filter = WhereFilter(where, _ATTRIBUTES, name)
-        self._poll = poll
         self.label = name
         self.identity = f"folder {root.resolve()}"
         self.warnings: list[str] = []
@@ -28,7 +28,7 @@ class FolderCorpus:
         self._paths: dict[str, Path] = {}
         if not root.is_dir():
             raise ToolError(f'The folder of source "{name}" is no longer there.')
-        for path in _walk(root, self._skip, poll):
+        for path in _walk(root, self._skip):
             try:
                 version = str(tuple(settled_stamp(path)))
             except OSError as error:
@@ -43,7 +43,7 @@ class FolderCorpus:
             )
 
     def read(self, document: str) -> Document:
-        return documents.read(self._paths[document], self._poll)
+        return documents.read(self._paths[document])
 
     def admits(self, entry: IndexEntry) -> bool:
         if not self._filter.attributes:
@@ -74,14 +74,14 @@ def describe_documents(sources: Sources) -> list[str]:
     for name in sources.names:
         if (root := sources.folder(name)) is None or sources.backend(name).source.tables is not None:
             continue
-        if paths := list(islice(_walk(root, lambda document, problem: None, lambda: None), _COUNTED)):
+        if paths := list(islice(_walk(root, lambda document, problem: None), _COUNTED)):
             count = f"{len(paths):,}{' or more' * (len(paths) == _COUNTED)}"
             named = ", ".join(_cited(path, root)[:80] for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED])
             lines.append(f'search(source="{name}") reads a folder of documents ({count}), such as: {named}')
     return lines
 
 
-def _walk(root: Path, skip: Callable[[str, str], None], poll: Callable[[], None]) -> Iterator[Path]:
+def _walk(root: Path, skip: Callable[[str, str], None]) -> Iterator[Path]:
     def unlisted(error: OSError) -> None:
         skip(_cited(Path(error.filename), root), f"It can't be read: {error.strerror}.")
 
@@ -89,7 +89,7 @@ def _walk(root: Path, skip: Callable[[str, str], None], poll: Callable[[], None]
     for parent, folders, files in os.walk(root, onerror=unlisted):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in [*sorted(files), *folders]:
-            poll()
+            cancellation.check()
             path = Path(parent, name)
             is_document = path.suffix.lower() in documents.TYPES and not name.startswith((".", "~$"))
             try:

@@ -8,10 +8,11 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from planloom import cancellation
 from planloom.data.search import words
 from planloom.data.search.corpus import Corpus, IndexEntry
 from planloom.models.local import LocalModel
@@ -36,19 +37,17 @@ def index_path(cache_dir: Path, corpus: Corpus) -> Path:
 
 
 @contextmanager
-def open_index(path: Path, poll: Callable[[], None]) -> Iterator["SearchIndex"]:
+def open_index(path: Path) -> Iterator["SearchIndex"]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
-        while not _try_to_lock(connection):
-            poll()
-            time.sleep(_WAIT_SECONDS)
+        cancellation.wait_until(lambda: _try_to_lock(connection), every=_WAIT_SECONDS)
         # Keeps the lock across commits. Set any sooner, it would let two waiters block each other.
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         connection.execute("PRAGMA secure_delete = ON")
         for statement in _SCHEMA:
             connection.execute(f"CREATE {statement}")
         os.utime(path)  # So that `gc` sees it in use.
-        yield SearchIndex(connection, poll)
+        yield SearchIndex(connection)
         connection.execute("COMMIT")
 
 
@@ -63,9 +62,8 @@ def _try_to_lock(connection: sqlite3.Connection) -> bool:
 
 
 class SearchIndex:
-    def __init__(self, connection: sqlite3.Connection, poll: Callable[[], None]) -> None:
+    def __init__(self, connection: sqlite3.Connection) -> None:
         self._execute = connection.execute
-        self._poll = poll
         self._committed = time.monotonic()
 
     def update(self, corpus: Corpus) -> None:
@@ -101,7 +99,7 @@ class SearchIndex:
         """BM25, by id, of the entries that have any of the query's words."""
         if not (expression := words.expression(query)):
             return {}
-        self._poll()
+        cancellation.check()
         scores = dict(self._execute("SELECT rowid, -bm25(words) FROM words WHERE words MATCH ?", [expression]))
         return {entry.id: scores[entry.id] for entry in entries if entry.id in scores}
 
@@ -131,7 +129,7 @@ class SearchIndex:
         document = name, version if parsed.is_final else None, parsed.problem
         self._execute("INSERT INTO documents VALUES (?, ?, ?)", document)
         for passage in parsed.passages:
-            self._poll()
+            cancellation.check()
             whole = _headed(passage.heading, passage.text)
             values = name, passage.page, passage.heading, _digest(whole), passage.text
             added = self._execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", values)
@@ -142,7 +140,7 @@ class SearchIndex:
             self._execute("COMMIT")
             self._execute("BEGIN")
             self._committed = time.monotonic()
-        self._poll()
+        cancellation.check()
 
 
 def _headed(heading: str | None, text: str) -> str:

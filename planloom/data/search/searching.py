@@ -3,7 +3,6 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,6 @@ _MODES = ("hybrid", "keyword", "vector")
 _FUSION = 60
 _MOST_WARNINGS = 10
 
-_default_model = cache(LocalModel)
-
 
 def search(
     sources: Sources,
@@ -32,10 +29,10 @@ def search(
     where: Mapping[Any, Any],
     mode: str,
     limit: int,
-    model: LocalModel | None,
+    model: LocalModel,
     context: QueryContext,
 ) -> SearchResult:
-    """`model` is the embedded model that the user chose, if any."""
+    """`model` encodes texts for the modes that search by meaning."""
     if mode not in _MODES:
         raise ToolError(
             f'The mode of a search is "hybrid", "keyword" or "vector", not "{mode}".{suggest(mode, _MODES)}'
@@ -46,11 +43,11 @@ def search(
     notices: list[str] = []
 
     def attempt(path: Path) -> list[dict[str, Any]]:
-        with open_index(path, context.poll) as index:
+        with open_index(path) as index:
             index.update(corpus)
             corpus.warnings += [f"{corpus.label}: {name}: {problem}" for name, problem in index.problems()]
             entries = list(filter(corpus.admits, index.entries())) if query.strip() else []
-            scores = _scores(index, query, entries, mode, model or _default_model(), notices.append)
+            scores = _scores(index, query, entries, mode, model, notices.append)
             hits = (Hit(entry, index.text(entry), scores[entry.id]) for entry in _ranked(entries, scores))
             return corpus.rows(hits, min(limit, 2**31))
 
@@ -70,7 +67,7 @@ def _corpus(sources: Sources, source: str, where: Mapping[Any, Any], context: Qu
             f'Source "{backend.name}" is limited to its `tables`, so its documents can\'t be searched. '
             f'Write source="{backend.name}.TABLE.COLUMN", or declare the folder again without `tables`.'
         )
-    return FolderCorpus(backend.name, root, where, context.poll)
+    return FolderCorpus(backend.name, root, where)
 
 
 def _rebuilding(attempt: Callable[[Path], list[dict[str, Any]]], path: Path) -> list[dict[str, Any]]:
@@ -84,7 +81,7 @@ def _rebuilding(attempt: Callable[[Path], list[dict[str, Any]]], path: Path) -> 
         path.unlink(missing_ok=True)
         return attempt(path)
     except TimeoutError:
-        raise  # A deadline, from `poll`, though Python counts it as an OSError.
+        raise  # A deadline, from a token, though Python counts it as an OSError.
     except (OSError, sqlite3.Error) as error:
         raise StorageError(
             f"The search index {path} can't be used: {error}. Check the disk's free space and permissions."
@@ -119,7 +116,7 @@ def _scores(
 
 
 def _encoder_problem(model: LocalModel) -> str | None:
-    """Why the encoder can't be used, and the cure."""
+    """Why the encoder can't be used, and the fix."""
     from planloom.models import encoder
 
     if not encoder.is_installed():

@@ -6,7 +6,6 @@ from sqlglot import exp
 
 from planloom.data.backend import Backend
 from planloom.data.names import UnknownName, no_column
-from planloom.data.records import QueryContext
 from planloom.data.sql.analysis import Query, analyse
 from planloom.data.sql.namespace import resolve
 
@@ -29,7 +28,7 @@ def problems(sql: str, backends: Sequence[Backend]) -> list[str]:
         if target.backend is None:
             certain = False
         else:
-            tables[target.label] = target.backend.columns(target.table, QueryContext())
+            tables[target.label] = target.backend.columns(target.table)
     if certain and not found:
         found = [str(no_column(name, tables)) for name in unknown_columns(query, tables)]
     return list(dict.fromkeys(found))

@@ -34,7 +34,7 @@ def run(
         if target.backend is None:
             scan = scan_of(target.label, context.artifact(target.table))
         else:
-            columns[target.label] = target.backend.columns(target.table, context)
+            columns[target.label] = target.backend.columns(target.table)
             request = query.request(references, columns[target.label], statement.params)
             scan = target.backend.scan(target.table, request, context)
             read.append(target.label)

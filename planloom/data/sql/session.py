@@ -14,12 +14,12 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset
 
+from planloom import background, cancellation
 from planloom.data.backend import ParquetFile
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
 from planloom.data.sql.results import Result, read
 from planloom.data.sql.statement import Statement
-from planloom.data.waiting import POLL_SECONDS, poll_until_done, start
 from planloom.errors import ToolError
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class DuckDBSession:
             raise DuckDBError(str(error)) from None
 
     def run(self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext) -> Result:
-        return self._cancellable(lambda: self._run(statement, inputs, context), context)
+        return self._cancellable(lambda: self._run(statement, inputs, context))
 
     def perform(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
         """Does `work` under the run's clock and seed, which a stored view may use though no query names them."""
@@ -95,11 +95,11 @@ class DuckDBSession:
             self._set_seed(context.seed)
             return work(self._connection)
 
-        return self._cancellable(pinned, context)
+        return self._cancellable(pinned)
 
-    def unpinned(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
+    def unpinned(self, work: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         """Does `work` by the real clock, as a write must: with a seed, two runs would make the same keys."""
-        return self._cancellable(lambda: work(self._connection), context)
+        return self._cancellable(lambda: work(self._connection))
 
     def close(self) -> None:
         self._connection.close()
@@ -153,8 +153,8 @@ class DuckDBSession:
             self._connection.execute(";".join(macros))
         self._now = now
 
-    def _cancellable(self, work: Callable[[], T], context: QueryContext) -> T:
-        """Does `work` while polling. It has ended by the time that this does."""
+    def _cancellable(self, work: Callable[[], T]) -> T:
+        """Runs `work` on a thread, so that this one can interrupt it. It has always ended when this returns."""
 
         def translated() -> T:
             try:
@@ -162,13 +162,13 @@ class DuckDBSession:
             except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
                 raise DuckDBError(str(error)) from None
 
-        outcome = start(translated)
+        outcome = background.start(translated, "query")
         try:
-            poll_until_done(outcome, context.poll)
+            cancellation.wait(outcome)
         finally:
             while not outcome.done():
                 self._connection.interrupt()  # Again and again, as it is lost when it falls between two statements.
-                wait([outcome], POLL_SECONDS / 10)
+                wait([outcome], 0.01)
         return outcome.result()
 
 

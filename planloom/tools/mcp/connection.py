@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
+from planloom import background
 from planloom.errors import SettingsError
 from planloom.tools.mcp.config import ServerConfig, expand
 
@@ -37,12 +38,11 @@ class McpConnection:
         self._config, self._folder = config, folder
         self._ready: Future[Client] = Future()
         self._stopping: Future[None] = Future()
-        self._thread = threading.Thread(target=self._run, name="planloom-mcp", daemon=True)
         self._loop = asyncio.new_event_loop()
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (it lasts until `close`)
         self._status: int | None = None
         self._closing = threading.Lock()
-        self._thread.start()
+        self._ended = background.start_service(self._run, "mcp")
 
     def wait_until_open(self) -> None:
         self._ready.result(max(self._config.timeout, _LEAST_START_SECONDS))
@@ -85,7 +85,7 @@ class McpConnection:
         with self._closing:
             if not self._stopping.done():
                 self._stopping.set_result(None)
-            self._thread.join(_CLOSE_SECONDS)
+            wait([self._ended], _CLOSE_SECONDS)
             self._log.close()
 
     def _stderr_tail(self) -> str:

@@ -3,11 +3,11 @@
 import threading
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from inspect import Signature
 from pathlib import Path
 from typing import Any
 
+from planloom import background, cancellation
 from planloom.errors import SettingsError, ToolError, UsageError
 from planloom.tools.binding import Bound
 from planloom.tools.context import ToolContext
@@ -98,9 +98,10 @@ class Servers:
             server.close()
 
     def _discover(self) -> None:
-        silent = [server for server in self._servers if server not in self._listings]
-        with ThreadPoolExecutor(len(silent)) as pool:
-            asked = {server: pool.submit(server.list_tools) for server in silent}
+        unlisted = [server for server in self._servers if server not in self._listings]
+        asked = {server: background.start(server.list_tools, "mcp-list") for server in unlisted}
+        for reply in asked.values():
+            cancellation.wait(reply)
         self._listings |= {server: reply.result() for server, reply in asked.items() if not reply.exception()}
         self.found = self._named()
         for reply in asked.values():

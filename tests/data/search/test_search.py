@@ -10,14 +10,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from planloom import FunctionModel, Source
+from planloom.cancellation import Token
 from planloom.data import QueryContext, Sources
 from planloom.data.search import documents, search
 from planloom.data.search.corpus import cut
 from planloom.errors import ModelError, ToolError
 from planloom.models import encoder
-from planloom.models.local import DEFAULT_ENCODER
+from planloom.models.local import DEFAULT_ENCODER, LocalModel
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
+MODEL = LocalModel()
 
 
 def write_pdf(path, pages):
@@ -66,9 +68,10 @@ def find(tmp_path, docs, shop):
     declared = {"docs": docs, "shop": Source(shop, tables=["reviews"]), "few": Source(docs, tables=[])}
     with closing(Sources(declared, cache_dir=tmp_path / "cache")) as sources:
 
-        def find(query, source="docs", where=None, mode="keyword", limit=10, poll=lambda: None):
+        def find(query, source="docs", where=None, mode="keyword", limit=10, poll=None):
             options = {"source": source, "where": where or {}, "mode": mode, "limit": limit}
-            return search(sources, query, **options, model=None, context=QueryContext(poll=poll))
+            with Token(poll):
+                return search(sources, query, **options, model=MODEL, context=QueryContext())
 
         yield find
 
@@ -135,7 +138,7 @@ def test_passages_are_short_and_lose_nothing(text):
 def test_only_what_changed_is_read_and_embedded_again(find, docs, encoded, monkeypatch):
     assert column(find("automobile", mode="vector"), "path")[0] == "sub/b.html"
     opened, read = [], documents.read
-    monkeypatch.setattr(documents, "read", lambda path, poll: opened.append(path.name) or read(path, poll))
+    monkeypatch.setattr(documents, "read", lambda path: opened.append(path.name) or read(path))
     (docs / "a.md").write_text((docs / "a.md").read_text().replace("bark", "howl"))
     (docs / "c.txt").unlink()
     encoded.clear()

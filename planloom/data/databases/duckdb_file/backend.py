@@ -38,27 +38,27 @@ class DuckDBBackend(Database):
             return main, None
 
     def tables(self) -> Sequence[str]:
-        return list(self._snapshot(QueryContext()).tables)
+        return list(self._snapshot().tables)
 
-    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
-        return [column.name for column in self._snapshot(context).table(table).columns]
+    def columns(self, table: str) -> Sequence[str]:
+        return [column.name for column in self._snapshot().table(table).columns]
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.duckdb_file.pull import pull
 
-        return pull(self._snapshot(context), table, request, context)
+        return pull(self._snapshot(), table, request, context)
 
     def describe(self, table: str) -> TableInfo:
         from planloom.data.databases.duckdb_file.describe import describe_all
 
-        snapshot = self._snapshot(QueryContext())
+        snapshot = self._snapshot()
         if snapshot.described is None:
             # All at once, since opening the file costs more than describing a table.
             snapshot.described = describe_all(snapshot, self.sql_name)
         return snapshot.described[snapshot.table(table).key]
 
     def relationships(self) -> Sequence[Relationship]:
-        tables = self._snapshot(QueryContext()).tables
+        tables = self._snapshot().tables
         return [
             Relationship(self.sql_name(name), key.columns, self.sql_name(key.target), key.target_columns, "declared")
             for name, table in tables.items()
@@ -69,25 +69,25 @@ class DuckDBBackend(Database):
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
         from planloom.data.databases.duckdb_file import statements
 
-        return statements.query(self._snapshot(context), statement, context)
+        return statements.query(self._snapshot(), statement, context)
 
     def write(self, statement: Statement, context: QueryContext) -> int:
         from planloom.data.databases.duckdb_file import statements
 
-        return statements.write(self._snapshot(context), statement, context)
+        return statements.write(self._snapshot(), statement, context)
 
     def check(self, statement: Statement) -> None:
         from planloom.data.databases.duckdb_file import statements
 
-        statements.check(self._snapshot(QueryContext()), statement)
+        statements.check(self._snapshot(), statement)
 
     def close(self) -> None:
         self._current = None
 
-    def _snapshot(self, context: QueryContext) -> DuckDBSnapshot:
+    def _snapshot(self) -> DuckDBSnapshot:
         from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot
 
         version, current = self.version(), self._current
         if current is None or current[0] != version:
-            current = self._current = version, DuckDBSnapshot(self, self._path, context)
+            current = self._current = version, DuckDBSnapshot(self, self._path)
         return current[1]

@@ -1,17 +1,19 @@
 """A file's tables, for the catalog. A slow, endless or broken view can't hold it up."""
 
+import math
 import re
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from planloom import cancellation
 from planloom.data.catalog.profile import MAX_TEXT, SAMPLED_ROWS, profiled
 from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot, StoredTable
 from planloom.data.names import in_quotes
 from planloom.data.records import ColumnInfo, QueryContext, TableInfo
 from planloom.data.sql.session import DuckDBError, DuckDBSession
 from planloom.errors import ToolError
+from planloom.text import shorten
 
 _VIEW_SECONDS = 1.0
 _PLAIN = re.compile(r"BOOLEAN|FLOAT|DOUBLE|U?INTEGER|U?(TINY|SMALL|BIG|HUGE)INT|DECIMAL\(\d+,\d+\)")
@@ -25,10 +27,11 @@ def describe_all(snapshot: DuckDBSnapshot, sql_name: Callable[[str], str]) -> di
     described = {}
     with snapshot.reading(QueryContext()) as session:
         for key, table in snapshot.tables.items():
+            cancellation.check()
             try:
                 described[key] = _describe(snapshot, session, table, sql_name(key))
             except DuckDBError as error:
-                described[key] = TableInfo(key, sql_name(key), problem=snapshot.without_hints(str(error))[:300])
+                described[key] = TableInfo(key, sql_name(key), problem=shorten(snapshot.without_hints(str(error)), 300))
     return described
 
 
@@ -59,13 +62,8 @@ def _shown(column: ColumnInfo) -> str:
 
 def _fetch(session: DuckDBSession, table: StoredTable, sql: str) -> list[Any] | None:
     """None for a view that takes too long."""
-    deadline = time.monotonic() + _VIEW_SECONDS
-
-    def poll() -> None:
-        if table.is_view and time.monotonic() > deadline:
-            raise _TooSlow
-
     try:
-        return session.perform(lambda connection: connection.execute(sql).fetchall(), QueryContext(poll=poll))
+        with cancellation.timeout(_VIEW_SECONDS if table.is_view else math.inf, _TooSlow()):
+            return session.perform(lambda connection: connection.execute(sql).fetchall(), QueryContext())
     except _TooSlow:
         return None

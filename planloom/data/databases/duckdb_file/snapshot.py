@@ -9,12 +9,12 @@ from pathlib import Path
 
 import duckdb
 
+from planloom import cancellation
 from planloom.data.backend import Backend
 from planloom.data.names import UnknownName, in_quotes, listing
 from planloom.data.records import ColumnInfo, QueryContext, TableInfo
 from planloom.data.sql.runner import explained
 from planloom.data.sql.session import DuckDBError, DuckDBSession, literal
-from planloom.data.waiting import POLL_SECONDS
 from planloom.errors import ToolError, suggest
 
 _OURS = "WHERE database_name = current_database()"
@@ -96,13 +96,14 @@ def read_macros(connection: duckdb.DuckDBPyConnection) -> frozenset[str]:
 
 
 class DuckDBSnapshot:
-    def __init__(self, backend: Backend, path: Path, context: QueryContext) -> None:
+    def __init__(self, backend: Backend, path: Path) -> None:
         self.backend = backend
         self.is_restricted = backend.source.tables is not None
         # DuckDB keeps the name "main" for itself.
         self.database = "main_file" if backend.name.lower() == "main" else backend.name
         self.described: dict[str, TableInfo] | None = None
         self._path = path
+        context = QueryContext()
         with self.reading(context) as session:
             present = {table.key: table for table in session.perform(read_tables, context)}
             self.macros = session.perform(read_macros, context) if self.is_restricted else frozenset()
@@ -171,5 +172,5 @@ class DuckDBSnapshot:
                     f"{file} is in use by another connection, and DuckDB doesn't share a file with a writer. "
                     "Close that connection, and try again."
                 )
-            context.poll()
-            time.sleep(POLL_SECONDS / 2)
+            cancellation.check()
+            time.sleep(cancellation.CHECK_SECONDS)

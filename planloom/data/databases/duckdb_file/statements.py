@@ -7,6 +7,7 @@ from itertools import pairwise
 import duckdb
 from sqlglot import exp
 
+from planloom import cancellation
 from planloom.data.databases.duckdb_file.snapshot import BEHIND_VIEWS, DuckDBSnapshot, StoredTable, table_key
 from planloom.data.names import listing, no_column
 from planloom.data.records import QueryContext, QueryResult
@@ -63,9 +64,10 @@ def write(snapshot: DuckDBSnapshot, statement: Statement, context: QueryContext)
 
     # Closing the session undoes whatever was not committed.
     with snapshot.writing(context) as session:
-        changed = session.unpinned(run, context)
+        changed = session.unpinned(run)
         # Not interruptible, so that a write which was kept is never reported as stopped.
-        session.unpinned(lambda connection: connection.execute("COMMIT"), QueryContext())
+        with cancellation.Token(shield=True):
+            session.unpinned(lambda connection: connection.execute("COMMIT"))
     return changed
 
 

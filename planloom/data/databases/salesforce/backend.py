@@ -5,7 +5,7 @@ from datetime import date
 
 from planloom.data.backend import Condition, Scan, ScanRequest
 from planloom.data.databases.base import Database
-from planloom.data.databases.salesforce.client import Poll, Rejected, SalesforceClient
+from planloom.data.databases.salesforce.client import Rejected, SalesforceClient
 from planloom.data.databases.salesforce.schema import ObjectField, OrgSchema
 from planloom.data.databases.salesforce.selection import SelectedColumn, Selection
 from planloom.data.databases.salesforce.soql import literal, parse, render
@@ -19,7 +19,6 @@ _MAX_PUSHED_VALUES = 200
 _TEXTS = ("string", "picklist", "email", "id", "reference")
 # Nearly every object has these, so as links they would make User the shortest way between any two.
 _AUDIT = ("CreatedById", "LastModifiedById")
-_NO_RUN = QueryContext()
 
 
 class SalesforceBackend(Database):
@@ -38,21 +37,21 @@ class SalesforceBackend(Database):
 
         They are fetched here, so that a failure is the source's problem and is not kept as that of each table.
         """
-        schema = self._schema(_NO_RUN.poll)
-        schema.load(self.tables(), _NO_RUN.poll)
+        schema = self._schema()
+        schema.load(self.tables())
         return schema
 
     def tables(self) -> Sequence[str]:
-        schema = self._schema(_NO_RUN.poll)
+        schema = self._schema()
         return schema.main if self.source.tables is None else list(schema.names.values())
 
-    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
-        return [field.name for field in self._schema(context.poll).object(table, context.poll).columns]
+    def columns(self, table: str) -> Sequence[str]:
+        return [field.name for field in self._schema().object(table).columns]
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.salesforce.rows import RecordReader
 
-        sobject = self._schema(context.poll).object(table, context.poll)
+        sobject = self._schema().object(table)
         fields = [sobject.fields[name.lower()] for name in request.columns] or sobject.columns[:1]
         names = [field.name for field in fields]
         soql = f"SELECT {', '.join(names)} FROM {sobject.name}"
@@ -60,12 +59,12 @@ class SalesforceBackend(Database):
         where = f" WHERE {' AND '.join(tests)}" if tests else ""
         limit = "" if request.limit is None else f" LIMIT {request.limit}"
         try:
-            page = self._client.query(soql + where + limit, context.poll)
+            page = self._client.query(soql + where + limit)
         except Rejected:
             if not tests:
                 raise
             # To SQL, a text that is no record's id just matches nothing. To SOQL it is an error.
-            page = self._client.query(soql, context.poll)
+            page = self._client.query(soql)
         return Scan(
             RecordReader(self._client, context).table(
                 page, [SelectedColumn(field.name, field) for field in fields], names
@@ -73,17 +72,17 @@ class SalesforceBackend(Database):
         )
 
     def describe(self, table: str) -> TableInfo:
-        sobject = self._schema(_NO_RUN.poll).object(table, _NO_RUN.poll)
+        sobject = self._schema().object(table)
         columns = tuple(map(_column_info, sobject.columns))
         return TableInfo(table, self.sql_name(table), columns, ("Id",) if "id" in sobject.fields else ())
 
     def relationships(self) -> Sequence[Relationship]:
-        schema, tables = self._schema(_NO_RUN.poll), self.tables()
+        schema, tables = self._schema(), self.tables()
         listed = set(tables)
         links: list[Relationship] = []
         for table in tables:
             try:
-                fields = schema.object(table, _NO_RUN.poll).columns
+                fields = schema.object(table).columns
             except ToolError:
                 continue  # The catalog gives this problem with the table.
             links += [
@@ -98,11 +97,11 @@ class SalesforceBackend(Database):
         from planloom.data.databases.salesforce.rows import RecordReader
         from planloom.values.tables import from_columns
 
-        schema = self._schema(context.poll)
+        schema = self._schema()
         soql = render(statement, context.timezone)
-        selection = Selection(parse(soql), schema, context.poll, restricted=self.source.tables is not None)
+        selection = Selection(parse(soql), schema, restricted=self.source.tables is not None)
         read = tuple(map(self.label, dict.fromkeys(selection.objects)))
-        page = self._client.query(soql, context.poll)
+        page = self._client.query(soql)
         if selection.only_counts:
             return QueryResult(from_columns({"count": [page["totalSize"]]}), (), read)
         names, warnings = unique([column.name for column in selection.columns])
@@ -115,17 +114,17 @@ class SalesforceBackend(Database):
 
     def check(self, statement: Statement) -> None:
         tree = parse(statement.sql)
-        Selection(tree, self._schema(_NO_RUN.poll), _NO_RUN.poll, restricted=self.source.tables is not None)
+        Selection(tree, self._schema(), restricted=self.source.tables is not None)
 
     def close(self) -> None:
         self._current = None
         self._client.close()
 
-    def _schema(self, poll: Poll) -> OrgSchema:
+    def _schema(self) -> OrgSchema:
         # With no lock, two threads may both ask at first, but neither waits where it can't be stopped.
         schema = self._current
         if schema is None or not schema.is_fresh():
-            schema = self._current = OrgSchema(self.name, self._client, self.permitted, poll)
+            schema = self._current = OrgSchema(self.name, self._client, self.permitted)
         return schema
 
 

@@ -3,17 +3,16 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
-from planloom.data.waiting import poll_until_done, start
+from planloom import background, cancellation
 from planloom.errors import ToolError, UsageError, redact
 from planloom.extras import needs_extra
 
-Poll = Callable[[], None]
 Record = dict[str, Any]
 
 _VERSION = "59.0"
@@ -47,34 +46,34 @@ class SalesforceClient:
         self._api: Any = None
         self._lock = threading.Lock()
 
-    def get(self, path: str, poll: Poll) -> Any:
-        return self._request("GET", path, None, poll)
+    def get(self, path: str) -> Any:
+        return self._request("GET", path, None)
 
-    def get_each(self, paths: Sequence[str], poll: Poll) -> list[Any]:
+    def get_each(self, paths: Sequence[str]) -> list[Any]:
         """Up to 25 resources in one request. One that failed comes as its ToolError."""
         requests = [
             {"method": "GET", "url": f"/services/data/v{_VERSION}/{path}", "referenceId": f"r{number}"}
             for number, path in enumerate(paths)
         ]
-        replies = self._request("POST", "composite", {"compositeRequest": requests}, poll)["compositeResponse"]
+        replies = self._request("POST", "composite", {"compositeRequest": requests})["compositeResponse"]
         return [
             reply["body"] if reply["httpStatusCode"] == 200 else self._api_error(reply["httpStatusCode"], reply["body"])
             for reply in replies
         ]
 
-    def query(self, soql: str, poll: Poll) -> Record:
+    def query(self, soql: str) -> Record:
         """The first page."""
         path = f"query/?{urlencode({'q': soql})}"
-        page: Record = self.get(path, poll) if len(path) <= _MAX_ADDRESS else self.get_each([path], poll)[0]
+        page: Record = self.get(path) if len(path) <= _MAX_ADDRESS else self.get_each([path])[0]
         if isinstance(page, ToolError):
             raise page
         return page
 
-    def records(self, page: Record, poll: Poll) -> Iterator[Record]:
+    def records(self, page: Record) -> Iterator[Record]:
         """Those of this page and of all that follow it."""
         yield from page["records"]
         while not page["done"]:
-            page = self.get(f"query/{page['nextRecordsUrl'].rpartition('/')[2]}", poll)
+            page = self.get(f"query/{page['nextRecordsUrl'].rpartition('/')[2]}")
             yield from page["records"]
 
     def close(self) -> None:
@@ -82,15 +81,15 @@ class SalesforceClient:
         if api is not None:
             api.session.close()
 
-    def _request(self, method: str, path: str, body: Record | None, poll: Poll) -> Any:
+    def _request(self, method: str, path: str, body: Record | None) -> Any:
         def send() -> Any:
             with suppress(_Expired):
                 return self._send(method, path, body)
             return self._send(method, path, body)
 
-        poll()
-        reply = start(send)
-        poll_until_done(reply, poll)
+        cancellation.check()
+        reply = background.start(send, "salesforce")
+        cancellation.wait(reply)
         return reply.result()
 
     def _send(self, method: str, path: str, body: Record | None) -> Any:

@@ -54,7 +54,7 @@ class RecordReader:
 
     def _rows(self, page: Record, columns: Sequence[SelectedColumn]) -> list[list[Any]]:
         rows = []
-        for record in self._client.records(page, self._context.poll):
+        for record in self._client.records(page):
             rows.append([self._cell(_value(record, column.name), column) for column in columns])
             self._context.require_room(self._size, "The result")
         return rows

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from planloom.data.databases.salesforce.client import Poll, Record, SalesforceClient
+from planloom.data.databases.salesforce.client import Record, SalesforceClient
 from planloom.data.names import UnknownName, listing
 from planloom.errors import ToolError, suggest
 
@@ -46,13 +46,11 @@ class SObject:
 
 
 class OrgSchema:
-    def __init__(
-        self, source: str, client: SalesforceClient, permitted: Callable[[Iterable[str]], list[str]], poll: Poll
-    ) -> None:
+    def __init__(self, source: str, client: SalesforceClient, permitted: Callable[[Iterable[str]], list[str]]) -> None:
         self._source = source
         self._client = client
         self._expires = time.monotonic() + _FRESH_SECONDS
-        found = [entry for entry in client.get("sobjects", poll)["sobjects"] if entry["queryable"]]
+        found = [entry for entry in client.get("sobjects")["sobjects"] if entry["queryable"]]
         self.names = {name.lower(): name for name in permitted(entry["name"] for entry in found)}
         # Most of an org's objects are set-up, sharing, history and feeds, which have no page layout or search.
         self.main = [
@@ -67,24 +65,24 @@ class OrgSchema:
     def is_fresh(self) -> bool:
         return time.monotonic() < self._expires
 
-    def object(self, name: str, poll: Poll) -> SObject:
+    def object(self, name: str) -> SObject:
         if (spelt := self.names.get(name.lower())) is None:
             known = list(self.names.values())
             raise UnknownName(
                 f'No object "{name}" in source "{self._source}".{suggest(name, known)} It has: {listing(known)}.'
             )
         if spelt not in self._described:
-            self._described[spelt] = _object(self._client.get(f"sobjects/{spelt}/describe", poll))
+            self._described[spelt] = _object(self._client.get(f"sobjects/{spelt}/describe"))
         if isinstance(described := self._described[spelt], ToolError):
             raise ToolError(str(described))
         return described
 
-    def load(self, names: Sequence[str], poll: Poll) -> None:
+    def load(self, names: Sequence[str]) -> None:
         """Describes many objects in few requests."""
         missing = [name for name in names if name not in self._described]
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
-            replies = self._client.get_each([f"sobjects/{name}/describe" for name in batch], poll)
+            replies = self._client.get_each([f"sobjects/{name}/describe" for name in batch])
             for name, reply in zip(batch, replies, strict=True):
                 self._described[name] = reply if isinstance(reply, ToolError) else _object(reply)
 

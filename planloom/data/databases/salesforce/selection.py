@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 
-from planloom.data.databases.salesforce.client import Poll
 from planloom.data.databases.salesforce.schema import ObjectField, ObjectLink, OrgSchema, SObject
 from planloom.data.databases.salesforce.soql import Tree
 from planloom.data.names import UnknownName, no_column
@@ -37,9 +36,8 @@ class _FromClause:
 
 
 class Selection:
-    def __init__(self, tree: Tree, schema: OrgSchema, poll: Poll, *, restricted: bool) -> None:
+    def __init__(self, tree: Tree, schema: OrgSchema, *, restricted: bool) -> None:
         self._schema = schema
-        self._poll = poll
         self._restricted = restricted
         self.objects: list[str] = []
         self.only_counts = _word(tree, 1) == "COUNT" and tree[2:3] == [[]] and _word(tree, 3) == "FROM"
@@ -156,7 +154,7 @@ class Selection:
         return not self._restricted or name.lower() in self._schema.names
 
     def _read(self, name: str) -> SObject:
-        sobject = self._schema.object(name, self._poll)
+        sobject = self._schema.object(name)
         self.objects.append(sobject.name)
         return sobject
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+from planloom import cancellation
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.catalog.profile import profiled
 from planloom.data.databases.base import Database
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from planloom.data.databases.server.driver import Relation
     from planloom.data.databases.server.guard import Guard
 
+T = TypeVar("T")
+
 _LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
 
 
@@ -38,14 +40,14 @@ class ServerBackend(Database):
         self._lock = threading.Lock()
 
     def version(self) -> Hashable:
-        return self._server.read(self._server.driver.version, self._within(_LOOKUP_SECONDS)), self._writes
+        return self._look_up(self._server.driver.version), self._writes
 
     def tables(self) -> Sequence[str]:
-        return list(self._server.read(self._list, self._within(_LOOKUP_SECONDS)))
+        return list(self._look_up(self._list))
 
-    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+    def columns(self, table: str) -> Sequence[str]:
         server, relation = self._server, self._relation(table)
-        return [column.name for column in server.read(lambda c: server.driver.columns(c, relation), context)]
+        return [column.name for column in server.read(lambda c: server.driver.columns(c, relation), QueryContext())]
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.server.pull import pull
@@ -57,20 +59,18 @@ class ServerBackend(Database):
         from planloom.data.databases.server.describe import first_rows, outline
 
         server, relation, name = self._server, self._relation(table), self.sql_name(table)
-        info = server.read(lambda c: outline(server.driver, c, relation, name), self._within(_LOOKUP_SECONDS))
+        info = self._look_up(lambda c: outline(server.driver, c, relation, name))
         if self.source.sample:
             with suppress(ToolError):  # A slow or broken view still has its columns.
-                rows = server.read(
-                    lambda c: first_rows(server.driver, c, relation, info), self._within(_SAMPLE_SECONDS)
+                return profiled(
+                    info, self._look_up(lambda c: first_rows(server.driver, c, relation, info), _SAMPLE_SECONDS)
                 )
-                return profiled(info, rows)
         return info
 
     def relationships(self) -> Sequence[Relationship]:
         from planloom.data.databases.server.describe import foreign_keys
 
-        context = self._within(_LOOKUP_SECONDS)
-        return self._server.read(lambda c: list(foreign_keys(c, self._list(c), self.sql_name)), context)
+        return self._look_up(lambda c: list(foreign_keys(c, self._list(c), self.sql_name)))
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
         from planloom.data.databases.server.driver import collect
@@ -90,8 +90,7 @@ class ServerBackend(Database):
             self._writes += 1
 
     def check(self, statement: Statement) -> None:
-        server, context = self._server, self._within(_SAMPLE_SECONDS)
-        server.read(lambda c: server.driver.check(c, self._guard(c).reading(statement)[0]), context)
+        self._look_up(lambda c: self._server.driver.check(c, self._guard(c).reading(statement)[0]), _SAMPLE_SECONDS)
 
     def close(self) -> None:
         with self._lock:
@@ -120,7 +119,7 @@ class ServerBackend(Database):
     def _relation(self, table: str) -> Relation:
         listed = self._listed
         if table not in listed:
-            listed = self._server.read(self._list, self._within(_LOOKUP_SECONDS))
+            listed = self._look_up(self._list)
         if table not in listed:
             hint = f"{suggest(table, listed)} Its tables: {listing(listed)}."
             raise UnknownName(f'No table "{table}" in source "{self.name}".{hint}')
@@ -134,12 +133,8 @@ class ServerBackend(Database):
 
         return Guard(self.name, self.dialect, self._list(connection), self.source.tables is not None, qualified)
 
-    def _within(self, seconds: int) -> QueryContext:
-        """For work that no run is timing."""
-        deadline = time.monotonic() + seconds
-
-        def poll() -> None:
-            if time.monotonic() > deadline:
-                raise ToolError(f'Source "{self.name}" did not answer within {seconds} seconds. Check the server.')
-
-        return QueryContext(poll=poll)
+    def _look_up(self, work: Callable[[sa.Connection], T], seconds: int = _LOOKUP_SECONDS) -> T:
+        """Reads with a time limit of its own, since no run may be timing it."""
+        late = ToolError(f'Source "{self.name}" did not answer within {seconds} seconds. Check the server.')
+        with cancellation.timeout(seconds, late):
+            return self._server.read(work, QueryContext())

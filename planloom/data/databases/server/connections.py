@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from planloom import background, cancellation
 from planloom.data.databases.server.address import Address
 from planloom.data.databases.server.driver import Driver
 from planloom.data.names import UnknownName
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import READ_ONLY
-from planloom.data.waiting import POLL_SECONDS, poll_until_done, start
 from planloom.errors import PlanloomError, ToolError
 from planloom.extras import needs_extra
 
 T = TypeVar("T")
 
-_CANCELS = 20
+_CANCELS, _CANCEL_SECONDS = 20, 0.1
 _NO_SUCH_NAME, _READ_ONLY_TRANSACTION = ("42P01", "42703"), "25006"
 
 
@@ -47,7 +47,7 @@ class Connections:
             self.driver.begin_reading(connection, context)
             return work(connection)
 
-        return self._cancellable(transaction, context)
+        return self._cancellable(transaction)
 
     def write(self, work: Callable[[sa.Connection], T], context: QueryContext) -> T:
         def transaction(connection: sa.Connection, stopped: threading.Event) -> T:
@@ -57,12 +57,12 @@ class Connections:
                 connection.commit()
             return result
 
-        return self._cancellable(transaction, context)
+        return self._cancellable(transaction)
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _cancellable(self, transaction: Callable[[sa.Connection, threading.Event], T], context: QueryContext) -> T:
+    def _cancellable(self, transaction: Callable[[sa.Connection, threading.Event], T]) -> T:
         stopped, lock = threading.Event(), threading.Lock()
         busy: list[Any] = []
 
@@ -91,9 +91,9 @@ class Connections:
                 failure = self._explained(error)
             raise failure  # Out here it has no context, which might quote a password.
 
-        outcome = start(translated)
+        outcome = background.start(translated, "query")
         try:
-            poll_until_done(outcome, context.poll)
+            cancellation.wait(outcome)
         except BaseException:
             stopped.set()
             # Again and again, as a cancel is lost between two statements. A driver that ignores it is left behind.
@@ -105,7 +105,7 @@ class Connections:
                         self.driver.cancel(busy[0])
                     except Exception:
                         break
-                wait([outcome], POLL_SECONDS)
+                wait([outcome], _CANCEL_SECONDS)
             raise
         return outcome.result()
 

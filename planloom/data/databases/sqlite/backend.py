@@ -52,7 +52,7 @@ class SQLiteBackend(Database):
         with self._open() as snapshot:
             return snapshot.tables
 
-    def columns(self, table: str, context: QueryContext) -> Sequence[str]:
+    def columns(self, table: str) -> Sequence[str]:
         with self._open() as snapshot:
             return [column.name for column in snapshot.columns(table)]
 

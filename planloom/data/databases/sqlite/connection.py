@@ -15,8 +15,8 @@ from sys import getsizeof
 from typing import Any
 from uuid import UUID
 
+from planloom import cancellation
 from planloom.data.records import QueryContext
-from planloom.data.waiting import POLL_SECONDS
 from planloom.errors import ToolError
 
 STEPS = 20_000
@@ -37,16 +37,16 @@ class SQLiteConnection(sqlite3.Connection):
 
     @contextmanager
     def cancellable(self, context: QueryContext) -> Iterator[None]:
-        """Polls while a statement runs. sqlite3 swallows a callback's exception, so it is kept and raised here."""
+        """Checks for cancellation as a statement runs. sqlite3 swallows a callback's error, so it is raised here."""
         raised: list[BaseException] = []
-        due = time.monotonic() + POLL_SECONDS
+        due = time.monotonic() + cancellation.CHECK_SECONDS
 
         def progress() -> bool:
             nonlocal due
             try:
                 if time.monotonic() >= due:
-                    context.poll()
-                    due = time.monotonic() + POLL_SECONDS
+                    cancellation.check()
+                    due = time.monotonic() + cancellation.CHECK_SECONDS
             except BaseException as error:
                 raised.append(error)
             return bool(raised)

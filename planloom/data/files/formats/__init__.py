@@ -1,4 +1,4 @@
-"""File formats. Each is a module whose `read(part, poll)` gives a table and its notes. CSV, which may not fit in
+"""File formats. Each is a module whose `read(part)` gives a table and its notes. CSV, which may not fit in
 memory, has `convert` instead, which writes Parquet. Parquet itself is read in place.
 """
 
@@ -46,4 +46,4 @@ class FileWarning(NamedTuple):
 
 
 class UnreadableFile(ToolError):
-    """What is wrong with a file, and the cure. The back end adds which file it is."""
+    """What is wrong with a file, and the fix. The back end adds which file it is."""

@@ -16,9 +16,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
+from planloom import cancellation
 from planloom.data.files.formats import FileWarning, UnreadableFile
 from planloom.data.files.formats.inference import ColumnConverter
-from planloom.data.files.formats.layout import CsvLayout, Poll, rows
+from planloom.data.files.formats.layout import CsvLayout, rows
 from planloom.data.files.formats.options import FileOptions
 
 _BLOCK = 2**21
@@ -26,9 +27,7 @@ _BATCH_ROWS = 20_000
 Reader = Callable[[CsvLayout], Iterator[list[pa.Array]]]
 
 
-def convert(
-    layout: CsvLayout, options: FileOptions, names: Collection[str], target: Path, poll: Poll
-) -> list[FileWarning]:
+def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], target: Path) -> list[FileWarning]:
     """Writes the named columns as Parquet. Every row is checked in full, whichever they are."""
 
     def attempt(read: Reader) -> list[FileWarning]:
@@ -37,7 +36,7 @@ def convert(
             for at, name in enumerate(layout.names)
             if name in names
         }
-        while (warnings := _write(layout, read, columns, target, poll)) is None:
+        while (warnings := _write(layout, read, columns, target)) is None:
             pass  # Spellings are only ever ruled out, so this ends.
         notes = [FileWarning(None, text) for text in (*layout.warnings, *warnings)]
         return notes + [note for column in columns.values() for note in column.notes()]
@@ -48,15 +47,13 @@ def convert(
         return attempt(_ragged_batches)
 
 
-def _write(
-    layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter], target: Path, poll: Poll
-) -> list[str] | None:
+def _write(layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter], target: Path) -> list[str] | None:
     """Gives the warnings, or None if a column's spelling changed after some of it was written."""
     names = [column.name for column in columns.values()]
     writer, is_stale, spans_lines, empty_rows = None, False, False, 0
     with ExitStack() as stack:
         for batch in read(layout):
-            poll()
+            cancellation.check()
             spans_lines = spans_lines or (layout.has_quotes and any(map(_has_line_end, batch)))
             kept = _without_empty_rows(batch)
             empty_rows += len(batch[0]) - len(kept[0])
@@ -77,7 +74,7 @@ def _write(
     if writer is None:
         pq.write_table(pa.table({name: pa.array([], pa.string()) for name in names}), target)
     warnings = []
-    if (spans_lines or read is _ragged_batches) and (short_rows := _count_short_rows(layout, poll)):
+    if (spans_lines or read is _ragged_batches) and (short_rows := _count_short_rows(layout)):
         warnings.append(f"Rows with fewer cells than the header ({short_rows:,}) were filled with NULL.")
     if empty_rows:
         warnings.append(f"Rows with nothing in any cell ({empty_rows:,}) were skipped.")
@@ -105,10 +102,10 @@ def _data_rows(layout: CsvLayout) -> Iterator[list[str]]:
             yield row[:width]
 
 
-def _count_short_rows(layout: CsvLayout, poll: Poll) -> int:
+def _count_short_rows(layout: CsvLayout) -> int:
     remaining, count = _data_rows(layout), 0
     while batch := list(islice(remaining, _BATCH_ROWS)):
-        poll()
+        cancellation.check()
         count += sum(0 < len(row) < len(layout.names) for row in batch)
     return count
 

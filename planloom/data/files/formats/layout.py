@@ -3,17 +3,17 @@
 import codecs
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from planloom import cancellation
 from planloom.data.files.formats import TableLocation, UnreadableFile
 from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_warnings
 from planloom.data.names import unique
 
 _BLOCK = 2**18
-Poll = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class CsvLayout:
     warnings: tuple[str, ...]
 
 
-def layout_of(part: TableLocation, poll: Poll) -> CsvLayout:
+def layout_of(part: TableLocation) -> CsvLayout:
     csv.field_size_limit(max(csv.field_size_limit(), 2**30))
     path, options = part.path, part.options
-    detected, has_quotes = _survey(path, poll)
+    detected, has_quotes = _survey(path)
     encoding = codecs.lookup(options.encoding or detected).name
     if encoding == "utf-8" != detected:
         raise UnreadableFile("It is not UTF-8 text. Leave out ?encoding=, or name another encoding.")
@@ -85,7 +85,7 @@ def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[
             ) from None
 
 
-def _survey(path: Path, poll: Poll) -> tuple[str, bool]:
+def _survey(path: Path) -> tuple[str, bool]:
     """The encoding, and whether there may be a quote anywhere."""
     with path.open("rb") as file:
         block = file.read(_BLOCK)
@@ -98,7 +98,7 @@ def _survey(path: Path, poll: Poll) -> tuple[str, bool]:
         decoder, has_quotes = codecs.getincrementaldecoder("utf-8")(), False
         try:
             while block:
-                poll()
+                cancellation.check()
                 decoder.decode(block)
                 has_quotes = has_quotes or b'"' in block
                 block = file.read(_BLOCK)

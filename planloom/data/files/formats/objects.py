@@ -3,13 +3,14 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
+from planloom import cancellation
 from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
 from planloom.data.names import listing
 from planloom.values.tables import from_columns
@@ -18,16 +19,16 @@ _DOUBLE_DIGITS = 17
 Row = dict[str, Any]
 
 
-def read(part: TableLocation, poll: Callable[[], None]) -> tuple[pa.Table, list[FileWarning]]:
+def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
     text = _text(part.path.read_bytes())
     try:
         if part.path.suffix.lower() == ".json" and not _has_lines(text):
             rows, notes = _document(_parsed(text, None))
         else:
-            rows, notes = list(_lines(text, poll)), []
+            rows, notes = list(_lines(text)), []
         columns = {}
         for key in dict.fromkeys(chain.from_iterable(rows)):
-            poll()
+            cancellation.check()
             columns[key] = _one_kind_of_fraction([row.get(key) for row in rows])
         if not columns:
             raise UnreadableFile("It is empty. It needs at least one object with a key.")
@@ -56,11 +57,11 @@ def _has_lines(text: str) -> bool:
     return True
 
 
-def _lines(text: str, poll: Callable[[], None]) -> Iterator[Row]:
+def _lines(text: str) -> Iterator[Row]:
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         if number % 1000 == 0:
-            poll()
+            cancellation.check()
         if line.strip():
             yield _row(_parsed(line, number), f"Line {number:,}")
 

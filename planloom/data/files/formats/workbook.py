@@ -6,7 +6,7 @@ it, so those two facts are taken from the sheet's XML.
 
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time
 from pathlib import Path
@@ -17,6 +17,7 @@ from zipfile import BadZipFile, ZipFile
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
+from planloom import cancellation
 from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
 from planloom.data.files.formats.header import Row, filled, header_position, title_warnings
 from planloom.data.files.formats.inference import ColumnConverter
@@ -34,14 +35,14 @@ def sheets(path: Path) -> list[str]:
         return [name for name, member in _members(archive).items() if _has_value(archive, member)]
 
 
-def read(part: TableLocation, poll: Callable[[], None]) -> tuple[pa.Table, list[FileWarning]]:
+def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
     sheet = _chosen(part)
     with _archive(part.path) as archive, CalamineWorkbook.from_path(part.path) as book:
         errors = _error_cells(archive, _members(archive)[sheet])
         grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
     rows = []
     for row in grid:
-        poll()
+        cancellation.check()
         rows.append([_value(cell) for cell in row])
     used = [index for index, cells in enumerate(zip(*rows, strict=True)) if filled(cells)]
     if not used:
