@@ -1,4 +1,53 @@
-"""Plain text: the one way to shorten it."""
+"""Plain text: the one way to decode it from bytes, and to shorten it."""
+
+import codecs
+import math
+import re
+
+# The encodings that a file may be guessed to have. Of those that fit equally well, the first wins.
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_32"),
+    *("cp1252", "cp1251", "cp1250", "cp932", "gbk", "cp949", "cp1253", "cp1254", "cp1255"),
+]
+# Almost any bytes decode as these, so they are offered only for data with a NUL in its first character.
+_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_HEAD_START = {"ascii": math.inf, "utf_8": math.inf, "cp1252": 0.007}
+_SAMPLE_BYTES = 2**16
+# The longest start of some bytes that ends after a separator, in UTF-16 or otherwise, and so between two characters.
+_WHOLE_CHARACTERS = re.compile(rb"(?:..)*(?:\0[\n\r ,]|[\n\r ,]\0)|.*[\n\r ,]|", re.DOTALL)
+
+
+def decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
+    """The text, and a warning if its encoding was guessed and isn't Unicode. Raises ValueError if it is not text."""
+    encoding, warning = (encoding, None) if encoding else guess_encoding(data)
+    return data.decode(encoding).removeprefix("\ufeff"), warning
+
+
+def guess_encoding(data: bytes) -> tuple[str, str | None]:
+    """The codec for `data`, and a warning that names it unless it is Unicode. Raises ValueError if none fits.
+
+    Only the 64 KB around the first byte that isn't ASCII are judged, so a large file need not be given whole.
+    """
+    from charset_normalizer import from_bytes
+
+    first = re.search(rb"[\x80-\xff]", data)
+    start = max(first.start() - 256, 0) // 4 * 4 if first else 0
+    sample = data[start : start + _SAMPLE_BYTES]
+    if len(data) > start + _SAMPLE_BYTES and (whole := _WHOLE_CHARACTERS.match(sample)):
+        sample = whole[0]
+    if b"\0" not in sample:
+        # In a few bytes, one accent and the letter after it are evidence enough of Chinese or Japanese.
+        sample = sample.ljust(256)
+    names = _WIDE_ENCODINGS if b"\0" in data[:2] else _ENCODINGS
+    matches = from_bytes(sample, cp_isolation=names, threshold=math.inf, preemptive_behaviour=False)
+    # `matches.best()` can put valid UTF-8 below a code page, and breaks ties by alphabet, reading "crème" as Czech.
+    misfits = {name: match.chaos - match.coherence / 10 for match in matches for name in match.could_be_from_charset}
+    if not misfits:
+        raise ValueError("It is not text in any usual encoding.")
+    best = min((name for name in names if name in misfits), key=lambda name: misfits[name] - _HEAD_START.get(name, 0))
+    name = codecs.lookup("utf_8" if best == "ascii" else best).name
+    label = f"Windows-{name[2:]} ({name})" if name.startswith("cp") else name
+    return name, None if name.startswith("utf") else f"It is not UTF-8, so it was read as {label}."
 
 
 def shorten(text: str, limit: int) -> str:

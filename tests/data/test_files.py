@@ -87,7 +87,7 @@ def test_whatever_is_mended_comes_with_a_warning(load, declare, tmp_path, conten
         ('a,b\n1,"x\n2,"y"\n', "line 2 has a stray quote"),
         ("", "empty"),
         (b"PK\x03\x04", "not text"),
-        (b"a\n\x81\xff\n", "Save it as UTF-8"),
+        (b"a\n\x81\x98\xff\x81\n", "Save it as UTF-8"),
     ],
 )
 def test_a_file_that_would_lose_data_is_refused(load, content, message):

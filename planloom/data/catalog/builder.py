@@ -24,7 +24,7 @@ from planloom.errors import NotFoundError, ToolError, redact
 
 _KEPT_CATALOGS = 8
 # Raise it when the same data would be described differently.
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from planloom.data.names import unique
 from planloom.values import tables
 
 # Raise it when a format reads the same file differently, so that old copies are made again.
-_READER_VERSION = 3
+_READER_VERSION = 4
 
 
 @dataclass(frozen=True)

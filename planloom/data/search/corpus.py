@@ -24,7 +24,7 @@ class Passage:
 
 @dataclass(frozen=True)
 class Document:
-    """A document's passages, and what kept any of it from being read."""
+    """A document's passages, and what kept any of it from being read, or may have garbled it."""
 
     passages: Sequence[Passage] = ()
     problem: str | None = None

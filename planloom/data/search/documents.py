@@ -1,33 +1,28 @@
 """Reads a text, Markdown, HTML or PDF file into passages that know their page or heading."""
 
-import codecs
-import logging
 import re
 from html.parser import HTMLParser
 from importlib.util import find_spec
 from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
 
 from planloom import cancellation
+from planloom.data.backend import quiet
 from planloom.data.search.corpus import Document, Passage, cut, storable
 from planloom.extras import needs_extra
+from planloom.text import decode, shorten
 
 TYPES = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".pdf": "pdf"}
 
 _MOST_HEADING = 200
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
-_UNDERLINE = re.compile(r" {0,3}(=+|-+)[ \t]*")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_NOT_TEXT = Document(problem="It is not text. Save it as UTF-8.")
 _FRONT_MATTER = re.compile(r"---\n.*?\n---\n", re.DOTALL)
 _HIDDEN_TAGS = {"script", "style", "template"}
 _BLOCK_TAGS = {
     *("article", "aside", "blockquote", "br", "caption", "dd", "div", "dt", "figcaption", "footer", "header", "hr"),
     *("li", "main", "nav", "ol", "option", "p", "pre", "section", "table", "title", "tr", "ul"),
 }
-
-
-# pypdf logs each flaw without naming the file. With no handler at all, Python would print those lines.
-logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
 
 def read(path: Path) -> Document:
@@ -37,20 +32,16 @@ def read(path: Path) -> Document:
     except OSError as error:
         return Document(problem=f"It can't be read: {error.strerror}.", is_final=False)
     if kind == "pdf":
-        return _pdf(data)
-    text = re.sub(r"\r\n?", "\n", _decoded(data))
-    if "\0" in text:
-        return Document(problem="It is not text. Save it as UTF-8.")
-    return Document({"text": cut, "markdown": _markdown, "html": _html}[kind](text))
-
-
-def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
+        with quiet("pypdf"):  # It logs each flaw without naming the file.
+            return _pdf(data)
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        text, guess = decode(data)
+    except ValueError:
+        return _NOT_TEXT
+    if "\0" in text:
+        return _NOT_TEXT
+    passages = {"text": cut, "markdown": _markdown, "html": _html}[kind](re.sub(r"\r\n?", "\n", text))
+    return Document(passages, guess and f"{guess} If that is wrong, save it as UTF-8.")
 
 
 def _pdf(data: bytes) -> Document:
@@ -87,10 +78,10 @@ class _Outline:
         text = "".join(self.body).strip()
         if not text and self._trail and self._trail[-1][0] >= level:
             text = self._trail[-1][1]  # A heading with nothing under it would otherwise be lost.
-        heading = " > ".join(name[:_MOST_HEADING] for _, name in self._trail if name)
+        heading = " > ".join(shorten(name, _MOST_HEADING) for _, name in self._trail if name)
         self._passages += cut(text, heading=heading or None)
         self._trail = [*(each for each in self._trail if each[0] < level), (level, " ".join(title.split()))]
-        self.body = [title] if len(title) > _MOST_HEADING else []
+        self.body = [title, "\n"] if len(title) > _MOST_HEADING else []
 
     def finish(self) -> list[Passage]:
         self.begin(0, "")
@@ -98,24 +89,20 @@ class _Outline:
 
 
 def _markdown(text: str) -> list[Passage]:
-    outline, fence = _Outline(), ""
+    """The text is kept as it is written. The parser only says which lines are headings."""
+    from markdown_it import MarkdownIt
+
+    outline, position = _Outline(), 0
     if front := _FRONT_MATTER.match(text):
         outline.body += [front[0], "\n"]
         text = text[front.end() :]
-    for line in text.split("\n"):
-        body = outline.body
-        follows_a_lone_line = body and body[-1].strip() and not "".join(body[-2:-1]).strip()
-        if fence:
-            fence = "" if line.strip().startswith(fence) else fence
-        elif opening := _FENCE.match(line):
-            fence = opening[1]
-        elif heading := _HEADING.match(line):
-            outline.begin(len(heading[1]), re.sub(r"\s#+$", "", heading[2].rstrip()))
-            continue
-        elif follows_a_lone_line and _UNDERLINE.fullmatch(line):
-            outline.begin(1 if "=" in line else 2, body.pop())
-            continue
-        body.append(line + "\n")
+    lines = text.split("\n")
+    for token, title in pairwise(MarkdownIt().disable(["inline", "html_block"]).parse(text)):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            outline.body.append("\n".join(lines[position : token.map[0]]))
+            outline.begin(int(token.tag[1]), title.content)
+            position = token.map[1]
+    outline.body.append("\n".join(lines[position:]))
     return outline.finish()
 
 

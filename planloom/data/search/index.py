@@ -17,8 +17,8 @@ from planloom.data.search import words
 from planloom.data.search.corpus import Corpus, IndexEntry
 from planloom.models.local import LocalModel
 
-# Part of the file's name. Raise it with any change to the schema or to how documents are cut.
-_FORMAT = 1
+# Part of the file's name. Raise it with any change to the schema or to how documents are read.
+_FORMAT = 2
 _SCHEMA = (
     "TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, version TEXT, problem TEXT)",
     """TABLE IF NOT EXISTS passages

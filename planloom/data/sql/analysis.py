@@ -1,6 +1,5 @@
 """What a DuckDB query asks of each table that it names. In any doubt, it asks for everything."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -10,12 +9,9 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from planloom.data.backend import Condition, ScanRequest
+from planloom.data.backend import Condition, ScanRequest, quiet
 from planloom.data.names import find
 from planloom.data.sql.statement import tokens
-
-# sqlglot logs each statement that it only half understands, and DuckDB is the judge of those.
-logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 _OPERATORS: dict[type, str] = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _WHOLE_ROWS = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.Describe, exp.Summarize)
@@ -59,7 +55,8 @@ class Query:
 @lru_cache(maxsize=256)
 def analyse(sql: str) -> Query:
     try:
-        tree = sqlglot.parse_one(sql, read="duckdb")
+        with quiet("sqlglot"):  # It logs each statement that it only half understands. DuckDB is the judge of those.
+            tree = sqlglot.parse_one(sql, read="duckdb")
     except (sqlglot.errors.SqlglotError, RecursionError):
         tree = None
     if tree is None or isinstance(tree, exp.Command) or not tree.find(exp.Select, exp.Table, exp.Values):

@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 import time_machine
 
+from planloom.cancellation import Cancelled, Token
 from planloom.data import Source, Sources
 from planloom.data.catalog import Catalog, ColumnInfo, SourceInfo, TableInfo, relevant
 from planloom.data.databases.sqlite.backend import SQLiteBackend
-from planloom.errors import NotFoundError, UsageError
+from planloom.errors import NotFoundError, ToolError, UsageError
 
 SCHOOL = """
 CREATE TABLE pupils (id INTEGER PRIMARY KEY, name TEXT, gender TEXT, fax TEXT, born DATE);
@@ -145,3 +146,21 @@ def test_a_source_is_read_again_after_its_interval(school, reads, tmp_path):
 def test_a_wrong_option_is_named(option):
     with pytest.raises(UsageError, match=next(iter(option))):
         Source("a.csv", **option)
+
+
+@pytest.mark.parametrize("cause", [Cancelled(), ToolError("Too late.")])
+def test_a_cancelled_catalog_stops_and_keeps_no_problem(declare, shop_path, monkeypatch, cause):
+    sources, token, describe = declare(shop=shop_path).sources, Token(), SQLiteBackend.describe
+    described = []
+
+    def cancelling(self, table):
+        described.append(table)
+        token.cancel(cause)
+        return describe(self, table)
+
+    monkeypatch.setattr(SQLiteBackend, "describe", cancelling)
+    with token, pytest.raises(type(cause)):
+        sources.catalog()
+    assert len(described) == 1
+    (source,) = sources.catalog().sources
+    assert [table.problem for table in (source, *source.tables)] == [None] * 5

@@ -111,6 +111,13 @@ def test_a_passage_cites_its_place(find, docs, query, citation):
     assert result.warnings == ()
 
 
+def test_a_document_in_a_code_page_is_found_with_a_warning_every_time(find, docs):
+    (docs / "ru.txt").write_bytes("Возврат товара возможен в течение месяца.".encode("cp1251"))
+    for result in (find("возврат"), find("возврат")):
+        assert column(result, "text") == ["Возврат товара возможен в течение месяца."]
+        assert "ru.txt: It is not UTF-8, so it was read as Windows-1251" in result.warnings[0]
+
+
 def test_unreadable_files_and_outward_links_are_warnings_every_time(find, docs, tmp_path):
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside" / "x.txt").write_text("purr")

@@ -1,6 +1,5 @@
 """Decides whether a statement may go to a server, and finds the tables that it names."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +9,12 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
+from planloom.data.backend import quiet
 from planloom.data.databases.server.driver import Relation, rewritten, with_marks
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.sql.analysis import visible_ctes
 from planloom.data.sql.statement import READ_ONLY, SqlToken, Statement, tokens
 from planloom.errors import ToolError, suggest
-
-# sqlglot logs each statement that it only half understands.
-logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 _SQLGLOT = {"postgresql": "postgres", "cockroachdb": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 _READS = ("select", "with", "values", "table", "(")
@@ -109,7 +106,8 @@ class Guard:
         name = _SQLGLOT.get(self.dialect, self.dialect)
         dialect = name if sqlglot.Dialect.get(name) else None
         try:
-            trees = sqlglot.parse(with_marks(statement, self.dialect, lambda *_: "(NULL)"), read=dialect)
+            with quiet("sqlglot"):
+                trees = sqlglot.parse(with_marks(statement, self.dialect, lambda *_: "(NULL)"), read=dialect)
         except (sqlglot.errors.SqlglotError, RecursionError) as error:
             if not required:
                 return None

@@ -131,7 +131,7 @@ def _regular_batches(layout: CsvLayout) -> Iterator[list[pa.Array]]:
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
-                check_utf8=False,  # Finding the layout has checked it.
+                check_utf8=not layout.is_ascii,
                 null_values=[""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,

@@ -1,19 +1,33 @@
 """How a CSV file is laid out: its encoding, its delimiter and its header. An option overrides what is detected."""
 
 import codecs
-import csv
+import importlib.util
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from planloom import cancellation
 from planloom.data.files.formats import TableLocation, UnreadableFile
 from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_warnings
 from planloom.data.names import unique
+from planloom.text import guess_encoding
 
 _BLOCK = 2**18
+
+
+def _private_csv() -> Any:
+    """A second instance of the module behind `csv`. Its limit on a cell's length is its own, not the host's."""
+    spec: Any = importlib.util.find_spec("_csv")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**30)
+    return module
+
+
+_CSV = _private_csv()
 
 
 @dataclass(frozen=True)
@@ -24,16 +38,17 @@ class CsvLayout:
     names: tuple[str, ...]
     header_lines: int
     has_quotes: bool
+    is_ascii: bool
     warnings: tuple[str, ...]
 
 
 def layout_of(part: TableLocation) -> CsvLayout:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**30))
     path, options = part.path, part.options
-    detected, has_quotes = _survey(path)
-    encoding = codecs.lookup(options.encoding or detected).name
-    if encoding == "utf-8" != detected:
-        raise UnreadableFile("It is not UTF-8 text. Leave out ?encoding=, or name another encoding.")
+    sample, has_quotes, is_ascii = _survey(path)
+    try:
+        encoding, guess = (codecs.lookup(options.encoding).name, None) if options.encoding else guess_encoding(sample)
+    except ValueError as error:
+        raise UnreadableFile(f"{error} Save it as UTF-8, or add ?encoding=NAME after the path.") from None
     with path.open(encoding=_without_mark(encoding), errors="replace", newline="") as file:
         lines = file.readlines(2**16)
     # Excel reads a first line such as "sep=;".
@@ -59,23 +74,22 @@ def layout_of(part: TableLocation) -> CsvLayout:
                 f"Row {start + 1} holds only numbers, and was taken for the column names. If it is data, put a line "
                 f"of names above it. Otherwise add ?header_row={start + 1} after the path."
             )
-    if detected == "cp1252" and not options.encoding:
-        warnings.append(
-            "It is not UTF-8, and was read as Windows-1252. "
-            "Add ?encoding=cp1252 after the path to confirm that, or name another encoding."
-        )
-    return CsvLayout(path, encoding, delimiter, tuple(names), line, has_quotes, tuple(warnings))
+    if guess:
+        warnings.append(f"{guess} Add ?encoding={encoding} after the path to confirm that, or name another encoding.")
+    return CsvLayout(
+        path, encoding, delimiter, tuple(names), line, has_quotes or encoding != "utf-8", is_ascii, tuple(warnings)
+    )
 
 
 def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row, with the line on which it ends."""
     with path.open(encoding=_without_mark(encoding), newline="") as file:
-        reader, line = csv.reader(file, delimiter=delimiter, strict=True), 0
+        reader, line = _CSV.reader(file, delimiter=delimiter, strict=True), 0
         try:
             for row in reader:
                 line = reader.line_num
                 yield line, row
-        except csv.Error as error:
+        except _CSV.Error as error:
             raise UnreadableFile(
                 f'The row on line {line + 1:,} has a stray quote ({error}). Close it, or write a " in a cell as "".'
             ) from None
@@ -85,33 +99,27 @@ def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[
             ) from None
 
 
-def _survey(path: Path) -> tuple[str, bool]:
-    """The encoding, and whether there may be a quote anywhere."""
+def _survey(path: Path) -> tuple[bytes, bool, bool]:
+    """The file's start and first bytes that aren't ASCII, whether it has a quote, and whether it is all ASCII."""
     with path.open("rb") as file:
-        block = file.read(_BLOCK)
-        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16", True
-        if b"\0" in block[:2]:
-            return "utf-16-le" if block[0] else "utf-16-be", True
+        sample = block = file.read(_BLOCK)
         if block.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
             raise UnreadableFile("It is a workbook or an archive, not text. Export or unpack it as CSV.")
-        decoder, has_quotes = codecs.getincrementaldecoder("utf-8")(), False
-        try:
-            while block:
-                cancellation.check()
-                decoder.decode(block)
-                has_quotes = has_quotes or b'"' in block
-                block = file.read(_BLOCK)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return "cp1252", True
-    return "utf-8", has_quotes
+        has_quotes, is_ascii = False, True
+        while block:
+            cancellation.check()
+            if is_ascii and not block.isascii():
+                is_first, block = block is sample, block + file.read(_BLOCK)
+                sample, is_ascii = block if is_first else sample + block, False
+            has_quotes = has_quotes or b'"' in block
+            block = file.read(_BLOCK)
+    return sample, has_quotes, is_ascii
 
 
 def _delimiter(path: Path, lines: list[str]) -> str:
     def evidence(delimiter: str) -> tuple[int, int]:
         """How many rows share a width, which is that of the first row or of most."""
-        widths = [len(row) for row in islice(filter(None, csv.reader(lines, delimiter=delimiter)), HEADER_WITHIN)]
+        widths = [len(row) for row in islice(filter(None, _CSV.reader(lines, delimiter=delimiter)), HEADER_WITHIN)]
         shared = [(widths.count(width), width) for width in set(widths) - {1}]
         likely = [(n, width) for n, width in shared if width == widths[0] or n >= max(2, widths.count(1))]
         return max(likely, default=(0, 0))

@@ -13,6 +13,7 @@ import pyarrow as pa
 from planloom import cancellation
 from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
 from planloom.data.names import listing
+from planloom.text import decode
 from planloom.values.tables import from_columns
 
 _DOUBLE_DIGITS = 17
@@ -20,7 +21,10 @@ Row = dict[str, Any]
 
 
 def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
-    text = _text(part.path.read_bytes())
+    try:
+        text, guess = decode(part.path.read_bytes())
+    except ValueError:
+        raise UnreadableFile("It is not text in any one usual encoding. Save it as UTF-8.") from None
     try:
         if part.path.suffix.lower() == ".json" and not _has_lines(text):
             rows, notes = _document(_parsed(text, None))
@@ -32,17 +36,11 @@ def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
             columns[key] = _one_kind_of_fraction([row.get(key) for row in rows])
         if not columns:
             raise UnreadableFile("It is empty. It needs at least one object with a key.")
+        if guess:
+            notes.append(FileWarning(None, f"{guess} If that is wrong, save it as UTF-8."))
         return from_columns(columns), notes
     except RecursionError:
         raise UnreadableFile("Its values are nested too deeply. Flatten them.") from None
-
-
-def _text(data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UnreadableFile(f"Line {line:,} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
 
 
 def _has_lines(text: str) -> bool:

@@ -1,6 +1,5 @@
 """A request's body as an artifact's content. The client's name for the file gives its format, and is never a path."""
 
-import codecs
 import json
 import os
 import re
@@ -23,6 +22,7 @@ from planloom.engine.internal import Settings
 from planloom.errors import StorageError, UsageError
 from planloom.interfaces.http.content import reader
 from planloom.interfaces.http.errors import Refusal
+from planloom.text import decode
 from planloom.values import Table
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".log")
@@ -78,13 +78,11 @@ class Upload:
         return self._text(path.read_bytes()) if self.suffix in _TEXT_SUFFIXES else self._table(path, settings)
 
     def _text(self, data: bytes) -> tuple[str, list[str]]:
-        marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
         named = dict(self.options).get("encoding")
-        guess = f"{self.filename}: It is not UTF-8, so it was read as Windows-1252. If that is wrong, give `encoding`."
-        for encoding, warnings in [(named, [])] if named else [(marked, []), ("cp1252", [guess])]:
-            with suppress(ValueError, LookupError):
-                if "\0" not in (text := data.decode(encoding)):
-                    return text, warnings
+        with suppress(ValueError, LookupError):
+            text, guess = decode(data, named)
+            if "\0" not in text:
+                return text, [f"{self.filename}: {guess} If that is wrong, give `encoding`."] if guess else []
         raise self._fault(f"It is not text in {named or 'a usual encoding'}. Save it as UTF-8, or give its `encoding`.")
 
     def _table(self, path: Path, settings: Settings) -> tuple[Table, list[str]]:
