@@ -11,7 +11,7 @@ _ENCODINGS = [
 ]
 # Almost any bytes decode as these, so they are offered only for data with a NUL in its first character.
 _WIDE_ENCODINGS = ["utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_HEAD_START = {"ascii": math.inf, "utf_8": math.inf, "cp1252": 0.007}
+_HEAD_START = {"ascii": math.inf, "utf_8": math.inf, "cp1252": 0.02, "cp1251": 0.01}
 _SAMPLE_BYTES = 2**16
 # The longest start of some bytes that ends after a separator, in UTF-16 or otherwise, and so between two characters.
 _WHOLE_CHARACTERS = re.compile(rb"(?:..)*(?:\0[\n\r ,]|[\n\r ,]\0)|.*[\n\r ,]|", re.DOTALL)

@@ -1,7 +1,14 @@
 """Sources: the databases, files and frames that plans query with SQL.
 
-`Sources` is the door. A query that names a database runs in it (`backends`); any other runs in DuckDB, over only
-the tables that it names (`federation`).
+`Sources` is the entry point. Each package imports only those below it:
+
+    search/      ranked search over documents and text columns
+    databases/   a back end for each kind of database, in which a query with `source` runs
+    sql/         SQL as text, and queries across sources, which run in DuckDB
+    files/       back ends for data files, folders and frames
+    catalog/     what the sources hold, as text for a planner
+
+To add a kind of source, subclass `backend.Backend`, or `databases.base.Database`, and choose it in `registry`.
 """
 
 from planloom.data.records import QueryContext, QueryResult, Source

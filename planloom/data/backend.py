@@ -1,8 +1,9 @@
-"""The seam between `Sources` and a kind of source.
+"""The interface that each kind of source implements.
 
 Every back end lists, describes and hands over its tables, which is all that DuckDB and the catalog need. A
-`Database` also runs SQL of its own. Construction does no I/O, every method may be called from any thread, failures
-are ToolErrors, and a table outside the source's `tables` can't be reached or named through any method.
+`databases.base.Database` also runs SQL of its own. Construction does no I/O, every method may be called
+from any thread, failures are ToolErrors, and a cancellation passes through unchanged.
+A table outside the source's `tables` can't be reached or named through any method.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planloom.data.names import find, quoted
+from planloom.data.names import find, quoted, unique
 from planloom.data.records import QueryContext, Relationship, Source, TableInfo
 from planloom.errors import ToolError
 
@@ -50,7 +51,9 @@ class ScanRequest:
         return MAX_ROWS + 1 if self.limit is None else min(self.limit, MAX_ROWS + 1)
 
 
-def require_under_cap(rows: int, label: str) -> None:
+def require_copyable(rows: int, size: int, label: str, context: QueryContext) -> None:
+    """Refuses a copy of a database's table that has too many rows or bytes."""
+    context.require_room(size, f"The part of {label} that this query needs")
     if rows > MAX_ROWS:
         raise ToolError(
             f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a database. "
@@ -109,8 +112,8 @@ class Backend(ABC):
         """Lets go of connections and of whatever is cached in memory. Later calls start afresh."""
 
     def persistent_version(self, version: Hashable) -> Hashable:
-        """That version, as file stamps where it can be: nothing else means the same to another process."""
-        return version
+        """That version in a form that means the same to another process, such as file stamps, if it has one."""
+        return None
 
     def relationships(self) -> Sequence[Relationship]:
         return ()
@@ -146,3 +149,21 @@ def quiet(library: str) -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
+
+
+def scan_of(label: str, table: pa.Table) -> Scan:
+    """`table` with no boxed column, and with names that SQL can tell apart."""
+    from planloom.values import tables
+
+    portable = tables.portable(table)
+    names, warnings = unique(table.column_names)
+    warnings += [
+        became_text(label, field.name)
+        for field, after in zip(table.schema, portable.schema, strict=True)
+        if tables.is_boxed(field) and after.type == "large_string"
+    ]
+    return Scan(portable if names == table.column_names else portable.rename_columns(names), tuple(warnings))
+
+
+def became_text(label: str, column: str) -> str:
+    return f'Column "{column}" of {label} holds values that no one SQL type can, so this query reads it as text.'

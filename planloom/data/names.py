@@ -66,3 +66,7 @@ def quoted(name: str) -> str:
 
 def in_quotes(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def no_table(name: str, source: str, tables: Collection[str]) -> UnknownName:
+    return UnknownName(f'No table "{name}" in source "{source}".{suggest(name, tables)} Its tables: {listing(tables)}.')

@@ -1,4 +1,4 @@
-"""Chooses the back end for a source. A new kind of source is a module here and a line in `_choose`."""
+"""Chooses the back end for a source. A new kind of source is a `Backend` and a line in `_choose`."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from planloom.data.files.formats.options import split
 from planloom.data.files.frame import FrameBackend
 from planloom.data.records import Source
 from planloom.errors import UsageError, redact, suggest
+from planloom.text import short_repr
 from planloom.values.codec import is_tabular
 
 _SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
@@ -33,7 +34,7 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
     if is_tabular(source.url):
         return FrameBackend(name, source)
     if not isinstance(source.url, str | os.PathLike) or source.url == "":
-        raise UsageError(f'Source "{name}" is {source.url!r:.60}, which is no path, URL or frame. {_SUPPORTED}')
+        raise UsageError(f'Source "{name}" is {short_repr(source.url)}, which is no path, URL or frame. {_SUPPORTED}')
     location = os.fspath(source.url)
     if url := re.fullmatch(r"sqlite(?:\+pysqlite)?:///(.+)", location):
         return SQLiteBackend(name, source, _existing(name, url[1]))

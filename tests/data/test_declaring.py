@@ -80,3 +80,12 @@ def test_declaring_sources_loads_no_heavy_library(shop_path, tmp_path):
         "print(sorted({'duckdb', 'pandas', 'pyarrow', 'sqlglot'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip() == "[]"
+
+
+def test_a_query_on_a_small_database_does_not_load_pandas(shop_path, tmp_path):
+    program = (
+        "import sys; from planloom.data import QueryContext, Sources;"
+        "Sources({'shop': 'shop.sqlite'}, cache_dir='cache').query('FROM orders, customers', context=QueryContext());"
+        "print('pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip() == "False"

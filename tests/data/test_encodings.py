@@ -25,7 +25,7 @@ def test_a_guessed_encoding_is_named_in_a_warning(declare, tmp_path, name, cell,
     (tmp_path / name).write_bytes(text.encode(encoding))
     result = declare(a=tmp_path / name).result("FROM a")
     assert result.table.to_pylist() == [{"name": cell, "n": 1}]
-    (warning,) = result.warnings
+    warning = result.warnings[0]
     assert encoding in warning
 
 

@@ -1,15 +1,13 @@
-"""What files, frames and artifacts share: Arrow tables made fit for DuckDB, and described for the catalog."""
+"""An Arrow table, from a file or a frame, described for the catalog in SQL's types."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 import pyarrow as pa
 
-from planloom.data.backend import Scan
 from planloom.data.catalog.profile import profile
-from planloom.data.names import quoted, unique
+from planloom.data.names import quoted
 from planloom.data.records import TableInfo
-from planloom.values import tables
 
 # By a part of the Arrow type's name; the first match wins.
 _SQL_TYPES = {
@@ -25,22 +23,6 @@ _SQL_TYPES = {
     "date": "DATE",
     "time": "TIME",
 }
-
-
-def scan_of(label: str, table: pa.Table) -> Scan:
-    """`table` with no boxed column, and with names that SQL can tell apart."""
-    portable = tables.portable(table)
-    names, warnings = unique(table.column_names)
-    warnings += [
-        became_text(label, field.name)
-        for field, after in zip(table.schema, portable.schema, strict=True)
-        if tables.is_boxed(field) and pa.types.is_large_string(after.type)
-    ]
-    return Scan(portable if names == table.column_names else portable.rename_columns(names), tuple(warnings))
-
-
-def became_text(label: str, column: str) -> str:
-    return f'Column "{column}" of {label} holds values that no one SQL type can, so this query reads it as text.'
 
 
 def describe(name: str, sql_name: str, sample: pa.Table, rows: int) -> TableInfo:

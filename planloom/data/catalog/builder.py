@@ -1,6 +1,7 @@
 """Builds the catalog from the back ends, and keeps each source's part until that source changes or it grows old.
 
-Nothing of a source with `sample=False` that is a value gets past this module, to memory or to disk.
+Parts are kept in memory, and on disk for other processes, where a missing or damaged file is only a cache miss.
+No value from a source with `sample=False` gets past this module.
 """
 
 import hashlib
@@ -18,7 +19,6 @@ from planloom import cancellation
 from planloom.data.backend import Backend
 from planloom.data.catalog.catalog import Catalog
 from planloom.data.catalog.relationships import StatedRelationship, inferred
-from planloom.data.files.stamp import Stamp
 from planloom.data.records import ColumnInfo, Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, ToolError, redact
 
@@ -119,7 +119,7 @@ class CatalogBuilder:
         return part
 
     def _contents(self, backend: Backend, version: Hashable) -> _Contents:
-        path, key = self._folder / f"{_digest(backend.name)}.json", _lasting_key(backend, version)
+        path, key = self._folder / f"{_digest(backend.name)}.json", _cache_key(backend, version)
         stored = _load(path, key) if key and backend.name not in self._forgotten else None
         if stored and not _is_expired(backend, stored.time):
             return stored
@@ -136,14 +136,9 @@ def _is_expired(backend: Backend, read_at: float) -> bool:
     return seconds is not None and not 0 <= time.time() - read_at < seconds
 
 
-def _lasting_key(backend: Backend, version: Hashable) -> str | None:
-    """Only a version that rests on file stamps means the same to another process."""
+def _cache_key(backend: Backend, version: Hashable) -> str | None:
     version = backend.persistent_version(version)
-    return _digest((version, backend.kind, vars(backend.source))) if _has_stamp(version) else None
-
-
-def _has_stamp(version: object) -> bool:
-    return isinstance(version, Stamp) or (isinstance(version, tuple) and any(map(_has_stamp, version)))
+    return None if version is None else _digest((version, backend.kind, vars(backend.source)))
 
 
 def _digest(value: object) -> str:

@@ -11,6 +11,7 @@ from planloom.data.catalog.graph import JoinPath
 from planloom.data.catalog.words import asked_words, words
 from planloom.data.names import quoted
 from planloom.data.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
+from planloom.text import shorten
 
 _MAX_DESCRIPTION, _MAX_MATCHES, _MAX_SKIPPED = 500, 5, 20
 
@@ -197,5 +198,4 @@ def _listed(values: Iterable[Sample]) -> str:
 
 
 def _shortened(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _MAX_DESCRIPTION else text[:_MAX_DESCRIPTION] + "..."
+    return shorten(" ".join(text.split()), _MAX_DESCRIPTION)

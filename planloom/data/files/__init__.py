@@ -1,1 +1,1 @@
-"""Data files, workbooks and folders of them as sources."""
+"""Data files, workbooks, folders of them, and in-memory frames as sources. A new file format goes in `formats`."""

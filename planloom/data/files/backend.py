@@ -47,6 +47,9 @@ class _FileSource(Backend):
         with self._reading(self.path):
             return tuple((part, settled_stamp(part.path)) for part in self._parts().values())
 
+    def persistent_version(self, version: Hashable) -> Hashable:
+        return version
+
     def tables(self) -> Sequence[str]:
         return list(self._parts())
 

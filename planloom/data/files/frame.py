@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from planloom.data.backend import Backend, Scan, ScanRequest
+from planloom.data.backend import Backend, Scan, ScanRequest, scan_of
 from planloom.data.catalog.profile import SAMPLED_ROWS
 from planloom.data.records import QueryContext, TableInfo
 from planloom.errors import ToolError, UsageError
@@ -39,7 +39,6 @@ class FrameBackend(Backend):
         return self._loaded().data
 
     def _loaded(self) -> Scan:
-        from planloom.data.catalog.arrow import scan_of
         from planloom.values import Table
 
         scan = self._scan

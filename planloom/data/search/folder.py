@@ -12,6 +12,7 @@ from planloom.data.files.stamp import settled_stamp
 from planloom.data.search import documents
 from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter
 from planloom.errors import ToolError
+from planloom.text import shorten
 
 _ATTRIBUTES = ("path", "folder", "type", "page", "heading")
 _COUNTED = 1000
@@ -76,7 +77,9 @@ def describe_documents(sources: Sources) -> list[str]:
             continue
         if paths := list(islice(_walk(root, lambda document, problem: None), _COUNTED)):
             count = f"{len(paths):,}{' or more' * (len(paths) == _COUNTED)}"
-            named = ", ".join(_cited(path, root)[:80] for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED])
+            named = ", ".join(
+                shorten(_cited(path, root), 80) for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED]
+            )
             lines.append(f'search(source="{name}") reads a folder of documents ({count}), such as: {named}')
     return lines
 

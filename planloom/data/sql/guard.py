@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import duckdb
 
-from planloom.data.sql.statement import READ_ONLY
+from planloom.data.sql.statement import ONE_STATEMENT, READ_ONLY
 from planloom.errors import ToolError
+from planloom.text import shorten
 
 # The others read files, run SQL given as text, show the session's settings or change them.
 _PURE_TABLE_FUNCTIONS = {
@@ -34,9 +35,9 @@ def statement_kind(sql: str) -> str:
         with _parsing:
             statements = _parser().extract_statements(sql)
     except duckdb.Error as error:
-        raise ToolError(f"The query is not valid in DuckDB. {str(error)[:1500]}") from None
+        raise ToolError(f"The query is not valid in DuckDB. {shorten(str(error), 1500)}") from None
     if len(statements) != 1:
-        raise ToolError("Only one statement can run at a time. Make a call for each.")
+        raise ToolError(ONE_STATEMENT)
     return str(statements[0].type.name)
 
 
@@ -46,10 +47,8 @@ def require_contained(sql: str, rule: str) -> None:
     # `WITH w AS (COPY ... TO ...) SELECT` counts as a SELECT, and writes its file even in a read-only transaction.
     if "copy" in words and "to" in words[words.index("copy") :]:
         raise ToolError(f'{rule} If "copy" is a name here, put it in double quotes.')
-    with _parsing:
-        impure = _impure_table_functions()
     for word, following in pairwise(words):
-        if following == "(" and word.strip('"') in impure:
+        if following == "(" and word.strip('"') in _impure_table_functions():
             raise ToolError(f"{word}() is not available: a query reads only declared sources and artifacts, by name.")
 
 
@@ -62,8 +61,9 @@ def _words(sql: str) -> list[str]:
 
 @cache
 def _impure_table_functions() -> frozenset[str]:
-    rows = _parser().execute("SELECT function_name FROM duckdb_functions() WHERE function_type LIKE 'table%'")
-    return frozenset(name for (name,) in rows.fetchall()) - _PURE_TABLE_FUNCTIONS
+    with _parsing:
+        rows = _parser().execute("SELECT function_name FROM duckdb_functions() WHERE function_type LIKE 'table%'")
+        return frozenset(name for (name,) in rows.fetchall()) - _PURE_TABLE_FUNCTIONS
 
 
 @cache

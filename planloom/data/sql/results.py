@@ -1,12 +1,12 @@
 """A DuckDB result as a table of Planloom's values, with the types that Arrow's export blurs put back."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from planloom.data.names import unique
 from planloom.data.records import QueryContext
@@ -20,15 +20,20 @@ _INTEGERS = ("hugeint", "uhugeint")
 _OPAQUE = {"bignum", "bit", "variant", "geometry"}
 
 
-def read(relation: duckdb.DuckDBPyRelation, context: QueryContext) -> Result:
-    """The table and its warnings."""
-    batches, size = [], 0
+def fetch(relation: duckdb.DuckDBPyRelation, require: Callable[[int, int], None]) -> pa.Table:
+    """`require` is given the rows and the bytes so far, and raises if they are too many."""
+    batches, rows, size = [], 0, 0
     with relation.to_arrow_reader(_BATCH_ROWS) as reader:
         for batch in reader:
             batches.append(batch)
-            size += batch.nbytes
-            context.require_room(size, "The result")
-        table = pa.Table.from_batches(batches, reader.schema)
+            rows, size = rows + batch.num_rows, size + batch.nbytes
+            require(rows, size)
+        return pa.Table.from_batches(batches, reader.schema)
+
+
+def read(relation: duckdb.DuckDBPyRelation, context: QueryContext) -> Result:
+    """The table and its warnings."""
+    table = fetch(relation, lambda _, size: context.require_room(size, "The result"))
     names, warnings = unique(table.column_names)
     columns = []
     for name, data, kind in zip(names, table.columns, relation.types, strict=True):
@@ -53,7 +58,9 @@ def _column(name: str, data: pa.ChunkedArray, kind: Any, parts: set[str]) -> tab
     if parts & {*_INTEGERS, "uuid"}:
         return tables.column(name, [_restored(cell, kind) for cell in data.to_pylist(maps_as_pydicts="strict")])
     if pa.types.is_date(data.type) or pa.types.is_timestamp(data.type):
-        pc.min_max(data).as_py()  # Raises for "infinity", and for years that Python lacks.
+        from pyarrow.compute import min_max
+
+        min_max(data).as_py()  # Raises for "infinity", and for years that Python lacks.
     return tables.canonical_column(pa.field(name, data.type), data)
 
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from planloom.data.backend import Backend
-from planloom.data.catalog.arrow import scan_of
+from planloom.data.backend import Backend, scan_of
 from planloom.data.names import no_column
 from planloom.data.records import QueryContext, QueryResult
 from planloom.data.sql.analysis import analyse
@@ -16,6 +15,7 @@ from planloom.data.sql.pool import Pool
 from planloom.data.sql.session import DuckDBError, DuckDBSession, QueryInput
 from planloom.data.sql.statement import Statement, tokens
 from planloom.errors import ToolError
+from planloom.text import shorten
 
 _NO_COLUMN = re.compile(r'Referenced column "(.+?)" (?:was )?not found|does not have a column named "(.+?)"')
 
@@ -67,4 +67,4 @@ def explained(message: str, columns: Mapping[str, Sequence[str]], context: Query
             f"The query needs more than the limit of {context.memory_mb:,} MB (memory_mb). "
             "Select fewer columns, or filter before sorting, grouping or joining."
         )
-    return ToolError(f"The query failed in DuckDB. {message[:1500]}")
+    return ToolError(f"The query failed in DuckDB. {shorten(message, 1500)}")

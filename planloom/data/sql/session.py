@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
-import pyarrow.dataset
 
 from planloom import background, cancellation
 from planloom.data.backend import ParquetFile
@@ -123,8 +122,10 @@ class DuckDBSession:
         if not isinstance(data, ParquetFile):
             self._connection.register(handle, data)
         elif re.search(r"[*?\[]", str(data.path)):
+            from pyarrow.dataset import dataset  # It loads pandas.
+
             # DuckDB would take the path for a pattern.
-            self._connection.register(handle, pyarrow.dataset.dataset(data.path, format="parquet"))
+            self._connection.register(handle, dataset(data.path, format="parquet"))
         else:
             columns = ", ".join(map(in_quotes, data.columns))
             origin = f"read_parquet({literal(str(data.path))}, hive_partitioning = false) AS file({columns})"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from planloom.errors import ToolError, suggest
 
 READ_ONLY = "run_sql only reads, with one SELECT statement. To change a writable source, use write_sql."
+ONE_STATEMENT = "Only one statement can run at a time. Make a call for each."
 
 _TOKEN = r"""
     (?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))

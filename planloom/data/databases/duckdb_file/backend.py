@@ -37,6 +37,9 @@ class DuckDBBackend(Database):
         except OSError:
             return main, None
 
+    def persistent_version(self, version: Hashable) -> Hashable:
+        return version
+
     def tables(self) -> Sequence[str]:
         return list(self._snapshot().tables)
 

@@ -2,17 +2,18 @@
 
 import re
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from planloom.data.backend import Condition, Scan, ScanRequest, require_under_cap
+from planloom.data.backend import Condition, Scan, ScanRequest, require_copyable
 from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
+from planloom.data.sql.results import fetch
 
-_BATCH_ROWS = 16_384
 # The column types in which a bound value surely compares as it does in the query, where it may be a literal.
 _COMPARABLE = {
     int: r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DOUBLE|DECIMAL\(\d+,\d+\)",
@@ -34,14 +35,9 @@ def pull(snapshot: DuckDBSnapshot, name: str, request: ScanRequest, context: Que
     ) + ("" if request.limit is None else f" LIMIT {request.most_rows}")
 
     def copy(connection: duckdb.DuckDBPyConnection) -> pa.Table:
-        batches, rows, size = [], 0, 0
-        with connection.sql(sql, params=values or None).to_arrow_reader(_BATCH_ROWS) as reader:
-            for batch in reader:
-                batches.append(batch)
-                rows, size = rows + batch.num_rows, size + batch.nbytes
-                context.require_room(size, f"What this query needs of {label}")
-                require_under_cap(rows, label)
-            return pa.Table.from_batches(batches, reader.schema)
+        return fetch(
+            connection.sql(sql, params=values or None), partial(require_copyable, label=label, context=context)
+        )
 
     # Otherwise UUIDs and JSON would arrive as text, and huge integers as decimals.
     with snapshot.reading(context, "SET arrow_lossless_conversion = true") as session:

@@ -108,7 +108,7 @@ class SalesforceClient:
                 self._api = None
             raise failure from None
         except (RequestException, ValueError, KeyError) as error:
-            # Only the kind of failure is told: its text may quote a header.
+            # Only the kind of failure is reported: its text may quote a header.
             raise ToolError(
                 f'Source "{self._name}" got no usable reply from {self._instance} ({type(error).__name__}). '
                 "Check the network, the credentials, and that the URL is the org's My Domain."

@@ -12,6 +12,7 @@ from planloom.data.databases.salesforce.client import Record, SalesforceClient
 from planloom.data.databases.salesforce.selection import SelectedColumn
 from planloom.data.records import QueryContext
 from planloom.errors import ToolError
+from planloom.text import short_repr
 from planloom.values.tables import from_columns
 
 _DECIMALS = ("currency", "double", "percent")
@@ -70,7 +71,7 @@ class RecordReader:
         try:
             return Decimal(value) if kind in _DECIMALS else _TYPES[kind][0](value) if kind in _TYPES else str(value)
         except (ValueError, TypeError, ArithmeticError):
-            raise ToolError(f"Salesforce gave {value!r:.60} for {column.name}, which is no {kind}.") from None
+            raise ToolError(f"Salesforce gave {short_repr(value)} for {column.name}, which is no {kind}.") from None
 
 
 def _value(record: Record, path: str) -> Any:

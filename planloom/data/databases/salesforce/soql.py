@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from planloom.data.sql.statement import READ_ONLY, Statement
 from planloom.errors import ToolError
+from planloom.text import short_repr
 
 Tree = list["str | Tree"]
 """Tokens, with a list for each pair of brackets."""
@@ -56,7 +57,7 @@ def literal(value: Any, timezone: str) -> str:
         raise ToolError("A parameter holds a broken character, which can't be sent to Salesforce.")
     if value is None or isinstance(value, str | int | date):
         return quote_soql_value(value)
-    raise ToolError(f"SOQL has no literal for {value!r:.60}. Pass text, a finite number, a bool, a date or None.")
+    raise ToolError(f"SOQL has no literal for {short_repr(value)}. Pass text, a finite number, a bool, a date or None.")
 
 
 def parse(soql: str) -> Tree:

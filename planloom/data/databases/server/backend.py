@@ -11,11 +11,11 @@ from planloom import cancellation
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.catalog.profile import profiled
 from planloom.data.databases.base import Database
-from planloom.data.databases.server.address import Address
-from planloom.data.names import UnknownName, listing
+from planloom.data.names import no_table
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import Statement
-from planloom.errors import ToolError, suggest
+from planloom.errors import ToolError
+from planloom.storage.address import Address
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -32,7 +32,7 @@ _LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
 class ServerBackend(Database):
     def __init__(self, name: str, source: Source) -> None:
         super().__init__(name, source)
-        self._address = Address(str(source.url), name)
+        self._address = Address(str(source.url))
         self.kind = self.dialect = self._address.dialect
         self._connections: Connections | None = None
         self._listed: dict[str, Relation] = {}
@@ -104,7 +104,7 @@ class ServerBackend(Database):
 
         with self._lock:
             if self._connections is None:
-                self._connections = Connections(self._address)
+                self._connections = Connections(self.name, self._address)
             return self._connections
 
     def _list(self, connection: sa.Connection) -> dict[str, Relation]:
@@ -121,8 +121,7 @@ class ServerBackend(Database):
         if table not in listed:
             listed = self._look_up(self._list)
         if table not in listed:
-            hint = f"{suggest(table, listed)} Its tables: {listing(listed)}."
-            raise UnknownName(f'No table "{table}" in source "{self.name}".{hint}')
+            raise no_table(table, self.name, listed)
         return listed[table]
 
     def _guard(self, connection: sa.Connection) -> Guard:

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from planloom import background, cancellation
-from planloom.data.databases.server.address import Address
 from planloom.data.databases.server.driver import Driver
 from planloom.data.names import UnknownName
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import READ_ONLY
 from planloom.errors import PlanloomError, ToolError
 from planloom.extras import needs_extra
+from planloom.storage.address import Address
+from planloom.text import shorten
 
 T = TypeVar("T")
 
@@ -24,8 +25,10 @@ _NO_SUCH_NAME, _READ_ONLY_TRANSACTION = ("42P01", "42703"), "25006"
 
 
 class Connections:
-    def __init__(self, address: Address) -> None:
-        self._address = address
+    def __init__(self, source: str, address: Address) -> None:
+        self._source, self._address = source, address
+        for name in address.unset_variables:
+            raise ToolError(f'Source "{source}" needs the environment variable {name}, which is not set.')
         try:
             self.driver = _driver(address)
             self._engine = self.driver.engine(sa.make_url(address.url()))
@@ -35,10 +38,10 @@ class Connections:
                 if address.scheme == "postgresql+psycopg"
                 else f"Install the SQLAlchemy dialect and driver for {address.scheme}://, or check its spelling."
             )
-            raise ToolError(f'Source "{address.source}" needs a driver that is missing ({error}). {fix}') from None
+            raise ToolError(f'Source "{source}" needs a driver that is missing ({error}). {fix}') from None
         except (sa.exc.SQLAlchemyError, ValueError):
             raise ToolError(
-                f'Source "{address.source}" has a malformed URL. '
+                f'Source "{source}" has a malformed URL. '
                 "It takes a user, a host, a numeric port and a database, as in postgresql://user@host:5432/database."
             ) from None
 
@@ -114,13 +117,13 @@ class Connections:
             return self._engine.connect()
         except Exception as error:
             raise ToolError(
-                f'Source "{self._address.source}" can\'t be reached: {self._reason(error)}. '
+                f'Source "{self._source}" can\'t be reached: {self._reason(error)}. '
                 "Check its URL and password, and that the server is running."
             ) from None
 
     def _explained(self, error: BaseException) -> ToolError:
         state = getattr(getattr(error, "orig", error), "sqlstate", None)
-        source = f'source "{self._address.source}", which speaks {self._address.dialect}'
+        source = f'source "{self._source}", which speaks {self._address.dialect}'
         message = f"The query failed in {source}: {self._reason(error)}."
         if state in _NO_SUCH_NAME:
             return UnknownName(f"{message} A name with capitals may need double quotes.")
@@ -132,7 +135,7 @@ class Connections:
         with suppress(AttributeError):  # PostgreSQL's full text quotes the cursor that wraps the query.
             parts = cause.diag.message_primary, cause.diag.message_detail, cause.diag.message_hint
             text = ". ".join(part.rstrip(".") for part in parts if part) or text
-        return " ".join(self._address.scrubbed(text).split())[:1500].rstrip(".") or type(cause).__name__
+        return shorten(" ".join(self._address.scrubbed(text).split()), 1500).rstrip(".") or type(cause).__name__
 
 
 def _driver(address: Address) -> Driver:

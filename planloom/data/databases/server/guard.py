@@ -10,11 +10,12 @@ from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from planloom.data.backend import quiet
+from planloom.data.databases.base import require_write
 from planloom.data.databases.server.driver import Relation, rewritten, with_marks
-from planloom.data.names import UnknownName, find, listing
+from planloom.data.names import find, no_table
 from planloom.data.sql.analysis import visible_ctes
-from planloom.data.sql.statement import READ_ONLY, SqlToken, Statement, tokens
-from planloom.errors import ToolError, suggest
+from planloom.data.sql.statement import ONE_STATEMENT, READ_ONLY, SqlToken, Statement, tokens
+from planloom.errors import ToolError
 
 _SQLGLOT = {"postgresql": "postgres", "cockroachdb": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 _READS = ("select", "with", "values", "table", "(")
@@ -63,10 +64,7 @@ class Guard:
 
     def writing(self, statement: Statement) -> Statement:
         found = self._tokens(statement)
-        verbs = _ROW_CHANGES + (() if self.restricted else _SCHEMA_CHANGES)
-        if found[0].name not in verbs:
-            allowed = ", ".join(verb.upper() for verb in verbs if verb != "with")
-            raise ToolError(f'write_sql on source "{self.source}" takes one statement of these kinds: {allowed}.')
+        require_write(found[0].name, _ROW_CHANGES + (() if self.restricted else _SCHEMA_CHANGES), self.source)
         statement = Statement(self._in_own_names(found), statement.params)
         if self.restricted and (tree := self._parse(statement, required=True)):
             if tree.find(exp.Into, exp.Command):
@@ -79,7 +77,7 @@ class Guard:
         while found and found[-1].text == ";":
             found.pop()
         if not found or any(token.text == ";" for token in found):
-            raise ToolError("Only one statement can run at a time. Make a call for each.")
+            raise ToolError(ONE_STATEMENT)
         for token, following in pairwise([*found, SqlToken("symbol", "", -1)]):
             refused = _REFUSED.fullmatch(token.name) or (token.name in _REFUSED_CALLS and following.text == "(")
             if token.kind in ("word", "quoted") and refused:
@@ -116,7 +114,7 @@ class Guard:
                 f'The SQL for source "{self.source}" can\'t be checked, so it was not run: {reason}'
             ) from None
         if len(trees) != 1 or trees[0] is None:
-            raise ToolError("Only one statement can run at a time. Make a call for each.")
+            raise ToolError(ONE_STATEMENT)
         return normalize_identifiers(trees[0], dialect=dialect)
 
     def _tables(self, tree: exp.Expr) -> list[str]:
@@ -127,9 +125,7 @@ class Guard:
             if title := self._title(table):
                 titles.add(title)
             elif self.restricted:
-                name = ".".join(part.name for part in table.parts)
-                hint = f"{suggest(name, self.relations)} Its tables: {listing(self.relations)}."
-                raise UnknownName(f'No table "{name}" in source "{self.source}".{hint}')
+                raise no_table(".".join(part.name for part in table.parts), self.source, self.relations)
         return sorted(titles)
 
     def _title(self, table: exp.Table) -> str | None:

@@ -14,8 +14,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
-from planloom.data.backend import Condition, Scan, ScanRequest, require_under_cap
-from planloom.data.catalog.arrow import scan_of
+from planloom.data.backend import Condition, Scan, ScanRequest, require_copyable, scan_of
 from planloom.data.databases.server.driver import Driver, Relation, collect
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement
@@ -54,7 +53,7 @@ def pull(
     selected = [driver.selected(driver.quoted(connection, name), columns[name]) for name in request.columns]
     rows = driver.read(connection, Statement(driver.select(selected, origin, request.most_rows), params))
     table, _ = collect(rows, context, f"The part of {label} that this query needs")
-    require_under_cap(table.num_rows, label)
+    require_copyable(table.num_rows, 0, label, context)
     return scan_of(label, table)
 
 

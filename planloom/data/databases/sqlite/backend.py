@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.data.backend import Scan, ScanRequest
-from planloom.data.databases.base import Database
+from planloom.data.databases.base import Database, require_write
 from planloom.data.databases.sqlite import describe
 from planloom.data.databases.sqlite.compiler import Compiled, Compiler
 from planloom.data.databases.sqlite.connection import adapted, batches, connect
@@ -106,9 +106,7 @@ class SQLiteBackend(Database):
 
     def write(self, statement: Statement, context: QueryContext) -> int:
         verbs = _ROW_CHANGES + (_SCHEMA_CHANGES if self.source.tables is None else ())
-        if _verb(statement) not in verbs:
-            allowed = ", ".join(verb.upper() for verb in verbs if verb != "with")
-            raise ToolError(f'write_sql on source "{self.name}" takes one statement of these kinds: {allowed}.')
+        require_write(_verb(statement), verbs, self.name)
         with self._open() as snapshot:
             sql = self._compile(snapshot, statement).sql
             # Closing the connection undoes whatever was not committed.

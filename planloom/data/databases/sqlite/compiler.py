@@ -8,8 +8,8 @@ from typing import Any
 
 from planloom.data.databases.sqlite.connection import SQLiteConnection
 from planloom.data.databases.sqlite.snapshot import SQLiteSnapshot
-from planloom.data.names import UnknownName, listing, no_column
-from planloom.data.sql.statement import SqlToken, replaced, tokens
+from planloom.data.names import UnknownName, listing, no_column, no_table
+from planloom.data.sql.statement import ONE_STATEMENT, SqlToken, replaced, tokens
 from planloom.errors import ToolError, suggest
 
 _HARMLESS = {"sqlite_version"}
@@ -94,12 +94,11 @@ class Compiler:
         if " has no column named " in failure:
             return no_column(failure.partition(" has no column named ")[2], self._columns(sql))
         if kind == "no such table":
-            name, tables = name.removeprefix("main."), self.snapshot.tables
-            hint = f"{suggest(name, tables)} Its tables: {listing(tables)}."
+            name = name.removeprefix("main.")
             elsewhere = " To reach other sources or artifacts, leave out `source`." if "." in name else ""
-            return UnknownName(f'No table "{name}" in source "{self.source}".{hint}{elsewhere}')
+            return UnknownName(f"{no_table(name, self.source, self.snapshot.tables)}{elsewhere}")
         if "one statement at a time" in failure:
-            return ToolError("Only one statement can run at a time. Make a call for each.")
+            return ToolError(ONE_STATEMENT)
         return ToolError(f'The query failed in source "{self.source}", which speaks SQLite: {failure}.')
 
     def _columns(self, sql: str) -> dict[str, list[str]]:

@@ -6,16 +6,18 @@ query pulls. A condition is passed on to SQLite only in a form that keeps every 
 
 import re
 import threading
+from array import array
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from contextlib import closing
 from datetime import date, datetime
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from planloom.data.backend import Condition, Scan, ScanRequest, require_under_cap
-from planloom.data.catalog.arrow import became_text
+from planloom.data.backend import Condition, Scan, ScanRequest, became_text
 from planloom.data.databases.sqlite.connection import batches
 from planloom.data.databases.sqlite.snapshot import DeclaredColumn, SQLiteSnapshot
 from planloom.data.names import in_quotes
@@ -27,6 +29,7 @@ from planloom.values.tables import as_text
 SMALL_ROWS = 100_000
 _CACHE_BYTES, _CACHE_ENTRIES = 256 * 2**20, 64
 _MAX_PUSHED_VALUES = 1000
+_SMALL_ARRAY_ROWS = 10_000
 _MIXED = pa.large_string()
 _ISO_DAY = "{0} >= '0001' AND date(substr({0}, 1, 10), '+0 days') = substr({0}, 1, 10)"
 _ISO_CLOCK = (
@@ -73,7 +76,7 @@ class Puller:
             if key in self._pulled:
                 self._pulled.move_to_end(key)
                 scan, size = self._pulled[key]
-                context.require_room(size, f"The part of {label} that this query needs")
+                require_copyable(0, size, label, context)
                 return scan
         data, warnings = self._read(sql, values, types, label, context)
         scan = Scan(data, (*warnings, *(became_text(label, name) for name, kind in types.items() if kind == _MIXED)))
@@ -91,14 +94,15 @@ class Puller:
         count = size = 0
         with self.snapshot.reading(sql, context) as connection, closing(connection.execute(sql, values)) as cursor:
             for rows, _ in batches(cursor, warnings):
-                arrays = map(_array, zip(*rows, strict=True), types.values())
+                arrays = map(
+                    _small_array if count < _SMALL_ARRAY_ROWS else _array, zip(*rows, strict=True), types.values()
+                )
                 try:
                     pieces.append(pa.record_batch(list(arrays), schema=schema))
-                except pa.ArrowException:
+                except (pa.ArrowException, TypeError):
                     raise ToolError(f"{label} changed while it was being read. Run the query again.") from None
                 count, size = count + len(rows), size + pieces[-1].nbytes
-                context.require_room(size, f"The part of {label} that this query needs")
-                require_under_cap(count, label)
+                require_copyable(count, size, label, context)
         return pa.Table.from_batches(pieces, schema).combine_chunks(), warnings
 
     def _column_types(self, table: str, names: Sequence[str], context: QueryContext) -> dict[str, pa.DataType]:
@@ -161,3 +165,17 @@ def _array(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if kind == _MIXED:
         return pa.array([None if cell is None else as_text(cell) for cell in cells], kind)
     return pa.array(cells).cast(kind)
+
+
+def _small_array(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """The same as `_array`. `pa.array` imports pandas, which takes longer than a query on a small table does."""
+    if kind in (pa.int64(), pa.float64()):
+        stored, data = kind, [array("q" if kind == pa.int64() else "d", [0 if c is None else c for c in cells])]
+    elif kind == pa.string() or pa.types.is_temporal(kind):
+        texts = [b"" if cell is None else str.encode(cell) for cell in cells]
+        stored, data = pa.string(), [array("i", accumulate(map(len, texts), initial=0)), array("B", b"".join(texts))]
+    else:
+        return _array(cells, kind)
+    present = np.packbits([cell is not None for cell in cells], bitorder="little")
+    column = pa.Array.from_buffers(stored, len(cells), list(map(pa.py_buffer, [present, *data])))
+    return column if stored == kind else column.cast(kind)

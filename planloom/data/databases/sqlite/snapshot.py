@@ -15,17 +15,8 @@ from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import tokens
 
 _INTERNAL_SUFFIXES = (
-    "content",
-    "segments",
-    "segdir",
-    "docsize",
-    "stat",
-    "data",
-    "idx",
-    "config",
-    "node",
-    "parent",
-    "rowid",
+    *("content", "segments", "segdir", "docsize", "stat", "data", "idx", "config"),  # Of full-text tables.
+    *("node", "parent", "rowid"),  # Of R-trees.
 )
 
 

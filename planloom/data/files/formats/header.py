@@ -3,6 +3,7 @@
 from typing import Any
 
 from planloom.data.names import listing
+from planloom.text import shorten
 from planloom.values.tables import as_text
 
 HEADER_WITHIN = 50
@@ -30,7 +31,7 @@ def header_position(rows: list[Row]) -> int:
 
 def title_warnings(above: list[Row]) -> list[str]:
     """What to say of the rows above a header that was found, not named."""
-    if not (titles := [f'"{as_text(cell):.60}"' for row in above for cell in filled(row)]):
+    if not (titles := [f'"{shorten(as_text(cell), 60)}"' for row in above for cell in filled(row)]):
         return []
     number = len(above) + 1
     return [

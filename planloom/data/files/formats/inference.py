@@ -10,6 +10,7 @@ from planloom.data.files.formats import FileWarning
 from planloom.data.files.formats.cell_formats import LOOKS_TYPED, CellFormat, FormatMismatch, candidate_formats, matches
 from planloom.data.files.formats.options import FileOptions, text_option
 from planloom.data.names import find
+from planloom.text import shorten
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
 _PROBE_CELLS = 64
@@ -86,7 +87,7 @@ def _why_text(values: pa.Array) -> str:
         return (
             ""
             if re.fullmatch(r"[\d+-]+", cell)
-            else f'is text, as "{cell:.60}" is no number or date. Mend it, {confirm}'
+            else f'is text, as "{shorten(cell, 60)}" is no number or date. Fix it, {confirm}'
         )
     if pc.all(matches(r"-?\d+", values)).as_py():
         return ""
