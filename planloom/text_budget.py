@@ -5,9 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from planloom.text import shorten, words
+
 # Kept free for the remark on what was left out.
 _REMARK = 60
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]+")
 
 
 def clip(text: str, budget: int) -> str:
@@ -16,7 +17,7 @@ def clip(text: str, budget: int) -> str:
         return text
     kept = budget - _REMARK
     if kept <= 0:
-        return text[: budget - 1] + "…" if budget > 0 else ""
+        return shorten(text, budget)
     head = kept * 2 // 3
     return f"{text[:head]}\n[{len(text) - kept:,} characters not shown]\n{text[len(text) - (kept - head) :]}"
 
@@ -37,10 +38,10 @@ def leading(items: Sequence[str], budget: int, noun: str) -> str:
 
 def by_relevance(items: Sequence[str], topic: str) -> list[int]:
     """The items' positions, led by those that share the rarest words with `topic`. Ties keep their order."""
-    wanted = _words(topic)
-    shared = [_words(item) & wanted for item in items]
-    counts = Counter(word for words in shared for word in words)
-    scores = [math.fsum(math.log(1 + len(items) / counts[word]) for word in words) for words in shared]
+    wanted = words(topic)
+    shared = [words(item) & wanted for item in items]
+    counts = Counter(word for found in shared for word in found)
+    scores = [math.fsum(math.log(1 + len(items) / counts[word]) for word in found) for found in shared]
     return sorted(range(len(items)), key=lambda position: -scores[position])
 
 
@@ -54,7 +55,3 @@ def most_relevant(items: Sequence[str], topic: str, budget: int, noun: str) -> s
 def relevant_rules(text: str, topic: str, budget: int, noun: str) -> str:
     """As `most_relevant`, of a text in which each unindented line starts a rule."""
     return most_relevant(re.split(r"\n(?=\S)", text.strip()), topic, budget, noun)
-
-
-def _words(text: str) -> set[str]:
-    return {word.casefold().removesuffix("s") for word in _WORD.findall(text)}

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from planloom.data.catalog.graph import JoinPath
-from planloom.data.catalog.words import asked_words, words
+from planloom.data.catalog.relevance import asked_words, words
 from planloom.data.names import quoted
 from planloom.data.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
 from planloom.text import shorten

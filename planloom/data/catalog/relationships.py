@@ -8,15 +8,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from planloom.data.catalog.profile import SKETCH_SIZE
-from planloom.data.catalog.words import stems
 from planloom.data.records import ColumnInfo, Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, UsageError, suggest
+from planloom.text import stems
 
 _PART = r'\s*(?:"(?:[^"]|"")+"|(?:(?!->)[^."\s])(?:(?!->)[^."])*)\s*'
 _END = rf"({_PART}(?:\.{_PART}){{1,2}})"
-_KEY_WORDS = frozenset(stems("id key code no number uuid"))
+# Each name is looked at several times.
+_stems = lru_cache(maxsize=50_000)(stems)
+_KEY_WORDS = frozenset(("id", "key", "code", "no", "number", "uuid"))
 _MAX_CANDIDATES, _MIN_OVERLAP, _MIN_TEXTS = 8, 0.8, 5
 
 
@@ -107,8 +110,8 @@ class _Keys:
 
     def by_name(self, ref: _ColumnRef) -> _ColumnRef | None:
         """The key that the column is named for: `customer_id`, `billing_customer_id`, or `customer`."""
-        name = stems(ref.column.name)
-        if not name or ("".join(name).startswith("".join(stems(ref.table.name))) and ref.column.is_unique):
+        name = _stems(ref.column.name)
+        if not name or ("".join(name).startswith("".join(_stems(ref.table.name))) and ref.column.is_unique):
             return None
         # A bare `customer` may be anything, so its values must agree. A name that ends as a key's does is enough.
         unknown = _MIN_OVERLAP if name[-1] in _KEY_WORDS else 0.0
@@ -124,18 +127,18 @@ class _Keys:
             return None
         holders = (self._holding.get(value, ()) for value in ref.column._sketch)
         shared = Counter(key for keys in holders if len(keys) <= _MAX_CANDIDATES for key in keys)
-        name = set(stems(ref.column.name))
+        name = set(_stems(ref.column.name))
         likely = [
             key
             for key, count in shared.most_common(_MAX_CANDIDATES)
-            if count >= _MIN_TEXTS and (key.is_primary or name & {*stems(key.column.name), *stems(key.table.name)})
+            if count >= _MIN_TEXTS and (key.is_primary or name & {*_stems(key.column.name), *_stems(key.table.name)})
         ]
         return _best(ref, likely, 0.0)
 
 
 def _names(key: _ColumnRef) -> Iterator[str]:
     """What a column that refers to this key might be called."""
-    table, column = stems(key.table.name), stems(key.column.name)
+    table, column = _stems(key.table.name), _stems(key.column.name)
     if not column:
         return
     is_own = set(column) - _KEY_WORDS <= set(table)

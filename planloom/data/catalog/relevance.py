@@ -4,15 +4,25 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
+from planloom import text
 from planloom.data.catalog.graph import Graph, JoinPath
-from planloom.data.catalog.words import asked_words, words
 from planloom.data.records import SourceInfo, TableInfo
 
 _NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE = 4.0, 1.5, 1.0, 0.75, 0.5
 # A question rarely names all that it must join, so a table shares in the scores of its neighbours and its source.
 _NEIGHBOUR, _HOPS, _SAME_SOURCE = 0.4, 3, 0.5
 _MAX_SUBJECTS = 4
+
+# The same names and values are looked at for every question.
+words = lru_cache(maxsize=50_000)(text.words)
+
+
+def asked_words(question: str) -> frozenset[str]:
+    """Also each two neighbours run together, as in a table named `highschooler`."""
+    return words(question).union(text.stem(first + second) for first, second in pairwise(text.tokenize(question)))
 
 
 @dataclass(frozen=True)

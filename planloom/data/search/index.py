@@ -6,18 +6,20 @@ goes, and a search that is stopped leaves it for the next.
 
 import hashlib
 import os
+import re
 import sqlite3
 import time
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from planloom import cancellation
-from planloom.data.search import words
 from planloom.data.search.corpus import Corpus, IndexEntry
 from planloom.models.local import LocalModel
+from planloom.text import UNSPACED, stem, tokenize
 
-# Part of the file's name. Raise it with any change to the schema or to how documents are read.
+# Part of the file's name. Raise it with any change to the schema or to how documents are read or stemmed.
 _FORMAT = 2
 _SCHEMA = (
     "TABLE IF NOT EXISTS documents (name TEXT PRIMARY KEY, version TEXT, problem TEXT)",
@@ -25,7 +27,7 @@ _SCHEMA = (
         (id INTEGER PRIMARY KEY, document TEXT, page INTEGER, heading TEXT, digest BLOB, text TEXT)""",
     "INDEX IF NOT EXISTS passages_by_document ON passages (document)",
     "TABLE IF NOT EXISTS vectors (digest BLOB, model TEXT, vector BLOB, PRIMARY KEY (digest, model))",
-    "VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize='porter unicode61 remove_diacritics 2')",
+    "VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize='ascii')",
 )
 _WAIT_SECONDS = 0.02
 _COMMIT_SECONDS = 1.0
@@ -97,7 +99,7 @@ class SearchIndex:
 
     def keyword_scores(self, query: str, entries: Sequence[IndexEntry]) -> dict[int, float]:
         """BM25, by id, of the entries that have any of the query's words."""
-        if not (expression := words.expression(query)):
+        if not (expression := _match_expression(query)):
             return {}
         cancellation.check()
         scores = dict(self._execute("SELECT rowid, -bm25(words) FROM words WHERE words MATCH ?", [expression]))
@@ -133,7 +135,7 @@ class SearchIndex:
             whole = _headed(passage.heading, passage.text)
             values = name, passage.page, passage.heading, _digest(whole), passage.text
             added = self._execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", values)
-            self._execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [added.lastrowid, words.indexed(whole)])
+            self._execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [added.lastrowid, _terms(whole)])
 
     def _checkpoint(self) -> None:
         if time.monotonic() - self._committed > _COMMIT_SECONDS:
@@ -141,6 +143,20 @@ class SearchIndex:
             self._execute("BEGIN")
             self._committed = time.monotonic()
         cancellation.check()
+
+
+def _terms(text: str) -> str:
+    """The text as the keyword index holds it. FTS5 only splits it at the spaces."""
+    return " ".join(map(stem, tokenize(text)))
+
+
+def _match_expression(query: str) -> str:
+    """Matches any of the query's words, and Chinese or Japanese by pairs of characters. None is taken for syntax."""
+    query = unicodedata.normalize("NFKC", query)
+    terms = _terms(re.sub(f"[{UNSPACED}]", " ", query)).split()
+    for run in re.findall(f"[{UNSPACED}]+", query):
+        terms += [_terms(run[start : start + 2]) for start in range(max(len(run) - 1, 1))]
+    return " OR ".join(f'"{term}"' for term in dict.fromkeys(terms))
 
 
 def _headed(heading: str | None, text: str) -> str:

@@ -118,6 +118,11 @@ def test_a_document_in_a_code_page_is_found_with_a_warning_every_time(find, docs
         assert "ru.txt: It is not UTF-8, so it was read as Windows-1251" in result.warnings[0]
 
 
+def test_a_word_finds_its_other_forms(find, docs):
+    (docs / "d.txt").write_text("Order statuses on the iPhone")
+    assert column(find("status"), "path") == column(find("iphones"), "path") == ["d.txt"]
+
+
 def test_unreadable_files_and_outward_links_are_warnings_every_time(find, docs, tmp_path):
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside" / "x.txt").write_text("purr")

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from planloom.data.backend import Condition, Scan, ScanRequest, became_text
+from planloom.data.backend import Condition, Scan, ScanRequest, became_text, require_copyable
 from planloom.data.databases.sqlite.connection import batches
 from planloom.data.databases.sqlite.snapshot import DeclaredColumn, SQLiteSnapshot
 from planloom.data.names import in_quotes
