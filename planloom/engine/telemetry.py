@@ -37,7 +37,7 @@ _USAGE = {
 
 
 class Telemetry:
-    """Of one stretch of work on a question or a run: one that pauses and is carried on has several."""
+    """Of one stretch of work on a question or a run: one that pauses and is resumed has several."""
 
     def __init__(self, kind: Literal["question", "run"], record_id: str, plan: Plan | None = None) -> None:
         self._kind, self._id, self._plan = kind, record_id, plan

@@ -56,7 +56,7 @@ class Lease:
         if not self.is_good():
             error = LeaseLost(
                 f"This process lost its lease on {self.name}: it was paused for longer than lease_seconds, or cut off "
-                "from the database. It has saved and begun nothing since, and another may have carried the work on. "
+                "from the database. It has saved and begun nothing since, and another may have resumed the work. "
                 "Look at how it stands before you start anything afresh, which would repeat its actions."
             )
             error.name = self.name

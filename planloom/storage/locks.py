@@ -24,7 +24,7 @@ os.register_at_fork(after_in_child=_drop_in_child)
 
 
 def busy(name: str) -> ConflictError:
-    return ConflictError(f"{name} is being carried on elsewhere. Wait for it, or cancel it.")
+    return ConflictError(f"{name} is being worked on elsewhere. Wait for it, or cancel it.")
 
 
 class Locks:

@@ -53,7 +53,7 @@ threads = Table(
     Index("threads_by_owner", "owner", "updated"),
 )
 
-# One question of a thread. `state` is what the planner's loop needs to carry on in another process.
+# One question of a thread. `state` is what the planner's loop needs to resume in another process.
 answers = Table(
     "answers",
     metadata,

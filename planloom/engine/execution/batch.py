@@ -21,7 +21,7 @@ def run_many(session: Session, plan: Plan, given: Iterable[Mapping[str, Any]], o
     params_list = list(given)
     for number, params in enumerate(params_list):
         try:
-            runner.checked_params(plan, params)
+            params_list[number] = runner.checked_params(plan, params)
         except UsageError as error:
             raise UsageError(f"In params_list[{number}]: {error} Nothing was run.") from None
 

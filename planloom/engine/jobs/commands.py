@@ -5,6 +5,7 @@ request is refused at once, and again when its turn comes. A job may be begun ag
 looks at what has been done. A command's fields are stored with the job, so a new one needs a default.
 """
 
+from planloom.values import plain
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
@@ -56,6 +57,10 @@ class Command(ABC, Generic[Result]):
     def validate(self, session: Session) -> Self:
         """Raises if it can't be done now. Otherwise gives the command, tied to the state that was checked."""
 
+    def admit(self, session: Session) -> Self:
+        """As `validate`, for a command that is to be stored as a job."""
+        return self.validate(session)
+
     @abstractmethod
     def apply(self, session: Session, on_event: OnEvent | None) -> Result: ...
 
@@ -100,10 +105,14 @@ class StartRun(_RunCommand):
     def validate(self, session: Session) -> Self:
         if self.seed is not None and (type(self.seed) is not int or not 0 <= self.seed < 2**63):
             raise UsageError(f"seed is a whole number from 0 up to 2**63, not {self.seed!r}.")
-        values, key = runner.checked_params(self.plan, self.params), self.options.key
+        params = self.params
+        if isinstance(params, Mapping) and params and self.plan.params:
+            # They are read again when it is applied, and a generator can be read only once.
+            params = {name: plain(value) for name, value in params.items()}
+        values, key = runner.checked_params(self.plan, params), self.options.key
         fingerprint = key and runner.run_fingerprint(self.plan, values, self.thread, self.seed, self.options)
         runner.first_run(session.repos, self.thread, key, fingerprint)
-        return self
+        return replace(self, params=params)
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Run:
         options = replace(self.options, on_event=on_event)
@@ -218,7 +227,7 @@ class Ask(Command[Answer]):
         session.services.models.planner()
         fingerprint = loop.question_fingerprint(self.question, self.thread, self._progress())
         loop.first_answer(session.repos, self.thread, self.options.key, fingerprint)
-        return self
+        return replace(self, params=params)
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Answer:
         return loop.ask(session, self.id, self.question, self._progress(), self.thread, self.options.key, on_event)
@@ -250,9 +259,13 @@ class Continue(Command[Answer]):
         if is_being_answered(session, row):
             raise ConflictError(f"{row.id} is still being answered. Wait for it, or cancel it.")
         loop.require_continuable(row, self._plan)
-        if row.status in ("running", *WAITING):
-            session.services.models.planner()
         return replace(self, thread=row.thread, review=_under_review(row), turn=_under_review(row))
+
+    def admit(self, session: Session) -> Self:
+        command = self.validate(session)
+        if session.repos.answers.get(self.answer_id).status in ("running", *WAITING):
+            session.services.models.planner()  # It may not be needed, but a job can't be given one later.
+        return command
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Answer:
         return loop.continue_answer(session, self.answer_id, self._plan, on_event)

@@ -71,7 +71,7 @@ class JobService:
             job_id = new_id("job")
             try:
                 self.queue.reserve(job_id)
-                columns = commands.to_columns(command().validate(session))
+                columns = commands.to_columns(command().admit(session))
                 row = self._add(
                     session, JobRow(job_id, owner, **columns, key_id=key_id, key=key, fingerprint=fingerprint)
                 )

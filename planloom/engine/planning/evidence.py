@@ -31,7 +31,7 @@ def evidence_warnings(
 ) -> list[str]:
     thread, runs = asked.thread, list(own.values())
     records = session.repos.answers.latest(thread, _MOST_TURNS)
-    told = "\n".join(
+    given = "\n".join(
         [
             asked.question,
             progress.instructions,
@@ -49,14 +49,14 @@ def evidence_warnings(
         every_run = [*runs, *earlier.values()]
         stored = [artifact for run in every_run for artifact in run.artifacts.values()]
         artifacts = [*shown, *stored, *session.artifacts.list(thread=thread)]
-        texts = [told, *(said for run in every_run for said in _said(run))]
+        texts = [given, *(said for run in every_run for said in _said(run))]
         if missing := unsupported(figures, texts, artifacts):
             warnings.append(_not_held([figure.written for figure in missing]))
     for run in succeeded:
         warnings += (
             f"Line {line} of the plan has {count:,} values typed into it, rather than read from a source. "
             "Check where they came from."
-            for line, count in typed_data(run.plan, told)
+            for line, count in typed_data(run.plan, given)
         )
     return list(dict.fromkeys([*warnings, *_empty_results(succeeded[-1:], shown)]))
 

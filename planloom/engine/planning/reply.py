@@ -141,8 +141,8 @@ def _plan(body: str, rest: str) -> Move | Unusable:
     layouts = list(_layouts(body))
     if _parse(layouts[0]) is None and (fenced := _fenced(body)) is not None:
         layouts = list(_layouts(fenced))
-    mended = (layout for code in _mended(layouts[0]) for layout in _layouts(code))
-    source = next((layout for layout in chain(layouts, mended) if _parse(layout) is not None), None)
+    repaired = (layout for code in _repaired(layouts[0]) for layout in _layouts(code))
+    source = next((layout for layout in chain(layouts, repaired) if _parse(layout) is not None), None)
     if source is None:
         if re.search(r"(?is)</plan\s*>.*<plan[\s>]", body):
             return Unusable("had more than one plan")
@@ -167,7 +167,7 @@ def _layouts(code: str) -> Iterator[str]:
         yield f"{first.lstrip()}\n{textwrap.dedent(rest)}"
 
 
-def _mended(code: str) -> Iterator[str]:
+def _repaired(code: str) -> Iterator[str]:
     """Code that doesn't parse, with what markup may have done to it undone."""
     yield re.sub(r"(?m)^[ \u00a0\u200b\ufeff]+", lambda margin: " " * len(re.findall(r"\s", margin[0])), code)
     if "<" not in code:

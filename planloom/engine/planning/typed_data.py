@@ -34,18 +34,18 @@ _SQL_LIST = re.compile(rf"(?i)\b(?:IN|VALUES)\s*((?:{_SQL_ROW}\s*,?\s*)++)")
 _CSV_LINE = re.compile(r"(?m)^[ \t]*(?=.*\d)[\w .@-]+(?:,[\w.@-][\w .@-]*)+$")
 
 
-def typed_data(plan: Plan, told: str) -> Iterator[tuple[int, int]]:
-    """The line and number of values of each such literal. Values that the user gave, in `told`, are theirs."""
+def typed_data(plan: Plan, given: str) -> Iterator[tuple[int, int]]:
+    """The line and number of values of each such literal. Values that the user gave, in `given`, are theirs."""
     tree = syntax_tree(plan)
     settings, tables = _arguments(tree, _SETTINGS, _SETTING_WORDS), _arguments(tree, _TABLES, {"data"})
-    told = re.sub(r"(?<=\d),(?=\d{3})", "", told).casefold() + "\n" + told.casefold()
+    given = re.sub(r"(?<=\d),(?=\d{3})", "", given).casefold() + "\n" + given.casefold()
     pending: list[ast.AST] = list(reversed(tree.body[1:] if plan.goal else tree.body))
     while pending:
         node = pending.pop()
         if node in settings:
             continue
         if isinstance(node, ast.expr) and (values := _data(node, tables)):
-            if sum(not _is_told(value, told) for value in values) > len(values) / 2:
+            if sum(not _is_given(value, given) for value in values) > len(values) / 2:
                 yield node.lineno, len(values)
         else:
             pending += reversed(list(ast.iter_child_nodes(node)))
@@ -112,6 +112,6 @@ def _leaves(literal: object) -> Iterator[object]:
         yield literal
 
 
-def _is_told(value: object, told: str) -> bool:
+def _is_given(value: object, given: str) -> bool:
     spelled = f"{value:.15g}" if isinstance(value, float) else str(value).casefold()
-    return re.search(rf"(?<!\w){re.escape(spelled)}(?!\w)", told) is not None
+    return re.search(rf"(?<!\w){re.escape(spelled)}(?!\w)", given) is not None

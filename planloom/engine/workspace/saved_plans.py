@@ -36,7 +36,7 @@ class Plans:
         self._refuse_thread_reads(name, plan)
         environment = environment_of(self._session)
         if problems := check(environment, plan):
-            raise UsageError("\n".join([f'The plan "{name}" was not saved. Mend this first:', *map(str, problems)]))
+            raise UsageError("\n".join([f'The plan "{name}" was not saved. Fix this first:', *map(str, problems)]))
         return _plan(self._plans.save(name, plan.source, dict(dependencies_of(environment, plan))))
 
     def get(self, name: str, *, version: int | None = None) -> Plan:

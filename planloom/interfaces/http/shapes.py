@@ -269,7 +269,7 @@ class Answer(Shape):
 
     id: str
     status: AnswerStatus
-    interrupted: bool = Field(description="Whether it failed by being broken off, so that `continue` carries it on.")
+    interrupted: bool = Field(description="Whether it failed by being broken off, so that `continue` resumes it.")
     question: str
     text: str
     artifacts: dict[str, ArtifactSummary]

@@ -11,7 +11,7 @@ from planloom.values import to_json
 
 _NEXT = {
     "running": "It is still going. Call get_run with wait_seconds to wait for it, or cancel_run to stop it.",
-    "failed": "It published no artifact. Mend the cause, and send the whole plan again. A new run repeats any action "
+    "failed": "It published no artifact. Fix the cause, and send the whole plan again. A new run repeats any action "
     "that is listed below as having happened, so leave those out.",
     "rejected": "A person rejected its pending actions, so those did not happen and it published no artifact. "
     "Unless their reason asks for a change, tell the user what was not done, and don't try again.",

@@ -173,5 +173,5 @@ class Tools:
     def _require_sound(self, plan: Plan) -> None:
         harmless = self._connection.internals.harmless_changes(plan)
         if found := [each for each in self._engine.check(plan, thread=self._connection.thread) if each not in harmless]:
-            advice = "Mend it and send all of it again. get_catalog gives the tables, and get_guide the functions."
+            advice = "Fix it and send all of it again. get_catalog gives the tables, and get_guide the functions."
             raise ToolError(joined("The plan did not pass the check, so none of it ran.", problems(found), advice))

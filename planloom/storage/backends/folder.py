@@ -12,7 +12,7 @@ from planloom.storage.backends.base import Stored, partial_name
 
 class Folder:
     is_remote = False
-    fix = "Free some disk space, or mend its permissions"
+    fix = "Free some disk space, or fix its permissions"
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

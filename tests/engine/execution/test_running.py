@@ -218,3 +218,9 @@ def test_records_stay_usable_after_the_engine_closes(mail, mailbox):
     mail.close()
     assert listed.artifacts["emails"].rows() == mailbox.inbox
     assert listed.calls == run.calls
+
+
+def test_a_parameter_that_can_be_read_only_once_arrives_whole(engine):
+    plan = 'print(param("numbers", type=list))'
+    assert engine.run(plan, params={"numbers": iter([1, 2])}).output == "[1, 2]\n"
+    assert engine.run_many(plan, [{"numbers": iter([1, 2])}])[0].output == "[1, 2]\n"

@@ -113,7 +113,7 @@ def test_an_action_in_doubt_is_resolved_with_its_result(console, page):
     expect(page.get_by_role("list", name="Actions")).to_contain_text("40")
     console.press("It happened")
     page.get_by_label("What it returned").fill(str(2**60 + 1))
-    console.press("Record and carry on")
+    console.press("Record and continue")
     expect(page.locator(".output")).to_have_text(str(2**60 + 1))
     assert paid == [40]
 

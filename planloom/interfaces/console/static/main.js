@@ -99,6 +99,6 @@ async function start() {
 addEventListener("hashchange", () => linkedKey() && start());
 addEventListener(
   "planloom:signed-out",
-  () => session && askForKey("Your session has ended. Sign in to carry on where you were."),
+  () => session && askForKey("Your session has ended. Sign in to continue where you were."),
 );
 start();

@@ -88,9 +88,9 @@ function doubt(run) {
       content: field(
         "What it returned, as JSON (optional)",
         result,
-        "The plan carries on with this value. The call is not made again.",
+        "The plan continues with this value. The call is not made again.",
       ),
-      confirm: "Record and carry on",
+      confirm: "Record and continue",
       action: () =>
         decide(run, "resolve", { happened: true, result: result.value.trim() ? typedJson(result.value) : undefined }),
     });

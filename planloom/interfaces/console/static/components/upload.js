@@ -50,7 +50,7 @@ export async function upload(thread) {
       try {
         return await api.put(path`/artifacts/${name.value.trim()}`, file, query);
       } catch (error) {
-        // The cure, such as naming a sheet, is usually among these fields.
+        // The fix, such as naming a sheet, is usually among these fields.
         how.open = true;
         throw error;
       }

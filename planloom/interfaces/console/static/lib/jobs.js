@@ -55,13 +55,13 @@ export async function resultOf(job, signal) {
   return ended.result;
 }
 
-/** A decision on a run doesn't carry its question on. This does, if the question now waits for no one. */
+/** A decision on a run doesn't continue its question. This does, if the question now waits for no one. */
 export async function continueQuestion(answerId) {
   try {
     const answer = await api.get(path`/answers/${answerId}`);
     return isFree(answer) ? await api.post(path`/answers/${answerId}/continue`) : null;
   } catch (error) {
-    if (error.status === 409) return null; // It is being carried on already.
+    if (error.status === 409) return null; // It is being continued already.
     throw error;
   }
 }
@@ -85,7 +85,7 @@ export async function jobFinder(id, signal) {
   return (isAbout) => [...running, ...queued].find(isAbout) ?? named;
 }
 
-/** The job that carries a question on, once `job` has settled its run. */
+/** The job that continues a question, once `job` has settled its run. */
 export const sequel = (job) =>
   job?.status === "done" && job.kind !== "replay" && job.result?.answer_id
     ? continueQuestion(job.result.answer_id)

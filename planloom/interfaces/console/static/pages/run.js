@@ -71,7 +71,7 @@ function stopped(run) {
     return notice(
       "warn",
       "This run was interrupted",
-      "Resuming carries it on from its journal, and repeats no action.",
+      "Resuming continues it from its journal, and repeats no action.",
       resume,
     );
   if (!run.error || run.status === "in_doubt") return decision(run);
