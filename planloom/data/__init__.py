@@ -8,7 +8,7 @@
     files/       back ends for data files, folders and frames
     catalog/     what the sources hold, as text for a planner
 
-To add a kind of source, subclass `backend.Backend`, or `databases.base.Database`, and choose it in `registry`.
+To add a kind of source, subclass `backend.Backend` or `databases.base.DatabaseBackend`, and choose it in `registry`.
 """
 
 from planloom.data.records import QueryContext, QueryResult, Source

@@ -1,9 +1,10 @@
 """The interface that each kind of source implements.
 
 Every back end lists, describes and hands over its tables, which is all that DuckDB and the catalog need. A
-`databases.base.Database` also runs SQL of its own. Construction does no I/O, every method may be called
-from any thread, failures are ToolErrors, and a cancellation passes through unchanged.
-A table outside the source's `tables` can't be reached or named through any method.
+`databases.base.DatabaseBackend` also runs SQL of its own.
+
+Construction does no I/O, and every method may be called from any thread. Failures are ToolErrors, and a cancellation
+passes through unchanged. A table outside the source's `tables` can't be reached or named through any method.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from planloom.data.backend import Backend
-from planloom.data.databases.base import Database
+from planloom.data.databases.base import DatabaseBackend
 from planloom.data.databases.sqlite.backend import SQLiteBackend
 from planloom.data.databases.sqlite.connection import is_database
 from planloom.data.files.backend import FileBackend, FolderBackend, WorkbookBackend
@@ -23,7 +23,7 @@ _SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a f
 def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
     """Checks what can be checked without reading any data."""
     backend = _choose(name, source, cache_dir)
-    if source.writable and not isinstance(backend, Database):
+    if source.writable and not isinstance(backend, DatabaseBackend):
         raise UsageError(f'Source "{name}" is not a database, so it can\'t be writable. Leave out `writable`.')
     if source.tables is not None and backend.is_table:
         raise UsageError(f'Source "{name}" is one table, so there are none to choose. Leave out `tables`.')

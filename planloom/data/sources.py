@@ -14,7 +14,7 @@ from planloom.data.backend import Backend
 from planloom.data.catalog import Catalog
 from planloom.data.catalog.builder import CatalogBuilder
 from planloom.data.catalog.relationships import StatedRelationship
-from planloom.data.databases.base import Database
+from planloom.data.databases.base import DatabaseBackend
 from planloom.data.files.backend import FolderBackend
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.records import QueryContext, QueryResult, Source
@@ -94,7 +94,7 @@ class Sources:
         """Runs one read-only query: in the database `source`, or else in DuckDB."""
         with _redacted():
             backends = self._scope(source)
-            if source is not None and isinstance(database := backends[0], Database):
+            if source is not None and isinstance(database := backends[0], DatabaseBackend):
                 return database.query(bind(sql, params, database.dialect), context)
             from planloom.data.sql.runner import run
 
@@ -104,7 +104,7 @@ class Sources:
         """Runs one statement on a writable source, all or nothing, and gives the number of rows that it changed."""
         with _redacted():
             database = self.backend(source)
-            if not (isinstance(database, Database) and database.source.writable):
+            if not (isinstance(database, DatabaseBackend) and database.source.writable):
                 raise ToolError(f'Source "{source}" is not declared writable. Writable: {listing(self.writable)}.')
             return database.write(bind(sql, params, database.dialect), context)
 
@@ -112,7 +112,7 @@ class Sources:
         """The sources, tables and columns that a query surely names wrongly. It is not run."""
         try:
             backends = self._scope(source)
-            database = backends[0] if source is not None and isinstance(backends[0], Database) else None
+            database = backends[0] if source is not None and isinstance(backends[0], DatabaseBackend) else None
             dialect = database.dialect if database else "duckdb"
             marks = dict.fromkeys(token.text[1:] for token in tokens(sql, dialect) if token.kind == "mark")
             statement = bind(sql, {name: [None] for name in marks}, dialect)

@@ -33,7 +33,7 @@ class LossyConversion(Exception):
 
 
 def record(given: Any, got: Any, path: Path = ()) -> Any:
-    """`got` as a plain value. Raises Lossy where it doesn't mean what `given` did."""
+    """`got` as a plain value. Raises LossyConversion where it doesn't mean what `given` did."""
     if type(got) in SCALARS:
         if type(given) is not type(got) and type(given) in SCALARS and not _same_meaning(given, got):
             raise LossyConversion(path, given, got)

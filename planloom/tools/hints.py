@@ -142,7 +142,7 @@ def optional_keys(record: Any, names: Names) -> set[str]:
 
 
 def _make_acceptable(record: Any, names: Names) -> None:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so the class is pointed at a twin that it accepts."""
+    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so the class is given a schema that it accepts."""
     optional = optional_keys(record, names)
     fields = {}
     for name, hint in field_hints(record, names).items():

@@ -37,7 +37,7 @@ class _Contents:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _SourceEntry:
     version: Hashable
     source: SourceInfo
     links: tuple[Relationship, ...] = ()
@@ -48,10 +48,10 @@ class CatalogBuilder:
     def __init__(self, stated: Sequence[StatedRelationship], cache_dir: Path) -> None:
         self._stated = stated
         self._folder = cache_dir / "catalog"
-        self._parts: dict[str, _Part] = {}
+        self._parts: dict[str, _SourceEntry] = {}
         self._forgotten: set[str] = set()
         # One for each set of sources that has been asked about, as a catalog keeps its index.
-        self._catalogs: dict[tuple[str, ...], tuple[list[_Part], Catalog]] = {}
+        self._catalogs: dict[tuple[str, ...], tuple[list[_SourceEntry], Catalog]] = {}
         self._lock = threading.Lock()
 
     def catalog(self, backends: Sequence[Backend]) -> Catalog:
@@ -85,7 +85,7 @@ class CatalogBuilder:
         finally:
             self._lock.release()
 
-    def _assemble(self, parts: Sequence[_Part], backends: Sequence[Backend]) -> Catalog:
+    def _assemble(self, parts: Sequence[_SourceEntry], backends: Sequence[Backend]) -> Catalog:
         sources = tuple(part.source for part in parts)
         links = [link for part in parts for link in part.links]
         declared = {link.condition for link in links} if self._stated else set()
@@ -100,7 +100,7 @@ class CatalogBuilder:
                     warnings.append(str(error))
         return Catalog(sources, (*dict.fromkeys(links), *inferred(sources, links)), tuple(warnings))
 
-    def _part(self, backend: Backend) -> _Part:
+    def _part(self, backend: Backend) -> _SourceEntry:
         declared = backend.source
         info = SourceInfo(backend.name, backend.kind, backend.dialect, declared.description, declared.writable)
         try:
@@ -111,11 +111,11 @@ class CatalogBuilder:
             version = backend.version()
             if part is None or part.version != version:
                 contents = self._contents(backend, version)
-                part = _Part(version, replace(info, tables=contents.tables), contents.links, contents.time)
+                part = _SourceEntry(version, replace(info, tables=contents.tables), contents.links, contents.time)
                 self._parts[backend.name] = part
         except ToolError as error:
             cancellation.check()  # A token may raise any error, and that is no problem of the source's.
-            return _Part(None, replace(info, problem=redact(str(error))))
+            return _SourceEntry(None, replace(info, problem=redact(str(error))))
         return part
 
     def _contents(self, backend: Backend, version: Hashable) -> _Contents:

@@ -25,7 +25,10 @@ _MAX_CANDIDATES, _MIN_OVERLAP, _MIN_TEXTS = 8, 0.8, 5
 
 @dataclass(frozen=True)
 class StatedRelationship:
-    """Each end is (source, table, column), or (source, column) where the source is one table."""
+    """A relationship written as "shop.Invoice.CustomerId -> crm.customers.id".
+
+    Each end is (source, table, column), or (source, column) where the source is one table.
+    """
 
     text: str
     ends: tuple[tuple[str, ...], ...]

@@ -9,7 +9,7 @@ from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError
 
 
-class Database(Backend):
+class DatabaseBackend(Backend):
     @abstractmethod
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
         """Runs one statement that can't write."""

@@ -77,6 +77,7 @@ class Corpus(Protocol):
 
 
 def cut(text: str, *, page: int | None = None, heading: str | None = None) -> list[Passage]:
+    """Cuts text into passages, at the most natural break that keeps each one short."""
     pieces = (piece.strip() for piece in _pieces(storable(text).strip()))
     return [Passage(piece, page, heading and storable(heading)) for piece in pieces if piece]
 
@@ -98,6 +99,8 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 class WhereFilter:
+    """`where`: each attribute must equal a value, or one of a list."""
+
     def __init__(self, where: Mapping[Any, Any], known: Sequence[str], label: str) -> None:
         self._wanted: list[tuple[str, list[Any]]] = []
         for given, value in where.items():

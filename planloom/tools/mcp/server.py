@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _FRESH_SECONDS = 2.0
 
 
-class Server:
+class RemoteServer:
     def __init__(self, name: str, config: ServerConfig, folder: Path) -> None:
         self.name, self._config, self._folder = name, config, folder
         self._secrets = Secrets(config)

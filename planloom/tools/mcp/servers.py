@@ -15,7 +15,7 @@ from planloom.tools.definition import Tool
 from planloom.tools.mcp.arguments import Arguments
 from planloom.tools.mcp.config import declared
 from planloom.tools.mcp.schema import SchemaTypes, identifier, properties, unused
-from planloom.tools.mcp.server import Server
+from planloom.tools.mcp.server import RemoteServer
 from planloom.tools.parameters import Interface
 from planloom.tools.stubs import signature_text, stub
 
@@ -23,7 +23,7 @@ _UNTYPED = "The result has no declared type. It is usually text: if that is JSON
 
 
 class RemoteTool(Tool):
-    def __init__(self, name: str, listed: Mapping[str, Any], server: Server) -> None:
+    def __init__(self, name: str, listed: Mapping[str, Any], server: RemoteServer) -> None:
         is_action = listed.get("annotations", {}).get("read_only_hint") is not True
         # The server keeps the time limit, because starting it is no part of a call that could be in doubt.
         super().__init__(self._send, is_action, None, {})
@@ -68,9 +68,9 @@ class RemoteTool(Tool):
 class Servers:
     def __init__(self, tables: Mapping[str, Any], folder: Path, taken: Collection[str]) -> None:
         """`folder` is where commands run, and `taken` holds the names that plans have already."""
-        self._servers = [Server(name, declared(name, tables[name]), folder) for name in sorted(tables)]
+        self._servers = [RemoteServer(name, declared(name, tables[name]), folder) for name in sorted(tables)]
         self._taken = frozenset(taken)
-        self._listings: dict[Server, list[dict[str, Any]]] = {}
+        self._listings: dict[RemoteServer, list[dict[str, Any]]] = {}
         self._lock = threading.Lock()
         # The tools of the servers that have answered so far, and whether that is all of them.
         self.found: Mapping[str, Tool] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planloom.data.backend import Scan, ScanRequest
-from planloom.data.databases.base import Database
+from planloom.data.databases.base import DatabaseBackend
 from planloom.data.files.stamp import settled_stamp
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import Statement
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from planloom.data.databases.duckdb_file.snapshot import DuckDBSnapshot
 
 
-class DuckDBBackend(Database):
+class DuckDBBackend(DatabaseBackend):
     kind = dialect = "duckdb"
 
     def __init__(self, name: str, source: Source, path: Path) -> None:

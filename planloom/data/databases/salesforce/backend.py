@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from datetime import date
 
 from planloom.data.backend import Condition, Scan, ScanRequest
-from planloom.data.databases.base import Database
+from planloom.data.databases.base import DatabaseBackend
 from planloom.data.databases.salesforce.client import Rejected, SalesforceClient
 from planloom.data.databases.salesforce.schema import ObjectField, OrgSchema
 from planloom.data.databases.salesforce.selection import SelectedColumn, Selection
@@ -21,7 +21,7 @@ _TEXTS = ("string", "picklist", "email", "id", "reference")
 _AUDIT = ("CreatedById", "LastModifiedById")
 
 
-class SalesforceBackend(Database):
+class SalesforceBackend(DatabaseBackend):
     kind = "salesforce"
     dialect = "soql"
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from planloom import cancellation
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.catalog.profile import profiled
-from planloom.data.databases.base import Database
+from planloom.data.databases.base import DatabaseBackend
 from planloom.data.names import no_table
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
 from planloom.data.sql.statement import Statement
@@ -29,7 +29,7 @@ T = TypeVar("T")
 _LOOKUP_SECONDS, _SAMPLE_SECONDS = 60, 5
 
 
-class ServerBackend(Database):
+class ServerBackend(DatabaseBackend):
     def __init__(self, name: str, source: Source) -> None:
         super().__init__(name, source)
         self._address = Address(str(source.url))

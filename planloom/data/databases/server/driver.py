@@ -1,4 +1,4 @@
-"""What is asked of a database, done in the way that any SQLAlchemy dialect allows."""
+"""What is asked of a database, done in a way that any SQLAlchemy dialect allows, and its rows as a table."""
 
 import re
 import time
@@ -43,7 +43,7 @@ class Relation:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowStream:
     fields: Sequence[pa.Field]
     """Each has the type that its column takes if it holds no value."""
     rows: Generator[Sequence[Any], None, None]
@@ -68,14 +68,14 @@ class Driver:
         if stop := getattr(raw, "cancel", None) or getattr(raw, "interrupt", None):
             stop()
 
-    def read(self, connection: sa.Connection, statement: Statement) -> Rows:
+    def read(self, connection: sa.Connection, statement: Statement) -> RowStream:
         result = connection.execute(self._text(statement), statement.params, execution_options={"stream_results": True})
 
         def rows() -> Generator[Sequence[Any], None, None]:
             with result:
                 yield from result
 
-        return Rows([pa.field(name, pa.null()) for name in list(result.keys())], rows())
+        return RowStream([pa.field(name, pa.null()) for name in list(result.keys())], rows())
 
     def write(self, connection: sa.Connection, statement: Statement) -> int:
         with connection.execute(self._text(statement), statement.params) as result:
@@ -158,7 +158,7 @@ def _type_name(kind: sa.types.TypeEngine[Any], connection: sa.Connection) -> str
         return ""
 
 
-def collect(found: Rows, context: QueryContext, what: str) -> tuple[pa.Table, list[str]]:
+def collect(found: RowStream, context: QueryContext, what: str) -> tuple[pa.Table, list[str]]:
     """The table and its warnings."""
     names, warnings = unique([field.name for field in found.fields])
     columns: list[list[Any]] = [[] for _ in names]

@@ -15,7 +15,7 @@ from psycopg.adapt import Loader
 from psycopg.types.json import JsonbDumper
 from psycopg.types.string import TextLoader
 
-from planloom.data.databases.server.driver import BATCH_ROWS, Driver, Relation, Rows, with_marks
+from planloom.data.databases.server.driver import BATCH_ROWS, Driver, Relation, RowStream, with_marks
 from planloom.data.names import in_quotes
 from planloom.data.records import ColumnInfo, QueryContext
 from planloom.data.sql.statement import Statement
@@ -92,7 +92,7 @@ class PostgresDriver(Driver):
     def cancel(self, raw: Any) -> None:
         raw.cancel_safe(timeout=2)
 
-    def read(self, connection: sa.Connection, statement: Statement) -> Rows:
+    def read(self, connection: sa.Connection, statement: Statement) -> RowStream:
         sql, values = self._numbered(statement)
         fields = _declare(connection, sql, values)
 
@@ -102,7 +102,7 @@ class PostgresDriver(Driver):
                 size = BATCH_ROWS if psycopg.capabilities.has_stream_chunked() else 1
                 yield from cursor.stream(sql, values, size=size)
 
-        return Rows(fields, rows())
+        return RowStream(fields, rows())
 
     def write(self, connection: sa.Connection, statement: Statement) -> int:
         with _cursor(connection) as cursor:

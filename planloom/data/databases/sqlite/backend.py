@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.data.backend import Scan, ScanRequest
-from planloom.data.databases.base import Database, require_write
+from planloom.data.databases.base import DatabaseBackend, require_write
 from planloom.data.databases.sqlite import describe
 from planloom.data.databases.sqlite.compiler import Compiled, Compiler
 from planloom.data.databases.sqlite.connection import adapted, batches, connect
@@ -31,7 +31,7 @@ _ROW_CHANGES = ("insert", "update", "delete", "replace", "with")
 _SCHEMA_CHANGES = ("create", "alter", "drop")
 
 
-class SQLiteBackend(Database):
+class SQLiteBackend(DatabaseBackend):
     kind = dialect = "sqlite"
 
     def __init__(self, name: str, source: Source, path: Path) -> None:

@@ -39,7 +39,7 @@ class Compiler:
                 failure = _failure(connection, sql, params)
             if failure:
                 raise self._explained(failure, sql)
-            # The authorizer isn't told of a table that is only joined with USING.
+            # The authorizer isn't called for a table that is only joined with USING.
             joined = {b.name for a, b in pairwise(tokens(sql, "sqlite")) if a.name in ("from", "join")}
             read = connection.tables_read | joined
             tables = sorted(self.snapshot.spellings[name] for name in read if name in self.snapshot.spellings)

@@ -1,4 +1,4 @@
-"""Connections that can be stopped, reach no other file, and never create a database."""
+"""SQLite connections that can be stopped, reach no other file and never create a database."""
 
 import json
 import math

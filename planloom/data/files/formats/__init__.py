@@ -1,4 +1,4 @@
-"""File formats. Each is a module whose `read(part)` gives a table and its notes. CSV, which may not fit in
+"""File formats. Each is a module whose `read(part)` gives a table and its warnings. CSV, which may not fit in
 memory, has `convert` instead, which writes Parquet. Parquet itself is read in place.
 """
 

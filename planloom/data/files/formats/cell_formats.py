@@ -48,14 +48,14 @@ LOOKS_TYPED = rf"[-(\x{{2212}}]?(0|[1-9]\d*)([.,]\d+){{0,4}}[-)]?|{_DATE}|\d\d?[
 
 
 class FormatMismatch(Exception):
-    """Some cell isn't spelt this way."""
+    """Some cell isn't in this format."""
 
 
 @dataclass(frozen=True)
 class CellFormat:
     type: pa.DataType
     read: Callable[[pa.Array], pa.Array]
-    """Raises Misfit or ArrowInvalid."""
+    """Raises FormatMismatch or ArrowInvalid."""
     note: str = ""
     """What to say of the column, with places for `cell` and `text_option`."""
 

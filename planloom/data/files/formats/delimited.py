@@ -37,7 +37,7 @@ def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], tar
             if name in names
         }
         while (warnings := _write(layout, read, columns, target)) is None:
-            pass  # Spellings are only ever ruled out, so this ends.
+            pass  # Formats are only ever ruled out, so this ends.
         notes = [FileWarning(None, text) for text in (*layout.warnings, *warnings)]
         return notes + [note for column in columns.values() for note in column.notes()]
 
@@ -48,7 +48,7 @@ def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], tar
 
 
 def _write(layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter], target: Path) -> list[str] | None:
-    """Gives the warnings, or None if a column's spelling changed after some of it was written."""
+    """Gives the warnings, or None if a column's format changed after some of it was written."""
     names = [column.name for column in columns.values()]
     writer, is_stale, spans_lines, empty_rows = None, False, False, 0
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""The type of a column of text: the first spelling that fits every cell, or else text."""
+"""The type of a column of text: the first cell format that fits every cell, or else text."""
 
 import re
 from contextlib import suppress
@@ -18,7 +18,7 @@ _WITH_UNIT = r"[-(]?\p{Sc} ?-?\d[\d., ]*\)?|-?\d[\d., ]*\p{Zs}?[\p{Sc}%]"
 
 
 class ColumnConverter:
-    """Converts a column in pieces. A piece that doesn't fit changes `cell_format`, which makes earlier pieces void."""
+    """Converts a column in pieces. A piece that doesn't fit changes `cell_format`, so earlier ones are stale."""
 
     def __init__(self, name: str, options: FileOptions, delimiter: str) -> None:
         self.name = name
