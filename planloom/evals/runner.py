@@ -28,10 +28,9 @@ from planloom.errors import ConflictError, UsageError
 from planloom.evals.conditions import conditions_of, differences, name_of, trial_keys
 from planloom.evals.experiments import Experiments
 from planloom.evals.results import Experiment
-from planloom.evals.strategies import TrialRun
 from planloom.evals.suite import Case, load_suite
 from planloom.evals.transcript import RecordingDispatcher
-from planloom.evals.trial import Scorer, run_trial
+from planloom.evals.trial import Scorer, TrialRun, run_trial
 
 # Each has a sandbox process of its own.
 _TRIALS_AT_ONCE = 8

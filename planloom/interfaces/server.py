@@ -16,12 +16,12 @@ from planloom.engine.internal import Internals, JobService
 from planloom.errors import UsageError
 from planloom.interfaces import console, promptql
 from planloom.interfaces.http import routes
-from planloom.interfaces.http.access import AnyKey
+from planloom.interfaces.http.auth import AnyKey
 from planloom.interfaces.http.errors import declared, handle_errors
+from planloom.interfaces.http.json_values import whole
 from planloom.interfaces.http.limits import Limits
-from planloom.interfaces.http.protection import protect
+from planloom.interfaces.http.middleware import protect
 from planloom.interfaces.http.shapes import Shape
-from planloom.interfaces.http.values import whole
 
 # Longer than the idle time of common clients and proxies, so that it is they who close a connection.
 _KEEP_ALIVE_SECONDS = 75

@@ -5,7 +5,6 @@ request is refused at once, and again when its turn comes. A job may be begun ag
 looks at what has been done. A command's fields are stored with the job, so a new one needs a default.
 """
 
-from planloom.values import plain
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
@@ -35,6 +34,7 @@ from planloom.storage.jobs import JobRow
 from planloom.storage.runs import RunRow
 from planloom.storage.threads import WAITING, AnswerRow
 from planloom.text_budget import clip, relevant_rules
+from planloom.values import plain
 
 Result = TypeVar("Result", bound=Run | Answer | Plan, covariant=True)
 

@@ -13,8 +13,8 @@ from planloom.engine.execution.history import RunHistory
 from planloom.engine.planning.answers import runs_of
 from planloom.engine.planning.descriptions import WorkspaceDescription
 from planloom.engine.planning.figures import figures_in, unsupported
+from planloom.engine.planning.inline_data import inline_data
 from planloom.engine.planning.progress import Citation, Progress
-from planloom.engine.planning.typed_data import typed_data
 from planloom.engine.plans.plan import syntax_tree
 from planloom.engine.records import Run
 from planloom.engine.session import Session
@@ -56,7 +56,7 @@ def evidence_warnings(
         warnings += (
             f"Line {line} of the plan has {count:,} values typed into it, rather than read from a source. "
             "Check where they came from."
-            for line, count in typed_data(run.plan, given)
+            for line, count in inline_data(run.plan, given)
         )
     return list(dict.fromkeys([*warnings, *_empty_results(succeeded[-1:], shown)]))
 

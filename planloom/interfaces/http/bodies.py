@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AwareDatetime, Field, StrictBool, model_validator
 
 from planloom.engine.internal import Actions, Options, as_plan, commands, stricter
-from planloom.interfaces.http.access import KeyHolder
+from planloom.interfaces.http.auth import KeyHolder
 from planloom.interfaces.http.errors import Refusal
 from planloom.interfaces.http.shapes import Body
 from planloom.values import plain

@@ -17,10 +17,10 @@ import planloom
 from planloom.engine.internal import JobRow, JobService, Numbered, QueueClosed, QueueFull, Watch
 from planloom.errors import NotFoundError
 from planloom.interfaces.http import shapes
-from planloom.interfaces.http.access import KeyHolder
+from planloom.interfaces.http.auth import KeyHolder
 from planloom.interfaces.http.errors import ErrorDetail, Refusal
+from planloom.interfaces.http.json_values import whole
 from planloom.interfaces.http.limits import Limits
-from planloom.interfaces.http.values import whole
 
 HEARTBEAT_SECONDS = 15.0
 JobStatus = Literal["queued", "running", "done", "failed"]

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 import planloom
 from planloom.engine.internal import AnswerStatus, RunStatus, step_lines
-from planloom.interfaces.http.values import Cuts, valid_text, whole
+from planloom.interfaces.http.json_values import Cuts, valid_text, whole
 
 LINE, PARAGRAPH, PAGE, BOOK = 300, 4000, 100_000, 1_000_000
 _MOST_ARTIFACTS = _MOST_COLUMNS = 1000

@@ -15,9 +15,9 @@ from planloom.errors import PlanloomError, redact, suggest
 from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.guide import instructions
 from planloom.interfaces.mcp.running import BackgroundRuns
+from planloom.interfaces.mcp.stdio import StandardStreams
 from planloom.interfaces.mcp.text import CEILING, data, joined
 from planloom.interfaces.mcp.tools import Tools
-from planloom.interfaces.mcp.wire import Wire
 from planloom.text import shorten
 from planloom.text_budget import clip
 
@@ -27,13 +27,13 @@ _OTHER_THREAD = (
 )
 
 
-def serve(connection: Connection, wire: Wire) -> None:
+def serve(connection: Connection, streams: StandardStreams) -> None:
     """Returns when the client has gone, and its runs have stopped."""
     # The thread that reads the wire can't be interrupted. Like any kill, this leaves a run that can be resumed.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with closing(BackgroundRuns(connection)) as runs:
         try:
-            anyio.run(_Server(connection, Tools(connection, runs)).serve, wire)
+            anyio.run(_Server(connection, Tools(connection, runs)).serve, streams)
         except* BrokenPipeError:
             pass  # The client went while it was being answered.
 
@@ -75,8 +75,8 @@ class _Server(MCPServer[None]):
             description = " ".join(tool.__doc__.split())
             self.add_tool(tool, title=title, description=description, annotations=hints, structured_output=False)
 
-    async def serve(self, wire: Wire) -> None:
-        async with stdio_server(anyio.wrap_file(wire.incoming), anyio.wrap_file(wire.outgoing)) as (read, write):
+    async def serve(self, streams: StandardStreams) -> None:
+        async with stdio_server(anyio.wrap_file(streams.incoming), anyio.wrap_file(streams.outgoing)) as (read, write):
             await self._lowlevel_server.run(read, write, self._lowlevel_server.create_initialization_options())
 
     async def call_tool(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from planloom import Engine, Event, Run
-from planloom.interfaces.promptql.wire import ActionChunk, AssistantAction, joined
+from planloom.interfaces.promptql.schemas import ActionChunk, AssistantAction, joined
 
 
 class Narrator:

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from planloom import Plan, Usage
 from planloom.errors import UsageError
-from planloom.interfaces.http.access import KeyHolder
-from planloom.interfaces.promptql import exchange, threads
+from planloom.interfaces.http.auth import KeyHolder
+from planloom.interfaces.promptql import artifact_sync, threads
 from planloom.interfaces.promptql.narration import why_unfinished
-from planloom.interfaces.promptql.wire import LlmUsage, ProgramRequest, ProgramResponse
+from planloom.interfaces.promptql.schemas import LlmUsage, ProgramRequest, ProgramResponse
 
 
 def run_program(caller: KeyHolder, request: ProgramRequest, send: Callable[[ProgramResponse], None]) -> None:
-    engine, received = caller.engine, exchange.receive(request.artifacts)
+    engine, received = caller.engine, artifact_sync.receive(request.artifacts)
     thread = threads.start_thread(caller.internals, Plan(request.code).goal or "A PromptQL program")
-    exchange.store(engine, thread, list(received.values()))
+    artifact_sync.store(engine, thread, list(received.values()))
     try:
         run = engine.run(request.code, thread=thread)
     except UsageError as error:  # It has a parameter with no default, and this route takes no values.
@@ -27,7 +27,7 @@ def run_program(caller: KeyHolder, request: ProgramRequest, send: Callable[[Prog
         accessed_artifact_ids=list(
             dict.fromkeys(read["artifact"] for read in caller.internals.runs.artifacts_read(run.id))
         ),
-        modified_artifacts=[exchange.for_client(each) for each in run.artifacts.values() if succeeded],
+        modified_artifacts=[artifact_sync.for_client(each) for each in run.artifacts.values() if succeeded],
         llm_usages=_usages(caller.internals.models.fast.id, run.usage),
         warnings=run.warnings,
         run_id=run.id,

@@ -6,18 +6,25 @@ from collections.abc import Callable, Sequence
 from planloom import Answer, cancellation
 from planloom.engine.internal import Options, commands, require_question
 from planloom.errors import UsageError
-from planloom.interfaces.http.access import KeyHolder
+from planloom.interfaces.http.auth import KeyHolder
 from planloom.interfaces.http.limits import Limits
-from planloom.interfaces.promptql import exchange, threads
-from planloom.interfaces.promptql.history import Turn, earlier_turns
+from planloom.interfaces.promptql import artifact_sync, threads
 from planloom.interfaces.promptql.narration import Narrator, why_unfinished
-from planloom.interfaces.promptql.wire import ArtifactChunk, Chunk, ClientArtifact, QueryRequest, ThreadChunk, invalid
+from planloom.interfaces.promptql.schemas import (
+    ArtifactChunk,
+    Chunk,
+    ClientArtifact,
+    QueryRequest,
+    ThreadChunk,
+    invalid,
+)
+from planloom.interfaces.promptql.threads import Turn, earlier_turns
 
 
 def answer_query(caller: KeyHolder, request: QueryRequest, limits: Limits, send: Callable[[Chunk], None]) -> None:
     """Whatever is wrong with the request is raised before the first chunk, and before anything is stored."""
     engine, question, turns = caller.engine, _question(request), earlier_turns(request.interactions)
-    received = exchange.receive(request.artifacts)
+    received = artifact_sync.receive(request.artifacts)
     caller.internals.models.planner()  # With no model, fail before a thread is made.
     thread, unseen = _continued(caller, turns, received) or _started(caller, turns, question, received)
     send(ThreadChunk(thread_id=threads.uuid_of(thread)))
@@ -31,7 +38,7 @@ def answer_query(caller: KeyHolder, request: QueryRequest, limits: Limits, send:
     cancellation.check()  # A client that has gone holds no reply to find the thread by.
     # An answer may point at one of the workspace's artifacts, which the client needs in order to show it.
     current = answer.artifacts | {each.identifier: each for each in reversed(engine.artifacts.list(thread=thread))}
-    modified = [exchange.for_client(each) for name, each in current.items() if each != known.get(name)]
+    modified = [artifact_sync.for_client(each) for name, each in current.items() if each != known.get(name)]
     for artifact in modified:
         send(ArtifactChunk(artifact=artifact))
     held = {name: each.sent for name, each in received.items()} | {each.identifier: each for each in modified}
@@ -52,12 +59,12 @@ def _question(request: QueryRequest) -> str:
 
 
 def _continued(
-    caller: KeyHolder, turns: Sequence[Turn], received: dict[str, exchange.Received]
+    caller: KeyHolder, turns: Sequence[Turn], received: dict[str, artifact_sync.Received]
 ) -> tuple[str, list[str]] | None:
     """The conversation's own thread, brought in line with the client, and the artifacts that the client lacks."""
     if not turns or (bookmark := threads.take_bookmark(caller.internals, turns)) is None:
         return None
-    difference = exchange.compare(caller.engine, bookmark.thread, bookmark.replied, received)
+    difference = artifact_sync.compare(caller.engine, bookmark.thread, bookmark.replied, received)
     # With no run's id in it, a history may be another conversation's word for word. Other data suggests that it is.
     if difference.dropped or (difference.edited and not caller.internals.runs.last_plan_run(bookmark.thread)):
         return None
@@ -66,10 +73,10 @@ def _continued(
 
 
 def _started(
-    caller: KeyHolder, turns: Sequence[Turn], question: str, received: dict[str, exchange.Received]
+    caller: KeyHolder, turns: Sequence[Turn], question: str, received: dict[str, artifact_sync.Received]
 ) -> tuple[str, list[str]]:
     thread = threads.start_thread(caller.internals, turns[0].question if turns else question, turns)
-    exchange.store(caller.engine, thread, list(received.values()))
+    artifact_sync.store(caller.engine, thread, list(received.values()))
     return thread, []
 
 

@@ -17,18 +17,18 @@ from starlette.requests import ClientDisconnect
 
 from planloom.engine.internal import UNEXPECTED
 from planloom.errors import PlanloomError, redact
-from planloom.interfaces.http.access import FullKey
+from planloom.interfaces.http.auth import FullKey
 from planloom.interfaces.http.errors import Error, Refusal, declared
-from planloom.interfaces.promptql import wire
+from planloom.interfaces.promptql import schemas
 from planloom.interfaces.promptql.program import run_program
 from planloom.interfaces.promptql.query import answer_query
-from planloom.interfaces.promptql.relay import relay
+from planloom.interfaces.promptql.streaming import relay
 
 log = logging.getLogger("planloom")
 
 _ERRORS: dict[int | str, dict[str, Any]] = {
     **declared(400, 401, 403, 413, 429, 503),
-    422: {"model": wire.BadRequest | Error, "description": "The request is malformed, or no model is configured."},
+    422: {"model": schemas.BadRequest | Error, "description": "The request is malformed, or no model is configured."},
     502: {"model": Error, "description": "The model failed."},
 }
 
@@ -43,7 +43,7 @@ class _Route(APIRoute):
             try:
                 return await handler(request)
             except RequestValidationError as error:
-                return await _response(wire.BadRequest.model_validate({"detail": error.errors()}), 422)
+                return await _response(schemas.BadRequest.model_validate({"detail": error.errors()}), 422)
 
         return handle
 
@@ -51,32 +51,32 @@ class _Route(APIRoute):
 router = APIRouter(route_class=_Route, tags=["PromptQL"], responses=_ERRORS)
 
 
-@router.post("/query", response_model=wire.QueryResponse, responses={200: {"content": {"text/event-stream": {}}}})
-async def query(body: wire.QueryRequest, request: Request, caller: FullKey) -> Response:
+@router.post("/query", response_model=schemas.QueryResponse, responses={200: {"content": {"text/event-stream": {}}}})
+async def query(body: schemas.QueryRequest, request: Request, caller: FullKey) -> Response:
     """Answers the last of `interactions`, as PromptQL's Natural Language API does."""
     chunks = relay(request, partial(answer_query, caller, body, request.app.state.limits))
     # The status waits for the first chunk, so that a refusal is never dressed as a stream.
     first = await anext(chunks)
-    assert isinstance(first, wire.ThreadChunk)
+    assert isinstance(first, schemas.ThreadChunk)
     if body.stream:
         return StreamingResponse(_stream(first, chunks), 200, {"x-accel-buffering": "no"}, "text/event-stream")
     rest = [chunk async for chunk in chunks]
-    reply = wire.QueryResponse(
+    reply = schemas.QueryResponse(
         thread_id=first.thread_id,
-        assistant_actions=wire.joined(chunk for chunk in rest if isinstance(chunk, wire.ActionChunk)),
-        modified_artifacts=[chunk.artifact for chunk in rest if isinstance(chunk, wire.ArtifactChunk)],
+        assistant_actions=schemas.joined(chunk for chunk in rest if isinstance(chunk, schemas.ActionChunk)),
+        modified_artifacts=[chunk.artifact for chunk in rest if isinstance(chunk, schemas.ArtifactChunk)],
     )
     return await _response(reply)
 
 
-@router.post("/execute_program", response_model=wire.ProgramResponse)
-async def execute_program(body: wire.ProgramRequest, request: Request, caller: FullKey) -> Response:
+@router.post("/execute_program", response_model=schemas.ProgramResponse)
+async def execute_program(body: schemas.ProgramRequest, request: Request, caller: FullKey) -> Response:
     """Runs a program, as PromptQL's Execute Program API does. Its failure is a 200 with `error`."""
     [reply] = [each async for each in relay(request, partial(run_program, caller, body))]
     return await _response(reply)
 
 
-async def _stream(first: wire.Chunk, chunks: AsyncGenerator[wire.Chunk, None]) -> AsyncIterator[str]:
+async def _stream(first: schemas.Chunk, chunks: AsyncGenerator[schemas.Chunk, None]) -> AsyncIterator[str]:
     async with aclosing(chunks):
         yield await _line(first)
         try:
@@ -85,14 +85,14 @@ async def _stream(first: wire.Chunk, chunks: AsyncGenerator[wire.Chunk, None]) -
         except ClientDisconnect:
             return
         except (PlanloomError, Refusal) as error:
-            yield await _line(wire.ErrorChunk(error=redact(str(error))))
+            yield await _line(schemas.ErrorChunk(error=redact(str(error))))
         except Exception:
             # The format has no end marker, so a stream that only stopped would pass for a whole one.
             log.exception("A streamed question failed")
-            yield await _line(wire.ErrorChunk(error=UNEXPECTED[1]))
+            yield await _line(schemas.ErrorChunk(error=UNEXPECTED[1]))
 
 
-async def _line(chunk: wire.Chunk) -> str:
+async def _line(chunk: schemas.Chunk) -> str:
     return f"data: {await run_in_threadpool(_json, chunk)}\n\n"
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from planloom.engine.planning.typed_data import typed_data
+from planloom.engine.planning.inline_data import inline_data
 from planloom.engine.plans.plan import Plan
 
 TOTALS = """<plan>
@@ -80,7 +80,7 @@ def test_typed_data_is_a_warning_unless_the_user_gave_it(ask):
     ],
 )
 def test_data_is_found_in_each_form_that_it_is_typed_in(code):
-    assert [line for line, _ in typed_data(Plan(code), "")] == [1]
+    assert [line for line, _ in inline_data(Plan(code), "")] == [1]
 
 
 @pytest.mark.parametrize(
@@ -95,4 +95,4 @@ def test_data_is_found_in_each_form_that_it_is_typed_in(code):
     ],
 )
 def test_settings_and_small_lookups_are_not_data(code):
-    assert list(typed_data(Plan(code), "")) == []
+    assert list(inline_data(Plan(code), "")) == []

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from planloom import Engine
-from planloom.interfaces.http import access
+from planloom.interfaces.http import auth
 from tests.support import server
 from tests.support.server import KEY, serving
 
@@ -143,7 +143,7 @@ def test_a_wrong_key_neither_falls_back_on_the_cookie_nor_ends_its_session(brows
 
 
 def test_a_session_expires_even_if_the_browser_keeps_its_cookie(browser, monkeypatch):
-    monkeypatch.setattr(access, "SESSION_LIFETIME", timedelta(0))
+    monkeypatch.setattr(auth, "SESSION_LIFETIME", timedelta(0))
     sign_in(browser)
     assert browser.cookies
     assert "has ended" in browser.get("/v1/status").json()["error"]["message"]

@@ -27,9 +27,9 @@ def mcp(cli: Invocation) -> None:
         raise UsageError(needs_extra("`planloom mcp`", "mcp"))
     if cli.flags.json:
         raise UsageError("Standard output carries the protocol here, so `planloom mcp` takes no --json.")
-    from planloom.interfaces.mcp.wire import take_standard_streams
+    from planloom.interfaces.mcp.stdio import take_standard_streams
 
-    wire = take_standard_streams()  # Before any file of tools is loaded: it may print.
+    streams = take_standard_streams()  # Before any file of tools is loaded: it may print.
     from planloom.interfaces.mcp.connection import Connection, latest_thread
     from planloom.interfaces.mcp.server import serve
 
@@ -39,7 +39,7 @@ def mcp(cli: Invocation) -> None:
         cli.terminal.note("The assistant's actions wait for approval. Only --actions allow on this command lifts that.")
     # An assistant's own thread has no question, so the other commands' --continue passes it over.
     own = latest_thread(cli.engine) if cli.flags.latest and not cli.flags.thread else None
-    serve(Connection(cli.engine, actions, own or cli.thread, partial(_command, _from_anywhere(cli.flags))), wire)
+    serve(Connection(cli.engine, actions, own or cli.thread, partial(_command, _from_anywhere(cli.flags))), streams)
 
 
 def _from_anywhere(flags: Flags) -> Flags:

@@ -13,7 +13,7 @@ from planloom import Artifact
 from planloom.errors import UsageError, suggest
 from planloom.interfaces.http import shapes
 from planloom.interfaces.http.content.cache import Cache
-from planloom.interfaces.http.values import Cuts, within
+from planloom.interfaces.http.json_values import Cuts, within
 from planloom.values.tables import cells_of, is_boxed
 
 _CACHE_BYTES = 512 * 2**20

@@ -4,10 +4,10 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from planloom.errors import ConflictError
-from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey
+from planloom.interfaces.http.json_values import Cuts
 from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, Selected, page_of
 from planloom.interfaces.http.shapes import PAGE, PARAGRAPH, Artifact, ArtifactSummary, Cut, Page, Shape
-from planloom.interfaces.http.values import Cuts
 
 router = APIRouter(tags=["artifacts"])
 

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
-from planloom.interfaces.http.access import FullKey
+from planloom.interfaces.http.auth import FullKey
+from planloom.interfaces.http.json_values import Cuts
 from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
 from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Body, Cut, Page, Shape
-from planloom.interfaces.http.values import Cuts
 
 router = APIRouter(tags=["runs"])
 

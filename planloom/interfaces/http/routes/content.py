@@ -11,14 +11,14 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
 from planloom.artifacts.draft import checked_identifier
-from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.content.downloads import INERT, MEDIA_TYPES, Format, described, download
 from planloom.interfaces.http.content.paging import Pager, Rows
 from planloom.interfaces.http.content.pictures import Pictures, Theme
 from planloom.interfaces.http.content.uploads import Upload
+from planloom.interfaces.http.json_values import Cuts
 from planloom.interfaces.http.routes.parameters import NAME, Id, InThread, Offset, Selected
 from planloom.interfaces.http.shapes import PAGE, Artifact
-from planloom.interfaces.http.values import Cuts
 
 router = APIRouter(tags=["artifacts"])
 
@@ -27,7 +27,7 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 
 
 @dataclass(frozen=True)
-class _Workshop:
+class _ContentWorkers:
     pager: Pager = field(default_factory=Pager)
     pictures: Pictures = field(default_factory=Pictures)
     paging: CapacityLimiter = field(default_factory=partial(CapacityLimiter, 4))
@@ -36,15 +36,15 @@ class _Workshop:
     reading: CapacityLimiter = field(default_factory=partial(CapacityLimiter, 2))
 
 
-async def _workshop(request: Request) -> _Workshop:
+async def _content_workers(request: Request) -> _ContentWorkers:
     state = request.app.state
     if not hasattr(state, "workshop"):
-        state.workshop = _Workshop()
-    shop: _Workshop = state.workshop
-    return shop
+        state.content_workers = _ContentWorkers()
+    workers: _ContentWorkers = state.content_workers
+    return workers
 
 
-_Shop = Annotated[_Workshop, Depends(_workshop)]
+_Workers = Annotated[_ContentWorkers, Depends(_content_workers)]
 
 
 class Uploaded(Artifact):
@@ -56,7 +56,7 @@ async def list_rows(
     caller: AnyKey,
     identifier: Id,
     selector: Selected,
-    shop: _Shop,
+    workers: _Workers,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
     sort: Annotated[str | None, Query(description="A column's name.")] = None,
@@ -64,26 +64,26 @@ async def list_rows(
 ) -> Rows:
     """A page of a table, or of a chart's data. Equal values keep the table's order, and missing ones come last."""
     artifact = await run_sync(selector.find, caller, identifier)
-    return await run_sync(shop.pager.page, artifact, offset, limit, sort, descending, limiter=shop.paging)
+    return await run_sync(workers.pager.page, artifact, offset, limit, sort, descending, limiter=workers.paging)
 
 
 @router.get("/artifacts/{identifier}/chart", response_class=Response, responses=described(MEDIA_TYPES["svg"]))
 async def draw_chart(
-    caller: AnyKey, identifier: Id, selector: Selected, shop: _Shop, theme: Theme = "light"
+    caller: AnyKey, identifier: Id, selector: Selected, workers: _Workers, theme: Theme = "light"
 ) -> Response:
     """A chart as a picture for an `<img>`. The dark one has no background. It needs the `charts` extra."""
     artifact = await run_sync(selector.find, caller, identifier)
-    picture = await run_sync(shop.pictures.svg, artifact, theme, limiter=shop.drawing)
+    picture = await run_sync(workers.pictures.svg, artifact, theme, limiter=workers.drawing)
     return Response(picture, headers=INERT, media_type=MEDIA_TYPES["svg"])
 
 
 @router.get("/artifacts/{identifier}/download", response_class=Response, responses=described(*MEDIA_TYPES.values()))
 async def download_artifact(
-    caller: AnyKey, identifier: Id, selector: Selected, shop: _Shop, format: Format | None = None
+    caller: AnyKey, identifier: Id, selector: Selected, workers: _Workers, format: Format | None = None
 ) -> Response:
     """The whole artifact as a file: by default csv, or txt for a text. A chart's json is its Vega-Lite spec."""
     artifact = await run_sync(selector.find, caller, identifier)
-    return await run_sync(download, artifact, format, limiter=shop.writing)
+    return await run_sync(download, artifact, format, limiter=workers.writing)
 
 
 async def _upload(
@@ -107,7 +107,7 @@ async def upload_artifact(
     identifier: Id,
     upload: Annotated[Upload, Depends(_upload)],
     request: Request,
-    shop: _Shop,
+    workers: _Workers,
     title: Annotated[str | None, Query(max_length=1000, description="By default the identifier.")] = None,
     thread: InThread = None,
 ) -> Uploaded:
@@ -124,4 +124,4 @@ async def upload_artifact(
         return Uploaded(**dict(stored), warnings=warnings)
 
     async with upload.received(request) as path:
-        return await run_sync(store, path, limiter=shop.reading)
+        return await run_sync(store, path, limiter=workers.reading)

@@ -7,10 +7,10 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from planloom.engine.internal import diff_records as records
-from planloom.interfaces.http.access import FullKey
+from planloom.interfaces.http.auth import FullKey
+from planloom.interfaces.http.json_values import Cuts
 from planloom.interfaces.http.routes.parameters import Id
 from planloom.interfaces.http.shapes import LINE, PAGE, PARAGRAPH, Cut, Shape
-from planloom.interfaces.http.values import Cuts
 
 router = APIRouter(tags=["runs"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from planloom.interfaces.http import jobs
-from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.bodies import Name
 from planloom.interfaces.http.jobs import Job, JobStatus, JobSummary
 from planloom.interfaces.http.routes.parameters import LARGEST, Id, Offset

@@ -9,7 +9,7 @@ from fastapi import Depends, Path, Query
 from planloom import Artifact
 from planloom.errors import NotFoundError, UsageError
 from planloom.interfaces.http import jobs
-from planloom.interfaces.http.access import KeyHolder
+from planloom.interfaces.http.auth import KeyHolder
 from planloom.interfaces.http.errors import Refusal
 
 # A database's text can't hold NUL, and nothing is named with a control character.

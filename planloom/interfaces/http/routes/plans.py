@@ -7,10 +7,10 @@ from pydantic import Field
 
 import planloom
 from planloom.engine.internal import as_plan
-from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey
+from planloom.interfaces.http.json_values import MOST_ITEMS, Cuts
 from planloom.interfaces.http.routes.parameters import NAME, Id, Limit, Offset, Version, page_of
 from planloom.interfaces.http.shapes import LINE, PARAGRAPH, Body, Cut, Page, Plan, Shape
-from planloom.interfaces.http.values import MOST_ITEMS, Cuts
 
 router = APIRouter(tags=["plans"])
 

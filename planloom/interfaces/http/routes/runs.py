@@ -6,11 +6,11 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from planloom.engine.internal import RunStatus
-from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.content.downloads import INERT, attachment, described
+from planloom.interfaces.http.json_values import MOST_ITEMS, valid_text
 from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, require_readable
 from planloom.interfaces.http.shapes import Call, Page, Run, RunSummary
-from planloom.interfaces.http.values import MOST_ITEMS, valid_text
 
 router = APIRouter(tags=["runs"])
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from planloom.interfaces.http import browsers
-from planloom.interfaces.http.access import SESSION_LIFETIME, AnyKey
+from planloom.interfaces.http import cookies
+from planloom.interfaces.http.auth import SESSION_LIFETIME, AnyKey
 from planloom.interfaces.http.shapes import Body
 
 router = APIRouter(tags=["sessions"])
@@ -26,7 +26,7 @@ class Session(BaseModel):
 def sign_in(body: SignInBody, request: Request, response: Response) -> Session:
     """Exchange a key for a cookie. This is for the server's own pages, and needs their `Origin`."""
     caller, token = request.app.state.access.sign_in(request, body.key.strip())
-    browsers.set_token(request, response, token, SESSION_LIFETIME)
+    cookies.set_token(request, response, token, SESSION_LIFETIME)
     return Session(owner=caller.owner, name=caller.name, saved_plans_only=caller.saved_plans_only)
 
 
@@ -34,4 +34,4 @@ def sign_in(body: SignInBody, request: Request, response: Response) -> Session:
 def sign_out(_: AnyKey, request: Request, response: Response) -> None:
     """End the session whose cookie is sent. Its key stays valid."""
     request.app.state.access.sign_out(request)
-    browsers.set_token(request, response, "", timedelta(0))
+    cookies.set_token(request, response, "", timedelta(0))

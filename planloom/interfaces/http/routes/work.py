@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from planloom.engine.internal import JobService, commands
 from planloom.interfaces.http import bodies, jobs, shapes
-from planloom.interfaces.http.access import AnyKey, FullKey, KeyHolder
+from planloom.interfaces.http.auth import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.errors import declared
 from planloom.interfaces.http.jobs import Job
 from planloom.interfaces.http.limits import Limits

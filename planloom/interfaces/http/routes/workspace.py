@@ -7,9 +7,9 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from planloom.engine.internal import Actions
-from planloom.interfaces.http.access import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey
+from planloom.interfaces.http.json_values import whole
 from planloom.interfaces.http.shapes import Shape
-from planloom.interfaces.http.values import whole
 
 router = APIRouter(tags=["workspace"])
 

@@ -34,7 +34,7 @@ _SQL_LIST = re.compile(rf"(?i)\b(?:IN|VALUES)\s*((?:{_SQL_ROW}\s*,?\s*)++)")
 _CSV_LINE = re.compile(r"(?m)^[ \t]*(?=.*\d)[\w .@-]+(?:,[\w.@-][\w .@-]*)+$")
 
 
-def typed_data(plan: Plan, given: str) -> Iterator[tuple[int, int]]:
+def inline_data(plan: Plan, given: str) -> Iterator[tuple[int, int]]:
     """The line and number of values of each such literal. Values that the user gave, in `given`, are theirs."""
     tree = syntax_tree(plan)
     settings, tables = _arguments(tree, _SETTINGS, _SETTING_WORDS), _arguments(tree, _TABLES, {"data"})

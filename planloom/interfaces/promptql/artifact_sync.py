@@ -7,7 +7,7 @@ from datetime import datetime
 from planloom import Artifact, Engine
 from planloom.artifacts import Draft
 from planloom.errors import NotFoundError, UsageError
-from planloom.interfaces.promptql.wire import ClientArtifact, invalid
+from planloom.interfaces.promptql.schemas import ClientArtifact, invalid
 from planloom.values import Table, jsonable, to_json
 
 

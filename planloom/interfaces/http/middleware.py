@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from planloom.errors import StorageError
-from planloom.interfaces.http.access import Access
+from planloom.interfaces.http.auth import Authenticator
 from planloom.interfaces.http.errors import Refusal, error_response
 from planloom.interfaces.http.limits import Limits
 
@@ -34,7 +34,7 @@ _SIGN_IN_BYTES = 16 * 1024
 
 
 def protect(app: FastAPI, limits: Limits) -> None:
-    app.state.access = Access(app.state.engine, app.state.key, limits.hosts)
+    app.state.access = Authenticator(app.state.engine, app.state.key, limits.hosts)
     app.add_middleware(_LimitBodies, limits)
     app.add_middleware(_RequireKey, app.state.access)
     # `add_middleware` would put this inside the layer that answers an unexpected error, and leave that answer bare.
@@ -77,7 +77,7 @@ class _AddHeaders:
 @dataclass(frozen=True)
 class _RequireKey:
     app: ASGIApp
-    access: Access
+    access: Authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or _is_public(scope):

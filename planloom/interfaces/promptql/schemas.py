@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from planloom.artifacts.draft import checked_identifier
 from planloom.engine.internal import known_zone
-from planloom.interfaces.http.values import valid_text
+from planloom.interfaces.http.json_values import valid_text
 
 
 def _known_zone(name: str) -> str:

@@ -15,7 +15,7 @@ from fastapi.security import HTTPBearer
 
 from planloom import Engine
 from planloom.engine.internal import Internals, key_digest
-from planloom.interfaces.http import browsers
+from planloom.interfaces.http import cookies
 from planloom.interfaces.http.errors import Refusal
 
 SESSION_LIFETIME = timedelta(days=7)
@@ -37,7 +37,7 @@ class KeyHolder:
         return Internals(self.engine)
 
 
-class Access:
+class Authenticator:
     """The keys and sessions of one server. `key` is its own, which acts as `engine` does."""
 
     def __init__(self, engine: Engine, key: str, hosts: tuple[str, ...]) -> None:
@@ -55,9 +55,9 @@ class Access:
         return self._own if self._is_own(key.strip()) else await run_in_threadpool(self._holder_of, key.strip())
 
     def _behind_cookie(self, request: Request) -> KeyHolder:
-        if not (token := browsers.token(request)):
+        if not (token := cookies.token(request)):
             raise _unauthorized("This needs a key. Send it as `Authorization: Bearer KEY`, or sign in.")
-        browsers.check(request, self._hosts)
+        cookies.check(request, self._hosts)
         if digest := self._keys.behind_session(token):
             if secrets.compare_digest(digest, self._own_digest(token)):
                 return self._own
@@ -67,7 +67,7 @@ class Access:
 
     def sign_in(self, request: Request, key: str) -> tuple[KeyHolder, str]:
         """The key's holder, and the token of a new session, which takes the place of the browser's last."""
-        browsers.check(request, self._hosts)
+        cookies.check(request, self._hosts)
         caller, token = self._holder_of(key), secrets.token_urlsafe(32)
         self.sign_out(request)
         digest = self._own_digest(token) if caller is self._own else key_digest(key)
@@ -75,7 +75,7 @@ class Access:
         return caller, token
 
     def sign_out(self, request: Request) -> None:
-        if token := browsers.token(request):
+        if token := cookies.token(request):
             self._keys.end_session(token)
 
     def _is_own(self, key: str) -> bool:

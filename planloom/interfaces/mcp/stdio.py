@@ -5,12 +5,12 @@ import sys
 from typing import NamedTuple, TextIO
 
 
-class Wire(NamedTuple):
+class StandardStreams(NamedTuple):
     incoming: TextIO
     outgoing: TextIO
 
 
-def take_standard_streams() -> Wire:
+def take_standard_streams() -> StandardStreams:
     """From here on, this process and its children read nothing from standard input, and print to standard error.
 
     The SDK does the same only while it serves, and users' code also runs before that, on import, and after, at exit.
@@ -21,4 +21,4 @@ def take_standard_streams() -> Wire:
     with open(os.devnull) as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
     os.dup2(sys.stderr.fileno(), 1)
-    return Wire(incoming, outgoing)
+    return StandardStreams(incoming, outgoing)
