@@ -227,7 +227,7 @@ class Ask(Command[Answer]):
         session.services.models.planner()
         fingerprint = loop.question_fingerprint(self.question, self.thread, self._progress())
         loop.first_answer(session.repos, self.thread, self.options.key, fingerprint)
-        return replace(self, params=params)
+        return self
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Answer:
         return loop.ask(session, self.id, self.question, self._progress(), self.thread, self.options.key, on_event)
