@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from planloom.errors import UsageError
+from planloom.text import short_repr
 
 
 def as_path(given: object, what: str) -> Path:
     if not isinstance(given, str | os.PathLike) or "\0" in os.fspath(given):
-        raise UsageError(f"{what} is a path, not {given!r:.60}.")
+        raise UsageError(f"{what} is a path, not {short_repr(given)}.")
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's can raise)
 
 

@@ -22,6 +22,11 @@ def clip(text: str, budget: int) -> str:
     return f"{text[:head]}\n[{len(text) - kept:,} characters not shown]\n{text[len(text) - (kept - head) :]}"
 
 
+def excerpt(text: str, length: int) -> str:
+    """The first `length` characters, then how many more there are. Only that remark passes the budget."""
+    return text if len(text) <= length else f"{text[:length]}…[{len(text) - length:,} more characters]"
+
+
 def leading(items: Sequence[str], budget: int, noun: str) -> str:
     """As many of the first items as fit, one to a line."""
     if len(whole := "\n".join(items)) <= budget:

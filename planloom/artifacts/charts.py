@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from planloom.errors import UsageError, suggest
+from planloom.text import short_repr, shorten
 from planloom.values import Table, jsonable
 
 MAX_ROWS = 5_000
@@ -114,7 +115,7 @@ def _names(value: Any) -> list[str]:
 
 def _object(value: Any, place: str) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise UsageError(f"{place} must be a dict, not {value!r:.60}.")
+        raise UsageError(f"{place} must be a dict, not {short_repr(value)}.")
     return value
 
 
@@ -165,7 +166,8 @@ def _check_view(
         where = f"{place}.encoding.{channel}"
         for each in _listed(definition):
             if isinstance(each, str):
-                raise UsageError(f'{where} must be a dict, such as {{"field": "{each:.60}", "type": "nominal"}}.')
+                example = json.dumps({"field": shorten(each, 60), "type": "nominal"}, ensure_ascii=False)
+                raise UsageError(f"{where} must be a dict, such as {example}.")
             if "type" in _object(each, where):
                 _check_word(each["type"], _TYPES, "type", where)
         if isinstance(definition, dict) and "field" in definition:
@@ -194,8 +196,8 @@ def _check_view(
 
 def _check_word(word: Any, known: tuple[str, ...], noun: str, place: str) -> None:
     if word not in known:
-        hint = suggest(str(word)[:80], known) or f" Use one of {', '.join(known)}."
-        raise UsageError(f"{place} has the unknown {noun} {json.dumps(word):.80}.{hint}")
+        hint = suggest(shorten(str(word), 80), known) or f" Use one of {', '.join(known)}."
+        raise UsageError(f"{place} has the unknown {noun} {shorten(json.dumps(word), 80)}.{hint}")
 
 
 def _check_definition(definition: Any, place: str, fields: set[str] | None) -> None:
@@ -205,7 +207,7 @@ def _check_definition(definition: Any, place: str, fields: set[str] | None) -> N
             if name != "*" or "count" not in (each.get("aggregate"), each.get("op")):
                 _check_field(name, place, fields)
         elif name is not None and not (isinstance(name, dict) and "repeat" in name):
-            raise UsageError(f"The field of {place} must be a column's name, not {name!r:.60}.")
+            raise UsageError(f"The field of {place} must be a column's name, not {short_repr(name)}.")
 
 
 def _check_field(name: str, place: str, fields: set[str] | None) -> None:
@@ -215,10 +217,12 @@ def _check_field(name: str, place: str, fields: set[str] | None) -> None:
     if head and unescaped(head[0]) in fields:
         return  # A path into a column of dicts or lists.
     known = sorted(fields)
-    listed = ", ".join(f'"{each:.60}"' for each in known[:_LISTED_FIELDS]) + ", …" * (len(known) > _LISTED_FIELDS)
+    listed = ", ".join(f'"{shorten(each, 60)}"' for each in known[:_LISTED_FIELDS]) + ", …" * (
+        len(known) > _LISTED_FIELDS
+    )
     raise UsageError(
-        f'{place} uses the field "{name:.80}", which is neither in the data nor made by a transform.'
-        f"{suggest(name[:80], known)} The fields there are {listed}."
+        f'{place} uses the field "{shorten(name, 80)}", which is neither in the data nor made by a transform.'
+        f"{suggest(shorten(name, 80), known)} The fields there are {listed}."
     )
 
 

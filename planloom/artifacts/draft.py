@@ -11,6 +11,7 @@ from planloom.errors import UsageError
 from planloom.storage.artifacts import ArtifactRow
 from planloom.storage.blobs import Blobs
 from planloom.storage.database import new_id
+from planloom.text import short_repr
 from planloom.values import Table
 
 _IDENTIFIER = re.compile(r"\w[\w.-]{0,127}")
@@ -47,7 +48,7 @@ class Draft:
         for name in tables.mixed_columns(table.arrow):
             cells = tables.cells_of(table.arrow.field(name), table.arrow[name])
             examples = {type(cell): cell for cell in cells if cell is not None}
-            shown = " and ".join(f"{cell!r:.40}" for cell in list(examples.values())[:3])
+            shown = " and ".join(f"{short_repr(cell, 40)}" for cell in list(examples.values())[:3])
             raise UsageError(
                 f'The column "{name}" of "{identifier}" holds values of different kinds ({shown}), so it '
                 "can't be stored. Convert them to one type, such as text."

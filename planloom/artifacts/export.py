@@ -16,6 +16,7 @@ import pyarrow as pa
 from planloom.artifacts.drawing import draw, standalone
 from planloom.errors import UsageError
 from planloom.paths import replacing
+from planloom.text import shorten
 from planloom.values import Table, to_json
 from planloom.values.tables import as_text, cells_of, portable, to_rows
 
@@ -170,8 +171,8 @@ def _fill(book: Any, table: pa.Table) -> None:
         if (length := len(text.encode("utf-16-le")) // 2) > _CELL_CHARACTERS:
             place = f"Row {row:,}" if row else "The name"
             raise UsageError(
-                f'{place} of the column "{names[column]:.80}" has {length:,} characters, and an xlsx cell holds '
-                f"{_CELL_CHARACTERS:,}. {_OTHER_FORMATS}"
+                f'{place} of the column "{shorten(names[column], 80)}" has {length:,} characters, and an xlsx cell '
+                f"holds {_CELL_CHARACTERS:,}. {_OTHER_FORMATS}"
             )
         if text.startswith("<r>") and text.endswith("</r>"):
             # xlsxwriter would take this for its own markup, and copy it into the sheet unescaped.

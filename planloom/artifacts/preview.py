@@ -3,6 +3,7 @@
 from typing import Any
 
 from planloom.artifacts.artifact import Artifact
+from planloom.text_budget import excerpt
 from planloom.values import to_json
 
 # A small table is usually the result itself, which the answer is written from. Of a large one, the shape is enough.
@@ -56,13 +57,10 @@ def _table(artifact: Artifact, room: int) -> list[str]:
 
 
 def _columns(artifact: Artifact, names: list[str]) -> str:
-    return "columns: " + ", ".join(f"{_cell(name)} {_cut(artifact.columns[name])}" for name in names)
+    return "columns: " + ", ".join(
+        f"{_cell(name)} {excerpt(artifact.columns[name], _CELL_CHARACTERS)}" for name in names
+    )
 
 
 def _cell(value: Any) -> str:
-    return _cut(to_json(value))
-
-
-def _cut(text: str) -> str:
-    extra = len(text) - _CELL_CHARACTERS
-    return f"{text[:_CELL_CHARACTERS]}…[{extra:,} more characters]" if extra > 0 else text
+    return excerpt(to_json(value), _CELL_CHARACTERS)

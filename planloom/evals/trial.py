@@ -1,4 +1,4 @@
-"""One repeat of one case: runs its plan, or puts its question to the planner or the baseline, and scores the outcome."""
+"""One repeat of one case: runs its plan or asks its question, and scores the outcome."""
 
 import math
 import numbers

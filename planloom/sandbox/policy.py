@@ -6,8 +6,10 @@ syntax which nobody has reviewed is refused.
 """
 
 import ast
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CodeType
 
@@ -41,6 +43,7 @@ _ORDINARY = frozenset(
         *("MatchAs", "MatchOr"),
     }
 )
+_changing_filters = threading.Lock()
 
 
 @dataclass(frozen=True, order=True)
@@ -79,9 +82,6 @@ def check_size(source: str, limits: Limits) -> None:
 
 def parse(source: str, allowed: list[str]) -> ast.Module:
     """The syntax tree of a source that the policy accepts."""
-    # A doubtful escape such as "\d" works, and a warning about it belongs on nobody's terminal.
-    warnings.filterwarnings("ignore", category=SyntaxWarning, module=FILENAME)
-    warnings.filterwarnings("ignore", category=DeprecationWarning, module=FILENAME)
     tree = _compiled(lambda: ast.parse(source.removeprefix("\ufeff"), FILENAME))
     assert isinstance(tree, ast.Module)
     if problems := _Policy(allowed).review(tree):
@@ -95,9 +95,19 @@ def compile_tree(tree: ast.Module) -> CodeType:
     return code
 
 
+@contextmanager
+def quiet_compiler() -> Iterator[None]:
+    """A doubtful escape such as "\\d" works, and a warning about it belongs on nobody's terminal."""
+    # Two threads that changed the filters at once could leave each other's in place.
+    with _changing_filters, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=FILENAME)
+        yield
+
+
 def _compiled(stage: Callable[[], object]) -> object:
     try:
-        return stage()
+        with quiet_compiler():
+            return stage()
     except SyntaxError as error:
         raise RefusedError(Problem(max(error.lineno or 1, 1), "SyntaxError", error.msg)) from None
     except ValueError as error:

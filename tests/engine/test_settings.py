@@ -1,6 +1,7 @@
 import stat
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -63,3 +64,10 @@ def test_every_public_name_exists_and_an_engine_loads_nothing_heavy(tmp_path):
         f"import planloom, sys; planloom.Engine().run('pass').raise_for_status(); print({heavy} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_checking_and_running_a_plan_leaves_the_hosts_warning_filters_alone(engine, recwarn):
+    engine.check("print(1)")
+    before = warnings.filters[:]
+    assert (engine.check('print("\\d")'), engine.run('print("\\d", 1 is 1)').output) == ([], "\\d True\n")
+    assert (warnings.filters, recwarn.list) == (before, [])

@@ -5,7 +5,6 @@ depends only on the Engine, so a provider can cache it. The brief's sections tak
 what one leaves unused goes to those after it.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,6 +24,7 @@ from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.models import Request
+from planloom.text import words
 from planloom.text_budget import by_relevance, clip, leading, most_relevant, relevant_rules
 from planloom.values import to_json
 
@@ -210,9 +210,9 @@ class _Brief:
         plans = [Plan(row.source, name=row.name) for row in self._session.repos.plans.current()]
         if self._situation.task == "route":
             return most_relevant([descriptions.offer(plan) for plan in plans], self._topic, budget, "saved plans")
-        shown, wanted = self._last.source if self._last else None, _long_words(self._topic)
+        shown, wanted = self._last.source if self._last else None, words(self._topic)
         about = {f"{plan.name} {plan.goal}": plan for plan in plans if plan.source != shown}
-        related = [text for text in about if _long_words(text) & wanted]
+        related = [text for text in about if words(text) & wanted]
         nearest = [about[related[position]] for position in by_relevance(related, self._topic)[:_SIMILAR_PLANS]]
         entries = [f"Saved as {plan.name}:\n{plan.source.rstrip()}" for plan in nearest]
         return "\n\n".join(clip(entry, budget // len(entries) - 2) for entry in entries)
@@ -226,8 +226,3 @@ class _Brief:
         return (
             self._session.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents
         ).strip()
-
-
-def _long_words(text: str) -> set[str]:
-    """Short words, such as "the" and "by", don't make two texts related."""
-    return {word.removesuffix("s") for word in re.findall(r"[^\W_]{4,}", text.casefold())}

@@ -2,11 +2,11 @@
 
 import ast
 import inspect
-import reprlib
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from planloom.errors import suggest
+from planloom.text import short_repr
 from planloom.tools.stubs import type_text
 
 _CONTAINERS = (list, tuple, set, dict)
@@ -57,7 +57,7 @@ def _type_fault(parameter: inspect.Parameter, node: ast.expr) -> str | None:
     if value is ... or value is parameter.default or _may_take(hint, value):
         return None
     fix = suggest(value, get_args(hint)) if get_origin(hint) is Literal and isinstance(value, str) else ""
-    return f'"{parameter.name}" must be {type_text(hint)}, not {reprlib.repr(value)}.{fix}'
+    return f'"{parameter.name}" must be {type_text(hint)}, not {short_repr(value)}.{fix}'
 
 
 def _may_take(hint: Any, value: object) -> bool:

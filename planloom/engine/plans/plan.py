@@ -5,7 +5,6 @@ Everything about a plan is read from its source without running it, so prose and
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +13,7 @@ from typing import Any
 
 from planloom.engine.plans.params import Param, declared_params
 from planloom.errors import UsageError
+from planloom.sandbox.policy import FILENAME, quiet_compiler
 from planloom.values import jsonable
 
 _STEP = re.compile(r"# ?%%(?:\s+(.*))?")
@@ -70,8 +70,8 @@ class Plan:
     def _tree(self) -> ast.Module:
         """Empty for a source that doesn't parse: saying why is the sandbox's job."""
         try:
-            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-                return ast.parse(self.source if len(self.source) < _MAX_PARSED_CHARACTERS else "")
+            with quiet_compiler():
+                return ast.parse(self.source if len(self.source) < _MAX_PARSED_CHARACTERS else "", FILENAME)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return ast.Module([], [])
 

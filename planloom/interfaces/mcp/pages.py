@@ -8,7 +8,8 @@ from planloom.engine.internal import descriptions
 from planloom.errors import NotFoundError, UsageError, suggest
 from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.text import data, extent, joined, listing, text_page
-from planloom.text_budget import leading
+from planloom.text import shorten
+from planloom.text_budget import excerpt, leading
 from planloom.values import Table, to_json
 
 _ROWS = 16_000
@@ -73,11 +74,11 @@ def _rows(table: Artifact, offset: int, limit: int, columns: Sequence[str]) -> s
     lines: list[str] = []
     room = _ROWS
     for row in cells:
-        line = f"[{', '.join(_cut(cell, width) for cell in row)}]"
+        line = f"[{', '.join(excerpt(cell, width) for cell in row)}]"
         if (room := room - len(line) - 1) < 0 and lines:
             break
         lines.append(line)
-    header = "columns: " + ", ".join(f"{_cut(to_json(name), 40)} {kinds[name][:20]}" for name in names)
+    header = "columns: " + ", ".join(f"{excerpt(to_json(name), 40)} {shorten(kinds[name], 20)}" for name in names)
     others = f"\nother columns: {leading([to_json(name) for name in hidden], 1_000, 'columns')}".replace('"\n"', '", "')
     remarks = [extent("rows", offset, len(lines), total)]
     if hidden:
@@ -95,7 +96,3 @@ def _widest(lengths: list[int]) -> int:
             return max(share, _LEAST_CELL)
         room -= length
     return _ROWS
-
-
-def _cut(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[:width]}…[{len(text) - width:,} more characters]"

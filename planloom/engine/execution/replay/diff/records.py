@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from planloom.text import shorten
 from planloom.values import jsonable
 
 Row = dict[str, Any]
@@ -121,4 +122,4 @@ class RunDiff:
 
 def brief(value: object) -> str:
     text = repr(value)
-    return text if len(text) <= 200 else text[:199] + "…"
+    return shorten(text, 200)
