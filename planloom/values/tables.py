@@ -74,7 +74,8 @@ def to_rows(table: pa.Table) -> list[dict[str, Any]]:
 
 
 def cells_of(field: pa.Field, data: pa.Array | pa.ChunkedArray) -> list[Any]:
-    if data.null_count == 0 and data.type in (pa.int64(), pa.float64(), pa.bool_()):
+    # Through numpy is faster, but for a short column that doesn't pay for the import of pandas, which it causes.
+    if len(data) > 1_000 and data.null_count == 0 and data.type in (pa.int64(), pa.float64(), pa.bool_()):
         return list(data.to_numpy(zero_copy_only=False).tolist())
     try:
         cells: list[Any] = data.to_pylist()

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from planloom.engine.records import RunStatus
 from planloom.engine.settings import Actions, known_zone
@@ -33,7 +33,12 @@ Encoded = Annotated[str, Field(min_length=1)]
 Kind = Literal["tool", "action", "sql", "search", "primitive", "artifact"]
 
 
-class _RunConfig(BaseModel):
+class _Record(BaseModel):
+    # Every Engine imports this, and few read a bundle.
+    model_config = ConfigDict(defer_build=True)
+
+
+class _RunConfig(_Record):
     seed: int = Field(ge=0, lt=2**63)
     now: Moment
     timezone: Annotated[str, AfterValidator(known_zone)]
@@ -47,7 +52,7 @@ class _RunConfig(BaseModel):
     plan_version: int | None
 
 
-class _Error(BaseModel):
+class _Error(_Record):
     type: Text
     message: Text
     line: int | None = None
@@ -56,7 +61,7 @@ class _Error(BaseModel):
     is_plans_own: bool = False
 
 
-class _Decision(BaseModel):
+class _Decision(_Record):
     verdict: str
     calls: list[str]
     by: Text | None
@@ -64,7 +69,7 @@ class _Decision(BaseModel):
     at: Moment
 
 
-class RunRecord(BaseModel):
+class RunRecord(_Record):
     format: int = Field(ge=1)
     id: Name
     status: RunStatus
@@ -81,12 +86,12 @@ class RunRecord(BaseModel):
     artifacts: dict[str, str]
 
 
-class _Stored(BaseModel):
+class _Stored(_Record):
     artifact: str
     digest: str
 
 
-class _Notes(BaseModel):
+class _Notes(_Record):
     """The notes that a replay or a `Call` reads. The rest are dropped."""
 
     error: Text = ""
@@ -95,7 +100,7 @@ class _Notes(BaseModel):
     corrected: list[int] = []
 
 
-class CallRecord(BaseModel):
+class CallRecord(_Record):
     serial: int
     key: str
     occurrence: int
