@@ -103,7 +103,7 @@ class Internals:
         self._session = session = engine._session
         self.caller, self.may_act_for, self.meter = session.caller, session.may_act_for, session.meter
         self.models, self.dispatcher = session.services.models, session.services.dispatcher
-        self.sources, self.tools, self.notes = session.sources, session.tools, session.services.notes
+        self.sources, self.tools, self.shared_notes = session.sources, session.tools, session.services.notes
         self.runs, self.threads = RunHistory(session.repos), ThreadHistory(session)
         self.jobs, self.experiments = session.repos.jobs, session.repos.experiments
         self.description = descriptions.WorkspaceDescription(session)

@@ -17,7 +17,7 @@ from planloom.engine.internal import Engine, Internals, Plan, render, require_qu
 from planloom.errors import UsageError, suggest
 from planloom.evals.scoring import Outcome
 from planloom.models import Meter, Request
-from planloom.models.seam import TOO_LONG
+from planloom.models.protocol import TOO_LONG
 from planloom.text_budget import most_relevant, relevant_rules
 from planloom.values import jsonable, to_json
 

@@ -91,7 +91,7 @@ def _engines_of(engine: Engine, suite: Path, cases: Sequence[Case], cleanup: Exi
                 checked_params(case.plan, case.params)
         except UsageError as error:
             raise UsageError(f"{suite}, line {case.line}: {error}") from error
-        notes = "\n\n".join(filter(None, [base.notes, case.notes]))
+        notes = "\n\n".join(filter(None, [base.shared_notes, case.notes]))
         engines[case.id] = base.with_services(sources=sources[own_sources], tools=tools[own_tools], notes=notes)
     return engines
 

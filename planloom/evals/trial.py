@@ -17,7 +17,7 @@ from planloom.evals.scoring import Outcome, score
 from planloom.evals.suite import Case
 from planloom.evals.transcript import RecordingDispatcher
 from planloom.models import Usage
-from planloom.models.seam import RequestRejected
+from planloom.models.protocol import RequestRejected
 from planloom.text import short_repr
 from planloom.values import jsonable, plain
 

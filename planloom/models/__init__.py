@@ -4,9 +4,9 @@ from planloom.models.choice import Models, choose_models
 from planloom.models.dispatcher import Dispatcher
 from planloom.models.local import LocalModel
 from planloom.models.meter import Meter, Usage
+from planloom.models.protocol import FunctionModel, Model, Reply, Request, RequestRejected, cache_id, context_window
 from planloom.models.providers.anthropic import AnthropicModel
 from planloom.models.providers.chat import ChatModel
-from planloom.models.seam import FunctionModel, Model, Reply, Request, RequestRejected, cache_id, context_window
 
 __all__ = [
     "AnthropicModel",

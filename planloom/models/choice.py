@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from planloom.errors import SettingsError
 from planloom.models.local import HOW_TO_CONFIGURE, LocalModel
+from planloom.models.protocol import Model
 from planloom.models.providers import anthropic
 from planloom.models.providers.anthropic import AnthropicModel, default_fast_model
 from planloom.models.providers.chat import ChatModel
 from planloom.models.providers.ollama import OllamaModel
-from planloom.models.seam import Model
 
 _OPENAI_PLANNER = "gpt-6.2-sol"
 _PROVIDERS: dict[str, Callable[[str], Model]] = {

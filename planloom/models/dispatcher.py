@@ -20,7 +20,7 @@ from planloom.cancellation import Cancelled, Token
 from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError, redact
 from planloom.models.meter import Budget, Meter, Reservation
 from planloom.models.pacing import Attempts, Throttle, Unfinished
-from planloom.models.seam import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
+from planloom.models.protocol import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
 
 _IDLE_SECONDS = 30.0
 _OUT_OF_TIME = "The time limit passed while waiting for a model. Raise wall_seconds, or work on fewer rows."

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planloom.errors import ModelError
-from planloom.models.seam import Model, Reply, Request
+from planloom.models.protocol import Model, Reply, Request
 
 if TYPE_CHECKING:
     from planloom.models.encoder import Encoder, Vectors

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from planloom.errors import LimitError, SettingsError
 from planloom.models.prices import PriceList
-from planloom.models.seam import Model, Reply, Request, estimate_tokens, prompt_tokens
+from planloom.models.protocol import Model, Reply, Request, estimate_tokens, prompt_tokens
 
 _UNSEEN_REPLY_TOKENS = 16_000
 

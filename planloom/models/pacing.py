@@ -9,7 +9,7 @@ import random
 from dataclasses import dataclass
 
 from planloom.errors import ModelError
-from planloom.models.seam import RateLimited, RequestRejected, TransientFailure, Unreachable
+from planloom.models.protocol import RateLimited, RequestRejected, TransientFailure, Unreachable
 
 FIRST_BACKOFF = 0.25
 _ATTEMPTS = 7

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from planloom.errors import SettingsError
-from planloom.models.seam import Reply, prompt_tokens
+from planloom.models.protocol import Reply, prompt_tokens
 
 
 @dataclass(frozen=True)

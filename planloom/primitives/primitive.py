@@ -68,6 +68,9 @@ class Primitive:
         promptql = {f"executor.{self.name}": self.promptql} if self.promptql else {}
         return {f"primitives_{self.name}": self.function, **promptql}
 
+    def takes_rows(self, argument: str) -> bool:
+        return argument in (*self.rows, _ONE_ROW)
+
 
 class PrimitiveCall(dict[str, Any]):
     """The arguments of one call by name, and what they mean to its primitive. They may be invalid."""
@@ -75,7 +78,7 @@ class PrimitiveCall(dict[str, Any]):
     def __init__(self, primitive: Primitive, function: Callable[..., Question], arguments: Mapping[str, Any]) -> None:
         super().__init__(arguments)
         self.primitive, self._function = primitive, function
-        self._row_arguments = [name for name in (*primitive.rows, _ONE_ROW) if name in arguments]
+        self._row_arguments = list(filter(primitive.takes_rows, arguments))
 
     @property
     def is_single(self) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from planloom.models import LocalModel, Reply, Request
-from planloom.models.seam import TOO_LONG, estimate_tokens
+from planloom.models.protocol import TOO_LONG, estimate_tokens
 from planloom.primitives.inputs import sha256
 from planloom.values import to_json
 

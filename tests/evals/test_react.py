@@ -5,7 +5,7 @@ import pytest
 from planloom import FunctionModel, Reply
 from planloom.engine.internal import Internals
 from planloom.evals import react as baseline
-from planloom.models.seam import TOO_LONG
+from planloom.models.protocol import TOO_LONG
 from tests.support.files import sqlite_file
 from tests.support.mailbox import Mailbox
 

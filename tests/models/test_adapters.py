@@ -12,8 +12,8 @@ import pytest
 
 from planloom.errors import ModelError, SettingsError
 from planloom.models import AnthropicModel, ChatModel, Reply, Request, RequestRejected, cache_id, context_window
+from planloom.models.protocol import TOO_LONG, RateLimited, TransientFailure, Unreachable
 from planloom.models.providers.ollama import OllamaModel
-from planloom.models.seam import TOO_LONG, RateLimited, TransientFailure, Unreachable
 
 KEY = "dummy-key-0123456789"
 URL = "http://127.0.0.1:9"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from planloom.cancellation import Token
 from planloom.errors import LimitError, ModelError, SettingsError, UsageError
 from planloom.models import AnthropicModel, Dispatcher, FunctionModel, Meter, Reply, Request, RequestRejected
-from planloom.models.seam import RateLimited, TransientFailure, Unreachable
+from planloom.models.protocol import RateLimited, TransientFailure, Unreachable
 from tests.support.messages_server import MessagesServer
 
 ECHO = FunctionModel(lambda request: request.prompt)

@@ -12,8 +12,8 @@ from planloom.artifacts import Artifact
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.planning.answers import runs_of
 from planloom.engine.planning.descriptions import WorkspaceDescription
-from planloom.engine.planning.figures import figures_in, unsupported
 from planloom.engine.planning.inline_data import inline_data
+from planloom.engine.planning.number_check import figures_in, unsupported
 from planloom.engine.planning.progress import Citation, Progress
 from planloom.engine.plans.plan import syntax_tree
 from planloom.engine.records import Run

@@ -4,22 +4,28 @@ Plans are full of literals that are not data, so only one stored as a table, or 
 """
 
 import ast
+import inspect
 import re
 from collections.abc import Iterator
 
 from planloom.engine.plans.plan import Plan, syntax_tree
+from planloom.primitives import PRIMITIVES
 
 # A lookup or a list of choices may be as long as the months of the year.
 _LONGEST_LOOKUP = 12
 _MOST_LOOKUP_ROWS = 6
 _Places = dict[str, tuple[int, ...]]
 _SETTINGS: _Places = {
-    "primitives_classify": (0, 2),
-    "classify": (0, 2),
-    "primitives_extract": (0, 1),
-    "extract": (0, 1),
     "store_chart_artifact": (2,),
     "param": (1,),
+    # Every argument of a primitive but its rows.
+    **{
+        name.removeprefix("executor."): tuple(
+            place for place, each in enumerate(inspect.signature(function).parameters) if not primitive.takes_rows(each)
+        )
+        for primitive in PRIMITIVES
+        for name, function in primitive.functions.items()
+    },
 }
 _SETTING_WORDS = {"categories", "examples", "json_schema", "instructions", "spec", "default", "columns", "bins"}
 _TABLES: _Places = {

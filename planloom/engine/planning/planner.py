@@ -24,7 +24,7 @@ from planloom.engine.records import Event, Run
 from planloom.engine.session import Session
 from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError
 from planloom.models import Meter, Model, RequestRejected, context_window
-from planloom.models.seam import TOO_LONG
+from planloom.models.protocol import TOO_LONG
 from planloom.text_budget import clip
 
 MAX_PLANS = 6

@@ -24,7 +24,7 @@ from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.errors import ClarificationNeeded, ConflictError, ModelError, NotFoundError, UsageError
 from planloom.models import Request, context_window
-from planloom.models.seam import TOO_LONG
+from planloom.models.protocol import TOO_LONG
 from planloom.storage.threads import WAITING, AnswerRow
 from planloom.text_budget import clip, leading
 from planloom.values import to_json

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from planloom.errors import ModelError, redact, suggest
+from planloom.models.protocol import Reply, Request
 from planloom.models.providers.errors import Provider, public_url
-from planloom.models.seam import Reply, Request
 
 PLANNER = "claude-sonnet-5-6"
 SMALL = "claude-haiku-5-5"

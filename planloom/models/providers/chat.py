@@ -13,8 +13,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from planloom.errors import ModelError, SettingsError
+from planloom.models.protocol import TOO_LONG, Reply, Request
 from planloom.models.providers.errors import Provider, public_url
-from planloom.models.seam import TOO_LONG, Reply, Request
 
 if TYPE_CHECKING:
     import httpx2

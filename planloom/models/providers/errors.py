@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
 from planloom.errors import ModelError, SettingsError, redact
-from planloom.models.seam import TOO_LONG, RateLimited, Reply, RequestRejected, TransientFailure, Unreachable
+from planloom.models.protocol import TOO_LONG, RateLimited, Reply, RequestRejected, TransientFailure, Unreachable
 from planloom.text import shorten
 
 # Stable codes come first in each; the phrases are for the errors and the servers that have none.

@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from planloom.models.protocol import TOO_LONG, Reply, Request, estimate_tokens
 from planloom.models.providers.chat import ChatModel
-from planloom.models.seam import TOO_LONG, Reply, Request, estimate_tokens
 
 if TYPE_CHECKING:
     import httpx2

@@ -12,7 +12,7 @@ from typing import Any
 
 from planloom import cancellation
 from planloom.models import Dispatcher, Model, Reply, Request, RequestRejected
-from planloom.models.seam import caches_prefix, estimate_tokens
+from planloom.models.protocol import caches_prefix, estimate_tokens
 from planloom.primitives.solvers.base import Batch, PrimitiveContext, Solver
 from planloom.primitives.task import INPUT_TOO_LONG, BadReply, RowFailure, Task
 from planloom.storage.cache import Cache

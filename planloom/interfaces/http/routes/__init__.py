@@ -1,4 +1,4 @@
-"""The routes under `/v1`, a module for each kind of record. Those that start long work are in `work`."""
+"""The routes under `/v1`, a module for each kind of record. Those that start long work are in `long_work`."""
 
 from planloom.interfaces.http.routes import (
     artifacts,
@@ -6,14 +6,15 @@ from planloom.interfaces.http.routes import (
     content,
     diffs,
     jobs,
+    long_work,
     plans,
     runs,
     session,
     threads,
-    work,
     workspace,
 )
 
 ROUTERS = [
-    each.router for each in (work, jobs, session, workspace, threads, runs, diffs, calls, plans, artifacts, content)
+    each.router
+    for each in (long_work, jobs, session, workspace, threads, runs, diffs, calls, plans, artifacts, content)
 ]

@@ -25,7 +25,7 @@ class CallRow(Shape):
 
 
 class CallRows(Page[CallRow]):
-    primitive: str = Field(description="`classify`, `extract` or `summarize`.")
+    primitive: str = Field(description="Its name, such as `classify`.")
     instructions: Any
     labels: list[str] | None = Field(description="What `classify` may answer.")
     allow_multiple: bool = Field(description="Whether an answer is a list of labels.")

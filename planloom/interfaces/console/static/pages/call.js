@@ -12,15 +12,15 @@ import { counted, typedJson, valueText, words } from "../lib/format.js";
 
 /** The control for a row's answer, and a function that reads it. */
 function editor(call, answer) {
-  if (call.primitive === "summarize") {
-    const input = h("textarea.input", { required: true, rows: 4, value: answer ?? "" });
-    return [field("Summary", input), () => input.value];
-  }
-  if (call.primitive === "extract") {
+  if (call.json_schema !== null) {
     const input = h("textarea.input.mono", { required: true, rows: 6, value: JSON.stringify(answer, null, 2) });
     return [field("Value, as JSON", input, "It must fit the call's schema."), () => typedJson(input.value)];
   }
-  const labels = call.labels ?? [];
+  const { labels } = call;
+  if (labels === null) {
+    const input = h("textarea.input", { required: true, rows: 4, value: answer ?? "" });
+    return [field(call.primitive === "summarize" ? "Summary" : "Answer", input), () => input.value];
+  }
   if (call.allow_multiple) {
     const boxes = labels.map((label) => checkbox(label, { checked: answer?.includes(label) }));
     return [
