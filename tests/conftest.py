@@ -3,15 +3,21 @@
 import os
 import signal
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from planloom import Engine
+from planloom import Engine, ModelError
+from planloom.models.encoder import Encoder
+from planloom.models.local import DEFAULT_ENCODER
 from tests.support.postgres import running_postgres
+from tests.support.programs import unavailable
 from tests.support.s3 import keep_aws_offline, running_s3
 from tests.support.scripted import Script
+
+pytest.register_assert_rewrite("tests.support.assistant", "tests.support.schemas")
 
 settings.register_profile("planloom", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("planloom")
@@ -68,6 +74,19 @@ def s3():
 def shared(postgres, s3):
     """The settings of a new workspace on PostgreSQL and S3."""
     return {"database": postgres.url(postgres.create()), "blobs": s3.create()}
+
+
+@pytest.fixture(scope="session")
+def embedded_model():
+    """Downloads the default encoder, unless it is cached."""
+    if not all(map(find_spec, ["huggingface_hub", "onnxruntime", "tokenizers"])):
+        unavailable('the "local" extra is not installed')
+    try:
+        Encoder(DEFAULT_ENCODER)
+    except ModelError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        unavailable(str(error))
 
 
 @pytest.fixture

@@ -19,25 +19,25 @@ def bar(field="total", **more):
 
 
 @pytest.fixture
-def store(engine):
+def store_chart(engine):
     def run(spec, rows=ROWS):
         return engine.run(PLAN, params={"spec": spec, "rows": rows}).raise_for_status().artifacts["sales"]
 
     return run
 
 
-def test_a_chart_is_kept_replayed_previewed_and_diffed_with_its_spec(engine, store):
-    first, second = store(bar()), store(bar(mark="point"))
+def test_a_chart_is_kept_replayed_previewed_and_diffed_with_its_spec(engine, store_chart):
+    first, second = store_chart(bar()), store_chart(bar(mark="point"))
     kept = engine.artifacts.put("kept", first)
     assert (kept.kind, kept.spec, kept.rows(), kept.digest) == ("chart", bar(), ROWS, first.digest)
-    assert len({first.digest, second.digest, store(bar(), ROWS[:1]).digest}) == 3
+    assert len({first.digest, second.digest, store_chart(bar(), ROWS[:1]).digest}) == 3
     assert engine.replay(first.run_id).artifacts["sales"].spec == bar()
     assert preview(first, 500).startswith("sales (chart, 2 rows)") and '["Lima", 20]' in preview(first, 500)
     assert '+  "mark": "point"' in str(engine.runs.diff(first.run_id, second.run_id))
 
 
-def test_a_bundle_replays_a_run_that_reads_one_chart_and_stores_another(engine, store, tmp_path):
-    store(bar())
+def test_a_bundle_replays_a_run_that_reads_one_chart_and_stores_another(engine, store_chart, tmp_path):
+    store_chart(bar())
     run = engine.run(f'store_chart_artifact("again", "Again", {bar()}, get_table_artifact("sales"))')
     engine.runs.export(run.raise_for_status().id, tmp_path / "run.zip")
     again = engine.replay(tmp_path / "run.zip").artifacts["again"]
@@ -93,14 +93,14 @@ def test_the_rows_are_capped():
         Draft.chart("sales", "Sales", bar(), ROWS * 2501)
 
 
-def test_dates_decimals_odd_names_and_markup_are_drawn_as_they_are(store, tmp_path):
+def test_dates_decimals_odd_names_and_markup_are_drawn_as_they_are(store_chart, tmp_path):
     row = {"sold.on": date(2024, 3, 1), "usd [net]": Decimal("2.25"), "it's": "<script>a</script>\x01"}
     encoding = {
         "x": {"field": "sold.on", "type": "temporal"},
         "y": {"field": "usd [net]", "aggregate": "sum"},
         "color": {"field": "it's"},
     }
-    chart = store({"mark": "point", "encoding": encoding}, [row, row])
+    chart = store_chart({"mark": "point", "encoding": encoding}, [row, row])
     svg = ElementTree.parse(chart.export(tmp_path / "a.svg"))
     assert {"sold.on", "Sum of usd [net]", "it's", "<script>a</script>\ufffd"} <= set(svg.getroot().itertext())
     labels = [element.get("aria-label", "") for element in svg.iter()]
@@ -109,9 +109,9 @@ def test_dates_decimals_odd_names_and_markup_are_drawn_as_they_are(store, tmp_pa
     assert chart.export(tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_without_the_renderer_a_chart_is_stored_and_exported_as_json(store, tmp_path, monkeypatch):
+def test_without_the_renderer_a_chart_is_stored_and_exported_as_json(store_chart, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "vl_convert", None)
-    chart = store(bar())
+    chart = store_chart(bar())
     assert json.loads(chart.export(tmp_path / "a.json").read_text())["data"] == {"values": ROWS}
     assert chart.export(tmp_path / "a.csv").read_text().startswith("city,total")
     with pytest.raises(SettingsError, match=r"\[charts\]"):
@@ -120,17 +120,17 @@ def test_without_the_renderer_a_chart_is_stored_and_exported_as_json(store, tmp_
         chart.export(tmp_path / "a.gif")
 
 
-def test_a_runaway_spec_is_stopped_and_leaves_no_file(store, tmp_path, monkeypatch):
+def test_a_runaway_spec_is_stopped_and_leaves_no_file(store_chart, tmp_path, monkeypatch):
     monkeypatch.setattr(drawing, "_SECONDS", 2)
-    chart = store(bar("density", transform=[{"density": "total", "steps": 10**9}]))
+    chart = store_chart(bar("density", transform=[{"density": "total", "steps": 10**9}]))
     with pytest.raises(LimitError, match="fewer marks"):
         chart.export(tmp_path / "a.svg")
     assert not (tmp_path / "a.svg").exists()
 
 
-def test_a_broken_expression_is_reported_when_drawn(store, tmp_path):
+def test_a_broken_expression_is_reported_when_drawn(store_chart, tmp_path):
     with pytest.raises(UsageError, match="can't be drawn"):
-        store(bar(transform=[{"filter": "datum.total >"}])).export(tmp_path / "a.svg")
+        store_chart(bar(transform=[{"filter": "datum.total >"}])).export(tmp_path / "a.svg")
 
 
 @pytest.mark.parametrize(("bars", "own", "width"), [(3, {}, 300), (40, {}, None), (3, {"width": 90}, 90)])

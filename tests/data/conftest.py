@@ -1,11 +1,9 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from planloom.cancellation import Token
 from planloom.data import QueryContext, Sources
 from planloom.values.tables import to_rows
+from tests.support.files import sqlite_file
 
 SHOP = """
 CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT, postcode TEXT);
@@ -56,12 +54,7 @@ def declare(tmp_path):
 
 @pytest.fixture
 def database(tmp_path):
-    def database(script, name="data.sqlite"):
-        with closing(sqlite3.connect(tmp_path / name)) as connection:
-            connection.executescript(f"PRAGMA synchronous = OFF; {script}")
-        return tmp_path / name
-
-    return database
+    return lambda script, name="data.sqlite": sqlite_file(tmp_path / name, script)
 
 
 @pytest.fixture

@@ -7,26 +7,11 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 
 from planloom.data.files.importing import read_table
 from planloom.errors import ToolError, UsageError
 from planloom.values.tables import to_rows
-
-FORMATS = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm", time: "hh:mm", timedelta: "[h]:mm"}
-
-
-def workbook(path, **sheets):
-    with xlsxwriter.Workbook(path) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for r, row in enumerate(rows):
-                for c, cell in enumerate(row):
-                    if cell == "#DIV/0!":
-                        sheet.write_formula(r, c, "=1/0", None, cell)
-                    elif cell is not None:
-                        sheet.write(r, c, cell, book.add_format({"num_format": FORMATS.get(type(cell), "General")}))
-    return path
+from tests.support.files import workbook
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])

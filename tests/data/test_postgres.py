@@ -10,7 +10,7 @@ import pytest
 
 from planloom.data import Source
 from planloom.errors import LimitError, ToolError
-from tests.support.postgres import PASSWORD, running_postgres
+from tests.support.postgres import PASSWORD
 
 SCRIPT = """
 CREATE TABLE customers (id int PRIMARY KEY, name text);
@@ -27,14 +27,8 @@ INSERT INTO salaries VALUES (70), (30);
 
 
 @pytest.fixture(scope="module")
-def server():
-    with running_postgres() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def url(server):
-    return server.url(server.create(SCRIPT))
+def url(postgres):
+    return postgres.url(postgres.create(SCRIPT))
 
 
 @pytest.fixture
@@ -102,9 +96,9 @@ def test_a_query_only_reads_tables(pg, sql):
     assert pg.column("SELECT count(*) FROM salaries", source="pg") == [2]
 
 
-def test_writes_are_all_or_nothing_and_never_come_from_a_query(declare, server):
+def test_writes_are_all_or_nothing_and_never_come_from_a_query(declare, postgres):
     script = f"{SCRIPT} CREATE FUNCTION wipe() RETURNS void AS 'DELETE FROM salaries' LANGUAGE sql"
-    client = declare(shop=Source(server.url(server.create(script)), writable=True))
+    client = declare(shop=Source(postgres.url(postgres.create(script)), writable=True))
     assert client.write("INSERT INTO customers VALUES (:id, '5%')", {"id": 3}) == 1
     with pytest.raises(ToolError, match="duplicate key"):
         client.write("INSERT INTO customers VALUES (4, 'x'), (1, 'y')")
@@ -123,9 +117,9 @@ def test_only_the_listed_tables_can_be_reached(declare, url):
         client.write("WITH salaries AS (SELECT 1) DELETE FROM salaries")
 
 
-def test_a_stopped_query_is_cancelled_on_the_server(pg, server):
+def test_a_stopped_query_is_cancelled_on_the_server(pg, postgres):
     def sleeping():
-        return server.run("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+        return postgres.run("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
 
     def poll():
         if sleeping():
@@ -165,11 +159,11 @@ def test_a_source_that_is_not_sampled_shows_no_values(declare, url):
     assert (table.sampled_rows, table.columns[1].values, table.columns[1].comment) == (0, (), "Given name")
 
 
-def test_the_catalog_notices_a_new_column(declare, server):
-    name = server.create("CREATE TABLE t (a int)")
-    sources = declare(pg=server.url(name)).sources
+def test_the_catalog_notices_a_new_column(declare, postgres):
+    name = postgres.create("CREATE TABLE t (a int)")
+    sources = declare(pg=postgres.url(name)).sources
     assert len(sources.catalog().sources[0].tables[0].columns) == 1
-    server.run("ALTER TABLE t ADD b int", name)
+    postgres.run("ALTER TABLE t ADD b int", name)
     assert len(sources.catalog().sources[0].tables[0].columns) == 2
 
 
@@ -178,15 +172,15 @@ def test_wrong_names_are_found_without_running(pg):
     assert pg.sources.problems('SELECT id FROM pg."sales.orders" WHERE id IN :ids', source="pg") == []
 
 
-def test_a_dropped_connection_is_replaced(pg, server):
+def test_a_dropped_connection_is_replaced(pg, postgres):
     (pid,) = pg.column("SELECT pg_backend_pid()", source="pg")
-    server.run(f"SELECT pg_terminate_backend({pid}, 5000)")
+    postgres.run(f"SELECT pg_terminate_backend({pid}, 5000)")
     assert pg.column("SELECT pg_backend_pid()", source="pg") != [pid]
 
 
 @pytest.mark.parametrize(("variable", "written"), [("SHOP_PW", "${SHOP_PW}"), ("PGPASSWORD", None)])
-def test_the_password_comes_from_the_environment(declare, server, monkeypatch, variable, written):
-    url = server.url(password=written).replace("postgresql", "postgres")
+def test_the_password_comes_from_the_environment(declare, postgres, monkeypatch, variable, written):
+    url = postgres.url(password=written).replace("postgresql", "postgres")
     monkeypatch.setenv(variable, PASSWORD)
     assert declare(pg=url).column("SELECT 1", source="pg") == [1]
     monkeypatch.setenv(variable, "tester")  # The server's refusal quotes this, as it is also the user's name.

@@ -6,7 +6,7 @@ import pytest
 from planloom.data.files import backend
 from planloom.data.files.importing import read_table
 from planloom.errors import PlanloomError
-from tests.data.test_importing import workbook
+from tests.support.files import workbook
 
 
 @pytest.fixture

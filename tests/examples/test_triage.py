@@ -12,11 +12,8 @@ from fastapi.testclient import TestClient
 
 from examples.triage import service
 from examples.triage.helpdesk import Helpdesk
-from planloom import Engine, FunctionModel, ModelError
-from planloom.models.encoder import Encoder
-from planloom.models.local import DEFAULT_ENCODER
+from planloom import Engine, FunctionModel
 from tests.support.messages_server import MessagesServer
-from tests.support.programs import unavailable
 
 NORTH, SOUTH = {"Authorization": "Bearer north"}, {"Authorization": "Bearer south"}
 
@@ -72,13 +69,7 @@ def statuses(client, team=NORTH):
     return {ticket["id"]: ticket["status"] for ticket in client.get("/tickets", headers=team).json()}
 
 
-def test_with_no_key_triage_proposes_actions_and_makes_none():
-    try:
-        Encoder(DEFAULT_ENCODER)
-    except ModelError as error:
-        if "could not be downloaded" not in str(error):
-            raise
-        unavailable(str(error))
+def test_with_no_key_triage_proposes_actions_and_makes_none(embedded_model):
     with start() as client:
         run = triage(client)
         assert [row["kind"] for row in run["results"]["triage"]] == ["outage", "resolved", "question"]

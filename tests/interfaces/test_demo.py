@@ -9,22 +9,10 @@ from pathlib import Path
 import pytest
 
 from planloom import FunctionModel
-from planloom.errors import ModelError
 from planloom.interfaces.demo import write_workspace
-from planloom.models.encoder import Encoder
-from planloom.models.local import DEFAULT_ENCODER
-from tests.support.programs import unavailable
 from tests.support.terminal import on_a_terminal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture(scope="module")
-def embedded_model():
-    try:
-        Encoder(DEFAULT_ENCODER)
-    except ModelError as error:
-        unavailable(str(error))
 
 
 @pytest.mark.usefixtures("embedded_model")

@@ -1,14 +1,9 @@
-import shlex
 from pathlib import Path
 
 import pytest
 
 from planloom.interfaces.cli.flags import Flags
-
-
-def printed_command(result, name):
-    (line,) = [line for line in result.err.splitlines() if line.strip().startswith(f"planloom {name} ")]
-    return shlex.split(line)[1:]
+from tests.support.terminal import printed_command
 
 
 def test_a_run_shows_its_steps_on_standard_error_and_its_results_on_standard_output(planloom):

@@ -5,20 +5,22 @@ from pathlib import Path
 import pytest
 
 from planloom import Engine, FunctionModel
-from tests.interfaces.test_process import on_a_terminal
-from tests.interfaces.test_running import printed_command
+from tests.support.terminal import on_a_terminal, printed_command
 
 PAY = '''
 import time
 from pathlib import Path
 from planloom import action, tool
 
+RELEASED = Path("released").absolute()
+
 @action(timeout=0.3)
 def pay(amount: int) -> str:
     """Hangs the first time."""
     if not Path("tried").exists():
         Path("tried").touch()
-        time.sleep(1)
+        while not RELEASED.exists():
+            time.sleep(0.01)
         return "late"
     Path("paid").touch()
     return "paid now"
@@ -42,6 +44,7 @@ def payments(folder):
 @pytest.fixture
 def doubtful(planloom):
     result = planloom("run", "pay.py", *ALLOW, "--json")
+    Path("released").touch()
     assert (result.status, result.json["status"]) == (3, "in_doubt")
     return result.json["id"]
 

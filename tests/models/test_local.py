@@ -26,13 +26,7 @@ def hub():
 
 
 @pytest.fixture(scope="module")
-def model():
-    try:
-        Encoder(DEFAULT_ENCODER)
-    except ModelError as error:
-        if "could not be downloaded" not in str(error):
-            raise
-        unavailable(str(error))
+def model(embedded_model):
     return LocalModel()
 
 

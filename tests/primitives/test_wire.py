@@ -12,9 +12,9 @@ import pytest
 
 from planloom.models import AnthropicModel
 from planloom.primitives.extract import extract as question_of
-from tests.primitives.test_extract import CASES, TEXT, WHOLE, held_to_the_schema, record
 from tests.support import messages_server
 from tests.support.messages_server import MessagesServer
+from tests.support.schemas import CASES, TEXT, WHOLE, held_to_the_schema, record
 
 MODEL = "anthropic:claude-haiku-5-5"
 

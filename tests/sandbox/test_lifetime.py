@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 
 from planloom.errors import SandboxError
 from planloom.sandbox import Sandbox
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are inspected through /proc")
 
@@ -57,13 +57,6 @@ def kill_ours(pid):
     os.kill(pid, signal.SIGKILL)
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()
-
-
 def start_host(script, **options):
     command = [sys.executable, "-W", "error", "-c", HOST + textwrap.dedent(script)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
@@ -96,7 +89,7 @@ def test_many_threads_run_at_once_and_leave_only_the_parent_and_its_spare(record
         hosts = list(threads.map(lambda n: recorder().run(sandbox, f"print(echo({n})); 1 / ({n} % 2)"), range(24)))
     assert [(host.printed, host.fault is None) for host in hosts] == [(f"{n}\n", n % 2 == 1) for n in range(24)]
     assert len(list(Path("/proc/self/fd").iterdir())) <= len(descriptors)
-    assert eventually(lambda: len(living(parent)) == 2)
+    assert until(lambda: len(living(parent)) == 2)
 
 
 def test_the_worker_is_dead_by_the_time_the_hosts_exception_arrives(recorder, sandbox):
@@ -110,7 +103,7 @@ def test_the_worker_is_dead_by_the_time_the_hosts_exception_arrives(recorder, sa
 
 def test_a_dead_spare_is_replaced(ids):
     worker, parent = ids()
-    assert eventually(lambda: len(living(parent)) == 2 and worker not in living(parent))
+    assert until(lambda: len(living(parent)) == 2 and worker not in living(parent))
     [spare] = set(living(parent)) - {parent}
     kill_ours(spare)
     assert ids()[1] == parent
@@ -121,7 +114,7 @@ def test_a_dead_parent_fails_the_run_in_progress_and_is_restarted(recorder, sand
     parent = host.calls[0].args[0][1]
     assert host.fault.type == "SandboxError"
     assert ids()[1] != parent
-    assert eventually(lambda: not living(parent))
+    assert until(lambda: not living(parent))
 
 
 def test_closing_ends_the_runs_in_progress_and_refuses_more(recorder, sandbox):
@@ -137,7 +130,7 @@ def test_no_process_outlives_a_host_that_is_stopped(ending):
         before = living(parent)
         host.send_signal(ending)
     assert len(before) >= 2
-    assert eventually(lambda: not living(parent))
+    assert until(lambda: not living(parent))
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "SIGKILL"])
@@ -155,7 +148,7 @@ def test_no_process_outlives_an_engine_that_is_stopped(ending, tmp_path):
         before = living(parent)
         host.send_signal(ending)
     assert len(before) >= 2
-    assert eventually(lambda: not living(parent))
+    assert until(lambda: not living(parent))
 
 
 def test_a_forked_host_gets_its_own_parent_and_both_exit_cleanly():

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -22,3 +23,8 @@ def on_a_terminal(words, typed, program=PLANLOOM):
             shown += chunk
     os.close(ours)
     return process.wait(), shown.decode()
+
+
+def printed_command(result, name):
+    (line,) = [line for line in result.err.splitlines() if line.strip().startswith(f"planloom {name} ")]
+    return shlex.split(line)[1:]

@@ -8,6 +8,7 @@ import pytest
 
 from planloom.data import Source, Sources
 from planloom.data.names import quoted
+from tests.support.files import sqlite_file
 
 SCHEMA = """
 CREATE TABLE artists (id INTEGER PRIMARY KEY, name TEXT);
@@ -19,15 +20,9 @@ INSERT INTO survey VALUES ('Girl', printf('%.500c', 'x'), 9e999), ('Boy', 'Fine'
 """
 
 
-def change(path, script):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(f"PRAGMA synchronous = OFF; {script}")
-
-
 @pytest.fixture
 def path(tmp_path):
-    change(tmp_path / "music.sqlite", SCHEMA)
-    return tmp_path / "music.sqlite"
+    return sqlite_file(tmp_path / "music.sqlite", SCHEMA)
 
 
 @pytest.fixture
@@ -77,7 +72,7 @@ def test_hidden_tables_are_nowhere_in_it(path, tmp_path):
 
 def test_a_source_is_read_again_only_when_it_changes_or_on_request(sources, path):
     first = sources.catalog().sources
-    change(path, "INSERT INTO artists VALUES (1, 'Ada')")
+    sqlite_file(path, "INSERT INTO artists VALUES (1, 'Ada')")
     second = sources.catalog()
     assert tables(second)["music.artists"].row_count == 1
     assert second.sources[1] is first[1]
@@ -85,7 +80,9 @@ def test_a_source_is_read_again_only_when_it_changes_or_on_request(sources, path
 
 
 def test_an_endless_view_and_an_unreadable_file_do_not_hold_it_up(sources, path, tmp_path):
-    change(path, "CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n")
+    sqlite_file(
+        path, "CREATE VIEW endless AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n"
+    )
     (tmp_path / "fans.csv").write_text("a\n1,2\n")
     catalog = sources.catalog()
     assert tables(catalog)["music.endless"].row_count is None

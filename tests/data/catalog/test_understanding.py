@@ -11,6 +11,7 @@ from planloom.data import Source, Sources
 from planloom.data.catalog import Catalog, ColumnInfo, SourceInfo, TableInfo, relevant
 from planloom.data.databases.sqlite.backend import SQLiteBackend
 from planloom.errors import NotFoundError, ToolError, UsageError
+from tests.support.files import sqlite_file
 
 SCHOOL = """
 CREATE TABLE pupils (id INTEGER PRIMARY KEY, name TEXT, gender TEXT, fax TEXT, born DATE);
@@ -24,15 +25,9 @@ INSERT INTO clubs VALUES (1, 'Chess', 5), (2, 'Choir', 7.5), (3, 'Judo', 20), (4
 """
 
 
-def change(path, script):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(f"PRAGMA synchronous = OFF; {script}")
-
-
 @pytest.fixture
 def school(tmp_path):
-    change(tmp_path / "school.sqlite", SCHOOL)
-    return tmp_path / "school.sqlite"
+    return sqlite_file(tmp_path / "school.sqlite", SCHOOL)
 
 
 @pytest.fixture
@@ -121,7 +116,7 @@ def test_the_cache_outlives_the_process_until_a_change_damage_or_a_request(catal
     assert (catalog_of(refresh=True, school=school), len(reads)) == (first, 8)
     next((tmp_path / "cache" / "catalog").iterdir()).write_text("[")
     assert catalog_of(school=school) == first
-    change(school, "UPDATE pupils SET gender = 'Lad' WHERE gender = 'Boy'")
+    sqlite_file(school, "UPDATE pupils SET gender = 'Lad' WHERE gender = 'Boy'")
     assert '"Lad"' in catalog_of(school=school).describe("", 5000)
     assert "pupils" not in catalog_of(school=Source(school, tables=["clubs"])).describe("", 5000)
 

@@ -14,9 +14,10 @@ from planloom.cancellation import Token
 from planloom.data import QueryContext, Sources
 from planloom.data.search import documents, search
 from planloom.data.search.corpus import cut
-from planloom.errors import ModelError, ToolError
+from planloom.errors import ToolError
 from planloom.models import encoder
-from planloom.models.local import DEFAULT_ENCODER, LocalModel
+from planloom.models.local import LocalModel
+from tests.support.files import sqlite_file
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 MODEL = LocalModel()
@@ -52,15 +53,16 @@ def docs(tmp_path):
 
 @pytest.fixture
 def shop(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "shop.sqlite")) as connection:
-        connection.executescript("""
+    return sqlite_file(
+        tmp_path / "shop.sqlite",
+        """
             CREATE TABLE reviews (id INTEGER, city TEXT, score INTEGER, body TEXT);
             INSERT INTO reviews VALUES
                 (1, 'Oslo', 1, 'late, late and late again'), (2, 'Rome', 2, 'it came a bit late'),
                 (3, 'Rome', 5, 'a lovely warm coat'), (4, 'Oslo', 3, NULL), (5, 'Bern', 2, 'it came a bit late');
             CREATE TABLE staff (note TEXT);
-        """)
-    return tmp_path / "shop.sqlite"
+        """,
+    )
 
 
 @pytest.fixture
@@ -77,12 +79,8 @@ def find(tmp_path, docs, shop):
 
 
 @pytest.fixture
-def encoded(monkeypatch):
+def encoded(embedded_model, monkeypatch):
     """Every text that the real encoder is given."""
-    try:
-        encoder.Encoder(DEFAULT_ENCODER)
-    except ModelError as error:
-        pytest.skip(str(error))
     texts, encode = [], encoder.Encoder.encode
     monkeypatch.setattr(encoder.Encoder, "encode", lambda self, batch: texts.extend(batch) or encode(self, batch))
     return texts
@@ -162,10 +160,9 @@ def test_only_what_changed_is_read_and_embedded_again(find, docs, encoded, monke
 
 def test_rows_follow_their_table(find, shop, encoded):
     assert column(find("jacket", "shop.reviews", mode="hybrid", limit=1), "id") == [3]
-    with closing(sqlite3.connect(shop)) as connection:
-        connection.executescript(
-            "DELETE FROM reviews WHERE id = 3; UPDATE reviews SET body = 'fine leather clothing' WHERE id = 4"
-        )
+    sqlite_file(
+        shop, "DELETE FROM reviews WHERE id = 3; UPDATE reviews SET body = 'fine leather clothing' WHERE id = 4"
+    )
     encoded.clear()
     assert column(find("jacket", "shop.reviews.body", mode="vector", limit=1), "id") == [4]
     assert encoded == ["jacket", "fine leather clothing"]

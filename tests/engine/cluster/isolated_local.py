@@ -76,10 +76,10 @@ def tools():
 
     @tool
     def die(path: str, times: int) -> None:
-        """Kills the worker that calls it, so many times."""
+        """Kills the worker that calls it, so many times, once the test has made the file `{path}.go`."""
         note(path, "x")
         if len(Path(path).read_text()) <= times:
-            time.sleep(0.5)  # The journal saves reads in groups.
+            wait_for(f"{path}.go")
             os.kill(os.getpid(), signal.SIGKILL)
 
     @action
@@ -258,7 +258,13 @@ def test_a_lost_run_moves_with_its_actions_its_output_and_what_it_spent(engine, 
         f'print("once")\nprimitives_classify("Which?", list("01234"), ["a", "b"])\nnote("{tmp_path}/log", "x")\n'
         f'die("{tmp_path}/deaths", 1)\nprimitives_classify("Which?", list("56789"), ["a", "b"])'
     )
-    run = engine.run(plan, actions="allow", on_event=events.append)
+
+    def on_event(event):
+        events.append(event)
+        if event.type == "call_started" and event.data["name"] == "die":
+            (tmp_path / "deaths.go").touch()
+
+    run = engine.run(plan, actions="allow", on_event=on_event)
     assert (run.error.type, run.error.line, run.usage.model_calls) == ("LimitError", 5, 5)
     assert (tmp_path / "log").read_text() == "x"
     assert [e.type for e in events if e.type.startswith("run_")] == ["run_started", "run_moved", "run_finished"]
@@ -274,6 +280,7 @@ def test_a_run_lost_inside_an_action_is_in_doubt_until_it_is_resolved(engine, tm
 
 def test_a_run_that_keeps_killing_its_worker_is_given_up(engine, tmp_path, monkeypatch):
     monkeypatch.setattr("planloom.engine.holding.MAX_ATTEMPTS", 2)
+    (tmp_path / "deaths.go").touch()
     run = engine.run(f'die("{tmp_path}/deaths", 99)')
     assert (run.status, run.error.type) == ("interrupted", "WorkerLost")
     assert (tmp_path / "deaths").read_text() == "xx"

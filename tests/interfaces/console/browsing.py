@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from planloom import FunctionModel
 from tests.support.programs import program
+from tests.support.scripted import Script
 from tests.support.server import KEY
 
 PATIENCE_SECONDS = 60
@@ -39,22 +39,18 @@ def sign_in(page, client, key=KEY):
     expect(page.get_by_role("navigation", name="Sections")).to_be_visible()
 
 
-class Planner:
-    """Gives its `replies` in order, and keeps the `prompts`. It waits while `may_reply` is clear."""
+class Planner(Script):
+    """Waits while `may_reply` is clear."""
 
     def __init__(self, classify=lambda prompt: "bug"):
-        self.replies, self.prompts, self.may_reply = [], [], threading.Event()
+        super().__init__(id="scripted", classify=lambda request: classify(request.prompt))
+        self.may_reply = threading.Event()
         self.may_reply.set()
-        self._classify = classify
-        self.model = FunctionModel(self._reply, id="scripted")
 
     def will(self, **replies):
         """`will(plan=..., answer=...)` adds a reply with each tag."""
-        self.replies += [f"<{tag}>{text}</{tag}>" for tag, text in replies.items()]
+        self(*(f"<{tag}>{text}</{tag}>" for tag, text in replies.items()))
 
-    def _reply(self, request):
-        if request.purpose == "classify":
-            return self._classify(request.prompt)
-        self.prompts.append(request.prompt)
+    def next_reply(self):
         self.may_reply.wait(PATIENCE_SECONDS)
-        return self.replies.pop(0)
+        return super().next_reply()

@@ -12,7 +12,7 @@ REFUSAL = "Failed to load resource"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def running_chromium():
     """No wider than a module: its event loop would break the other tests of this thread that call asyncio.run."""
     with chromium() as launched:
         yield launched
@@ -64,9 +64,9 @@ class Console:
 
 
 @pytest.fixture
-def console(browser, make_engine):
+def console(running_chromium, make_engine):
     # The browser goes first, so that it never sees its server stop.
-    with ExitStack() as servers, browser.new_context() as context:
+    with ExitStack() as servers, running_chromium.new_context() as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         driven = Console(context.new_page(), make_engine, servers)
         yield driven

@@ -5,8 +5,8 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from planloom import tool
-from tests.data.test_importing import workbook
 from tests.interfaces.console.browsing import PATIENCE_SECONDS
+from tests.support.files import workbook
 from tests.support.mailbox import MARK_SPAM, Mailbox
 from tests.support.samples import TOTALS
 

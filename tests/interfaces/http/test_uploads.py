@@ -33,7 +33,7 @@ def upload(engine, tmp_path, monkeypatch):
     assert list(scratch.glob("planloom-upload*")) == []
 
 
-def workbook(**sheets):
+def workbook_bytes(**sheets):
     with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
         for name, cells in sheets.items():
             sheet = book.add_worksheet(name)
@@ -67,7 +67,7 @@ def test_options_settle_how_a_file_is_read(engine, upload, script):
 
 
 def test_a_workbook_of_several_sheets_asks_for_one(engine, upload):
-    book = workbook(North={"A1": "n", "A2": 1}, South={"A1": "n", "A2": 2})
+    book = workbook_bytes(North={"A1": "n", "A2": 1}, South={"A1": "n", "A2": 2})
     status, message = refusal(upload("book.xlsx", book))
     assert (status, message.startswith("book.xlsx can't"), '"sheet=North"' in message) == (422, True, True)
     assert upload("book.xlsx", book, sheet="South").status_code == 200
@@ -115,7 +115,7 @@ def test_a_small_file_that_unfolds_beyond_the_limits_is_refused(engine, upload):
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(8 * 2**20))
     pq.write_table(pa.table({"n": pa.repeat(0, 2_000_000)}), repeated := io.BytesIO())
-    far_apart = workbook(Sheet={"A1": "n", "CU1000000": 1})
+    far_apart = workbook_bytes(Sheet={"A1": "n", "CU1000000": 1})
     for filename, content in (("a.xlsx", packed.getvalue()), ("a.parquet", repeated.getvalue()), ("a.xlsx", far_apart)):
         status, message = refusal(upload(filename, content))
         assert (status, "Unpacked" in message) == (413, True)

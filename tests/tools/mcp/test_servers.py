@@ -1,13 +1,13 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from planloom import action, tool
 from planloom.errors import SettingsError
+from tests.support.waiting import until
 
 pytest.importorskip("mcp")
 SCRIPT = str(Path(__file__).with_name("shop_server.py"))
@@ -40,13 +40,6 @@ def serve(tmp_path):
 
 def noted(folder, name):
     return (folder / name).read_text().split() if (folder / name).exists() else []
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def is_gone(pid):
@@ -124,9 +117,9 @@ def test_a_busy_server_does_not_outlive_a_host_that_is_killed(shop, tmp_path):
     shop()
     code = "import planloom; planloom.Engine(actions='allow').run('refund(\"stuck\")')"
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as host:
-        is_busy = eventually(lambda: noted(tmp_path, "refunds"))
+        is_busy = until(lambda: noted(tmp_path, "refunds"))
         host.kill()
-    assert is_busy and eventually(lambda: is_gone(noted(tmp_path, "starts")[0]))
+    assert is_busy and until(lambda: is_gone(noted(tmp_path, "starts")[0]))
 
 
 @pytest.mark.parametrize(
