@@ -2,13 +2,17 @@
 
 PYTHON ?= python3
 
-.PHONY: demo test lint bench docs snapshot release-fixtures pins clean
+.PHONY: demo test quick lint bench docs snapshot release-fixtures pins clean
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/planloom demo
 
 test: lint
 	$(call index,.venv-test) .venv-test/bin/pytest -n auto --dist worksteal $(PYTEST_ARGS)
+
+# All but the tests marked slow. It needs no other program and no download.
+quick: lint
+	.venv-test/bin/pytest -n auto --dist worksteal -m "not slow" --hypothesis-profile=quick $(PYTEST_ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

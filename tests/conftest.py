@@ -1,5 +1,6 @@
 """No test may reach a real provider or depend on the developer's own settings."""
 
+import gc
 import os
 import signal
 from contextlib import nullcontext
@@ -20,7 +21,11 @@ from tests.support.scripted import Script
 pytest.register_assert_rewrite("tests.support.assistant", "tests.support.schemas")
 
 settings.register_profile("planloom", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.register_profile("quick", settings.get_profile("planloom"), max_examples=10)
 settings.load_profile("planloom")
+
+# Each needs another program, a download or a public data set, or takes seconds to start.
+SLOW_FIXTURES = {"postgres", "s3", "running_chromium", "embedded_model", "public_data", "start_server"}
 
 OUTSIDE = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "SALESFORCE_", "PLANLOOM_")
 for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
@@ -35,8 +40,17 @@ def pytest_addoption(parser):
     parser.addoption("--shared-workspace", action="store_true", help="keep every test's workspace in PostgreSQL and S3")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "own_storage: relies on where its workspace is kept, so it isn't moved")
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    # What is loaded by now lives to the end, so each full garbage collection would go through it for nothing.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

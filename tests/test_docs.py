@@ -33,6 +33,7 @@ def blocks(page):
         yield block[3].split(), text.count("\n", 0, block.start(4)), textwrap.dedent(block[4])
 
 
+@pytest.mark.slow
 @each_page
 def test_the_python_examples_run_in_order_in_an_empty_folder(page, tmp_path):
     script = ""
@@ -64,6 +65,7 @@ def test_the_commands_in_shell_examples_exist_with_their_flags(page):
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags, line
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_print_what_it_shows(tmp_path):
     page = ROOT / "docs" / "tutorial.md"
     lines = page.read_text(encoding="utf-8").splitlines()

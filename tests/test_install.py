@@ -19,6 +19,8 @@ from packaging.utils import canonicalize_name
 
 from tests.support.programs import program
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PINS = ROOT / "constraints.txt"
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

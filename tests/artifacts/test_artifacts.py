@@ -14,6 +14,7 @@ def threads(make_engine):
     return [engine.ask("Hello?").thread for _ in range(2)]
 
 
+@pytest.mark.slow
 def test_versions_are_immutable_and_load_in_another_process(engine, tmp_path):
     for n in (1, 2):
         engine.run(f"store_table_artifact('t', 'T', [{{'n': {n}}}])\nstore_text_artifact('s', 'S', 'é{n}')")

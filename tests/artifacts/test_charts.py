@@ -93,6 +93,7 @@ def test_the_rows_are_capped():
         Draft.chart("sales", "Sales", bar(), ROWS * 2501)
 
 
+@pytest.mark.slow
 def test_dates_decimals_odd_names_and_markup_are_drawn_as_they_are(store_chart, tmp_path):
     row = {"sold.on": date(2024, 3, 1), "usd [net]": Decimal("2.25"), "it's": "<script>a</script>\x01"}
     encoding = {
@@ -120,6 +121,7 @@ def test_without_the_renderer_a_chart_is_stored_and_exported_as_json(store_chart
         chart.export(tmp_path / "a.gif")
 
 
+@pytest.mark.slow
 def test_a_runaway_spec_is_stopped_and_leaves_no_file(store_chart, tmp_path, monkeypatch):
     monkeypatch.setattr(drawing, "_SECONDS", 2)
     chart = store_chart(bar("density", transform=[{"density": "total", "steps": 10**9}]))

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from planloom.storage import Repositories
 
 
@@ -26,6 +28,7 @@ def test_a_copy_is_traced_past_its_deleted_original_but_not_to_another_owner(eng
     assert "SELECT 7" in str(engine.artifacts.lineage("kept"))
 
 
+@pytest.mark.slow
 def test_a_long_chain_stays_flat(engine):
     engine.artifacts.put("a", "text")
     store = engine._session.services.store

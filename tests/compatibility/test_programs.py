@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*/*.py.txt"))
 
 

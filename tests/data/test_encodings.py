@@ -79,6 +79,7 @@ assert before[0] == [[], [], []]
 """
 
 
+@pytest.mark.slow
 def test_reading_sources_changes_and_prints_nothing_in_the_host(shop_path, tmp_path):
     (tmp_path / "a.csv").write_text("a\n1\n")
     (tmp_path / "bad.pdf").write_text("no PDF")

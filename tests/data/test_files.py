@@ -100,6 +100,7 @@ def test_a_header_alone_is_an_empty_table(load, content):
     assert load(content).table.to_pydict() == {"a": [], "b": []}
 
 
+@pytest.mark.slow
 @settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(*[st.text('ab ,;"\n\ré', min_size=1)] * 2), min_size=1, max_size=5))
 def test_any_text_that_python_writes_comes_back(load, rows):

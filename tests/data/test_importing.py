@@ -135,6 +135,7 @@ def test_csv_and_parquet_are_imported(engine, tmp_path):
     assert [engine.artifacts.put("a", tmp_path / name).rows() for name in ("a#1.csv", "a.parquet")] == [rows, rows]
 
 
+@pytest.mark.slow
 def test_the_command_imports_a_sheet(tmp_path):
     workbook(tmp_path / "b.xlsx", One=[["a"], [1]], Two=[["a"], [2], [3]])
     command = [sys.executable, "-m", "planloom", "artifacts", "import", "b", "b.xlsx#Two", "--title", "T", "--json"]

@@ -37,6 +37,7 @@ def condition(chance):
     return chance.choice([*forms, f"{column} {negation} IN ({x}, {y})", f"{column} {negation} BETWEEN {x} AND {y}"])
 
 
+@pytest.mark.slow
 def test_passing_conditions_to_sqlite_never_changes_a_result(declare, database, monkeypatch):
     client, chance = declare(db=database(TABLES)), random.Random(0)
     queries = [

@@ -130,6 +130,7 @@ def test_equal_answers_have_one_form():
     assert json.dumps(first.answer) == json.dumps(second.answer)
 
 
+@pytest.mark.slow
 def test_a_large_diff_is_bounded_and_its_errors_cover_every_row():
     result = compare([[f"k{n}", n] for n in range(10_000)], [[n + 0.5, f"k{n}"] for n in reversed(range(10_000))])
     assert len(result.diff) == 26
@@ -138,6 +139,7 @@ def test_a_large_diff_is_bounded_and_its_errors_cover_every_row():
     assert len(json.dumps(compare([["x"]], [["y" * 100_000]]).diff)) < 1000
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.data(), st.integers(1, 4), st.booleans(), st.sampled_from([0, 1]))
 def test_a_verdict_is_that_of_trying_every_row_and_column(data, size, ordered, tolerance):

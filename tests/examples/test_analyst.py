@@ -13,6 +13,8 @@ import pytest
 from planloom import Engine
 from tests.support.messages_server import MessagesServer
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "analyst"
 
 

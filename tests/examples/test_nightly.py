@@ -14,6 +14,8 @@ from python_calamine import CalamineWorkbook
 
 from planloom import Engine
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "nightly"
 
 

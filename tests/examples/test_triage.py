@@ -128,6 +128,7 @@ def test_a_team_reaches_only_its_own_tickets_runs_and_results(client):
     assert client.get("/runs", headers={"Authorization": "Bearer west"}).status_code == 401
 
 
+@pytest.mark.slow
 def test_proposals_outlive_the_service_and_a_retry_finishes_the_one_that_it_died_in(scripted):
     with start() as client:
         triage(client)

@@ -12,6 +12,8 @@ import pytest
 
 from tests.support.terminal import PLANLOOM, on_a_terminal
 
+pytestmark = pytest.mark.slow
+
 HEAVY = {"anthropic", "openai", "pandas", "numpy", "duckdb", "pyarrow", "sqlalchemy", "onnxruntime"}
 
 

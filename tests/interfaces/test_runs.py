@@ -66,6 +66,7 @@ def test_doubt_stays_until_a_clear_finding_is_given(planloom, doubtful):
     assert planloom("resolve", doubtful, *ALLOW, "--not-happened").out == "paid now\n"
 
 
+@pytest.mark.slow
 def test_a_terminal_asks_whether_it_happened(planloom, doubtful):
     status, _ = on_a_terminal(["resolve", doubtful, *ALLOW], "y\n42\n")
     assert status == 0 and planloom("runs", "show", doubtful, "--json").json["output"] == "42\n"

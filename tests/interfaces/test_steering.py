@@ -49,6 +49,7 @@ def editor_writes(monkeypatch):
     return install
 
 
+@pytest.mark.slow
 def test_edited_code_runs_exactly_as_edited(planloom, replies, editor_writes, drafts):
     replies += [reply(PLAN), ANSWER]
     editor_writes(REVISED)
@@ -59,6 +60,7 @@ def test_edited_code_runs_exactly_as_edited(planloom, replies, editor_writes, dr
     assert (status, sources_run(planloom), drafts()) == (0, [REVISED], [])
 
 
+@pytest.mark.slow
 def test_edited_prose_and_then_feedback_revise_the_code_and_the_feedback_is_kept(planloom, replies, editor_writes):
     retitled = REVISED.replace("Count them", "Count them all")
     last = retitled.replace("1 + 2", "1 + 3")
@@ -70,6 +72,7 @@ def test_edited_prose_and_then_feedback_revise_the_code_and_the_feedback_is_kept
     assert [note["text"] for note in planloom("notes", "list", "--json").json] == ["Towns count too"]
 
 
+@pytest.mark.slow
 def test_an_edit_shows_its_problems_and_outlives_a_failed_revision(replies, editor_writes, drafts):
     replies += [reply(PLAN), *["Hmm."] * 20]
     editor_writes(PLAN + "prnt(1)\n")
@@ -79,6 +82,7 @@ def test_an_edit_shows_its_problems_and_outlives_a_failed_revision(replies, edit
     assert "Warning: Line 7" in shown and "Error: " in shown and f"--plan {draft}" in shown
 
 
+@pytest.mark.slow
 def test_a_missing_editor_returns_to_the_menu_and_cancelling_runs_nothing(planloom, replies, monkeypatch, drafts):
     replies += [reply(PLAN)]
     monkeypatch.setenv("VISUAL", "./no-such-editor")

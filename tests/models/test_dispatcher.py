@@ -145,6 +145,7 @@ def test_a_row_that_always_breaks_a_live_provider_fails_alone(make_dispatcher):
     assert isinstance(errors.pop(3), RequestRejected) and not any(errors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [TransientFailure("Down."), RateLimited("Down."), Unreachable("Down.")])
 def test_an_outage_is_fatal_long_before_every_row_has_been_tried(make_dispatcher, failure):
     dispatcher, model, meter = make_dispatcher(2), Gated(raising(failure)), Meter()

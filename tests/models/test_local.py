@@ -13,6 +13,8 @@ from planloom.models.encoder import Encoder
 from planloom.models.local import DEFAULT_ENCODER
 from tests.support.programs import unavailable
 
+pytestmark = pytest.mark.slow
+
 TOPICS = dict.fromkeys(["billing", "shipping", "login_problem"])
 
 

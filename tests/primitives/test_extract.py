@@ -20,6 +20,7 @@ def extract(schema, more=""):
     return f"primitives_extract({schema!r}, 'Find it', 'some text'{more})"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("schema", "value"), CASES.values(), ids=CASES)
 def test_a_schema_that_providers_cannot_enforce_still_works(evaluate, schema, value):
     assert evaluate(extract(schema), lambda request: held_to_the_schema(value, request.schema)).value == value

@@ -12,6 +12,8 @@ import planloom
 from planloom.engine.planning.templates import render
 from planloom.primitives import planner_guide
 
+pytestmark = pytest.mark.slow
+
 MODULE = """
 from planloom.errors import UsageError
 from planloom.primitives.primitive import Primitive, Question

@@ -96,6 +96,7 @@ Engine(sys.argv[1], model=FunctionModel(answer, id="m"), concurrency=4).run(sys.
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_loses_only_what_was_in_flight(evaluate, tmp_path):
     plan = classify("list(range(200))")
     assert subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, tmp_path / "workspace", plan]).returncode == 9

@@ -140,6 +140,7 @@ SCHEMAS = CASES | {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("schema", "value"), SCHEMAS.values(), ids=SCHEMAS)
 def test_any_valid_schema_is_accepted_and_its_values_come_back(make_engine, server, monkeypatch, schema, value):
     monkeypatch.setattr(messages_server, "instance", lambda sent, pick: json.loads(held_to_the_schema(value, sent)))

@@ -122,6 +122,7 @@ def damaged(draw, data):
     return bytes(data)
 
 
+@pytest.mark.slow
 def test_damaged_calls_fail_the_run_and_never_raise(send):
     tables = st.builds(call, damaged(SAMPLE), st.sampled_from(["echo", "store_table_artifact"]), st.integers(0, 2))
     whole = tables | damaged(encode(ROW)).map(packed)

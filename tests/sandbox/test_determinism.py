@@ -88,6 +88,7 @@ print(run_sql("SELECT n % 97 AS k, sum(n / 7) AS total FROM artifacts.numbers GR
 """
 
 
+@pytest.mark.slow
 def test_an_engine_in_another_process_with_another_date_zone_and_hash_seed_prints_the_same(tmp_path, monkeypatch):
     plan = IMPORTS + WHOLE_PLAN + "".join(f"print({reading})\n" for reading in CHANCY.values())
 

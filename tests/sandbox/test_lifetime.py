@@ -14,7 +14,10 @@ from planloom.errors import SandboxError
 from planloom.sandbox import Sandbox
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are inspected through /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="processes are inspected through /proc"),
+]
 
 IDS = "import os\necho([os.getpid(), os.getppid()])\n"
 

@@ -18,6 +18,7 @@ def wait(seconds: float = 0, padding: str = "") -> None:
     time.sleep(seconds)
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     ("source", "setting", "amount"),

@@ -12,7 +12,7 @@ def _placed():
     """These tests choose their own backends, whatever `--shared-workspace` says."""
 
 
-@pytest.fixture(params=["embedded", "shared"])
+@pytest.fixture(params=["embedded", pytest.param("shared", marks=pytest.mark.slow)])
 def backend(request):
     return request.param
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from planloom.interfaces.cli import main
 from planloom.storage.cache import Cache
@@ -137,6 +138,7 @@ def test_paid_answers_go_only_when_their_owner_asks(engine, store, monkeypatch, 
     assert (marked(store), theirs.get(["key"])) == ([], {"key": 1})
 
 
+@pytest.mark.slow
 def test_collecting_and_deleting_never_harm_runs_in_other_threads_and_processes(engine, store):
     # The same content everywhere, so that every holder wants the same blobs. Each run's artifact is deleted
     # under it, and only its journal keeps them.

@@ -47,6 +47,7 @@ def _deaf_holder(pipe, folder):
         engine.approve(engine.run(PLAN).id, on_event=on_event)
 
 
+@pytest.mark.slow
 def test_a_run_whose_holder_dies_before_it_hears_of_a_cancellation_is_cancelled(engine, tmp_path):
     with child(_deaf_holder, tmp_path) as (_, pipe):
         run_id = heard(pipe)

@@ -132,6 +132,7 @@ def test_unreadable_files_and_outward_links_are_warnings_every_time(find, docs, 
         assert sorted(warning.split(": ")[1] for warning in result.warnings) == ["bad.pdf", "link.txt", "linked"]
 
 
+@pytest.mark.slow
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(st.text() | st.text('"*():^-+{} NEARORT\0\ud800'))
 def test_any_query_is_safe(find, query):

@@ -34,11 +34,13 @@ def run_suite(name, folder):
         unavailable(ended.stdout[ended.stdout.index("SKIPPED") :])
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_runs_behave_on_a_local_cluster_as_they_do_here(tmp_path):
     run_suite("isolated_local.py", tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_two_nodes_share_the_runs_and_survive_the_loss_of_one(tmp_path):
     program("weed")

@@ -1,8 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pytest
+
 from planloom import ConflictError
 from tests.support.crashes import PATIENCE, Bank, child, heard, payments, plan, processes, published
+
+pytestmark = pytest.mark.slow
 
 
 def serve(pipe, folder, barrier, threads, work):

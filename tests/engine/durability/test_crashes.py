@@ -6,6 +6,7 @@ import pytest
 from tests.support.crashes import PATIENCE, Bank, child, heard, payments, plan, published, survive
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_repeat_nothing_and_lose_nothing(tmp_path):
     left, runs = survive(tmp_path, kills=5, seed=1)
     assert runs
@@ -26,6 +27,7 @@ def wait_at(pipe, folder, place):
             pipe.send("KeyboardInterrupt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize(
     ("place", "status"), [("reading", "interrupted"), ("paying", "in_doubt"), ("paid", "in_doubt")]
@@ -44,6 +46,7 @@ def test_a_signal_inside_a_tool_leaves_a_run_that_another_process_finishes(tmp_p
         assert (bank.paid, published(engine)) == (payments(0), 1)
 
 
+@pytest.mark.slow
 def test_another_process_cancels_a_run_in_a_read(tmp_path):
     bank = Bank(tmp_path)
     with child(wait_at, tmp_path, "reading") as (_, pipe), bank.engine() as engine:

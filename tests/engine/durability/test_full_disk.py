@@ -11,6 +11,8 @@ import pytest
 from planloom import StorageError
 from tests.support.crashes import Bank, child, heard, payments, plan, published
 
+pytestmark = pytest.mark.slow
+
 
 class Tmpfs:
     def __init__(self, folder):

@@ -67,6 +67,7 @@ def test_a_tool_that_exits_fails_and_an_action_that_does_is_in_doubt(make_engine
     assert (engine.run("read()").error.type, engine.run("act()").status) == ("ToolError", "in_doubt")
 
 
+@pytest.mark.slow
 def test_json_output_is_clean_of_a_tools_subprocess_and_holds_any_integer(tmp_path):
     noisy = "import planloom, subprocess\n@planloom.tool\ndef noisy(n): subprocess.run(['echo', 'hi'])"
     (tmp_path / "tools.py").write_text(noisy)

@@ -66,6 +66,7 @@ def trial(make_engine):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_runs_ahead_and_does_exactly_what_it_does_in_order(trial, name):
     run, model, facts = trial(LOOPS[name], rows=80, seconds=0.1)
@@ -80,6 +81,7 @@ def test_with_the_cache_off_a_loop_still_runs_ahead_and_pays_for_every_row(trial
     assert (run.usage.model_calls, model.overlapped > 40) == (120, True)
 
 
+@pytest.mark.slow
 def test_a_fold_wastes_nothing(trial):
     run, model, _ = trial(FOLD)
     assert (len(model.prompts), model.overlapped, run.warnings) == (60, 0, [])
@@ -126,6 +128,7 @@ STATEMENTS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from(STATEMENTS), min_size=2, max_size=4))
 def test_any_loop_gives_the_output_actions_and_journal_of_the_run_in_order(trial, body):

@@ -104,6 +104,7 @@ def test_a_difference_is_named_with_its_line(bundle, elsewhere, old, new, messag
         elsewhere.replay(bundle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
@@ -156,6 +157,7 @@ def test_a_bundle_holds_no_owner_context_or_secret(mail, tmp_path):
     assert not any(b"dummy-token-7" in path.read_bytes() for path in tmp_path.rglob("*.sqlite*"))
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(strategies.values, strategies.tables())
 def test_every_value_survives_the_wire_the_journal_a_bundle_and_an_artifact(make_engine, tmp_path, value, rows):

@@ -2,6 +2,7 @@ import json
 import re
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -33,6 +34,7 @@ def longest(requests):
     return {request.purpose: size(request) for request in sorted(requests, key=size)}
 
 
+@pytest.mark.slow
 def test_no_request_grows_with_the_rows(make_shop, script, tmp_path):
     sizes = []
     for count in (100, 1_000_000):
@@ -52,6 +54,7 @@ def test_no_request_grows_with_the_rows(make_shop, script, tmp_path):
     assert all(abs(sizes[1][purpose] / sizes[0][purpose] - 1) < 0.05 for purpose in ("route", "explore", "plan"))
 
 
+@pytest.mark.slow
 def test_requests_stay_under_the_ceiling_when_everything_is_large_and_keep_what_is_relevant(
     make_shop, script, tmp_path
 ):

@@ -202,6 +202,7 @@ Engine(sys.argv[1], sources={"shop": sys.argv[2]}, tools=[send], model=model, ro
 """
 
 
+@pytest.mark.slow
 def test_a_question_whose_process_died_in_an_action_waits_until_that_is_resolved(make_mailer, script, sent, tmp_path):
     command = [sys.executable, "-c", DIES_IN_AN_ACTION, tmp_path / "workspace", tmp_path / "shop.sqlite"]
     assert subprocess.run(command).returncode == 9

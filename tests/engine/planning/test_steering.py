@@ -76,6 +76,7 @@ def test_a_revision_may_read_its_threads_artifacts(shop, script, ask):
     assert shop.revise(BIG.replace("100", "5"), "Over 100", thread=thread).source == BIG
 
 
+@pytest.mark.slow
 def test_a_long_plan_is_sent_whole_under_the_ceiling_or_refused(shop, script):
     sent = 0
     for lines in range(1_000, 3_200, 200):

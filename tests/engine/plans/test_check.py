@@ -96,6 +96,7 @@ def test_each_problem_is_found_once_with_its_line_and_its_cure(shop, subtests):
             assert problem.line == 2 and expected in problem.message
 
 
+@pytest.mark.slow
 def test_a_plan_that_runs_raises_no_alarm(shop, subtests):
     for source in VALID:
         with subtests.test(source):

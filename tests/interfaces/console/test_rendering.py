@@ -24,6 +24,7 @@ def test_a_text_past_the_limit_is_refused(render):
         assert refusal.status_code == 413 and "100,000 characters" in refusal.json()["error"]["message"]
 
 
+@pytest.mark.slow
 def test_highlighting_keeps_every_character(render):
     assert render("python", text="if f(1): 'a' # b").json() == [
         *(["if", "keyword"], [" ", ""], ["f", "callee"], ["(", ""], ["1", "constant"], ["): ", ""]),
@@ -40,6 +41,7 @@ def test_a_diff_counts_the_lines_that_it_skips(render):
     assert shown == [1, " 1", " 2", "-3", "+three", " 4", " 5", 7, " 13", " 14", "-15", " 16", " 17", 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["*" * 5000 + "kept" + "*" * 5000, "- " * 5000 + "kept", "[" * 5000 + "kept"], ids=len)
 def test_deeply_nested_markdown_loses_no_text(render, text):
     assert "kept" in render("markdown", text=text).text

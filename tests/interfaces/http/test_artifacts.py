@@ -174,6 +174,7 @@ def test_a_text_is_never_served_as_a_page(engine, client):
         assert client.get(f"/v1/artifacts/page.html/{end}").status_code == 422
 
 
+@pytest.mark.slow
 def test_a_chart_is_an_inert_picture_in_either_theme(engine, client):
     pytest.importorskip("vl_convert")
     engine.run(CHART).raise_for_status()

@@ -21,6 +21,7 @@ def test_a_request_that_reaches_no_route_is_told_where_to_look(client):
     assert response.headers["allow"] == "GET, POST"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "headers", "status", "said"),
     [
@@ -42,6 +43,7 @@ def test_a_bad_request_says_what_is_wrong(client, content, headers, status, said
     assert found == status and said in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     ["NaN", '"\\ud800\\u0000"', "1" + "0" * 400, *("[" * n + "]" * n for n in (50, 300, 900))],

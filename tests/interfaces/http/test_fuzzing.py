@@ -14,6 +14,8 @@ from schemathesis.engine import events, from_schema
 from tests.support.seeded import QUESTION, TOTALS, Records, seeded_site
 from tests.support.server import KEY
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))
 # The kinds of record that a path's id may name, by the path's first word, and those that a parameter may.

@@ -119,6 +119,7 @@ def test_those_who_wait_hold_no_threads(engine, gate):
         assert all(b'"succeeded"' in stack.enter_context(each.makefile("rb")).read() for each in waiting)
 
 
+@pytest.mark.slow
 def test_a_flood_of_calls_is_counted_and_no_output_or_action_is_left_out(engine, monkeypatch):
     monkeypatch.setattr(job_events, "MAX_CALL_EVENTS", 20)
     with serving(engine) as client:
@@ -224,6 +225,7 @@ def test_old_jobs_are_pruned_and_their_runs_stay(engine):
     assert engine.runs.get(job["run_id"]).output == "1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("plans", "stopped_at"), [([], "model_started"), ([f"<plan>{HOLD}</plan>"], "call_started")])
 def test_a_question_that_a_stop_breaks_off_is_answered_by_the_next_server(engine, gate, script, plans, stopped_at):
     script(*plans)

@@ -195,6 +195,7 @@ def test_a_change_by_cookie_needs_an_origin_and_a_read_does_not(browser):
     assert sign_in(browser).status_code == 403
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

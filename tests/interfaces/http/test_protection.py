@@ -104,6 +104,7 @@ def test_too_large_a_body_is_refused_without_waiting_for_its_end(client, engine,
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framed", [bytes, lambda body: iter([body[:KB], body[KB:]])], ids=["whole", "chunked"])
 def test_an_upload_has_its_own_limit_which_is_exact(client, engine, framed):
     assert client.put("/v1/artifacts/t?filename=t.csv", content=framed(table_of(64 * KB))).is_success

@@ -93,6 +93,7 @@ def test_runs_are_listed_newest_first_by_page_and_status(engine, client):
     assert client.get(f"/v1/runs/{ids[0]}").status_code == 404
 
 
+@pytest.mark.slow
 def test_a_huge_run_is_cut_and_says_so(engine, client):
     run = engine.run(
         "import pandas as pd\nprint('x' * 3_000_000)\nswallow('y' * 1_000_000)\n"

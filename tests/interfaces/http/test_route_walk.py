@@ -183,6 +183,7 @@ def test_no_key_a_wrong_key_and_a_revoked_key_get_401_from_every_route(site, rou
                 assert (response.status_code, response.json()["error"]["type"]) == (401, "Unauthorized"), route
 
 
+@pytest.mark.slow
 @each_request
 def test_another_owners_id_gets_404_and_the_owners_own_request_works(site, stranger, request_):
     owner = Records(site, "ada")

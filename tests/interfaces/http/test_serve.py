@@ -47,7 +47,7 @@ PAY = "pay('ada')\nprint(look('ledger'))\npay('bo')"
 
 
 @pytest.fixture
-def start():
+def start_server():
     Path("slow.py").write_text(TOOLS)
     with ExitStack() as stack:
         yield lambda *flags, key=KEY: stack.enter_context(server_process("--tools=slow.py", *flags, key=key))
@@ -73,8 +73,8 @@ def paid():
     return Path("paid.txt").read_text().split()
 
 
-def test_with_no_key_given_one_is_made_and_printed_as_a_link(start):
-    server = start(key="")
+def test_with_no_key_given_one_is_made_and_printed_as_a_link(start_server):
+    server = start_server(key="")
     assert server.said["sign_in"] == f"http://127.0.0.1:{server.said['port']}/#key={server.said['key']}"
     assert server.client.get("/v1/jobs").status_code == 200
     assert server.end(signal.SIGINT) == 0
@@ -108,8 +108,8 @@ def test_an_address_beyond_loopback_is_announced_with_a_warning(capsys):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
-def test_a_run_in_a_read_and_one_queued_behind_it_finish_after_a_restart(start, number):
-    server = start("--actions=allow", "--workers=1")
+def test_a_run_in_a_read_and_one_queued_behind_it_finish_after_a_restart(start_server, number):
+    server = start_server("--actions=allow", "--workers=1")
     assert KEY not in json.dumps(server.said)
     job, queued = held_at("ledger", running(server)), running(server, "print('queued')")().json()
     seen = next(events_of(server.client, job))
@@ -117,7 +117,7 @@ def test_a_run_in_a_read_and_one_queued_behind_it_finish_after_a_restart(start, 
     with Engine() as engine:
         assert [run.status for run in engine.runs.list()] == ["interrupted"]
     release("ledger")
-    client = start("--actions=allow").client
+    client = start_server("--actions=allow").client
     events = list(events_of(client, job, after=seen["id"]))
     assert [event["id"] for event in events] == list(range(2, len(events) + 2))
     assert "job_resumed" in [event["type"] for event in events]
@@ -128,20 +128,20 @@ def test_a_run_in_a_read_and_one_queued_behind_it_finish_after_a_restart(start, 
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
-def test_a_run_in_an_action_that_hangs_waits_for_its_person(start, number):
-    server = start("--actions=allow", "--stop-seconds=0.1")
+def test_a_run_in_an_action_that_hangs_waits_for_its_person(start_server, number):
+    server = start_server("--actions=allow", "--stop-seconds=0.1")
     job = held_at("ada", running(server))
     server.end(number)
     release("ada")
-    client = start("--actions=allow").client
+    client = start_server("--actions=allow").client
     run = finished(client, job)["result"]
     assert (run["status"], paid()) == ("in_doubt", ["ada"])
     resolved = client.post(f"/v1/runs/{run['id']}/resolve?wait=true", json={"happened": True}).json()
     assert (resolved["result"]["status"], paid()) == ("succeeded", ["ada", "bo"])
 
 
-def test_stopping_lets_an_action_finish_and_lets_go_of_those_who_wait(start):
-    server = start("--actions=allow", "--stop-seconds=200")
+def test_stopping_lets_an_action_finish_and_lets_go_of_those_who_wait(start_server):
+    server = start_server("--actions=allow", "--stop-seconds=200")
     job = held_at("ada", running(server))
     events = events_of(server.client, job)
     next(events)
@@ -149,15 +149,15 @@ def test_stopping_lets_an_action_finish_and_lets_go_of_those_who_wait(start):
     assert "job_finished" not in [event["type"] for event in events]
     release("ada")
     assert (server.process.wait(), paid()) == (0, ["ada"])
-    assert finished(start("--actions=allow").client, job)["result"]["status"] == "succeeded"
+    assert finished(start_server("--actions=allow").client, job)["result"]["status"] == "succeeded"
     assert paid() == ["ada", "bo"]
 
 
-def test_an_accepted_approval_is_applied_once_however_often_the_server_dies(start):
+def test_an_accepted_approval_is_applied_once_however_often_the_server_dies(start_server):
     def approving():
         return server.client.post(f"/v1/runs/{run['id']}/approve", json={"calls": [c["id"] for c in run["pending"]]})
 
-    server = start("--workers=1")
+    server = start_server("--workers=1")
     run = finished(server.client, running(server)().json())["result"]
     held_at("door", running(server, "look('door')"))
     job = approving().json()
@@ -165,19 +165,19 @@ def test_an_accepted_approval_is_applied_once_however_often_the_server_dies(star
     release("door")
     Path("reached-ledger").unlink(missing_ok=True)
     Path("hold-ledger").touch()
-    server = start()
+    server = start_server()
     until(Path("reached-ledger").exists)
     server.end()
     release("ledger")
-    result = finished(start().client, job)["result"]
+    result = finished(start_server().client, job)["result"]
     assert (result["status"], len(result["decisions"]), paid()) == ("succeeded", 1, ["ada", "bo"])
 
 
-def test_a_second_server_takes_a_question_over_without_planning_it_again(start, replies):
+def test_a_second_server_takes_a_question_over_without_planning_it_again(start_server, replies):
     replies += [f"<plan>{PAY}</plan>", "<answer>Both are paid.</answer>"]
-    first = start("--actions=allow")
+    first = start_server("--actions=allow")
     job = held_at("ledger", lambda: first.client.post("/v1/ask", json={"question": "Pay them"}))
-    second = start("--actions=allow")
+    second = start_server("--actions=allow")
     first.end()
     release("ledger")
     answer = finished(second.client, job)["result"]
@@ -185,26 +185,26 @@ def test_a_second_server_takes_a_question_over_without_planning_it_again(start, 
     assert paid() == ["ada", "bo"]
 
 
-def test_a_review_that_is_taken_up_again_does_not_pass_the_next_plan_unseen(start, replies):
+def test_a_review_that_is_taken_up_again_does_not_pass_the_next_plan_unseen(start_server, replies):
     replies += ["<plan>look('ledger')\n1 / 0</plan>", "<plan>pay('eve')</plan>"]
-    server = start("--actions=allow")
+    server = start_server("--actions=allow")
     asked = server.client.post("/v1/ask?wait=true", json={"question": "Look", "review": True}).json()
     job = held_at("ledger", lambda: server.client.post(f"/v1/answers/{asked['answer_id']}/continue"))
     server.end()
     release("ledger")
-    answer = finished(start("--actions=allow").client, job)["result"]
+    answer = finished(start_server("--actions=allow").client, job)["result"]
     assert (answer["status"], answer["plan"]["source"].strip()) == ("needs_review", "pay('eve')")
     assert not Path("paid.txt").exists()
 
 
-def test_a_job_that_kills_the_server_is_given_up_and_its_neighbour_is_not(start):
-    server = start()
+def test_a_job_that_kills_the_server_is_given_up_and_its_neighbour_is_not(start_server):
+    server = start_server()
     guilty = held_at("fuse", running(server, "look('fuse')\ncrash()"))
     neighbour = held_at("ledger", running(server, "print(look('ledger'))"))
     release("fuse")
-    assert [server.process.wait(), *(start().process.wait() for _ in range(3))] == [9] * 4
+    assert [server.process.wait(), *(start_server().process.wait() for _ in range(3))] == [9] * 4
     release("ledger")
-    client = start().client
+    client = start_server().client
     given_up = finished(client, guilty)
     assert given_up["error"]["type"] == "TooManyAttempts"
     assert client.get(f"/v1/runs/{given_up['run_id']}").json()["status"] == "interrupted"

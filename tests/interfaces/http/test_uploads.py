@@ -66,6 +66,7 @@ def test_options_settle_how_a_file_is_read(engine, upload, script):
     assert (str(row.pop("day")), row) == ("2024-02-01", {"sum": 1.5, "a&b/?": "7", "c": "č"})
 
 
+@pytest.mark.slow
 def test_a_workbook_of_several_sheets_asks_for_one(engine, upload):
     book = workbook_bytes(North={"A1": "n", "A2": 1}, South={"A1": "n", "A2": 2})
     status, message = refusal(upload("book.xlsx", book))
@@ -74,6 +75,7 @@ def test_a_workbook_of_several_sheets_asks_for_one(engine, upload):
     assert engine.artifacts.get("up").rows() == [{"n": 2}]
 
 
+@pytest.mark.slow
 def test_json_keeps_its_exact_values(engine, upload):
     upload("a.json", '[{"n": 123456789012345678901234567890123456789012, "more": {"a": [1]}}]').raise_for_status()
     assert engine.artifacts.get("up").rows() == [{"n": 123456789012345678901234567890123456789012, "more": {"a": [1]}}]
@@ -85,6 +87,7 @@ def test_a_text_file_becomes_a_text(upload):
         assert (made["kind"], made["text"], len(made["warnings"])) == ("text", "# Café", warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("filename", "content", "params", "words"),
     [
@@ -111,6 +114,7 @@ def test_a_wrong_file_is_refused_by_its_own_name(engine, upload, filename, conte
     assert engine.artifacts.list() == []
 
 
+@pytest.mark.slow
 def test_a_small_file_that_unfolds_beyond_the_limits_is_refused(engine, upload):
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(8 * 2**20))

@@ -117,6 +117,7 @@ def test_plans_are_written_and_revised_and_a_question_asked_back_is_the_jobs_err
     assert (job["status"], job["error"]) == ("failed", {"type": "ClarificationNeeded", "message": "Which year?"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "body", "status"),
     [

@@ -44,6 +44,7 @@ def test_a_person_approves_with_the_command_given_and_the_assistant_reads_the_ou
     assert "Lima" in assistant.call("read_artifact", identifier="done")
 
 
+@pytest.mark.slow
 def test_the_assistant_learns_of_a_rejection_and_can_withdraw_only_its_own_run(connect, planloom):
     assistant, source = connect(*TOOLS), Path("remind.py").read_text()
     first, second = (run_id(assistant.call("run_plan", source=source)) for _ in range(2))
@@ -55,6 +56,7 @@ def test_the_assistant_learns_of_a_rejection_and_can_withdraw_only_its_own_run(c
     assert "needs_approval" in assistant.call("get_run", run_id=others)
 
 
+@pytest.mark.slow
 def test_only_the_flag_lets_actions_through_and_the_hint_then_says_so(connect):
     assistant = connect(*TOOLS, "--actions", "allow")
     failed = assistant.refused("run_plan", source="remind('ada')\n1 / 0")
@@ -63,12 +65,14 @@ def test_only_the_flag_lets_actions_through_and_the_hint_then_says_so(connect):
     assert tools["run_plan"].annotations.destructive_hint
 
 
+@pytest.mark.slow
 def test_a_workspace_that_denies_actions_still_does(connect):
     set_actions("deny")
     assert "failed" in connect(*TOOLS).refused("run_plan", source="remind('ada')")
     assert not list(Path().rglob("sent.txt"))
 
 
+@pytest.mark.slow
 def test_an_action_in_doubt_is_left_for_a_person(connect):
     Path("slow.py").write_text(
         "import threading\nfrom planloom import action\n"
@@ -81,6 +85,7 @@ def test_an_action_in_doubt_is_left_for_a_person(connect):
     assert "succeeded" in assistant.call("get_run", run_id=run_id(doubtful))
 
 
+@pytest.mark.slow
 def test_a_command_holds_no_password(connect, folder):
     pytest.importorskip("psycopg")
     assistant = connect("--source", f"crm=postgresql://ann:hunter2secret@/crm?host={folder}")
@@ -88,6 +93,7 @@ def test_a_command_holds_no_password(connect, folder):
     assert "ann:***@" in saved and "hunter2secret" not in saved
 
 
+@pytest.mark.slow
 def test_the_assistant_can_change_neither_a_scheduled_plan_nor_the_artifacts_that_it_reads(connect):
     nightly = "for row in get_table_artifact('debtors'):\n    remind(row['name'])\n"
     with Engine(tools=["tools.py"]) as engine:

@@ -6,8 +6,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from planloom import Engine, FunctionModel
 from tests.support.assistant import run_id
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_guide_holds_the_planners_own_rules_and_signatures(connect):

@@ -40,6 +40,7 @@ def awkward(folder):
     Path("awkward.py").write_text(AWKWARD)
 
 
+@pytest.mark.slow
 def test_a_run_reports_its_steps_holds_up_nothing_and_is_cancelled_with_its_request(connect):
     assistant, news = connect("--tools", "../awkward.py"), queue.Queue()
 
@@ -57,6 +58,7 @@ def test_a_run_reports_its_steps_holds_up_nothing_and_is_cancelled_with_its_requ
     assert f"{run_id}: cancelled" in assistant.call("get_run", run_id=run_id, wait_seconds=200)
 
 
+@pytest.mark.slow
 def test_runs_outlast_their_requests_up_to_a_limit(connect):
     assistant = connect("--tools", "../awkward.py")
     started = [assistant.call("run_plan", source=BLOCKED, wait_seconds=0) for _ in range(8)]
@@ -68,6 +70,7 @@ def test_runs_outlast_their_requests_up_to_a_limit(connect):
     assert "went on" in assistant.call("get_run", run_id=second, wait_seconds=200)
 
 
+@pytest.mark.slow
 def test_standard_output_is_only_the_protocol_and_the_server_ends_with_its_client():
     words = [sys.executable, "-m", "planloom", "mcp", "--tools", "awkward.py"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -92,6 +95,7 @@ def test_standard_output_is_only_the_protocol_and_the_server_ends_with_its_clien
         assert [run.status for run in engine.runs.list()] == ["cancelled", "succeeded"]
 
 
+@pytest.mark.slow
 def test_bad_settings_end_the_command_before_it_serves():
     words = [sys.executable, "-m", "planloom", "mcp", "--tools", "missing.py"]
     ended = subprocess.run(words, capture_output=True, text=True, stdin=subprocess.DEVNULL)

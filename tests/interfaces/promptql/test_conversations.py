@@ -51,6 +51,7 @@ def test_a_question_gives_its_plan_its_output_its_answer_and_its_artifacts(site,
     assert site.engine.artifacts.list() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_a_conversation_stays_in_one_thread_and_its_repeated_messages_count_once(site, version, stream):
@@ -142,6 +143,7 @@ def test_a_history_from_elsewhere_starts_a_thread_that_knows_it_and_is_then_cont
     assert (len(stored_threads(site.engine)), len(site.engine.runs.list())) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_very_long_history_gives_a_bounded_brief_with_the_latest_turns(site):
     history = [turn(f"Question {number}", message="word " * 400, code="x = 1\n" * 500) for number in range(500)]
     site.will()
@@ -204,6 +206,7 @@ def test_instructions_and_the_time_zone_hold_for_their_request_only(site):
     assert "French" not in site.briefs[-1]
 
 
+@pytest.mark.slow
 def test_instructions_outlast_long_notes_and_a_pause(site):
     site.engine.notes.add("Remind Bo gently.")
     for number in range(40):
@@ -219,6 +222,7 @@ def test_instructions_outlast_long_notes_and_a_pause(site):
         assert "Answer in French." in brief and "Remind Bo gently." in brief and len(brief) < 60_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_chart_comes_as_the_text_of_a_whole_spec_and_stays_a_chart(site, stream):
     conversation = opened(site)

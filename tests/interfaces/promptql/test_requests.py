@@ -54,6 +54,7 @@ executor.print(f"{count} toy")
     assert 'No artifact "pets"' in execute(site, 'executor.get_artifact("pets")')["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "output", "error"),
     [
@@ -71,6 +72,7 @@ def test_a_program_that_does_not_finish_is_a_200_with_an_error_and_no_artifacts(
     assert site.reminded == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "body", "where"),
     [
@@ -154,6 +156,7 @@ def test_with_no_model_a_program_runs_and_a_question_says_how_to_add_one(engine)
         assert http.post("/execute_program", json={"code": "executor.print(1)"}).json()["output"] == "1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "body"),
     [("/query", QUESTION), ("/query", {**QUESTION, "stream": True}), ("/execute_program", {"code": "hold()"})],

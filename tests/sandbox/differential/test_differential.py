@@ -6,6 +6,8 @@ from planloom.sandbox import Sandbox
 from tests.sandbox.differential.compare import corpus, differences, in_cpython
 from tests.sandbox.differential.generate import generate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reference():

@@ -69,6 +69,7 @@ def test_a_servers_tools_are_typed_functions_and_a_replay_needs_no_server(shop, 
     assert is_gone(pid) and noted(tmp_path, "refunds") == ["well"]
 
 
+@pytest.mark.slow
 def test_a_lost_read_fails_and_a_lost_action_is_in_doubt_and_never_resent(shop, tmp_path):
     engine = shop(STDIO + "timeout = 1.5")
     caught = "try:\n    {}\nexcept Exception as error:\n    print(error)\nprint(look())"
@@ -84,6 +85,7 @@ def test_a_lost_read_fails_and_a_lost_action_is_in_doubt_and_never_resent(shop, 
     assert noted(tmp_path, "refunds") == ["slowly", "die", "fail"]
 
 
+@pytest.mark.slow
 def test_only_allowed_tools_are_offered_and_a_secret_that_is_said_back_is_masked(shop, tmp_path, monkeypatch):
     monkeypatch.setenv("WORD", "open-sesame")
     engine = shop(STDIO + 'tools = ["look"]\nenv = {SHOP_KEY = "${WORD}"}')
@@ -94,6 +96,7 @@ def test_only_allowed_tools_are_offered_and_a_secret_that_is_said_back_is_masked
     assert not any(b"open-sesame" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 def test_an_http_server_gets_its_headers_and_is_found_again_after_it_dies(shop, serve, tmp_path, monkeypatch):
     process, port = serve()
     table = f'url = "http://127.0.0.1:{port}/mcp"\nheaders = {{Authorization = "Bearer ${{WORD}}"}}'
@@ -112,6 +115,7 @@ def test_an_http_server_gets_its_headers_and_is_found_again_after_it_dies(shop, 
     assert noted(tmp_path, "refunds") == ["die", "well"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_busy_server_does_not_outlive_a_host_that_is_killed(shop, tmp_path):
     shop()
@@ -139,6 +143,7 @@ def test_a_server_that_cannot_be_used_says_why(shop, table, message):
         shop(table).run("look()")
 
 
+@pytest.mark.slow
 def test_a_server_that_is_down_stops_only_the_plans_that_may_need_it(shop, tmp_path):
     @action
     def ship() -> str:
@@ -159,6 +164,7 @@ def test_a_server_that_is_down_stops_only_the_plans_that_may_need_it(shop, tmp_p
     assert len(engine.runs.list()) == runs and len(noted(tmp_path, "starts")) == 1
 
 
+@pytest.mark.slow
 def test_a_server_that_was_down_is_asked_again(shop, monkeypatch):
     engine = shop(STDIO + 'env = {SHOP_KEY = "${LATE_WORD}"}')
     with pytest.raises(SettingsError, match="LATE_WORD is not set"):
