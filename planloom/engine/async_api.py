@@ -8,20 +8,23 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from planloom import background
 from planloom.cancellation import Token
-from planloom.engine.records import Event
+from planloom.engine.records import Answer, Event, Run
 from planloom.engine.session import Session
 
 
-class _HasSession(Protocol):
+class _Engine(Protocol):
     _session: Session
 
+    def cancel(self, run_id: str) -> object: ...
 
-E = TypeVar("E", bound=_HasSession)
+
+E = TypeVar("E", bound=_Engine)
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -39,15 +42,27 @@ def async_version(call: Callable[Concatenate[E, P], T]) -> Callable[Concatenate[
             with token:
                 return call(view, *args, **kwargs)
 
+        # Not the loop's own executor: it has few threads, and async tools may need them.
+        outcome = background.start(work, "call", daemon=False)
         try:
-            # Not the loop's own executor: it has few threads, and async tools may need them.
-            return await asyncio.wrap_future(background.start(work, "call", daemon=False))
+            return await asyncio.wrap_future(outcome)
         except asyncio.CancelledError:
             token.cancel()
+            # A replay, or a key that was used before, gives back work that this call didn't start.
+            if call.__name__ != "replay" and not kwargs.get("key"):
+                background.start(functools.partial(_withdraw, view, outcome), "call", daemon=False)
             raise
 
     call_async.__name__ = call_async.__qualname__ = f"{call.__name__}_async"
     return call_async
+
+
+def _withdraw(engine: _Engine, outcome: Future[Any]) -> None:
+    """The work may have paused for a person just before it was cancelled. Nobody is given it, so it must not wait."""
+    result = outcome.result()
+    for record in result if isinstance(result, list) else [result]:
+        if isinstance(record, Run | Answer) and record.status in ("needs_approval", "needs_review"):
+            engine.cancel(record.id)
 
 
 def _deliver(on_event: Callable[[Event], object], loop: asyncio.AbstractEventLoop, event: Event) -> None:

@@ -16,7 +16,7 @@ from planloom.engine.execution.replay.diff import records as diff_records
 from planloom.engine.execution.runner import checked_params
 from planloom.engine.jobs import commands
 from planloom.engine.jobs.attempt import UNEXPECTED
-from planloom.engine.jobs.queue import JobQueue, QueueClosed, QueueFull, Task
+from planloom.engine.jobs.queue import JobQueue, QueueClosed, QueueFull
 from planloom.engine.jobs.service import JobService
 from planloom.engine.jobs.watchers import Watch
 from planloom.engine.options import OnEvent, Options, emit, stricter
@@ -72,7 +72,6 @@ __all__ = [
     "Run",
     "RunStatus",
     "Settings",
-    "Task",
     "Watch",
     "as_data",
     "as_plan",

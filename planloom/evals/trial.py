@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from planloom.artifacts import Artifact
+from planloom.cancellation import Token
 from planloom.engine.internal import Engine, Internals, Plan, Run, cited_artifacts
 from planloom.errors import ModelError, RunError, SandboxError, SettingsError, StorageError, UsageError, redact
 from planloom.evals.conditions import name_of
@@ -118,7 +119,8 @@ def run_trial(work: TrialRun, strategy: str, scorers: Sequence[Scorer], recordin
 
 def _mark(scorer: Scorer, case: Case, outcome: Outcome) -> bool | float:
     try:
-        mark = plain(scorer(case, outcome))
+        with Token(shield=True):
+            mark = plain(scorer(case, outcome))
     except Exception as error:
         raise RunError(f"The scorer {name_of(scorer)} failed. {type(error).__name__}: {error}") from error
     if not isinstance(mark, numbers.Real) or not math.isfinite(mark):

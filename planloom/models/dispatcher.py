@@ -77,7 +77,8 @@ class PendingRequest(Future[Reply]):
 
     def _ask(self) -> Reply:
         try:
-            reply = self.model.complete(self.request)
+            with Token(shield=True):  # A reply is paid for and cached, so the model's own work is never cut short.
+                reply = self.model.complete(self.request)
         except (ModelError, LimitError, SettingsError):
             raise
         except Exception as error:

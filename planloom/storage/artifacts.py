@@ -52,7 +52,11 @@ class ArtifactRepository(Repository):
     def find(self, *, limit: int | None = None, **equal: object) -> list[ArtifactRow]:
         """Published versions, the newest first, whose columns have the values given. None matches anything."""
         order = artifacts.c.number if equal.get("thread") is None else artifacts.c.version
-        return self._rows(_ROWS.where(_PUBLISHED, *matching(artifacts, equal)).order_by(order.desc()).limit(limit))
+        return self._rows(
+            _ROWS.where(_PUBLISHED, *matching(artifacts, {**equal, "owner": self.owner}))
+            .order_by(order.desc())
+            .limit(limit)
+        )
 
     def current(self, thread: str) -> list[ArtifactRow]:
         """The latest version of each name, the newest first."""
@@ -64,10 +68,9 @@ class ArtifactRepository(Repository):
         """What these runs stored, published or not, in the order stored. Copies that were kept are left out."""
         rows = []
         for start in range(0, len(run_ids), 500):
-            query = _ROWS.where(artifacts.c.run_id.in_(run_ids[start : start + 500])).order_by(artifacts.c.number)
-            rows += [ArtifactRow(*row) for row in self.database.rows(query)]
-        # The owner is compared here, because in SQL it would make SQLite choose the wrong index.
-        return [row for row in rows if row.owner == self.owner and "copy_of" not in row.details]
+            made = artifacts.c.run_id.in_(run_ids[start : start + 500])
+            rows += self._rows(_ROWS.where(made, self.owns(artifacts)).order_by(artifacts.c.number))
+        return [row for row in rows if "copy_of" not in row.details]
 
     def remove(self, rows: Sequence[ArtifactRow]) -> list[str]:
         """Gives the files to erase once that is committed."""
@@ -81,4 +84,4 @@ class ArtifactRepository(Repository):
         return files
 
     def _rows(self, query: sa.Select[*tuple[Any, ...]]) -> list[ArtifactRow]:
-        return [ArtifactRow(*row) for row in self.database.rows(query.where(artifacts.c.owner == self.owner))]
+        return [ArtifactRow(*row) for row in self.database.rows(query)]

@@ -199,3 +199,7 @@ class Repository:
 
     database: Database
     owner: str
+
+    def owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """For a query that has a better index than the owner's. SQLite could choose that one for a bare comparison."""
+        return table.c.owner.concat("") == self.owner

@@ -97,7 +97,7 @@ class RunRepository(Repository):
         self, *, limit: int | None = None, offset: int = 0, with_output: bool = True, **equal: str | None
     ) -> list[RunRow]:
         """The newest first, among those whose columns have the values given. None matches anything."""
-        query = (_RUNS if with_output else _OUTLINES).where(runs.c.owner == self.owner, *matching(runs, equal))
+        query = (_RUNS if with_output else _OUTLINES).where(*self._matching(equal))
         query = query.order_by(runs.c.number.desc()).limit(limit).offset(offset or None)
         return [RunRow(*row) for row in self.database.rows(query)]
 
@@ -106,12 +106,12 @@ class RunRepository(Repository):
         return RunRow(*found[0]) if found else None
 
     def count(self, **equal: str | None) -> int:
-        counted = sa.select(sa.func.count()).where(runs.c.owner == self.owner, *matching(runs, equal))
+        counted = sa.select(sa.func.count()).where(*self._matching(equal))
         return int(self.database.scalar(counted))
 
     def statuses(self, thread: str) -> dict[str, str]:
         """The stored status of each of the thread's runs, probes included."""
-        query = sa.select(runs.c.id, runs.c.status).where(runs.c.thread == thread, runs.c.owner == self.owner)
+        query = sa.select(runs.c.id, runs.c.status).where(*self._matching({"thread": thread}))
         return dict(self.database.rows(query.order_by(runs.c.number)))
 
     def is_cancel_requested(self, run_id: str) -> bool:
@@ -154,6 +154,10 @@ class RunRepository(Repository):
         unmade = calls.update().where(_ITS_CALLS, calls.c.status.in_(("pending", "approved")))
         with self.database.write():
             return self._entries(unmade.values(status="rejected").returning(*_ENTRIES.selected_columns), run_id)
+
+    def _matching(self, equal: dict[str, str | None]) -> list[sa.ColumnElement[bool]]:
+        is_narrow = equal.get("thread") or equal.get("answer_id")
+        return [self.owns(runs) if is_narrow else runs.c.owner == self.owner, *matching(runs, equal)]
 
     def _entries(self, query: sa.Executable, run_id: str) -> list[Entry]:
         return list(map(Entry._make, self.database.rows(query, self._this(run_id))))

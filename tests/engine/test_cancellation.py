@@ -1,11 +1,14 @@
 """Cancelling the task that awaits an `_async` call stops its work, and so its spending."""
 
 import asyncio
+import json
 import threading
+from unittest import mock
 
 import pytest
 
-from planloom import Engine, FunctionModel, action, tool
+from planloom import Engine, Experiments, FunctionModel, action, evaluate, tool
+from planloom.cancellation import Token
 from planloom.engine.session import LocalRunner
 from tests.support.waiting import until
 
@@ -140,3 +143,51 @@ def test_what_a_tool_or_a_callback_does_is_no_part_of_the_run_that_is_cancelled(
     with other:
         assert engine.run("audit()", on_event=on_event).status == "cancelled"
     assert statuses == ["succeeded", "succeeded"]
+
+
+@pytest.mark.parametrize(("name", "last_event"), [("run_async", "run_finished"), ("ask_async", "answer_finished")])
+def test_work_that_pauses_just_before_it_is_cancelled_is_not_left_waiting(make_engine, held, name, last_event):
+    @action
+    def send() -> None: ...
+
+    engine = make_engine(tools=[send], model=FunctionModel(lambda request: "<plan>\nsend()\n</plan>"), router=False)
+    call = getattr(engine, name)("send()", on_event=lambda event: event.type == last_event and held(event))
+    cancel_when(lambda: held.calls, call, then=held.release.set)
+    assert [run.status for run in engine.runs.list()] == ["cancelled"]
+
+
+def test_a_model_that_runs_a_plan_of_its_own_gives_its_whole_answer_to_the_cache(make_engine, held, tmp_path):
+    def reply(request):
+        held(request)
+        outputs.append(inner.run("print('whole')").output)
+        return outputs[-1]
+
+    inner, outputs, plan = make_engine(tmp_path / "inner"), [], 'print(primitives_summarize("Shortly.", "text"))'
+    engine = make_engine(fast_model=FunctionModel(reply, id="m"))
+    cancel_when(lambda: held.calls, engine.run_async(plan))
+    held.release.set()
+    assert (until(lambda: outputs), engine.run(plan).output.strip()) == (["whole\n"], "whole")
+
+
+def test_a_scorer_that_runs_a_plan_is_not_cut_short_when_its_eval_is_interrupted(engine, held, tmp_path):
+    def judge(case, outcome):
+        if case.id == "first":
+            return bool(until(lambda: held.calls))
+        held(case)
+        return engine.run("print('good')").output == "good\n"
+
+    def interrupt(event):
+        if event.type == "case_finished":
+            raise KeyboardInterrupt
+
+    def release_once_cancelled(token, cause=None):
+        cancel(token, cause)
+        held.release.set()
+
+    (tmp_path / "p.py").write_text("print(42)")
+    cases = [{"id": name, "plan": "p.py", "expect": {"value": 42}} for name in ("first", "second")]
+    (suite := tmp_path / "suite.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    cancel = Token.cancel
+    with mock.patch.object(Token, "cancel", release_once_cancelled), pytest.raises(KeyboardInterrupt):
+        evaluate(suite, engine=engine, name="x", scorers=[judge], on_event=interrupt)
+    assert [case.passed for case in Experiments(engine).get("x").cases] == [True, True]

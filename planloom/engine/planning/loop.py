@@ -1,7 +1,7 @@
 """The loop that takes a stored question to its answer: route, then plan, run, look at the outcome, and again.
 
 Whenever the loop stops, by a pause, an error or the death of its process, the record holds enough to resume it. One
-process holds a question at a time. A run's id is stored before the run exists, so no plan is started twice.
+process holds a question at a time. A run's id is stored before the run does anything, so no plan is started twice.
 """
 
 import hashlib
@@ -117,8 +117,6 @@ class _Loop:
         self._row, self._on_event = row, on_event
         # Each is read once, here. Those that this stretch makes are added as they end.
         self._runs = runs_of(progress.attempts, RunHistory(session.repos).get)
-        if row.status == "running" and progress.attempts and not self._last_run:  # It stopped before that run began.
-            progress.attempts[-1] = replace(progress.attempts[-1], run=None)
         self._accepted = False
         self._make_planner()
 
@@ -207,18 +205,28 @@ class _Loop:
         progress, attempt, run_id = self._progress, self._progress.attempts[-1], new_id("run")
         if attempt.edited:
             self._planner.announce(attempt)
-        progress.attempts[-1], progress.latest_run = replace(attempt, run=run_id), run_id
+        progress.latest_run = run_id
         self._save("running")
+
+        def observe(event: Event) -> None:
+            # Only a run that exists counts as the attempt's. From then on its plan never starts again, even if the
+            # run is deleted.
+            if event.type == "run_started":
+                progress.attempts[-1] = replace(attempt, run=run_id)
+                self._save("running")
+            emit(self._on_event, event)
+
         self._runs[run_id] = runner.start(
             self._session,
             attempt.plan,
-            progress.run_options(self._on_event),
+            progress.run_options(observe),
             run_id=run_id,
             params=attempt.params,
             thread=self._row.thread,
             answer_id=self._row.id,
             meter=self._meter,
         )
+        progress.attempts[-1] = replace(attempt, run=run_id)
 
     def _conclude(self, move: Move) -> tuple[str, str]:
         progress = self._progress

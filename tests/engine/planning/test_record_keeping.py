@@ -2,7 +2,7 @@
 
 import pytest
 
-from planloom import FunctionModel, action
+from planloom import FunctionModel, ModelError, action
 from planloom.engine.execution import runner
 from planloom.storage.runs import RunRepository
 
@@ -55,3 +55,21 @@ def test_a_question_that_another_process_cancels_just_before_its_run_begins_neve
     monkeypatch.setattr(runner, "_begin", begin)
     answer = asker.ask("How many?")
     assert (answer.status, "cancelled" in answer.text, asker.runs.list(), sent) == ("failed", True, [], [])
+
+
+def test_a_plan_whose_run_was_deleted_is_not_started_again(make_engine, sent):
+    @action
+    def send() -> None:
+        sent.append(1)
+
+    def reply(request):
+        if isinstance(next_reply := replies.pop(0), Exception):
+            raise next_reply
+        return next_reply
+
+    replies = [SEND, ModelError("It is down."), "<answer>Done.</answer>"]
+    engine = make_engine(tools=[send], model=FunctionModel(reply), router=False, actions="allow")
+    with pytest.raises(ModelError):
+        engine.ask("How many?")
+    engine.runs.delete(engine.runs.list()[0].id)
+    assert (engine.continue_answer(engine.threads.list()[0].answers[0].id).status, sent) == ("answered", [1])
