@@ -89,7 +89,7 @@ def permits_a_second(count=2000):
     permits = Permits("benchmark", 32)
 
     def take(_):
-        with permits.hold(False, lambda: None):
+        with permits.hold(False):
             pass
 
     take(0)
