@@ -32,15 +32,20 @@ _enclosing: ContextVar[tuple[str, ...]] = ContextVar("enclosing", default=())
 
 
 @contextmanager
-def hold(store: Store, work_id: str, is_cancel_requested: Callable[[str], bool]) -> Iterator[Token]:
-    """Holds the work, or raises ConflictError. Its token stops it if it is cancelled anywhere, or its lease is lost."""
+def hold(
+    store: Store, work_id: str, is_cancel_requested: Callable[[str], bool], *, every: float = _LISTEN_SECONDS
+) -> Iterator[Token]:
+    """Holds the work, or raises ConflictError. Its token stops it if it is cancelled anywhere, or its lease is lost.
+
+    A cancellation by another process is looked for `every` so many seconds.
+    """
     with store.locks.hold(work_id), enclosed_by(work_id):
         fence, listened = Fence.here(), time.monotonic()
 
         def poll() -> None:
             nonlocal listened
             fence.check()
-            if time.monotonic() - listened >= _LISTEN_SECONDS:
+            if time.monotonic() - listened >= every:
                 listened = time.monotonic()
                 if is_cancel_requested(work_id):
                     token.cancel()

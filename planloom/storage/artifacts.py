@@ -31,6 +31,7 @@ class ArtifactRow:
 
 _ROWS = sa.select(*(artifacts.c[column.name] for column in fields(ArtifactRow)))
 _PUBLISHED = artifacts.c.version.is_not(None)
+_MADE_BY = _ROWS.where(artifacts.c.run_id.in_(sa.bindparam("runs", expanding=True))).order_by(artifacts.c.number)
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,8 @@ class ArtifactRepository(Repository):
         """What these runs stored, published or not, in the order stored. Copies that were kept are left out."""
         rows = []
         for start in range(0, len(run_ids), 500):
-            made = artifacts.c.run_id.in_(run_ids[start : start + 500])
-            rows += self._rows(_ROWS.where(made, self.owns(artifacts)).order_by(artifacts.c.number))
-        return [row for row in rows if "copy_of" not in row.details]
+            rows += [ArtifactRow(*row) for row in self.database.rows(_MADE_BY, {"runs": run_ids[start : start + 500]})]
+        return [row for row in rows if row.owner == self.owner and "copy_of" not in row.details]
 
     def remove(self, rows: Sequence[ArtifactRow]) -> list[str]:
         """Gives the files to erase once that is committed."""

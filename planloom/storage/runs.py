@@ -79,6 +79,7 @@ _RUNS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _OUTLINES = sa.select(*(sa.literal("") if column.name == "output" else column for column in _RUNS.selected_columns))
 _THIS = (runs.c.id == sa.bindparam("run"), runs.c.owner == sa.bindparam("caller"))
 _GET, _UPDATE = _RUNS.where(*_THIS), runs.update().where(*_THIS)
+_WITH_KEY = _RUNS.where(runs.c.owner == sa.bindparam("caller"), runs.c.key == sa.bindparam("key"))
 _IS_CANCEL_REQUESTED = sa.select(runs.c.cancel_requested).where(*_THIS)
 _ITS_CALLS = calls.c.run_id == sa.select(runs.c.id).where(*_THIS).scalar_subquery()
 _ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(_ITS_CALLS)
@@ -102,7 +103,7 @@ class RunRepository(Repository):
         return [RunRow(*row) for row in self.database.rows(query)]
 
     def with_key(self, key: str) -> RunRow | None:
-        found = self.database.rows(_RUNS.where(runs.c.owner == self.owner, runs.c.key == key))
+        found = self.database.rows(_WITH_KEY, {"caller": self.owner, "key": key})
         return RunRow(*found[0]) if found else None
 
     def count(self, **equal: str | None) -> int:
@@ -133,7 +134,7 @@ class RunRepository(Repository):
 
     def entries(self, run_id: str, **equal: str) -> list[Entry]:
         """The journal, or the part of it whose columns have the values given, in the order of the calls."""
-        entries = self._entries(_ENTRIES.where(*matching(calls, equal)), run_id)
+        entries = self._entries(_ENTRIES.where(*matching(calls, equal)) if equal else _ENTRIES, run_id)
         return sorted(entries, key=lambda entry: (entry.position, entry.serial))
 
     def page_of_entries(self, run_id: str, offset: int, limit: int) -> list[Entry]:

@@ -109,10 +109,16 @@ class StartRun(_RunCommand):
         if isinstance(params, Mapping) and params and self.plan.params:
             # They are read again when it is applied, and a generator can be read only once.
             params = {name: plain(value) for name, value in params.items()}
-        values, key = runner.checked_params(self.plan, params), self.options.key
+        runner.checked_params(self.plan, params)
+        return replace(self, params=params)
+
+    def admit(self, session: Session) -> Self:
+        # A run checks its key and its thread as it is stored, which for a job would be too late to refuse it.
+        command, key = self.validate(session), self.options.key
+        values = runner.checked_params(self.plan, command.params)
         fingerprint = key and runner.run_fingerprint(self.plan, values, self.thread, self.seed, self.options)
         runner.first_run(session.repos, self.thread, key, fingerprint)
-        return replace(self, params=params)
+        return command
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Run:
         options = replace(self.options, on_event=on_event)

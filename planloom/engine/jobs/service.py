@@ -145,7 +145,7 @@ class JobService:
             self._running.discard(job_id)
 
     def _attempt(self, job_id: str) -> None:
-        with holding.hold(self._store, job_id, self._table.is_cancel_requested) as token:
+        with holding.hold(self._store, job_id, self._table.is_cancel_requested, every=_SCAN_SECONDS) as token:
             if job := self._writer.write(partial(self._table.claim, job_id, Fence.here())):
                 self._running.add(job_id)
                 if job.cancel_requested:
