@@ -7,7 +7,7 @@ from typing import Any
 
 from planloom.cancellation import Cancelled, Interrupted
 from planloom.engine import holding
-from planloom.engine.jobs import commands
+from planloom.engine.jobs import serialization
 from planloom.engine.jobs.events import EventBuffer
 from planloom.engine.jobs.watchers import Ended, Watchers
 from planloom.engine.jobs.writer import BatchWriter
@@ -53,7 +53,7 @@ class JobAttempt:
         if is_repeat := deaths > 0 or job.last_event > 0:
             self._observe(Event("job_resumed", job.subject))
         try:
-            command = commands.from_job(job, session.settings)
+            command = serialization.from_job(job, session.settings)
             result = self._result = command.complete(session, self._observe, is_repeat=is_repeat)
         except Interrupted:
             # A server that was asked to stop is no mark against the job.

@@ -7,8 +7,7 @@ looks at what has been done. A command's fields are stored with the job, so a ne
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from datetime import datetime
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -18,7 +17,7 @@ from planloom.engine.execution import decisions, runner
 from planloom.engine.execution.decisions import Precondition
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.execution.replay.recordings import replay_run
-from planloom.engine.options import OnEvent, Options, stricter
+from planloom.engine.options import OnEvent, Options
 from planloom.engine.planning import loop, revise
 from planloom.engine.planning.answers import cancel_answer, is_being_answered
 from planloom.engine.planning.brief import MAX_INSTRUCTIONS, MAX_SOURCE
@@ -27,10 +26,8 @@ from planloom.engine.planning.progress import Progress
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Run
 from planloom.engine.session import Session
-from planloom.engine.settings import Settings
 from planloom.errors import ConflictError, UsageError
 from planloom.storage.database import new_id
-from planloom.storage.jobs import JobRow
 from planloom.storage.runs import RunRow
 from planloom.storage.threads import WAITING, AnswerRow
 from planloom.text_budget import clip, relevant_rules
@@ -349,33 +346,6 @@ class PlanFrom(Command[Plan]):
 
 
 AnyCommand = Command[Run | Answer | Plan]
-_KINDS: dict[str, type[AnyCommand]] = {
+KINDS: dict[str, type[AnyCommand]] = {
     each.kind: each for each in (StartRun, Approve, Resolve, Resume, Replay, Ask, Continue, WritePlan, Revise, PlanFrom)
 }
-_COLUMNS = [each.name for each in fields(Command)]
-
-
-def to_columns(command: AnyCommand) -> dict[str, Any]:
-    """What a job stores of its command."""
-    request = {name: value for name, value in vars(command).items() if name not in _COLUMNS}
-    if plan := request.get("plan"):
-        request["plan"] = {"source": plan.source, "name": plan.name, "version": plan.version}
-    if options := request.get("options"):
-        request["options"] = {**vars(options), "now": options.now and options.now.isoformat()}
-    return {"kind": command.kind, "request": request, **{name: getattr(command, name) or None for name in _COLUMNS}}
-
-
-def from_job(job: JobRow, settings: Settings) -> AnyCommand:
-    request = dict(job.request or {})
-    if plan := request.get("plan"):
-        request["plan"] = Plan(**plan)
-    if stored := request.get("options"):
-        own = {
-            "now": stored["now"] and datetime.fromisoformat(stored["now"]),
-            # The server may have been made stricter since it accepted the job.
-            "actions": stricter(stored["actions"], settings.actions),
-            # The key is how a later attempt finds the run or the question.
-            "key": stored["key"] or job.id,
-        }
-        request["options"] = Options.of(stored | own, settings)
-    return _KINDS[job.kind](**request, **{name: value for name in _COLUMNS if (value := getattr(job, name))})

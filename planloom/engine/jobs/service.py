@@ -18,7 +18,7 @@ from typing import Any
 from planloom import background
 from planloom.cancellation import Interrupted, Token
 from planloom.engine import holding
-from planloom.engine.jobs import commands
+from planloom.engine.jobs import commands, serialization
 from planloom.engine.jobs.attempt import CANCELLED, JobAttempt, failure
 from planloom.engine.jobs.events import EventBuffer
 from planloom.engine.jobs.queue import JobQueue
@@ -71,7 +71,7 @@ class JobService:
             job_id = new_id("job")
             try:
                 self.queue.reserve(job_id)
-                columns = commands.to_columns(command().admit(session))
+                columns = serialization.to_columns(command().admit(session))
                 row = self._add(
                     session, JobRow(job_id, owner, **columns, key_id=key_id, key=key, fingerprint=fingerprint)
                 )
