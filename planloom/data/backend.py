@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.data.names import find, quoted, unique
-from planloom.data.records import QueryContext, Relationship, Source, TableInfo
+from planloom.data.records import Doubt, QueryContext, Relationship, Source, TableInfo
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
@@ -80,6 +80,7 @@ class Scan:
     data: pa.Table | ParquetFile
     """For as long as an Arrow table is the same object, DuckDB keeps what it loaded."""
     warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Backend(ABC):

@@ -82,11 +82,28 @@ class QueryContext:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A way in which a table may differ from what its reader assumes. It warns each query that it bears on."""
+
+    kind: str
+    """A short plural phrase that heads the one line for all of its kind, such as "Total rows were set aside"."""
+    text: str
+    """What was found and what was done, in whole sentences, with no advice."""
+    column: str | None = None
+    """Only a query that uses this column is warned. None warns every query of the table."""
+    advice: str | None = None
+    """The option that would settle it. It is for whoever declares the source, never for the planner."""
+    table: str | None = None
+    """The table's label, which its back end fills in."""
+
+
+@dataclass(frozen=True)
 class QueryResult:
     table: pa.Table
     warnings: tuple[str, ...] = ()
     tables: tuple[str, ...] = ()
     """What was read: "source.table", or "source" for a file or a frame. Artifacts are not listed."""
+    doubts: tuple[Doubt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -104,6 +121,12 @@ class ColumnInfo:
     """The least and the greatest number or date in the sampled rows."""
     is_unique: bool | None = None
     """Whether no value repeats in the sampled rows. None where there are too few to tell."""
+    unit: str | None = None
+    """What its numbers count, as the file marks them: "USD", "$", "%" or "thousands"."""
+    nulls: int | None = None
+    """How many of the sampled rows are NULL. None where no row was sampled."""
+    text_because: str | None = None
+    """The cell that kept a column of mostly numbers or dates as text."""
     _vocabulary: tuple[str, ...] = field(default=(), repr=False)
     """Short texts that it holds, to be looked up by a question's words."""
     _sketch: tuple[int, ...] = field(default=(), repr=False)
@@ -124,6 +147,12 @@ class TableInfo:
     problem: str | None = None
     """Why it could not be read."""
     comment: str | None = None
+    notes: tuple[str, ...] = ()
+    """What is certain: the titles and footnotes around a file's table, and how it was read."""
+    doubts: tuple[str, ...] = ()
+    """What is not: each query that one bears on is warned."""
+    family: str | None = None
+    """The `sql_name` of the table that unites this file with its like-shaped siblings."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from sqlalchemy import (
 
 from planloom.storage.columns import Json, Name, Whole
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData(
     naming_convention={
@@ -313,12 +313,14 @@ claims = Table(
     Index("claims_by_holder", "holder"),
 )
 
-# One row. `blobs` says where they are kept, and is null until that is settled.
+# One row. `blobs` says where they are kept, and is null until that is settled. `upgraded_from` is "0001" in a
+# workspace that 0.1.0 made, which keeps that release's defaults.
 workspace = Table(
     "workspace",
     metadata,
     Column("id", Name, primary_key=True),
     Column("blobs", Name),
+    Column("upgraded_from", Name),
 )
 
 # Who holds which run, question or job, in PostgreSQL. `session` numbers an advisory lock of the holder's connection.

@@ -1,0 +1,14 @@
+"""What the release after 0.1.0 adds."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from planloom.storage.columns import Name
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("workspace", sa.Column("upgraded_from", Name))
+    op.execute("UPDATE workspace SET upgraded_from = '0001'")
