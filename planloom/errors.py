@@ -8,6 +8,7 @@ PlanloomError
 ├── ClarificationNeeded   the person who asked
 ├── ToolError             the plan: a tool, a query or an artifact call failed
 ├── PrimitiveError        the plan: a primitive could not answer
+├── InDoubt               a person: did the action happen?
 ├── RunError              the plan: `Run.raise_for_status`
 ├── ReplayError           the plan: it did not repeat its record
 ├── LimitError            the operator: a budget or a limit is spent
@@ -54,6 +55,10 @@ class ClarificationNeeded(PlanloomError):
 
 class ToolError(PlanloomError):
     """A tool, an action, a query or an artifact call failed. A plan may catch it."""
+
+
+class InDoubt(PlanloomError):
+    """Nobody knows whether an action took effect. It ends the run as `in_doubt`, and a plan can't catch it."""
 
 
 class PrimitiveError(PlanloomError):

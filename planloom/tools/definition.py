@@ -7,16 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from typing import Any, overload
 
-from planloom.errors import PlanloomError, UsageError
+from planloom.errors import UsageError
 from planloom.tools.binding import Binder, Bound
 from planloom.tools.context import ToolContext
 from planloom.tools.hints import Names, local_types
 from planloom.tools.parameters import Interface, interface_of, layers
 from planloom.tools.stubs import signature_text, stub
-
-
-class InDoubt(PlanloomError):
-    """An action was sent and no answer came. No plan may catch this: it leaves the run in doubt."""
 
 
 class Tool:

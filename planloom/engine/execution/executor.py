@@ -10,11 +10,20 @@ from planloom.engine.execution.context import CallContext, RunContext
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.journal import failure_of
 from planloom.engine.execution.tool_thread import TimedOut, ToolThread
-from planloom.errors import LimitError, NotFoundError, PrimitiveError, SettingsError, ToolError, UsageError, redact
+from planloom.errors import (
+    InDoubt,
+    LimitError,
+    NotFoundError,
+    PrimitiveError,
+    SettingsError,
+    ToolError,
+    UsageError,
+    redact,
+)
 from planloom.sandbox import CallRequest, Failure
 from planloom.sandbox.records import UNSENDABLE
 from planloom.storage.runs import Entry
-from planloom.tools import Bound, InDoubt, Tool, ToolContext
+from planloom.tools import Bound, Tool, ToolContext
 from planloom.values import Unknown, plain, snapshot
 
 log = logging.getLogger("planloom")

@@ -6,9 +6,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from planloom.errors import SettingsError, ToolError, suggest
+from planloom.errors import InDoubt, SettingsError, ToolError, suggest
 from planloom.extras import needs_extra
-from planloom.tools.definition import InDoubt
 from planloom.tools.mcp.config import Secrets, ServerConfig
 
 if TYPE_CHECKING:
