@@ -81,6 +81,7 @@ def offer(plan: Plan) -> str:
     lines = [f"{plan.name}: {clip(' '.join(plan.goal.split()), 400) or 'No stated goal.'}"]
     for param in plan.params.values():
         default = "no default" if param.required else f"default {to_json(param.default)}"
+        default += f", one of {to_json(param.choices)}" if param.choices else ""
         lines.append(clip(f"  {param.name} ({param.type.__name__}, {default}) {param.description or ''}".rstrip(), 300))
     return "\n".join(lines)
 

@@ -27,7 +27,17 @@ _SETTINGS: _Places = {
         for name, function in primitive.functions.items()
     },
 }
-_SETTING_WORDS = {"categories", "examples", "json_schema", "instructions", "spec", "default", "columns", "bins"}
+_SETTING_WORDS = {
+    "categories",
+    "examples",
+    "json_schema",
+    "instructions",
+    "spec",
+    "default",
+    "columns",
+    "bins",
+    "choices",
+}
 _TABLES: _Places = {
     "store_table_artifact": (2, 3),
     "store_artifact": (3,),

@@ -7,7 +7,7 @@ import ast
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -16,6 +16,7 @@ from uuid import UUID
 from pydantic import TypeAdapter
 
 from planloom.errors import UsageError, suggest
+from planloom.text import short_repr
 from planloom.values import plain
 
 _TYPES: dict[str, type] = {
@@ -35,13 +36,14 @@ _ABSENT = ast.Constant(...)
 
 @dataclass(frozen=True)
 class Param:
-    """`type` is `object` for a parameter with neither a type nor a default to take one from."""
+    """`type` is `object` for a parameter with no one type. `choices`, if it has them, are all that it takes."""
 
     name: str
     type: type
     default: Any
     required: bool
     description: str | None
+    choices: list[Any] | None = field(default=None, hash=False)
 
 
 def declared_params(tree: ast.Module) -> tuple[dict[str, Param], list[tuple[int, str]]]:
@@ -76,24 +78,51 @@ def resolve_params(declared: Mapping[str, Param], given: Mapping[str, Any] | Non
         if name not in given and param.required:
             raise UsageError(f'The parameter "{name}" has no default, so it needs a value.')
         is_default = name not in given or (given[name] is None and param.default is None and not param.required)
-        resolved[name] = param.default if is_default else _converted(name, param.type, given[name])
+        resolved[name] = param.default if is_default else _accepted(param, given[name])
     return resolved
 
 
 def _declaration(call: ast.Call) -> Param:
     parts = dict(zip(("name", "default"), call.args, strict=False))
     parts |= {word.arg or "**": word.value for word in call.keywords}
-    if len(call.args) > 2 or parts.keys() - {"name", "default", "type", "description"}:
-        raise UsageError("The signature is param(name, default=..., *, type=None, description=None).")
+    if len(call.args) > 2 or parts.keys() - {"name", "default", "type", "description", "choices"}:
+        raise UsageError("The signature is param(name, default=..., *, type=None, description=None, choices=None).")
     match parts.get("name"):
         case ast.Constant(str(name)):
             default = _literal(name, parts.get("default", _ABSENT))
         case _:
             raise UsageError('A parameter is named by literal text, as in param("limit", 10).')
-    kind = _type(name, parts.get("type")) or (object if default in (None, ...) else type(default))
+    choices = _choices(name, parts.get("choices"))
+    kind = _type(name, parts.get("type")) or _common_type([default, *(choices or ())])
     description = _literal(name, parts.get("description", ast.Constant(None)))
-    required = default is ...
-    return Param(name, kind, None if default in (None, ...) else _converted(name, kind, default), required, description)
+    if choices:
+        choices = [None if choice is None else _converted(name, kind, choice) for choice in choices]
+    param = Param(name, kind, None, default is ..., description, choices)
+    if default in (None, ...):
+        return param
+    if choices and _converted(name, kind, default) not in choices:
+        raise UsageError(f'The default of the parameter "{name}" must be one of its choices: {_listed(choices)}.')
+    return replace(param, default=_accepted(param, default))
+
+
+def _choices(name: str, node: ast.expr | None) -> list[Any] | None:
+    match node:
+        case None | ast.Constant(None):
+            return None
+        case ast.List([_, *_] as items) | ast.Tuple([_, *_] as items):
+            with suppress(UsageError):
+                if ... not in (choices := [_literal(name, item) for item in items]):
+                    return choices
+    raise UsageError(
+        f'The choices of the parameter "{name}" must be a list of literals, as in choices=["net", "gross"].'
+    )
+
+
+def _common_type(values: list[Any]) -> type:
+    kinds = {type(value) for value in values if value not in (None, ...)}
+    if kinds in ({int, float}, {int, Decimal}):
+        kinds.remove(int)
+    return kinds.pop() if len(kinds) == 1 else object
 
 
 def _type(name: str, node: ast.expr | None) -> type | None:
@@ -119,6 +148,30 @@ def _literal(name: str, node: ast.expr) -> Any:
     raise UsageError(
         f'The parameter "{name}" must be declared with literals, such as 10, "text" or date(2024, 1, 31). '
         "For a computed default, declare None and compute it in the plan."
+    )
+
+
+def _listed(choices: list[Any]) -> str:
+    """As they are typed on a command line, with text in quotes."""
+    return ", ".join(f'"{choice}"' if isinstance(choice, str) else str(choice) for choice in choices)
+
+
+def _accepted(param: Param, value: Any) -> Any:
+    if param.choices is None:
+        return _converted(param.name, param.type, value)
+    value = plain(value)
+    # Of the choices 1 and "1", the text means the text.
+    for choice in sorted(param.choices, key=lambda choice: (type(choice) is not type(value), choice is None)):
+        with suppress(UsageError, ArithmeticError):
+            if choice is None:
+                if value in (None, "None", "null"):
+                    return None
+            elif _converted(param.name, type(choice), value) == choice:
+                return choice
+    words = [choice for choice in param.choices if isinstance(choice, str)]
+    hint = suggest(value, words) if isinstance(value, str) else ""
+    raise UsageError(
+        f'The parameter "{param.name}" must be one of {_listed(param.choices)}, not {short_repr(value)}.{hint}'
     )
 
 

@@ -24,9 +24,14 @@ class Notes:
 
     def add(self, text: str) -> Note:
         """Keeps a note. Adding the same words again gives back the note that has them."""
-        if not isinstance(text, str) or not text.strip():
-            raise UsageError('A note is text, and not empty, such as "Revenue leaves out refunded orders".')
-        return _note(self._repos.notes.add(text.strip()))
+        return _note(self._repos.notes.add(_checked(text)))
+
+    def update(self, note_id: str, text: str) -> Note:
+        """Changes a note's words. It keeps its id and its place in the list."""
+        if (row := self._repos.notes.change(note_id, _checked(text))) is None:
+            raise _not_found(note_id)
+        self._repos.scrub()
+        return _note(row)
 
     def list(self) -> builtins.list[Note]:
         """The newest first."""
@@ -35,8 +40,18 @@ class Notes:
     def delete(self, note_id: str) -> None:
         """Plans that were written under the note stay as they are."""
         if not self._repos.notes.remove(note_id):
-            raise NotFoundError(f'No note "{note_id}". The list of notes gives their ids.')
+            raise _not_found(note_id)
         self._repos.scrub()
+
+
+def _checked(text: object) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise UsageError('A note is text, and not empty, such as "Revenue leaves out refunded orders".')
+    return text.strip()
+
+
+def _not_found(note_id: str) -> NotFoundError:
+    return NotFoundError(f'No note "{note_id}". The list of notes gives their ids.')
 
 
 def _note(row: NoteRow) -> Note:

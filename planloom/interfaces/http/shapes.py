@@ -59,13 +59,14 @@ class Usage(Shape):
 
 
 class Param(Shape):
-    """`type` is a Python type's name, or `object` for any value."""
+    """`type` is a Python type's name, or `object` for any value. `choices`, unless null, are all that it takes."""
 
     name: str
     type: str
     default: Any
     required: bool
     description: Any
+    choices: list[Any] | None
 
 
 class Plan(Shape):

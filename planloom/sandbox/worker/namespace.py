@@ -98,8 +98,10 @@ def _stub(name: str, link: Link) -> Callable[..., Any]:
 
 
 def _param(params: Mapping[str, Any]) -> Callable[..., Any]:
-    def param(name: str, default: Any = None, *, type: Any = None, description: str | None = None) -> Any:
-        # The host has already applied the default and the type.
+    def param(
+        name: str, default: Any = None, *, type: Any = None, description: str | None = None, choices: Any = None
+    ) -> Any:
+        # The host has already applied the default, the type and the choices.
         if name not in params:
             raise UsageError(
                 f'The run has no parameter "{name}".{suggest(str(name), params)} '

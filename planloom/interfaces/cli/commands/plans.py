@@ -85,5 +85,9 @@ def _draw_plans(cli: Invocation, plans: list["Plan"]) -> None:
 
 def _declaration(param: "Param") -> str:
     typed = param.name if param.type is object else f"{param.name}: {param.type.__name__}"
+    if param.choices:
+        typed = (
+            f"{param.name}: {' | '.join(repr(each) if isinstance(each, str) else str(each) for each in param.choices)}"
+        )
     default = repr(param.default) if isinstance(param.default, str) else param.default
     return typed if param.required else f"{typed} = {default}"

@@ -7,6 +7,7 @@ from planloom.interfaces.http.routes import (
     diffs,
     jobs,
     long_work,
+    notes,
     plans,
     runs,
     session,
@@ -16,5 +17,5 @@ from planloom.interfaces.http.routes import (
 
 ROUTERS = [
     each.router
-    for each in (long_work, jobs, session, workspace, threads, runs, diffs, calls, plans, artifacts, content)
+    for each in (long_work, jobs, session, workspace, threads, runs, diffs, calls, plans, notes, artifacts, content)
 ]
