@@ -63,7 +63,8 @@ class _FileSource(Backend):
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         file = self._file(table, self._subset(self._part(table), request))
-        notes = [note.text for note in file.notes if note.column is None or note.column in request.columns]
+        doubts = [doubt for doubt in file.findings.doubts if doubt.column in (None, *request.columns)]
+        notes = [f"{doubt.text} {doubt.advice or ''}".strip() for doubt in doubts]
         return Scan(file.parquet, tuple(f"{self.label(table)}: {text}" for text in notes))
 
     def describe(self, table: str) -> TableInfo:

@@ -27,13 +27,15 @@ def read_table(path: Path) -> pa.Table:
         location, options = split(str(path))
         part = _part(Path(location))._replace(options=options)
         check_options(part.path, options)
-        table, notes = read(part)
+        table, findings = read(part)
         if complaint := options.unknown_column(table.column_names):
             raise UsageError(complaint)
     except (OSError, pa.ArrowException, ToolError, UsageError) as error:
         raise UsageError(f"{path} can't be imported. {error}") from None
-    for note in notes:
-        log.warning("%s: %s", path.name, note.text)
+    for note in findings.notes:
+        log.info("%s: %s", path.name, note)
+    for doubt in findings.doubts:
+        log.warning("%s: %s", path.name, f"{doubt.text} {doubt.advice or ''}".strip())
     # An artifact can't hold a mixed column, and whoever imports a file has no code in which to convert one.
     for name in tables.mixed_columns(table):
         table = table.set_column(table.column_names.index(name), name, tables.portable(table.select([name]))[name])

@@ -1,21 +1,28 @@
-"""File formats. Each is a module whose `read(part)` gives a table and its warnings. CSV, which may not fit in
+"""File formats. Each is a module whose `read(part)` gives a table and its findings. CSV, which may not fit in
 memory, has `convert` instead, which writes Parquet. Parquet itself is read in place.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from planloom.data.files.formats.options import NAMES, FileOptions
+from planloom.data.records import Doubt
 from planloom.errors import ToolError
 
 FORMATS: dict[str, str | None] = {
     ".csv": "delimited",
     ".tsv": "delimited",
+    ".txt": "delimited",
     ".json": "objects",
     ".jsonl": "objects",
     ".ndjson": "objects",
     ".parquet": None,
     ".xlsx": "workbook",
+    ".xlsm": "workbook",
+    ".xls": "workbook",
+    ".ods": "workbook",
 }
 """The module for each suffix. They are imported when first needed."""
 
@@ -26,23 +33,42 @@ class TableLocation(NamedTuple):
     path: Path
     sheet: str | None = None
     options: FileOptions = FileOptions()
+    position: int = 0
+    """Which of the tables in that file or sheet, in reading order."""
 
 
 def check_options(path: Path, options: FileOptions) -> None:
     """Refuses an option that would do nothing to this one file."""
-    applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text")}
-    options.require_among(applicable.get(FORMATS.get(path.suffix.lower()) or "", ()), path.suffix or "database")
+    applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text", "tidy")}
+    options.require_among(applicable.get(FORMATS.get(path.suffix.lower()) or "", ("tidy",)), path.suffix or "database")
 
 
 def is_workbook(path: Path) -> bool:
     return FORMATS.get(path.suffix.lower()) == "workbook"
 
 
-class FileWarning(NamedTuple):
-    """A warning for each query that uses `column`, or for every query where that is None."""
+@dataclass
+class Findings:
+    """What reading a table showed, besides its rows."""
 
-    column: str | None
-    text: str
+    notes: list[str] = field(default_factory=list)
+    """What is certain: the titles and footnotes around it, and how it was read."""
+    doubts: list[Doubt] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    """By column."""
+    text_because: dict[str, str] = field(default_factory=dict)
+    """The cell that kept a column of mostly numbers or dates as text."""
+
+    def add(self, other: "Findings") -> None:
+        self.notes += [note for note in other.notes if note not in self.notes]
+        self.doubts += [doubt for doubt in other.doubts if doubt not in self.doubts]
+        self.units |= other.units
+        self.text_because |= other.text_because
+
+
+def renamed(texts: Iterable[str]) -> list[Doubt]:
+    """For the warnings of `names.unique`."""
+    return [Doubt("Repeated column names were numbered", text) for text in texts]
 
 
 class UnreadableFile(ToolError):

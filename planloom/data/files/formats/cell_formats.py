@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from planloom.data.files.formats.options import FileOptions
+from planloom.data.records import Doubt
 
 _INTEGER = r"-?(0|[1-9]\d*)"
 # A double holds a whole number of 15 digits, and is written with up to 17.
@@ -44,6 +45,7 @@ _WRITTEN = re.compile(
 _SHORT_YEAR = r"\d\d?[-/]\d\d?[-/]\d\d( \d.*)?|\d\d\.\d\d\.\d\d( \d.*)?|\d\d?-[A-Za-z]{3}-\d\d"
 _ORDER = "Add ?dates=day-first or ?dates=month-first after the path."
 _MARK = 'Add "?decimal=," or "?decimal=." after the path.'
+STAYED_TEXT = "Columns that look like numbers or dates are text"
 LOOKS_TYPED = rf"[-(\x{{2212}}]?(0|[1-9]\d*)([.,]\d+){{0,4}}[-)]?|{_DATE}|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
 
 
@@ -56,8 +58,8 @@ class CellFormat:
     type: pa.DataType
     read: Callable[[pa.Array], pa.Array]
     """Raises FormatMismatch or ArrowInvalid."""
-    note: str = ""
-    """What to say of the column, with places for `cell` and `text_option`."""
+    doubt: Doubt | None = None
+    """What to say of the column, after its name, with places for `cell` and `text_option`."""
 
 
 def candidate_formats(options: FileOptions, delimiter: str) -> list[CellFormat]:
@@ -67,8 +69,10 @@ def candidate_formats(options: FileOptions, delimiter: str) -> list[CellFormat]:
     if options.decimal is None:
         # Semicolons are the sign of a country where a point may mark thousands.
         either = rf"-?(0|[1-9]\d{{0,2}}([,{'.' if delimiter == ';' else ''}]\d{{3}})?)"
-        note = f'is text, as the mark in "{{cell}}" may be for decimals or for thousands. {_MARK}'
-        found.append(CellFormat(pa.string(), partial(_matching, either), note))
+        unsure = Doubt(
+            STAYED_TEXT, 'is text, as the mark in "{cell}" may be for decimals or for thousands.', advice=_MARK
+        )
+        found.append(CellFormat(pa.string(), partial(_matching, either), unsure))
     if options.decimal != ",":
         found += fractions
     found += [CellFormat(kind, partial(_cast, kind, pattern)) for kind, pattern in _OTHERS.items()]
@@ -77,10 +81,11 @@ def candidate_formats(options: FileOptions, delimiter: str) -> list[CellFormat]:
         found += [CellFormat(kind, partial(_marked_number, kind, ",", "")) for kind in _NUMBERS]
     for mark in options.decimal or ".,":
         # A telephone number or a list can look the same.
-        note = f'was read as numbers with "{mark}" for decimals, as in "{{cell}}". Add "?decimal={mark}" after the path'
-        note = "" if options.decimal else note + " to confirm that, or {text_option} to keep it as text."
+        said = f'was read as numbers with "{mark}" for decimals, as in "{{cell}}".'
+        advice = f'Add "?decimal={mark}" after the path to confirm that, or {{text_option}} to keep it as text.'
+        guess = None if options.decimal else Doubt("Decimal marks were guessed", said, advice=advice)
         groups = _SPACES + ("," if mark == "." else ".")
-        found += [CellFormat(kind, partial(_marked_number, kind, mark, groups), note) for kind in _NUMBERS]
+        found += [CellFormat(kind, partial(_marked_number, kind, mark, groups), guess) for kind in _NUMBERS]
     return found
 
 
@@ -88,8 +93,9 @@ def _date_formats(options: FileOptions) -> list[CellFormat]:
     kinds = (pa.date32(), pa.timestamp("us"))
     if options.dates:
         return [CellFormat(kind, partial(_dates, kind, options.dates, 2)) for kind in kinds]
-    unsure = f'is text, as the day and the month in "{{cell}}" can\'t be told apart. {_ORDER}'
-    short = f'is text, as the year in "{{cell}}" has two digits and may be first or last. If it is last: {_ORDER}'
+    unsure = Doubt(STAYED_TEXT, 'is text, as the day and the month in "{cell}" can\'t be told apart.', advice=_ORDER)
+    said = 'is text, as the year in "{cell}" has two digits and may be first or last.'
+    short = Doubt(STAYED_TEXT, said, advice=f"If it is last: {_ORDER}")
     return [
         *(CellFormat(kind, partial(_dates, kind, None, 4)) for kind in kinds),
         CellFormat(pa.string(), _either_order, unsure),

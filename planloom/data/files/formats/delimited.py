@@ -17,20 +17,21 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from planloom import cancellation
-from planloom.data.files.formats import FileWarning, UnreadableFile
+from planloom.data.files.formats import Findings, UnreadableFile
 from planloom.data.files.formats.inference import ColumnConverter
 from planloom.data.files.formats.layout import CsvLayout, rows
 from planloom.data.files.formats.options import FileOptions
+from planloom.data.records import Doubt
 
 _BLOCK = 2**21
 _BATCH_ROWS = 20_000
 Reader = Callable[[CsvLayout], Iterator[list[pa.Array]]]
 
 
-def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], target: Path) -> list[FileWarning]:
+def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], target: Path) -> Findings:
     """Writes the named columns as Parquet. Every row is checked in full, whichever they are."""
 
-    def attempt(read: Reader) -> list[FileWarning]:
+    def attempt(read: Reader) -> Findings:
         columns = {
             at: ColumnConverter(name, options, layout.delimiter)
             for at, name in enumerate(layout.names)
@@ -38,8 +39,10 @@ def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], tar
         }
         while (warnings := _write(layout, read, columns, target)) is None:
             pass  # Formats are only ever ruled out, so this ends.
-        notes = [FileWarning(None, text) for text in (*layout.warnings, *warnings)]
-        return notes + [note for column in columns.values() for note in column.notes()]
+        found = Findings(doubts=[*layout.doubts, *warnings])
+        for column in columns.values():
+            found.add(column.findings())
+        return found
 
     try:
         return attempt(_regular_batches)
@@ -47,7 +50,7 @@ def convert(layout: CsvLayout, options: FileOptions, names: Collection[str], tar
         return attempt(_ragged_batches)
 
 
-def _write(layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter], target: Path) -> list[str] | None:
+def _write(layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter], target: Path) -> list[Doubt] | None:
     """Gives the warnings, or None if a column's format changed after some of it was written."""
     names = [column.name for column in columns.values()]
     writer, is_stale, spans_lines, empty_rows = None, False, False, 0
@@ -75,9 +78,16 @@ def _write(layout: CsvLayout, read: Reader, columns: dict[int, ColumnConverter],
         pq.write_table(pa.table({name: pa.array([], pa.string()) for name in names}), target)
     warnings = []
     if (spans_lines or read is _ragged_batches) and (short_rows := _count_short_rows(layout)):
-        warnings.append(f"Rows with fewer cells than the header ({short_rows:,}) were filled with NULL.")
+        warnings.append(
+            Doubt(
+                "Short rows were filled with NULL",
+                f"Rows with fewer cells than the header ({short_rows:,}) were filled with NULL.",
+            )
+        )
     if empty_rows:
-        warnings.append(f"Rows with nothing in any cell ({empty_rows:,}) were skipped.")
+        warnings.append(
+            Doubt("Empty rows were skipped", f"Rows with nothing in any cell ({empty_rows:,}) were skipped.")
+        )
     return warnings
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from planloom.data.names import listing
+from planloom.data.records import Doubt
 from planloom.text import shorten
 from planloom.values.tables import as_text
 
@@ -29,12 +30,11 @@ def header_position(rows: list[Row]) -> int:
     return wide if lone_titles and width > 2 and isinstance(names[0], str) else top[0]
 
 
-def title_warnings(above: list[Row]) -> list[str]:
+def title_doubts(above: list[Row]) -> list[Doubt]:
     """What to say of the rows above a header that was found, not named."""
     if not (titles := [f'"{shorten(as_text(cell), 60)}"' for row in above for cell in filled(row)]):
         return []
     number = len(above) + 1
-    return [
-        f"Row {number} is the header. Left out above it: {listing(titles)}. "
-        f"Add ?header_row={number} after the path to confirm that, or name another row."
-    ]
+    said = f"Row {number} is the header. Left out above it: {listing(titles)}."
+    advice = f"Add ?header_row={number} after the path to confirm that, or name another row."
+    return [Doubt("Rows above the header were left out", said, advice=advice)]

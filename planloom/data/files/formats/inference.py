@@ -6,10 +6,18 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from planloom.data.files.formats import FileWarning
-from planloom.data.files.formats.cell_formats import LOOKS_TYPED, CellFormat, FormatMismatch, candidate_formats, matches
+from planloom.data.files.formats import Findings
+from planloom.data.files.formats.cell_formats import (
+    LOOKS_TYPED,
+    STAYED_TEXT,
+    CellFormat,
+    FormatMismatch,
+    candidate_formats,
+    matches,
+)
 from planloom.data.files.formats.options import FileOptions, text_option
 from planloom.data.names import find
+from planloom.data.records import Doubt
 from planloom.text import shorten
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", r"\N"])
@@ -25,7 +33,8 @@ class ColumnConverter:
         self.cell_format: CellFormat | None = None
         self._candidates = [] if find(name, options.text) else candidate_formats(options, delimiter)
         self._markers: set[str] = set()
-        self._example = self._why_text = ""
+        self._example = ""
+        self._why_text: Doubt | None = None
 
     def convert(self, cells: pa.Array) -> pa.Array:
         if not self._candidates or cells.null_count == len(cells):
@@ -50,21 +59,26 @@ class ColumnConverter:
                     self.cell_format, self._example = cell_format, (marked or present)[0].as_py()
                 return cells if cell_format.type == pa.string() else converted
             del self._candidates[0]
-        self.cell_format, self._why_text = None, _why_text(present)
+        self.cell_format, (self._why_text, self._example) = None, _why_text(present)
         return cells
 
-    def notes(self) -> list[FileWarning]:
-        said = self.cell_format.note if self.cell_format else self._why_text
-        option, texts = text_option(self.name), []
-        if said:
-            said = said.replace("{text_option}", option).replace("{cell}", self._example)
-            texts.append(f'Column "{self.name}" {said}')
-        if self._markers and self.cell_format and self.cell_format.type != pa.string():
+    def findings(self) -> Findings:
+        found, option = Findings(), text_option(self.name)
+        is_text = not self.cell_format or self.cell_format.type == pa.string()
+        if doubt := self.cell_format.doubt if self.cell_format else self._why_text:
+            said = f'Column "{self.name}" ' + doubt.text.replace("{cell}", shorten(self._example, 60))
+            advice = (doubt.advice or "").replace("{text_option}", option)
+            found.doubts.append(Doubt(doubt.kind, said, self.name, advice))
+            if is_text:
+                found.text_because[self.name] = shorten(self._example, 60)
+        if self._markers and not is_text:
             markers = " and ".join(marker or '""' for marker in sorted(self._markers))
-            texts.append(
-                f'In column "{self.name}", {markers} became NULL. To keep it all, add {option} after the path.'
+            said, advice = (
+                f'In column "{self.name}", {markers} became NULL.',
+                f"To keep it all, add {option} after the path.",
             )
-        return [FileWarning(self.name, text) for text in texts]
+            found.doubts.append(Doubt("Marks for a missing value became NULL", said, self.name, advice))
+        return found
 
     def _values(self, cells: pa.Array) -> pa.Array:
         """The cells without spaces around them, and NULL for each spelling of "missing"."""
@@ -74,23 +88,20 @@ class ColumnConverter:
         return pc.if_else(missing, None, cells)
 
 
-def _why_text(values: pa.Array) -> str:
-    """The cause, where most cells look like numbers or dates, and the rest aren't codes such as 01234."""
+def _why_text(values: pa.Array) -> tuple[Doubt | None, str]:
+    """The cause and its cell, where most cells look like numbers or dates, and the rest aren't codes such as 01234."""
+    first = values[0].as_py()
     if pc.all(matches(_WITH_UNIT, values)).as_py():
-        return f'is text, as "{values[0]}" has a unit. Strip it in SQL, and add {{text_option}} after the path.'
+        advice = "Strip it in SQL, and add {text_option} after the path."
+        return Doubt(STAYED_TEXT, 'is text, as "{cell}" has a unit.', advice=advice), first
     typed = matches(LOOKS_TYPED, values)
     if 2 * pc.sum(typed).as_py() <= len(values):
-        return ""
+        return None, ""
     confirm = "or add {text_option} after the path if it is text."
     if odd := values.filter(pc.invert(typed)):
-        cell = odd[0].as_py()
-        return (
-            ""
-            if re.fullmatch(r"[\d+-]+", cell)
-            else f'is text, as "{shorten(cell, 60)}" is no number or date. Fix it, {confirm}'
-        )
+        doubt = Doubt(STAYED_TEXT, 'is text, as "{cell}" is no number or date.', advice=f"Fix it, {confirm}")
+        return (None, "") if re.fullmatch(r"[\d+-]+", cell := odd[0].as_py()) else (doubt, cell)
     if pc.all(matches(r"-?\d+", values)).as_py():
-        return ""
-    return (
-        f"is text, as no one spelling of numbers or dates fits every cell. Check them, ?dates= and ?decimal=, {confirm}"
-    )
+        return None, ""
+    said = "is text, as no one spelling of numbers or dates fits every cell."
+    return Doubt(STAYED_TEXT, said, advice=f"Check them, ?dates= and ?decimal=, {confirm}"), first

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from planloom import cancellation
-from planloom.data.files.formats import TableLocation, UnreadableFile
-from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_warnings
+from planloom.data.files.formats import TableLocation, UnreadableFile, renamed
+from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_doubts
 from planloom.data.names import unique
+from planloom.data.records import Doubt
 from planloom.text import guess_encoding
 
 _BLOCK = 2**18
@@ -39,7 +40,7 @@ class CsvLayout:
     header_lines: int
     has_quotes: bool
     is_ascii: bool
-    warnings: tuple[str, ...]
+    doubts: tuple[Doubt, ...]
 
 
 def layout_of(part: TableLocation) -> CsvLayout:
@@ -66,18 +67,21 @@ def layout_of(part: TableLocation) -> CsvLayout:
         raise UnreadableFile("It is empty. It needs at least a line of column names.")
     start = options.header_row - 1 if options.header_row else _header(grid)
     line, header = top[start]
-    names, warnings = unique([name.strip() or f"column_{n}" for n, name in enumerate(header, 1)])
+    names, repeats = unique([name.strip() or f"column_{n}" for n, name in enumerate(header, 1)])
+    doubts = renamed(repeats)
     if not options.header_row:
-        warnings += title_warnings(grid[:start])
+        doubts += title_doubts(grid[:start])
         if all(name.strip().lstrip("-").replace(".", "", 1).isdigit() for name in header):
-            warnings.append(
-                f"Row {start + 1} holds only numbers, and was taken for the column names. If it is data, put a line "
-                f"of names above it. Otherwise add ?header_row={start + 1} after the path."
+            said = f"Row {start + 1} holds only numbers, and was taken for the column names."
+            advice = (
+                f"If it is data, put a line of names above it. Otherwise add ?header_row={start + 1} after the path."
             )
+            doubts.append(Doubt("Headers were guessed", said, advice=advice))
     if guess:
-        warnings.append(f"{guess} Add ?encoding={encoding} after the path to confirm that, or name another encoding.")
+        advice = f"Add ?encoding={encoding} after the path to confirm that, or name another encoding."
+        doubts.append(Doubt("Encodings were guessed", guess, advice=advice))
     return CsvLayout(
-        path, encoding, delimiter, tuple(names), line, has_quotes or encoding != "utf-8", is_ascii, tuple(warnings)
+        path, encoding, delimiter, tuple(names), line, has_quotes or encoding != "utf-8", is_ascii, tuple(doubts)
     )
 
 

@@ -11,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from planloom import cancellation
-from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
+from planloom.data.files.formats import Findings, TableLocation, UnreadableFile
 from planloom.data.names import listing
+from planloom.data.records import Doubt
 from planloom.text import decode
 from planloom.values.tables import from_columns
 
@@ -20,7 +21,7 @@ _DOUBLE_DIGITS = 17
 Row = dict[str, Any]
 
 
-def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
+def read(part: TableLocation) -> tuple[pa.Table, Findings]:
     try:
         text, guess = decode(part.path.read_bytes())
     except ValueError:
@@ -37,8 +38,8 @@ def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
         if not columns:
             raise UnreadableFile("It is empty. It needs at least one object with a key.")
         if guess:
-            notes.append(FileWarning(None, f"{guess} If that is wrong, save it as UTF-8."))
-        return from_columns(columns), notes
+            notes.append(Doubt("Encodings were guessed", guess, advice="If that is wrong, save it as UTF-8."))
+        return from_columns(columns), Findings(doubts=notes)
     except RecursionError:
         raise UnreadableFile("Its values are nested too deeply. Flatten them.") from None
 
@@ -64,7 +65,7 @@ def _lines(text: str) -> Iterator[Row]:
             yield _row(_parsed(line, number), f"Line {number:,}")
 
 
-def _document(value: Any) -> tuple[list[Row], list[FileWarning]]:
+def _document(value: Any) -> tuple[list[Row], list[Doubt]]:
     notes = []
     if isinstance(value, dict):
         members = list(_members(value, ""))
@@ -76,7 +77,8 @@ def _document(value: Any) -> tuple[list[Row], list[FileWarning]]:
             return [value], []
         ((chosen, value),) = arrays
         if others := [key for key, _ in members if key != chosen]:
-            notes.append(FileWarning(None, f'The rows are those of "{chosen}". Left out: {listing(others)}.'))
+            said = f'The rows are those of "{chosen}". Left out: {listing(others)}.'
+            notes.append(Doubt("Keys beside the rows were left out", said))
     if not isinstance(value, list):
         raise UnreadableFile("It holds a single value. A table is an array of objects, or one object on each line.")
     return [_row(item, f"Item {number:,} of the array") for number, item in enumerate(value, 1)], notes

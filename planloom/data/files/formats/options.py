@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 from planloom.data.names import find, listing
 from planloom.errors import UsageError, suggest
 
-_CHOICES = {"dates": ("day-first", "month-first"), "decimal": (".", ",")}
+_CHOICES = {"dates": ("day-first", "month-first"), "decimal": (".", ","), "tidy": ("true", "false")}
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,18 @@ class FileOptions:
     encoding: str | None = None
     header_row: int | None = None
     text: tuple[str, ...] = ()
+    tidy: bool | None = None
+    """False reads a file as release 0.1.0 did. None is left to the setting, and reads as true."""
+    compare_tidy: bool = False
+    """Whether to warn where tidying, which is off, would give another table. Users don't set it."""
+
+    @property
+    def tidies(self) -> bool:
+        return self.tidy is not False
 
     def require_among(self, applicable: Collection[str], suffix: str) -> None:
         for name, value in vars(self).items():
-            if value and name not in applicable:
+            if value and name in NAMES and name not in applicable:
                 raise UsageError(f'The option "{name}" doesn\'t apply to a {suffix} file. Leave it out.')
 
     def unknown_column(self, columns: Collection[str]) -> str | None:
@@ -35,7 +43,7 @@ class FileOptions:
         return None
 
 
-NAMES = tuple(field.name for field in fields(FileOptions))
+NAMES = tuple(field.name for field in fields(FileOptions) if field.name != "compare_tidy")
 
 
 def split(location: str) -> tuple[str, FileOptions]:
@@ -76,9 +84,12 @@ def _exists(location: str) -> bool:
 def _value(name: str, value: str) -> str | int:
     if not value:
         raise UsageError(f'The option "{name}" has no value. Write {name}=VALUE.')
+    value = value.lower() if name == "tidy" else value
     if name in _CHOICES and value not in (choices := _CHOICES[name]):
         spelt = " or ".join(f'"{choice}"' for choice in choices)
         raise UsageError(f'The option "{name}" is {spelt}, not "{value}".{suggest(value, choices)}')
+    if name == "tidy":
+        return value == "true"
     if name == "header_row":
         if not value.isdecimal() or len(value) > 9 or int(value) < 1:
             raise UsageError(f'The option "header_row" is a row\'s number, from 1, not "{value}".')

@@ -18,11 +18,13 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from planloom import cancellation
-from planloom.data.files.formats import FileWarning, TableLocation, UnreadableFile
-from planloom.data.files.formats.header import Row, filled, header_position, title_warnings
+from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, renamed
+from planloom.data.files.formats.cell_formats import STAYED_TEXT
+from planloom.data.files.formats.header import Row, filled, header_position, title_doubts
 from planloom.data.files.formats.inference import ColumnConverter
 from planloom.data.files.formats.options import FileOptions
 from planloom.data.names import find, listing, unique
+from planloom.data.records import Doubt
 from planloom.errors import suggest
 from planloom.values.tables import as_text, from_columns
 
@@ -31,19 +33,34 @@ _TOTAL = re.compile(r"\s*(grand |sub[- ]?)?totals?:?\s*", re.IGNORECASE)
 
 def sheets(path: Path) -> list[str]:
     """Those that are not empty."""
+    if path.suffix.lower() in (".xls", ".ods"):
+        return [name for name in _load(path, None) if any(filled([_value(c) for c in r]) for r in _load(path, name))]
     with _archive(path) as archive:
         return [name for name, member in _members(archive).items() if _has_value(archive, member)]
 
 
-def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
-    sheet = _chosen(part)
-    with _archive(part.path) as archive, CalamineWorkbook.from_path(part.path) as book:
-        errors = _error_cells(archive, _members(archive)[sheet])
-        grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+def cells(part: TableLocation) -> list[Row]:
     rows = []
-    for row in grid:
+    for row in _load(part.path, _chosen(part)):
         cancellation.check()
         rows.append([_value(cell) for cell in row])
+    return rows
+
+
+def _load(path: Path, sheet: str | None) -> list[Any]:
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            return book.sheet_names if sheet is None else book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise UnreadableFile(f"It is damaged, has a password, or is no workbook ({error}). Save it again.") from None
+
+
+def read(part: TableLocation) -> tuple[pa.Table, Findings]:
+    sheet = _chosen(part)
+    rows, errors = cells(part), []
+    if part.path.suffix.lower() not in (".xls", ".ods"):
+        with _archive(part.path) as archive:
+            errors = _error_cells(archive, _members(archive)[sheet])
     used = [index for index, cells in enumerate(zip(*rows, strict=True)) if filled(cells)]
     if not used:
         raise UnreadableFile(f'Sheet "{sheet}" has only blanks and errors. It needs at least a row of column names.')
@@ -56,19 +73,20 @@ def read(part: TableLocation) -> tuple[pa.Table, list[FileWarning]]:
     columns = [(name, [row[index] for row in body]) for index, name in enumerate(rows[start])]
     columns = [(name, cells) for name, cells in columns if name is not None or filled(cells)]
     headers = ["" if name is None else as_text(name).strip() for name, _ in columns]
-    names, warnings = unique([name or f"column_{n}" for n, name in enumerate(headers, 1)])
+    names, repeats = unique([name or f"column_{n}" for n, name in enumerate(headers, 1)])
+    warnings = renamed(repeats)
 
     if not named:
-        warnings += title_warnings(rows[:start])
+        warnings += title_doubts(rows[:start])
     if empty := len(rows) - start - 1 - len(body):
-        warnings.append(f"Rows with nothing in any cell ({empty:,}) were skipped.")
+        warnings.append(Doubt("Empty rows were skipped", f"Rows with nothing in any cell ({empty:,}) were skipped."))
     warnings += _total_warnings(rows, start + 1)
     if errors:
-        warnings.append(f"Cells that hold an error became NULL: {listing(errors)}.")
-    notes, typed = [FileWarning(None, text) for text in warnings], {}
-    for name, (_, cells) in zip(names, columns, strict=True):
-        typed[name], more = _from_text(name, cells, part.options)
-        notes += more
+        warnings.append(Doubt("Error cells became NULL", f"Cells that hold an error became NULL: {listing(errors)}."))
+    notes, typed = Findings(doubts=warnings), {}
+    for name, (_, column) in zip(names, columns, strict=True):
+        typed[name], more = _from_text(name, column, part.options)
+        notes.add(more)
     return from_columns(typed), notes
 
 
@@ -96,32 +114,37 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def _total_warnings(rows: list[Row], first: int) -> list[str]:
+def _total_warnings(rows: list[Row], first: int) -> list[Doubt]:
     """A row that starts with a word such as "Total" is kept, as it may be data."""
     labels = {number: filled(row)[0] for number, row in enumerate(rows[first:], first + 1) if len(filled(row)) > 1}
     found = [f'{n} ("{label}")' for n, label in labels.items() if isinstance(label, str) and _TOTAL.fullmatch(label)]
     if not found:
         return []
-    return [f"Rows that look like totals are read as data: {listing(found)}. Leave them out of sums and counts."]
+    return [
+        Doubt(
+            "Rows that look like totals are read as data",
+            f"Rows that look like totals are read as data: {listing(found)}. Leave them out of sums and counts.",
+        )
+    ]
 
 
-def _from_text(name: str, cells: Row, options: FileOptions) -> tuple[Row, list[FileWarning]]:
+def _from_text(name: str, cells: Row, options: FileOptions) -> tuple[Row, Findings]:
     """Dates typed as text are read. Numbers typed so may be codes, and are read only if `decimal` is given."""
     if find(name, options.text):
-        return [None if cell is None else as_text(cell) for cell in cells], []
+        return [None if cell is None else as_text(cell) for cell in cells], Findings()
     kinds = set(map(type, filled(cells)))
     if str not in kinds:
-        return _one_kind_of_date(cells), []
+        return _one_kind_of_date(cells), Findings()
     if kinds != {str}:
         return _partly_text(name, cells, kinds - {str}, options)
     column = ColumnConverter(name, options, ",")
     converted = column.convert(pa.array(cells, pa.string()))
     if converted.type == pa.string() or pa.types.is_temporal(converted.type) or options.decimal:
-        return converted.to_pylist(), column.notes()
-    return cells, []
+        return converted.to_pylist(), column.findings()
+    return cells, Findings()
 
 
-def _partly_text(name: str, cells: Row, kinds: set[type], options: FileOptions) -> tuple[Row, list[FileWarning]]:
+def _partly_text(name: str, cells: Row, kinds: set[type], options: FileOptions) -> tuple[Row, Findings]:
     """Text among numbers or dates, as where the spreadsheet itself couldn't read some: only an option says how to."""
     column = ColumnConverter(name, options, ",")
     texts = [cell if isinstance(cell, str) else None for cell in cells]
@@ -131,12 +154,12 @@ def _partly_text(name: str, cells: Row, kinds: set[type], options: FileOptions) 
     elif kinds <= {date, datetime} and converted.type in (pa.date32(), pa.timestamp("us")):
         what, given, fix = "dates", options.dates, "?dates=day-first or ?dates=month-first"
     else:
-        return cells, column.notes() if converted.type == pa.string() else []
+        return cells, column.findings() if converted.type == pa.string() else Findings()
     if not given:
         said = f'Column "{name}" has {what} typed as text, such as "{filled(texts)[0]}".'
-        return cells, [FileWarning(name, f"{said} To read them, add {fix} after the path.")]
+        return cells, Findings(doubts=[Doubt(STAYED_TEXT, said, name, f"To read them, add {fix} after the path.")])
     merged = [new if isinstance(old, str) else old for old, new in zip(cells, converted.to_pylist(), strict=True)]
-    return _one_kind_of_date(merged), column.notes()
+    return _one_kind_of_date(merged), column.findings()
 
 
 def _one_kind_of_date(cells: Row) -> Row:
