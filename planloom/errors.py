@@ -101,6 +101,19 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{meant}"?' if meant else ""
 
 
+_ADVICE = " Advice: "
+
+
+def with_advice(text: str, advice: str | None) -> str:
+    """`text`, then the option or setting that would settle it, marked so that `without_advice` can take it off."""
+    return f"{text}{_ADVICE}{advice}" if advice else text
+
+
+def without_advice(text: str) -> str:
+    """For a reader who can't set options, such as a model. Advice runs to the end of its line."""
+    return re.sub(f"{_ADVICE}.*", "", text)
+
+
 SECRET_NAME = re.compile(r"(?i)(api|access|private|secret)_?key|_key$|token|secret|passw|credential|authorization")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+(@)")
 _NAMED_PASSWORD = re.compile(r"(?i)\b((?:password|passwd|pwd|api_?key|access_token)=)[^\s&;]+()")

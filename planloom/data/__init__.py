@@ -11,7 +11,7 @@
 To add a kind of source, subclass `backend.Backend` or `databases.base.DatabaseBackend`, and choose it in `registry`.
 """
 
-from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.records import Doubt, QueryContext, QueryResult, Source
 from planloom.data.sources import Sources
 
-__all__ = ["QueryContext", "QueryResult", "Source", "Sources"]
+__all__ = ["Doubt", "QueryContext", "QueryResult", "Source", "Sources"]

@@ -86,7 +86,7 @@ class Doubt:
     """A way in which a table may differ from what its reader assumes. It warns each query that it bears on."""
 
     kind: str
-    """A short plural phrase that heads the one line for all of its kind, such as "Total rows were set aside"."""
+    """A short plural phrase that heads the one line for several of its kind, such as "Total rows were set aside"."""
     text: str
     """What was found and what was done, in whole sentences, with no advice."""
     column: str | None = None

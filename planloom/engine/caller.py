@@ -39,6 +39,11 @@ class Caller:
     # The limits under which resumed work began. One that the Engine sets itself wins, so a spent limit can be raised.
     limits: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def can_set_options(self) -> bool:
+        """Whoever made the Engine declares its sources and settings. A user that it serves can't."""
+        return self.owner == DEFAULT_OWNER
+
     def narrowed(self, tools: Collection[str] | None, sources: Collection[str] | None) -> "Caller":
         """Without the tools and sources that aren't named. None leaves them as they are."""
         return replace(self, tools=_within(self.tools, tools), sources=_within(self.sources, sources))

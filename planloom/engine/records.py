@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from planloom.artifacts import Artifact
+from planloom.data import Doubt
 from planloom.engine.plans.plan import Plan
 from planloom.errors import RunError
 from planloom.models import Usage
@@ -56,6 +57,8 @@ class Call:
     error: str | None
     # The rows, counted from 0, whose answers are a person's corrections.
     corrected: list[int]
+    # Each doubt about what it read. The run's warnings have one line for each kind of them.
+    doubts: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Run:
     _is_probe: bool = field(repr=False)
     _load_calls: Callable[[], list[Call]] = field(repr=False, compare=False)
     _load_pending: Callable[[], list[Call]] = field(repr=False, compare=False)
+    _load_doubts: Callable[[], list[Doubt]] = field(repr=False, compare=False)
     _count_calls: Callable[[], int] = field(repr=False, compare=False)
 
     @cached_property

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from planloom import cancellation
 from planloom.engine.internal import Engine, Internals, Plan, render, require_question
-from planloom.errors import UsageError, suggest
+from planloom.errors import UsageError, suggest, without_advice
 from planloom.evals.scoring import Outcome
 from planloom.models import Meter, Request
 from planloom.models.protocol import TOO_LONG
@@ -131,7 +131,7 @@ class _Loop:
         if run.status != "succeeded":
             return f"Error: {run.error.message if run.error else f'The call was {run.status}.'}"
         result = jsonable(self._internals.runs.results(run.id)[0])
-        return "\n".join([*(f"Warning: {warning}" for warning in run.warnings), _shown(result)])
+        return "\n".join([*(f"Warning: {without_advice(warning)}" for warning in run.warnings), _shown(result)])
 
 
 def _as_plan(call: str, names: Collection[str]) -> Plan:

@@ -1,15 +1,15 @@
 """One call being made: what it may draw on, and what it leaves besides its result."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
-from planloom.data import QueryContext
+from planloom.data import Doubt, QueryContext
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
-from planloom.errors import UsageError
+from planloom.errors import UsageError, without_advice
 from planloom.models import Meter
 from planloom.primitives import PrimitiveContext, Primitives
 from planloom.values import Table
@@ -40,6 +40,7 @@ class CallContext:
     idempotency_key: str = ""
     position: int = 0
     warnings: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     reads: list[dict[str, Any]] = field(default_factory=list)
     # The rows of a primitive's call whose answers are a person's.
     corrected: list[int] = field(default_factory=list)
@@ -60,8 +61,12 @@ class CallContext:
 
     def notes(self) -> dict[str, Any]:
         """For the journal."""
+        warnings, doubts = self.warnings, self.doubts
+        if (warnings or doubts) and not self.session.caller.can_set_options:
+            warnings, doubts = list(map(without_advice, warnings)), [replace(each, advice=None) for each in doubts]
         notes = {
-            "warnings": self.warnings,
+            "warnings": warnings,
+            "doubts": [asdict(doubt) for doubt in doubts],
             "reads": self.reads,
             "corrected": self.corrected,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
@@ -116,7 +121,9 @@ class CallContext:
 
         if table.shape == "frame":
             for name in mixed_columns(table.arrow):
-                self.warnings.append(f'The column "{name}" holds values of different kinds, so in a frame it is text.')
+                text = f'The column "{name}" holds values of different kinds, so in a frame it is text.'
+                self.doubts.append(Doubt("Mixed columns became text", text, name))
             for name in columns_with_nan(table.arrow):
-                self.warnings.append(f'The column "{name}" holds NaN, which in a frame is a gap, like None.')
+                text = f'The column "{name}" holds NaN, which in a frame is a gap, like None.'
+                self.doubts.append(Doubt("NaNs became gaps", text, name))
         return table

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from planloom.cancellation import Cancelled
-from planloom.engine.execution.journal import Journal
+from planloom.data.doubts import warning_lines
+from planloom.engine.execution.journal import Journal, doubts_of
 from planloom.engine.execution.live import Denied, LivePolicy, Paused
 from planloom.errors import PlanloomError, redact
 from planloom.sandbox import Fault
@@ -82,15 +83,15 @@ def prune_unreached(journal: Journal, reached: list[Slot]) -> list[str]:
 
 
 def call_warnings(journal: Journal, reached: list[Slot], fatal: Slot | None) -> list[str]:
-    warnings = []
+    noted = [entry for entry in map(journal.get, reached) if entry is not None and entry.notes]
+    warnings = warning_lines(doubts_of(noted))
     first_failures: dict[tuple[str, int | None], str] = {}
-    for entry in map(journal.get, reached):
-        if entry is not None and entry.notes:
-            warnings += entry.note("warnings", ())
-            if entry.status == "failed" and entry.slot != fatal:
-                line = f" at line {entry.line}" if entry.line else ""
-                caught = f"The plan caught a failure of {entry.name}{line}: {entry.note('error')}"
-                warnings.append(first_failures.setdefault((entry.name, entry.line), caught))
+    for entry in noted:
+        warnings += entry.note("warnings", ())
+        if entry.status == "failed" and entry.slot != fatal:
+            line = f" at line {entry.line}" if entry.line else ""
+            caught = f"The plan caught a failure of {entry.name}{line}: {entry.note('error')}"
+            warnings.append(first_failures.setdefault((entry.name, entry.line), caught))
     return warnings
 
 

@@ -13,7 +13,7 @@ from planloom.engine.execution.context import CallContext
 from planloom.engine.plans.arguments import bare
 from planloom.engine.plans.environment import Environment
 from planloom.engine.session import Session
-from planloom.errors import UsageError
+from planloom.errors import UsageError, with_advice
 from planloom.primitives import PRIMITIVES, Primitive, PrimitiveCall, Question
 from planloom.values import Table, jsonable
 
@@ -90,6 +90,7 @@ def _provide(
 def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | None = None, frame: bool = False) -> Table:
     result = ctx.session.sources.query(sql, params, source=source, context=ctx.query_context())
     ctx.warnings += result.warnings
+    ctx.doubts += result.doubts
     ctx.reads += [{"table": table} for table in result.tables]
     return ctx.delivered(Table(result.table, "frame" if frame else "rows"))
 
@@ -186,10 +187,11 @@ def _primitive_function(name: str, primitive: Primitive, function: Callable[...,
         answers = ctx.primitives.answer(context, call, question)
         is_all_corrected = bool(answers) and len(ctx.corrected) == len(answers)
         if ctx.session.services.models.fell_back and question.task.embedded and not is_all_corrected:
-            ctx.warnings.append(
+            warning = (
                 "No language model is configured, so the embedded local model classified. It matches an input to the "
-                "labels' names, descriptions and examples, and doesn't reason. Set `model` for better answers."
+                "labels' names, descriptions and examples, and doesn't reason."
             )
+            ctx.warnings.append(with_advice(warning, "Set `model` for better answers."))
         return answers[0] if call.is_single else answers
 
     return Function(name, "primitive", inspect.signature(function), body, arguments=call_of)

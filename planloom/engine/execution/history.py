@@ -11,8 +11,9 @@ from zoneinfo import ZoneInfo
 
 from planloom.artifacts import Artifact
 from planloom.artifacts.artifact import stored
+from planloom.data.doubts import detail
 from planloom.engine.execution.ending import in_doubt_advice
-from planloom.engine.execution.journal import Journal, call_id
+from planloom.engine.execution.journal import Journal, call_id, doubts_of
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.plans.plan import Plan, step_title
 from planloom.engine.records import Call, Decision, PlanError, Run, RunStatus
@@ -186,6 +187,7 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
         _is_probe=config.probe,
         _load_calls=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries()],
         _load_pending=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries() if entry.status == "pending"],
+        _load_doubts=lambda: doubts_of(entries()),
         _count_calls=lambda: len(entries()),
     )
 
@@ -212,4 +214,5 @@ def call_of(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
         usage=Usage(**usage) if usage else _NO_USAGE,
         error=entry.note("error"),
         corrected=entry.note("corrected", []),
+        doubts=list(dict.fromkeys(map(detail, doubts_of([entry])))),
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
+from planloom.data import Doubt
 from planloom.sandbox import Failure
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, Slot
@@ -59,3 +60,7 @@ def failure_of(kind: str, message: str) -> Failure:
 def call_id(run_id: str, slot: Slot) -> str:
     """It names its run, so an id is enough to find a call."""
     return f"call_{run_id.removeprefix('run_')}_{slot[0][:12]}_{slot[1]}"
+
+
+def doubts_of(entries: Iterable[Entry]) -> list[Doubt]:
+    return [Doubt(**doubt) for entry in entries for doubt in entry.note("doubts", ())]

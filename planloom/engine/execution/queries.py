@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from planloom import cancellation
 from planloom.artifacts import Staging
 from planloom.data import QueryContext
+from planloom.data.doubts import warning_lines
 from planloom.engine.session import Session
 from planloom.errors import LimitError, UsageError
 from planloom.values import Table
@@ -33,6 +34,6 @@ def rows_of(session: Session, sql: str, source: str | None) -> list[dict[str, An
     too_long = LimitError(f"The query lasted more than {settings.wall_seconds:,g} seconds. Raise wall_seconds.")
     with cancellation.timeout(settings.wall_seconds, too_long):
         result = session.sources.query(sql, source=source, context=context)
-    for warning in result.warnings:
+    for warning in (*warning_lines(result.doubts), *result.warnings):
         log.warning("%s", warning)
     return list(Table(result.table, "rows").open())

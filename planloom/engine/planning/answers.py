@@ -7,6 +7,7 @@ from typing import cast
 from planloom.engine import holding
 from planloom.engine.execution import decisions
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.planning.descriptions import merged_warnings
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.records import Answer, AnswerStatus, Run
 from planloom.engine.session import Session
@@ -56,7 +57,7 @@ def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None 
         plan=checked[-1].plan if checked else None,
         runs=runs,
         pending=runs[-1].pending if runs and row.status == "needs_approval" else [],
-        warnings=list(dict.fromkeys([*(warning for run in succeeded for warning in run.warnings), *progress.warnings])),
+        warnings=list(dict.fromkeys([*merged_warnings(succeeded), *progress.warnings])),
         usage=sum((run.usage for run in runs), progress.spent),
         thread=row.thread,
         _is_interrupted=row.status == "running",

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from planloom import sandbox
 from planloom.artifacts import Artifact
 from planloom.artifacts.preview import heading, preview
+from planloom.data.doubts import warning_lines
 from planloom.data.search import describe_documents
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
+from planloom.errors import without_advice
 from planloom.text_budget import clip, leading, most_relevant
 from planloom.values import to_json
 
@@ -57,12 +59,23 @@ def outcome(attempt: Attempt, run: Run | None) -> str:
         result = "has no record of a run"
     else:
         result = f"{run.status}, {run.error}" if run.error else run.status
-    return " ".join(f"{clip(goal, 160).rstrip('.')}: {clip(result, 400)}".split())
+    return " ".join(f"{clip(goal, 160).rstrip('.')}: {clip(without_advice(result), 400)}".split())
 
 
 def trouble(run: Run) -> list[str]:
     failure = [str(run.error), run.error.traceback] if run.error else []
-    return [line for line in (*failure, *(f"Warning: {warning}" for warning in run.warnings)) if line]
+    return [without_advice(line) for line in (*failure, *(f"Warning: {each}" for each in run.warnings)) if line]
+
+
+def merged_warnings(runs: Sequence[Run]) -> list[str]:
+    """The warnings of several runs, still with one line for each kind of doubt."""
+    warned = [run for run in runs if run.warnings]
+    warnings = list(dict.fromkeys(warning for run in warned for warning in run.warnings))
+    if all(run.warnings == warnings for run in warned):
+        return warnings  # No journal need be read.
+    doubts = [run._load_doubts() for run in warned]
+    replaced = {line for each in doubts for line in warning_lines(each)}
+    return warning_lines(doubt for each in doubts for doubt in each) + [w for w in warnings if w not in replaced]
 
 
 def calls(made: Sequence[tuple[str, str]], each: int, budget: int) -> str:

@@ -50,15 +50,33 @@ def evidence_warnings(
         stored = [artifact for run in every_run for artifact in run.artifacts.values()]
         artifacts = [*shown, *stored, *session.artifacts.list(thread=thread)]
         texts = [given, *(said for run in every_run for said in _said(run))]
-        if missing := unsupported(figures, texts, artifacts):
+        missing = unsupported(figures, texts, artifacts)
+        if missing := missing and unsupported(missing, _table_notes(session, every_run), []):
             warnings.append(_not_held([figure.written for figure in missing]))
-    for run in succeeded:
-        warnings += (
-            f"Line {line} of the plan has {count:,} values typed into it, rather than read from a source. "
-            "Check where they came from."
-            for line, count in inline_data(run.plan, given)
-        )
-    return list(dict.fromkeys([*warnings, *_empty_results(succeeded[-1:], shown)]))
+    if typed := list(dict.fromkeys(found for run in succeeded for found in inline_data(run.plan, given))):
+        warnings.append(_typed_in(typed))
+    return [*warnings, *_empty_results(succeeded[-1:], shown)]
+
+
+def _table_notes(session: Session, runs: list[Run]) -> list[str]:
+    """The titles and footnotes of the tables that the plans name, which an answer may quote."""
+    code = "\n".join(run.plan.source for run in runs).lower()
+    tables = (table for source in session.sources.catalog().sources for table in source.tables) if code else ()
+    return [" ".join((*table.notes, *table.doubts)) for table in tables if table.name.lower() in code]
+
+
+def _typed_in(found: list[tuple[int, int]]) -> str:
+    lines = list(dict.fromkeys(str(line) for line, _ in found))
+    where, has, it = ("Line", "has", "it") if len(lines) == 1 else ("Lines", "have", "them")
+    return (
+        f"{where} {_named(lines, ', ')} of the plan {has} {sum(count for _, count in found):,} values typed into {it}, "
+        "rather than read from a source. Check where they came from."
+    )
+
+
+def _named(items: list[str], separator: str) -> str:
+    rest = len(items) - _MOST_NAMED
+    return separator.join([*items[:_MOST_NAMED], *([f"and {rest:,} more"] if rest > 0 else [])])
 
 
 def _cited(session: Session, cited: list[Citation]) -> Iterator[Artifact]:
@@ -81,8 +99,7 @@ def _is_short_integer(literal: object) -> bool:
 
 
 def _not_held(numbers: list[str]) -> str:
-    rest = len(numbers) - _MOST_NAMED
-    named = "; ".join(numbers[:_MOST_NAMED]) + (f"; and {rest:,} more" if rest > 0 else "")
+    named = _named(numbers, "; ")
     what, it = ("a number", "it") if len(numbers) == 1 else ("numbers", "them")
     return f"The answer gives {what} that no output or artifact holds: {named}. Check {it} before relying on {it}."
 
@@ -90,8 +107,8 @@ def _not_held(numbers: list[str]) -> str:
 def _empty_results(last: list[Run], shown: list[Artifact]) -> Iterator[str]:
     """An earlier plan's empty table is one that the planner has seen and moved on from."""
     advice = "A filter may not match how the data is spelled."
-    for artifact in [*shown, *(artifact for run in last for artifact in run.artifacts.values())]:
-        if artifact.row_count == 0:
-            yield f'The {artifact.kind} "{artifact.identifier}" is empty. {advice}'
+    artifacts = [*shown, *(artifact for run in last for artifact in run.artifacts.values())]
+    if empty := list(dict.fromkeys(f'{each.kind} "{each.identifier}"' for each in artifacts if each.row_count == 0)):
+        yield f"The {_named(empty, ', ')} {'is' if len(empty) == 1 else 'are'} empty. {advice}"
     if any(not run.artifacts and _PRINTED_NOTHING.fullmatch(run.output) for run in last):
         yield f"The plan's result is empty. {advice}"

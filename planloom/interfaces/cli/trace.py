@@ -84,6 +84,8 @@ def _draw_fold(out: Stream, calls: Sequence["Call"]) -> None:
     out.say(f"  {line}{first.name}({shorten(arguments, _ARGUMENT_CHARACTERS)}){more}: {described}")
     if error := next((call.error for call in calls if call.error), None):
         out.say(f"    {'First error' if is_folded else 'Error'}: {shorten(' '.join(error.split()), 300)}", "red")
+    for doubt in dict.fromkeys(doubt for call in calls for doubt in call.doubts):
+        out.say(f"    {doubt}", "yellow")
     if first.kind == "primitive":
         _draw_ids(out, calls)
 

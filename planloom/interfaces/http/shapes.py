@@ -157,6 +157,7 @@ class Call(Shape):
     usage: Usage
     error: str | None
     corrected: list[int]
+    doubts: list[str]
     cut: Cut
 
     @classmethod
@@ -175,6 +176,7 @@ class Call(Shape):
             usage=Usage.of(call.usage),
             error=cut("error", call.error, PARAGRAPH),
             corrected=cut.first("corrected", call.corrected, 1000),
+            doubts=cut("doubts", call.doubts, PAGE),
             cut=cut.names,
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from planloom import Answer, cancellation
 from planloom.engine.internal import Options, commands, require_question
-from planloom.errors import UsageError
+from planloom.errors import UsageError, without_advice
 from planloom.interfaces.http.auth import KeyHolder
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.promptql import artifact_sync, threads
@@ -42,7 +42,7 @@ def answer_query(caller: KeyHolder, request: QueryRequest, limits: Limits, send:
     for artifact in modified:
         send(ArtifactChunk(artifact=artifact))
     held = {name: each.sent for name, each in received.items()} | {each.identifier: each for each in modified}
-    warnings = [*answer.warnings, *_size_warnings(list(held.values()), limits)]
+    warnings = [*map(without_advice, answer.warnings), *_size_warnings(list(held.values()), limits)]
     message = "\n\n".join([_text(answer, caller.owner), *(f"Warning: {warning}" for warning in warnings)])
     threads.leave_bookmark(caller.internals, answer.id, [*turns, Turn(question, narrator.conclude(message))])
 

@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from planloom.engine.planning.inline_data import inline_data
+from planloom.engine.planning.number_check import figures_in, unsupported
 from planloom.engine.plans.plan import Plan
 
 TOTALS = """<plan>
@@ -37,6 +40,50 @@ def test_figures_that_the_evidence_holds_and_digits_that_are_no_figures_raise_no
 def test_figures_that_nothing_holds_are_named_in_one_warning(ask):
     [warning] = ask(TOTALS, "acme spent $1,234,586, or 1.4M, which is 71.5% over 38 orders.").warnings
     assert "$1,234,586; 1.4M; 71.5%; 38." in warning
+
+
+@pytest.mark.parametrize(
+    ("value", "held", "not_held"),
+    [
+        (
+            2.0837e-15,
+            ["2.1e-15", "2.08E\u221215", "2.1 \u00d7 10⁻¹⁵", "2.1 x 10^-15", r"2.1 \times 10^{-15}"],
+            ["2.1e-14"],
+        ),
+        (
+            2.0837e-15,
+            ["p < 0.0001", "p<.001", "p ≤ 0.05", "below 1e-10", "less than 0.1%"],
+            ["p < 1e-20", "p = 0.0001"],
+        ),
+        (0.0, ["p < 0.0001"], ["p = 0.02"]),
+        (0.31, ["p > 0.05", "not significant at the 5% level", "\u03b1 = 0.05", "a 95% CI"], ["p < 0.001", "95%"]),
+        (0.667, ["over 50%", "> 0.6", "66,7 %", "0,667", "under 70%"], ["over 80%", "under 50%", "68,7 %"]),
+        (1234567.89, ["1.234.567,89 €", "1 234 568", "12,34,568", "1'234'567.89", "1.2e6"], ["1 234 586", "1.3e+06"]),
+        (5435, ["$5,435 million", "$5.4 billion", "5.435", "5,435 per 100,000"], ["$5.6 billion", "5,453"]),
+    ],
+)
+def test_a_figure_is_held_however_it_is_written_and_a_wrong_one_is_not(value, held, not_held):
+    def alarms(text):
+        return unsupported(figures_in(f"It is {text}, overall."), [f"0 {value}"], [])
+
+    assert [text for text in held if alarms(text)] == []
+    assert [text for text in not_held if not alarms(text)] == []
+
+
+@given(st.floats(1e-300, 1e300), st.sampled_from([".1e", ".3E", ".2g", ".4g", ",.2f", ".1%"]))
+def test_no_format_of_a_printed_value_raises_an_alarm(value, form):
+    assert unsupported(figures_in(f"It is {value:{form}}."), [repr(value)], []) == []
+
+
+def test_a_tiny_p_value_in_a_table_holds_its_bound(ask):
+    plan = "<plan>store_table_artifact('test', 'Test', [{'p': 2.5 ** -37}])</plan>"
+    assert ask(plan, "It is significant (p = 1.9e-15, so p < 0.0001).").warnings == []
+
+
+def test_several_empty_tables_share_one_warning(ask):
+    query = "run_sql('SELECT * FROM orders WHERE total < 0')"
+    [warning] = ask(f"<plan>for name in 'ab': store_table_artifact(name, 'None', {query})</plan>", "Nobody.").warnings
+    assert 'table "a", table "b" are empty' in warning
 
 
 def test_a_follow_up_may_repeat_what_the_thread_found(ask):

@@ -91,6 +91,12 @@ class _Stored(_Record):
     digest: str
 
 
+class _Doubt(_Record):
+    kind: Text
+    text: Text
+    table: Text | None = None
+
+
 class _Notes(_Record):
     """The notes that a replay or a `Call` reads. The rest are dropped."""
 
@@ -98,6 +104,7 @@ class _Notes(_Record):
     stored: _Stored | None = None
     usage: Usage | None = None
     corrected: list[int] = []
+    doubts: list[_Doubt] = []
 
 
 class CallRecord(_Record):

@@ -1,0 +1,42 @@
+"""Doubts about data become one warning for each kind, and advice about options reaches no model."""
+
+from planloom.data import Doubt
+from planloom.data.doubts import warning_lines
+
+DONE = "<answer>Done.</answer>"
+NAN = "[{%s: float('nan')}, {%s: 1.0}]"
+
+
+def reading(*columns):
+    """A plan that meets one kind of doubt in each of these columns."""
+    return "\n".join(
+        f"store_table_artifact('t', 'T', {NAN % (repr(name), repr(name))})\nget_table_artifact('t', frame=True)"
+        for name in columns
+    )
+
+
+def test_a_kind_of_doubt_is_one_line_and_the_trace_has_each_case(engine, tmp_path):
+    run = engine.run(reading(*(f"column_{n}" for n in range(30))))
+    [warning] = run.warnings
+    assert "30 cases" in warning and len(warning) < 200
+    details = [doubt for call in engine.runs.get(run.id).calls for doubt in call.doubts]
+    assert len(details) == 30 and '"column_29"' in details[-1]
+    replayed = engine.replay(engine.runs.export(run.id, tmp_path / "run.zip"))
+    assert replayed.status == "succeeded" and replayed.calls[1].doubts == details[:1]
+
+
+def test_an_answer_has_one_line_for_a_kind_that_several_of_its_plans_met(shop, script):
+    script(f"<plan>{reading('first')}</plan>", f"<plan>{reading('second', 'first')}</plan>", DONE)
+    answer = shop.ask("Any gaps?")
+    [warning] = answer.warnings
+    assert warning.count('"first"') == warning.count('"second"') == 1
+    assert shop.threads.get(answer.thread).answers[0].warnings == [warning]
+
+
+def test_many_tables_are_counted_and_advice_is_given_once():
+    doubts = [Doubt("Rows are hidden", "Row 3 is\nhidden.", None, "Unhide it.", f"book.t{n}") for n in range(52)]
+    assert warning_lines([*doubts, Doubt("Other", "One more.")]) == [
+        "Rows are hidden (52 cases, in book.t0, book.t1, book.t2 and 49 more). The first: book.t0: Row 3 is hidden. "
+        "Advice: Unhide it.",
+        "One more.",
+    ]
