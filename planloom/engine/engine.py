@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -21,13 +22,13 @@ from planloom.engine.records import Answer, Run
 from planloom.engine.session import Session
 from planloom.engine.settings import Settings
 from planloom.engine.wiring import diagnosis, open_services
+from planloom.engine.workspace import upkeep
 from planloom.engine.workspace.corrections import Correction, Corrections, correct
 from planloom.engine.workspace.notes import Notes
 from planloom.engine.workspace.runs import Runs
 from planloom.engine.workspace.saved_plans import Plans
 from planloom.engine.workspace.threads import Threads
 from planloom.paths import as_path
-from planloom.storage.garbage import collect
 from planloom.tools import Tool
 
 AnyPlan = Plan | str | Path
@@ -167,12 +168,21 @@ class Engine:
         """What the planner can know of the sources."""
         return self._session.sources.catalog(refresh=refresh)
 
-    def gc(self, *, cache: bool = False) -> dict[str, int]:
+    def gc(self, *, cache: bool = False, older_than: float | timedelta | None = None) -> dict[str, int]:
         """Erases the stored data that nothing refers to, and gives how many `files` and `bytes` that was.
 
-        With `cache`, it also forgets this owner's paid answers of the primitives.
+        With `cache`, it also forgets this owner's paid answers of the primitives. With `older_than`, in days, it drops
+        the recorded data of the `runs` that ended longer ago, but never a current artifact, an action or waiting work.
         """
-        return collect(self._session.services.store, cache_of=self._session.caller.owner if cache else None)
+        return upkeep.clean(self._session, cache, older_than)
+
+    def backup(self, path: str | os.PathLike[str]) -> dict[str, int]:
+        """Copies the workspace, as of one moment, to a new folder. Gives how many `runs`, `files` and `bytes`."""
+        return upkeep.back_up(self._session, path)
+
+    def restore(self, path: str | os.PathLike[str]) -> dict[str, int]:
+        """Fills this empty workspace from a backup. Each further action of the work in it is in doubt at first."""
+        return upkeep.restore(self._session, path)
 
     def diagnose(self) -> dict[str, Any]:
         """What is in force, as `planloom doctor` shows it."""

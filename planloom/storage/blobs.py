@@ -6,8 +6,10 @@ its file's name is never used again, so an erasure can't harm a run that needs t
 
 import hashlib
 import itertools
+import os
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +25,7 @@ from planloom.storage.schema import claims
 from planloom.values import Table
 
 _BATCH_ROWS = 128 * 1024
+_COPIED_BYTES = 8 << 20
 _ABANDONED_AFTER_SECONDS = 3600
 # A bucket may hold other people's files too.
 _OURS = re.compile(rf"([0-9a-f]{{2}}/[0-9a-f]+-[0-9a-f]{{12}}\.\w+)(\.[0-9a-f]+{re.escape(PARTIAL)})?")
@@ -71,11 +74,35 @@ class Blobs:
             blob for (blob,) in self._database.rows(sa.select(claims.c.blob).where(claims.c.holder == holder))
         )
 
+    def claim_all(self, holder: str) -> None:
+        """Keeps every blob that is claimed now from being erased."""
+        each = sa.select(claims.c.blob, sa.literal(holder), claims.c.file, sa.literal(timestamp())).distinct()
+        # Without a WHERE, SQLite would read ON CONFLICT as a part of the SELECT.
+        insert = self._database.insert(claims).from_select(list(claims.c), each.where(claims.c.holder != holder))
+        self._database.change(insert.on_conflict_do_nothing())
+
+    def copy_from(self, other: "Blobs", name: str, holder: str) -> int | None:
+        """Gives its size, or None if the other workspace has no file for it."""
+        with other._reading(name) as path:
+            if not other._backend.has(path):
+                return None
+            with other._backend.open(path) as file:
+
+                def write(copy: BinaryIO) -> None:
+                    file.seek(0)
+                    shutil.copyfileobj(file, copy, _COPIED_BYTES)
+
+                self._put(name, holder, write)
+                return file.seek(0, os.SEEK_END)
+
     def release(self, holder: str) -> list[str]:
         """Drops a holder's claims, and gives the files that are left with none, to `erase` once that is committed."""
-        dropped = claims.delete().where(claims.c.holder == holder).returning(claims.c.blob, claims.c.file)
+        others = claims.alias()
+        is_shared = sa.exists().where(others.c.blob == claims.c.blob, others.c.holder != holder)
         with self._database.write() as connection:
-            return [file for blob, file in connection.execute(dropped).all() if self._file(blob) is None]
+            files = connection.scalars(sa.select(claims.c.file).where(claims.c.holder == holder, ~is_shared)).all()
+            connection.execute(claims.delete().where(claims.c.holder == holder))
+        return list(files)
 
     def erase(self, files: Iterable[str]) -> list[int]:
         """Gives the sizes of those that were there."""

@@ -136,6 +136,11 @@ class Database:
         with self._writer, self._connect(can_write=True) as connection:
             self._backend.scrub(connection)
 
+    def compact(self) -> None:
+        """Gives the room that deleted records took back to the disk, where that is worth the wait."""
+        with self._writer, self._connect(can_write=True) as connection:
+            self._backend.compact(connection)
+
     def close(self) -> None:
         self._backend.engine.dispose()
 

@@ -3,16 +3,29 @@
 import shutil
 import time
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from planloom.errors import StorageError
+from planloom.storage.retention import expire
 from planloom.storage.schema import artifacts, cache, claims, runs
 from planloom.storage.store import Store
 
 # Most file systems note that a file was read only once a day.
 _STALE_AFTER_SECONDS = 24 * 3600
+
+
+def collect_older(
+    store: Store, older_than: float | timedelta, *, runs_of: str | None, cache_of: str | None = None
+) -> dict[str, int]:
+    """As `collect`, once old runs have expired: those of one owner, or with None of all. It also counts the `runs`."""
+    expired = expire(store, older_than, runs_of)
+    store.database.compact()
+    erased = collect(store, cache_of=cache_of)
+    files, size = erased["files"] + len(expired.sizes), erased["bytes"] + sum(expired.sizes)
+    return {"runs": expired.runs, "files": files, "bytes": size}
 
 
 def collect(store: Store, *, cache_of: str | None = None) -> dict[str, int]:

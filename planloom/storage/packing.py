@@ -48,3 +48,16 @@ def unpack(
         return each_table(read_inline(reference))
 
     return decode(packed_bytes(data, blobs), get)
+
+
+def blobs_in(data: bytes, blobs: BlobReader) -> set[str]:
+    """The names of the blobs that a packed value needs. No table is read."""
+    names = {data[1:].decode()} if data.startswith(_ELSEWHERE) else set()
+
+    def note(reference: bytes) -> None:
+        if reference.startswith(_ELSEWHERE):
+            names.add(reference[2:].decode())
+
+    if _ELSEWHERE in data:
+        decode(packed_bytes(data, blobs), note)
+    return names

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from planloom.errors import NotFoundError
+from planloom.errors import ConflictError, NotFoundError, PlanloomError
 from planloom.storage.database import Repository, matching, timestamp
-from planloom.storage.schema import calls, runs
+from planloom.storage.schema import answers, calls, runs, workspace
 
 # A call's place in the journal: its content, and how many calls with that content came before it.
 Slot = tuple[str, int]
@@ -36,6 +36,17 @@ class RunRow:
     cancel_requested: bool = False
     created: str = field(default_factory=timestamp)
     seconds: float = 0.0
+    expired: str | None = None
+
+    def require_recorded(self, verb: str, error: type[PlanloomError] = ConflictError) -> "RunRow":
+        """Refuses a run whose recorded data has been dropped. `verb` is what it can't be, such as "replayed"."""
+        if self.expired:
+            raise error(f"{self.id} can't be {verb}. {expiry_notice(self.expired)} A backup from before then has it.")
+        return self
+
+
+def expiry_notice(when: str) -> str:
+    return f"The run's recorded data was dropped on {when[:10]} by `planloom gc --older-than`."
 
 
 class Entry(NamedTuple):
@@ -81,6 +92,7 @@ _THIS = (runs.c.id == sa.bindparam("run"), runs.c.owner == sa.bindparam("caller"
 _GET, _UPDATE = _RUNS.where(*_THIS), runs.update().where(*_THIS)
 _WITH_KEY = _RUNS.where(runs.c.owner == sa.bindparam("caller"), runs.c.key == sa.bindparam("key"))
 _IS_CANCEL_REQUESTED = sa.select(runs.c.cancel_requested).where(*_THIS)
+_COPIED = sa.select(workspace.c.copied)
 _ITS_CALLS = calls.c.run_id == sa.select(runs.c.id).where(*_THIS).scalar_subquery()
 _ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(_ITS_CALLS)
 
@@ -114,6 +126,13 @@ class RunRepository(Repository):
         """The stored status of each of the thread's runs, probes included."""
         query = sa.select(runs.c.id, runs.c.status).where(*self._matching({"thread": thread}))
         return dict(self.database.rows(query.order_by(runs.c.number)))
+
+    def copied_since_start(self, row: RunRow) -> str | None:
+        """When the workspace was copied from another, if the run's intent had begun by then."""
+        if (copied := self.database.scalar(_COPIED)) is None:
+            return None
+        asked = self.database.scalar(sa.select(answers.c.created).where(answers.c.id == row.answer_id))
+        return str(copied) if (asked or row.created) <= copied else None
 
     def is_cancel_requested(self, run_id: str) -> bool:
         return bool(self.database.scalar(_IS_CANCEL_REQUESTED, self._this(run_id)))

@@ -95,6 +95,8 @@ runs = Table(
     Column("cancel_requested", Boolean, nullable=False, default=False),
     Column("created", Name, nullable=False),
     Column("seconds", Float, nullable=False),
+    # When `gc` dropped its recorded data.
+    Column("expired", Name),
     UniqueConstraint("owner", "key"),
     Index("runs_by_owner", "owner", "number"),
     Index("runs_by_status", "owner", "status", "number"),
@@ -321,6 +323,8 @@ workspace = Table(
     Column("id", Name, primary_key=True),
     Column("blobs", Name),
     Column("upgraded_from", Name),
+    # When it was copied from another, if it is a backup or was restored from one.
+    Column("copied", Name),
 )
 
 # Who holds which run, question or job, in PostgreSQL. `session` numbers an advisory lock of the holder's connection.

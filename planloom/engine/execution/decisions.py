@@ -125,6 +125,7 @@ def take_over(session: Session, run_id: str, on_event: OnEvent | None) -> Run:
 
 
 def _retry(change: _Change) -> None:
+    change.row.require_recorded("resumed")
     fatal = Ending(change.row.status, change.row.error).failed_call
     change.dropped += [entry for entry in change.entries if entry.slot == fatal and entry.kind != "action"]
     change.dropped += change.having("stopped", "pending")

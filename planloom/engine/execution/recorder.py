@@ -13,6 +13,7 @@ from planloom import cancellation
 from planloom.artifacts import Draft
 from planloom.cancellation import Cancelled
 from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.restored import require_not_made_by_original
 from planloom.errors import StorageError
 from planloom.models import Meter
 from planloom.storage import Repositories
@@ -61,6 +62,7 @@ class Recorder:
             self._write(entry)
         self._journal.put(entry)
         self._journal.mark_saved()
+        require_not_made_by_original(self._repos, self._row, entry)
 
     def finish(self, ending: dict[str, Any], drafts: Iterable[Draft], *, publish: bool) -> None:
         """One transaction ends the run. Its artifacts become current in it, together, or not at all."""

@@ -112,7 +112,7 @@ def _record(row: CorrectionRow) -> Correction:
 def _entry(repos: Repositories, call_id: str) -> Entry:
     if match := _CALL_ID.fullmatch(str(call_id)):
         with suppress(NotFoundError):
-            run = repos.runs.get(f"run_{match[1]}")
+            run = repos.runs.get(f"run_{match[1]}").require_recorded("corrected")
             for entry in repos.runs.entries_with_key(run.id, match[2]):
                 if journal.call_id(run.id, entry.slot) != call_id:
                     continue

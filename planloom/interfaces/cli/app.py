@@ -40,6 +40,8 @@ _COMMANDS = {
     "serve": "serve.serve",
     "mcp": "mcp.mcp",
     "gc": "workspace.gc",
+    "backup": "workspace.backup",
+    "restore": "workspace.restore",
 }
 # Each group's help, and its subcommands.
 _GROUPS = {

@@ -149,6 +149,9 @@ class Postgres:
     def scrub(self, connection: sa.Connection) -> None:
         """Only the server's own vacuuming, and its operator, can."""
 
+    def compact(self, connection: sa.Connection) -> None:
+        """The server's own vacuuming reuses the room."""
+
     def explained(self, cause: BaseException) -> StorageError:
         reason = self._address.scrubbed(str(cause).strip().partition("\n")[0]).rstrip(".")
         fix = _FIXES.get(_code(cause), "Check the setting database, and that the server is running.")

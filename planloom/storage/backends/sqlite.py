@@ -12,6 +12,8 @@ from sqlalchemy.dialects import sqlite
 from planloom.errors import StorageError
 
 _PATIENCE_SECONDS = 120
+_SCRUB_PATIENCE_SECONDS = 5
+_MOST_COMPACTED_BYTES = 500_000_000
 
 
 class Sqlite:
@@ -56,8 +58,19 @@ class Sqlite:
                 time.sleep(0.01)
 
     def scrub(self, connection: sa.Connection) -> None:
-        """The write-ahead log would otherwise keep them."""
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        """The write-ahead log would otherwise keep them. It waits only briefly for readers, as writers wait for it."""
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_SCRUB_PATIENCE_SECONDS * 1000}")
+        try:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {_PATIENCE_SECONDS * 1000}")
+
+    def compact(self, connection: sa.Connection) -> None:
+        """Writers wait while it rewrites the file. Free pages are reused anyway, so most must be free."""
+        names = ("page_size", "page_count", "freelist_count")
+        size, pages, free = (connection.exec_driver_sql(f"PRAGMA {name}").scalar_one() for name in names)
+        if free > pages / 2 and (pages - free) * size < _MOST_COMPACTED_BYTES:
+            connection.exec_driver_sql("VACUUM")
 
     def explained(self, cause: BaseException) -> StorageError:
         fix = " Free some disk space, then try again." if "disk" in str(cause).split("image")[-1] else ""

@@ -12,6 +12,7 @@ from planloom.engine.execution.replay.policy import Recording, replay
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.records import Run
 from planloom.engine.session import Session
+from planloom.errors import ReplayError
 from planloom.paths import as_path, replacing
 from planloom.storage import Repositories
 
@@ -19,6 +20,7 @@ from planloom.storage import Repositories
 def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
     if isinstance(run_id_or_path, str) and _is_an_id(run_id_or_path):
         recording = recording_of(session.repos, run_id_or_path)
+        recording.row.require_recorded("replayed", ReplayError)
         replay(session.resuming(RunConfig(**recording.row.terms).access), recording)
         return RunHistory(session.repos).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
@@ -33,9 +35,11 @@ def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
 
 def export(repos: Repositories, run_id: str, path: Path) -> Path:
     RunHistory(repos).ended_row(run_id, "Export")
-    recording = recording_of(repos, run_id)
+    with repos.snapshot():
+        recording, blobs = recording_of(repos, run_id), repos.blobs.claimed_by(run_id)
+    recording.row.require_recorded("exported")
     with replacing(path) as file:
-        bundle.write(recording, repos.blobs.claimed_by(run_id), file)
+        bundle.write(recording, blobs, file)
     return path
 
 

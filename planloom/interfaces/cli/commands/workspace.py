@@ -1,4 +1,4 @@
-"""Creating a workspace, checking its set-up and cleaning it up."""
+"""Creating a workspace, checking its set-up, cleaning it up and backing it up."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +11,18 @@ from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.tables import draw_fields
+from planloom.interfaces.cli.terminal import counted
 
 HOW_TO_GET_A_PLANNER = "set ANTHROPIC_API_KEY, or pass --model (anthropic:ID, openai:ID or ollama:ID)"
 
 Folder = Annotated[Path | None, Argument(metavar="[DIR]", help="Where to write them, if not the current folder.")]
 Cache = Annotated[bool, Option("--cache", help="Also clear the primitives' cache, which cost model calls.")]
+OlderThan = Annotated[
+    float | None,
+    Option(metavar="DAYS", help="Also drop the recorded data of runs older than this. They can then not be replayed."),
+]
+NewBackup = Annotated[Path, Argument(metavar="PATH", help="A new or empty folder.")]
+Backup = Annotated[Path, Argument(metavar="PATH", help="A folder that `planloom backup` wrote.")]
 
 
 @command()
@@ -74,13 +81,43 @@ def doctor(cli: Invocation) -> None:
 
 
 @command()
-def gc(cli: Invocation, cache: Cache = False) -> None:
+def gc(cli: Invocation, cache: Cache = False, older_than: OlderThan = None) -> None:
     """Delete stored data that nothing refers to.
 
-    It is safe while runs are in progress.
+    It is safe while runs are in progress. --older-than never drops a current artifact, the record of an action, or
+    work that waits. Without --owner, it applies to every owner's runs.
     """
-    erased = cli.engine.gc(cache=cache)
+    erased = cli.engine.gc(cache=cache, older_than=older_than)
     cli.terminal.emit(erased)
-    cli.terminal.out.say(f"Erased {erased['files']:,} file{'s' * (erased['files'] != 1)}, {erased['bytes']:,} bytes.")
+    if older_than is not None:
+        cli.terminal.out.say(f"Dropped the recorded data of {counted(erased['runs'], 'run')}.")
+    cli.terminal.out.say(f"Erased {counted(erased['files'], 'file')}, {erased['bytes']:,} bytes.")
     if cache:
         cli.terminal.out.say("Emptied the primitives' cache.")
+
+
+@command()
+def backup(cli: Invocation, path: NewBackup) -> None:
+    """Copy the workspace's records and data to a new folder.
+
+    The copy is of one moment, even while runs are in progress. It lacks planloom.toml, tools and sources.
+    """
+    copied = cli.engine.backup(path)
+    cli.terminal.emit(copied)
+    cli.terminal.out.say(f"Backed up {_contents(copied)} to {path}.")
+
+
+@command()
+def restore(cli: Invocation, path: Backup) -> None:
+    """Fill an empty workspace from a backup."""
+    copied = cli.engine.restore(path)
+    cli.terminal.emit(copied)
+    cli.terminal.out.say(f"Restored {_contents(copied)} from {path}.")
+    cli.terminal.out.say(
+        "The original may have gone on since the backup. So if work from the backup reaches an action, it stops in "
+        "doubt: find out whether that happened, and resolve it."
+    )
+
+
+def _contents(copied: dict[str, int]) -> str:
+    return f"{counted(copied['runs'], 'run')} and {counted(copied['files'], 'file')} ({copied['bytes']:,} bytes)"

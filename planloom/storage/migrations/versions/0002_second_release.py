@@ -12,3 +12,5 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("workspace", sa.Column("upgraded_from", Name))
     op.execute("UPDATE workspace SET upgraded_from = '0001'")
+    op.add_column("workspace", sa.Column("copied", Name))
+    op.add_column("runs", sa.Column("expired", Name))

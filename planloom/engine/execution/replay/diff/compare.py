@@ -37,7 +37,7 @@ def _side(repos: Repositories, run_id: str) -> Side:
     RunHistory(repos).ended_row(run_id, "Compare")
     with repos.snapshot():
         made = {artifact.identifier: artifact for artifact in repos.artifacts.made_by(run_id)}
-        return Side(repos.runs.get(run_id), repos.runs.entries(run_id), made, repos.blobs)
+        return Side(repos.runs.get(run_id).require_recorded("compared"), repos.runs.entries(run_id), made, repos.blobs)
 
 
 def _digests(side: Side) -> dict[str, str]:
