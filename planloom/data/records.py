@@ -14,6 +14,8 @@ from planloom.errors import NotFoundError, ToolError, UsageError, redact
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+
+    from planloom.data.sql.definitions import View
 Sample = str | int | float | bool
 
 
@@ -104,6 +106,8 @@ class QueryResult:
     tables: tuple[str, ...] = ()
     """What was read: "source.table", or "source" for a file or a frame. Artifacts are not listed."""
     doubts: tuple[Doubt, ...] = ()
+    views: tuple[View, ...] = ()
+    """The declared views that were read, directly or not. `tables` has those that they are made from."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,8 @@ class TableInfo:
     """What is not: each query that one bears on is warned."""
     family: str | None = None
     """The `sql_name` of the table that unites this file with its like-shaped siblings."""
+    sql: str | None = None
+    """The query of a declared view."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from planloom.data.files.backend import FolderBackend
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.records import QueryContext, QueryResult, Source
 from planloom.data.registry import open_backend
+from planloom.data.sql.definitions import VIEWS, View, declared_views
 from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import bind, tokens
 from planloom.errors import ToolError, UsageError, redact, suggest
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from planloom.data.sql.session import DuckDBSession
+    from planloom.data.sql.views import ViewsBackend
 
 # Each already means something as the first part of a table's name.
 _RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
@@ -43,6 +45,7 @@ class Sources:
         *,
         cache_dir: Path,
         relationships: Sequence[str] = (),
+        views: Mapping[str, object] | None = None,
     ) -> None:
         if not isinstance(declared, Mapping):
             raise UsageError('`sources` is a dict from name to path, such as {"shop": "shop.sqlite"}.')
@@ -54,10 +57,16 @@ class Sources:
             _check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
             self._backends[name] = open_backend(name, source, self.cache_dir)
+        self._declared_views = views or {}
+        self._views: ViewsBackend | None = None
+        if views:
+            from planloom.data.sql import views as backend  # It loads DuckDB.
+
+            self._views = backend.ViewsBackend(declared_views(views, self._backends), list(self._backends.values()))
         self._stated = stated = [StatedRelationship.parse(text) for text in relationships]
         for link in stated:
             for name, *_ in link.ends:
-                if find(name, self._backends) is None:
+                if find(name, self._named) is None:
                     raise UsageError(f'The relationship "{link.text}" is wrong. {self._no_source(name)}')
         self._catalogs = CatalogBuilder(stated, self.cache_dir)
         self._sessions: Pool[DuckDBSession] = Pool(_IDLE_SESSIONS)
@@ -79,14 +88,17 @@ class Sources:
                 raise UsageError(self._no_source(name))
         view = copy.copy(self)
         view._backends = {name: backend for name, backend in self._backends.items() if name in names}
+        view._views = self._views and self._views.only(names)
         view._is_view = True
         return view
 
     def extended(self, declared: Mapping[str, Any]) -> Sources:
         """These sources and more, which replace any of the same name. It has its own connections, so close it."""
         every = {name: each.source for name, each in self._backends.items() if not find(name, declared)} | {**declared}
-        links = [link.text for link in self._stated if all(find(name, every) for name, *_ in link.ends)]
-        return Sources(every, cache_dir=self.cache_dir, relationships=links)
+        views = {name: self._declared_views[name] for name in (self._views.tables() if self._views else ())}
+        known = [*every, *([VIEWS] if views else [])]
+        links = [link.text for link in self._stated if all(find(name, known) for name, *_ in link.ends)]
+        return Sources(every, cache_dir=self.cache_dir, relationships=links, views=views)
 
     def query(
         self, sql: str, params: Mapping[str, Any] | None = None, *, source: str | None = None, context: QueryContext
@@ -98,7 +110,9 @@ class Sources:
                 return database.query(bind(sql, params, database.dialect), context)
             from planloom.data.sql.runner import run
 
-            return run(bind(sql, params, "duckdb"), backends, self._sessions, context)
+            statement = bind(sql, params, "duckdb")
+            views = self._views.used_by(statement.sql) if self._views and self._views in backends else []
+            return run(statement, backends, self._sessions, context, views)
 
     def write(self, sql: str, params: Mapping[str, Any] | None = None, *, source: str, context: QueryContext) -> int:
         """Runs one statement on a writable source, all or nothing, and gives the number of rows that it changed."""
@@ -128,10 +142,14 @@ class Sources:
         return []
 
     def catalog(self, *, refresh: bool = False) -> Catalog:
-        backends = list(self._backends.values())
+        backends = [each for each in self._named.values() if each is not self._views or each.tables()]
         if refresh:
             self._catalogs.forget(backends)
         return self._catalogs.catalog(backends)
+
+    def views_in(self, text: str) -> list[View]:
+        """The views that `text` names as `views.NAME`, and those that they are made from."""
+        return self._views.mentioned(text) if self._views else []
 
     def folder(self, source: str) -> Path | None:
         """Where a source is, if it is a folder."""
@@ -145,12 +163,17 @@ class Sources:
             with cancellation.Token(shield=True):
                 self._catalogs.forget(list(self._backends.values()))
 
+    @property
+    def _named(self) -> dict[str, Backend]:
+        """All that the first part of a table's name may mean."""
+        return {**self._backends, VIEWS: self._views} if self._views else self._backends
+
     def _scope(self, source: str | None) -> list[Backend]:
-        return list(self._backends.values()) if source is None else [self.backend(source)]
+        return list(self._named.values()) if source is None else [self.backend(source)]
 
     def backend(self, source: str) -> Backend:
-        if name := find(str(source), self._backends):
-            return self._backends[name]
+        if name := find(str(source), self._named):
+            return self._named[name]
         raise UnknownName(self._no_source(source))
 
     def _no_source(self, name: object) -> str:

@@ -38,7 +38,8 @@ class Engine:
     """Answers questions and runs plans in one workspace. It is safe to share between threads.
 
     A source is a path, a URL, a frame or a `Source`. A tool is a function marked `@tool` or `@action`, or the
-    path of a file of them. `notes` is your own knowledge, as text. Any setting may be given as a keyword.
+    path of a file of them. `notes` is your own knowledge, as text. `views` names DuckDB queries, which plans read as
+    `views.NAME`: each is SQL, or a dict with `sql` and `description`. Any setting may be given as a keyword.
     """
 
     def __init__(
@@ -49,15 +50,16 @@ class Engine:
         tools: Iterable[Tool | str | os.PathLike[str]] | None = None,
         notes: str | None = None,
         relationships: Sequence[str] | None = None,
+        views: Mapping[str, str | Mapping[str, str]] | None = None,
         **settings: Any,
     ) -> None:
         folder = as_path(workspace, "workspace").resolve()
         tools = list(tools) if isinstance(tools, Iterator) else tools
-        services = open_services(folder, sources, tools, notes, relationships, settings)
+        services = open_services(folder, sources, tools, notes, relationships, views, settings)
         if services.settings.runner == "ray":
             from planloom.engine.cluster import EngineSpec, on_cluster
 
-            spec = EngineSpec.of(folder, sources, tools, notes, relationships, services.settings)
+            spec = EngineSpec.of(folder, sources, tools, notes, relationships, views, services.settings)
             services = on_cluster(services, spec)
         self._session, self._is_view = Session(services), False
 

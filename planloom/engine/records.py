@@ -141,6 +141,8 @@ class Answer:
     usage: Usage
     thread: str
     _is_interrupted: bool = field(repr=False)
+    # The names of the declared views that its plans read, directly or through another.
+    views: list[str] = field(default_factory=list, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values. Artifacts are described, without their rows."""

@@ -14,7 +14,7 @@ from planloom.errors import SettingsError, nearest, suggest
 
 FILE_NAME = "planloom.toml"
 # What `planloom.toml` may declare besides settings.
-DECLARATIONS = ("sources", "tools", "mcp", "notes", "relationships")
+DECLARATIONS = ("sources", "views", "tools", "mcp", "notes", "relationships")
 
 Actions = Literal["ask", "allow", "deny"]
 

@@ -26,12 +26,15 @@ def open_services(
     tools: Iterable[Tool | str | os.PathLike[str]] | None,
     notes: str | None,
     relationships: Sequence[str] | None,
+    views: Mapping[str, Any] | None,
     keywords: Mapping[str, Any],
     file: Mapping[str, Any] | None = None,
 ) -> Services:
     """The arguments add to `file`, by default the `planloom.toml`. Nothing is created until all has been checked."""
     if not isinstance(sources, Mapping | None):
         raise UsageError('sources is a dict from names to paths, URLs or frames, such as {"shop": "shop.sqlite"}.')
+    if not isinstance(views, Mapping | None):
+        raise UsageError('views is a dict from names to queries, such as {"paid": "FROM orders WHERE is_paid"}.')
     if not isinstance(notes, str | None):
         raise UsageError(f"notes is text, not {type(notes).__name__}.")
     file = read_file(workspace) if file is None else file
@@ -39,6 +42,7 @@ def open_services(
     declared = {name: _source(workspace, name, each) for name, each in _part(file, "sources", dict).items()}
     links = list(_part(file, "relationships", list))
     links += [relationships] if isinstance(relationships, str) else relationships or ()
+    views = {**_part(file, "views", dict), **(views or {})}
     cache = workspace / ".planloom" / "cache"
     local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)
     servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
@@ -49,7 +53,7 @@ def open_services(
         dispatcher=Dispatcher(settings.concurrency),
         tools=Toolbox(local, servers),
         servers=servers,
-        sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links),
+        sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links, views=views),
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
         store=Store(workspace, settings.database, settings.blobs, settings.lease_seconds),
     )

@@ -166,6 +166,13 @@ class RunRepository(Repository):
         query = _ENTRIES.where(calls.c.key.startswith(start_of_key, autoescape=True)).order_by(calls.c.serial)
         return self._entries(query, run_id)
 
+    def views_read(self, run_id: str) -> set[str]:
+        """The names of the views that its calls read. No argument or result is loaded."""
+        text = sa.type_coerce(calls.c.notes, sa.Text)
+        query = sa.select(text).where(_ITS_CALLS, text.contains('"view":')).distinct()
+        notes = (json.loads(found) for (found,) in self.database.rows(query, self._this(run_id)))
+        return {read["view"] for note in notes for read in note.get("reads", ()) if "view" in read}
+
     def count_entries(self, run_id: str) -> int:
         return int(self.database.scalar(sa.select(sa.func.count()).where(_ITS_CALLS), self._this(run_id)))
 

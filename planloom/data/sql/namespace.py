@@ -9,6 +9,7 @@ from planloom.data.backend import Backend
 from planloom.data.files.formats import FORMATS
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.sql.analysis import Query, Reference
+from planloom.data.sql.definitions import VIEWS
 from planloom.errors import ToolError
 
 ARTIFACTS = "artifacts"
@@ -19,6 +20,10 @@ class Target:
     backend: Backend | None
     """None for an artifact."""
     table: str
+
+    @property
+    def is_view(self) -> bool:
+        return self.backend is not None and self.backend.kind == VIEWS
 
     @property
     def label(self) -> str:
@@ -46,7 +51,8 @@ def resolve(reference: Reference, backends: Sequence[Backend]) -> Target:
             return Target(backend, table)
         if schema == backend.name.lower() and (table := find(name, backend.tables())):
             return Target(backend, table)
-    tables, failures = _survey(backends)
+    # A view is never meant by a bare name, so declaring one can't change what a query already means.
+    tables, failures = _survey([backend for backend in backends if backend.kind != VIEWS])
     matches = [target for target in tables if target.table.lower() == name.lower()]
     if len(matches) == 1 and not schema:
         return matches[0]
@@ -54,7 +60,7 @@ def resolve(reference: Reference, backends: Sequence[Backend]) -> Target:
         raise UnknownName(f'More than one source has a table "{name}". Write {" or ".join(_spelt(matches))}.')
     if failures:
         raise ToolError(f'No table "{reference}" was found. {" ".join(failures)}')
-    raise UnknownName(f'No table "{reference}".{_hint(reference, backends, tables)}')
+    raise UnknownName(f'No table "{reference}".{_hint(reference, backends)}')
 
 
 def available(backends: Sequence[Backend]) -> str:
@@ -72,11 +78,12 @@ def _survey(backends: Sequence[Backend]) -> tuple[list[Target], list[str]]:
     return tables, failures
 
 
-def _hint(reference: Reference, backends: Sequence[Backend], tables: list[Target]) -> str:
+def _hint(reference: Reference, backends: Sequence[Backend]) -> str:
     if PurePath(reference.name).suffix.lower() in FORMATS or "/" in reference.name:
         return f" A query reads declared sources by name, never a file by its path. {available(backends)}"
     if whole := [backend for backend in backends if backend.name.lower() == str(reference).lower()]:
         return f" It is a source, and its tables are written {whole[0].name}.TABLE. {available(whole)}"
+    tables = _survey(backends)[0]
     named = [target for target in tables if target.backend and target.backend.name.lower() == reference.schema.lower()]
     # Bare names are compared, since a shared prefix would make every table of the source look near.
     labels = {target.table.lower(): target.label for target in named or tables}

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from planloom.data.backend import Backend, scan_of
+from planloom.data.backend import Backend, ScanRequest, scan_of
 from planloom.data.names import no_column
 from planloom.data.records import QueryContext, QueryResult
-from planloom.data.sql.analysis import analyse
+from planloom.data.sql.analysis import Query, Reference, analyse
+from planloom.data.sql.definitions import View
 from planloom.data.sql.guard import require_read_only
-from planloom.data.sql.namespace import available, targets
+from planloom.data.sql.namespace import Target, available, targets
 from planloom.data.sql.pool import Pool
 from planloom.data.sql.session import DuckDBError, DuckDBSession, QueryInput
 from planloom.data.sql.statement import Statement, tokens
@@ -20,9 +22,27 @@ from planloom.text import shorten
 _NO_COLUMN = re.compile(r'Referenced column "(.+?)" (?:was )?not found|does not have a column named "(.+?)"')
 
 
+_Use = tuple[Query, list[Reference], Mapping[str, object]]
+
+
+@dataclass(frozen=True)
+class ResolvedView:
+    """A view, with its query as DuckDB is given it, and the tables that it names."""
+
+    view: View
+    sql: str
+    targets: Mapping[Target, list[Reference]]
+
+
 def run(
-    statement: Statement, backends: Sequence[Backend], sessions: Pool[DuckDBSession], context: QueryContext
+    statement: Statement,
+    backends: Sequence[Backend],
+    sessions: Pool[DuckDBSession],
+    context: QueryContext,
+    views: Sequence[ResolvedView] = (),
+    most_rows: int | None = None,
 ) -> QueryResult:
+    """`views` are those that it reads, each after its parts. With `most_rows`, a table need give no more rows."""
     if tokens(statement.sql, "duckdb")[0].name == "show":
         raise ToolError(f"SHOW is not available; DESCRIBE gives a table's columns. {available(backends)}")
     require_read_only(statement.sql)
@@ -30,12 +50,19 @@ def run(
     inputs, read = [], []
     warnings: list[str] = []
     columns: dict[str, Sequence[str]] = {}
-    for target, references in sorted(targets(query, backends).items(), key=lambda item: item[0].label):
+    named = targets(query, backends)
+    uses: dict[Target, list[_Use]] = {target: [(query, places, statement.params)] for target, places in named.items()}
+    for each in views:
+        for target, places in each.targets.items():
+            uses.setdefault(target, []).append((analyse(each.sql), places, {}))
+    for target in sorted((target for target in uses if not target.is_view), key=lambda target: target.label):
+        references = [reference for _, places, _ in uses[target] for reference in places]
         if target.backend is None:
             scan = scan_of(target.label, context.artifact(target.table))
         else:
             columns[target.label] = target.backend.columns(target.table)
-            request = query.request(references, columns[target.label], statement.params)
+            request = _request(uses[target], columns[target.label])
+            request = request if most_rows is None else replace(request, conditions=(), limit=most_rows)
             scan = target.backend.scan(target.table, request, context)
             read.append(target.label)
         if isinstance(scan.data, pa.Table):
@@ -48,13 +75,27 @@ def run(
         inputs.append(QueryInput(tuple(sorted(names)), scan.data))
         warnings += scan.warnings
 
-    key = tuple(each.key for each in inputs), context.timezone, context.memory_mb
+    definitions = tuple((each.view.name, each.sql) for each in views)
+    key = tuple(each.key for each in inputs), definitions, context.timezone, context.memory_mb
     try:
         with sessions.lend(key, lambda: DuckDBSession(inputs, context)) as session:
-            table, more = session.run(statement, inputs, context)
+            table, more = session.run(statement, inputs, context, definitions)
     except DuckDBError as error:
-        raise explained(str(error), columns, context) from None
-    return QueryResult(table, tuple(dict.fromkeys(warnings + more)), tuple(read))
+        # A view that is broken says so when it is asked for its columns.
+        known = {t.label: t.backend.columns(t.table) if t.backend and t.is_view else columns[t.label] for t in named}
+        through = f"\nIt reads {', '.join(each.view.label for each in views)}." if views else ""
+        raise explained(str(error) + through, known, context) from None
+    return QueryResult(
+        table, tuple(dict.fromkeys(warnings + more)), tuple(read), views=tuple(each.view for each in views)
+    )
+
+
+def _request(uses: Sequence[_Use], columns: Sequence[str]) -> ScanRequest:
+    """What is needed of a table by all the queries that name it."""
+    requests = [query.request(references, columns, params) for query, references, params in uses]
+    if len(requests) == 1:
+        return requests[0]
+    return ScanRequest(tuple(name for name in columns if any(name in each.columns for each in requests)))
 
 
 def explained(message: str, columns: Mapping[str, Sequence[str]], context: QueryContext) -> ToolError:
@@ -67,4 +108,4 @@ def explained(message: str, columns: Mapping[str, Sequence[str]], context: Query
             f"The query needs more than the limit of {context.memory_mb:,} MB (memory_mb). "
             "Select fewer columns, or filter before sorting, grouping or joining."
         )
-    return ToolError(f"The query failed in DuckDB. {shorten(message, 1500)}")
+    return DuckDBError(f"The query failed in DuckDB. {shorten(message, 1500)}")

@@ -17,11 +17,14 @@ from planloom import background, cancellation
 from planloom.data.backend import ParquetFile
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext
+from planloom.data.sql.definitions import VIEWS
 from planloom.data.sql.results import Result, read
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError
 
 T = TypeVar("T")
+# The name and the query of each view, after those that it is made from.
+Definitions = Sequence[tuple[str, str]]
 
 # A table up to this size is copied in, where a lookup is several times faster. The choice never depends on what
 # ran before, since it can change the order of a join's rows.
@@ -83,8 +86,10 @@ class DuckDBSession:
             self.close()
             raise DuckDBError(str(error)) from None
 
-    def run(self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext) -> Result:
-        return self._cancellable(lambda: self._run(statement, inputs, context))
+    def run(
+        self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext, views: Definitions = ()
+    ) -> Result:
+        return self._cancellable(lambda: self._run(statement, inputs, context, views))
 
     def perform(self, work: Callable[[duckdb.DuckDBPyConnection], T], context: QueryContext) -> T:
         """Does `work` under the run's clock and seed, which a stored view may use though no query names them."""
@@ -103,14 +108,21 @@ class DuckDBSession:
     def close(self) -> None:
         self._connection.close()
 
-    def _run(self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext) -> Result:
+    def _run(
+        self, statement: Statement, inputs: Sequence[QueryInput], context: QueryContext, views: Definitions
+    ) -> Result:
         for position, each in enumerate(inputs):
             if not _same(self._loaded.get(position), each.data):
                 self._load(f"_input_{position}", each)
                 self._loaded[position] = each.data
-        if _USES_CLOCK.search(statement.sql):
+        every_sql = "\n".join([statement.sql, *(sql for _, sql in views)])
+        if _USES_CLOCK.search(every_sql):
             self._set_clock(context.now or datetime.now(UTC))
-        if _USES_RANDOM.search(statement.sql):
+        for position, (name, sql) in enumerate(views):
+            # It is defined in `main`, or a bare name in it would first mean the view of that name.
+            self._connection.execute(f"CREATE OR REPLACE VIEW main._view_{position} AS {sql}")
+            self._name(VIEWS, name, f"_view_{position}")
+        if _USES_RANDOM.search(every_sql):
             self._set_seed(context.seed)
         self._connection.execute("BEGIN TRANSACTION READ ONLY")
         result = read(self._connection.sql(statement.sql, params=dict(statement.params) or None), context)
@@ -137,10 +149,13 @@ class DuckDBSession:
             f"CREATE {kind} {stored} AS FROM {origin}"
         )
         for schema, name in each.names:
-            self._connection.execute(
-                f"CREATE SCHEMA IF NOT EXISTS {in_quotes(schema)};"
-                f"CREATE OR REPLACE VIEW {in_quotes(schema)}.{in_quotes(name)} AS FROM main.{stored}"
-            )
+            self._name(schema, name, stored)
+
+    def _name(self, schema: str, name: str, stored: str) -> None:
+        self._connection.execute(
+            f"CREATE SCHEMA IF NOT EXISTS {in_quotes(schema)};"
+            f"CREATE OR REPLACE VIEW {in_quotes(schema)}.{in_quotes(name)} AS FROM main.{stored}"
+        )
 
     def _set_seed(self, seed: int) -> None:
         self._connection.execute("SELECT setseed(?)", [seed % (2**31 - 1) / 2**31]).fetchall()

@@ -33,6 +33,7 @@ class EngineSpec:
     tools: list[Any]
     notes: str | None
     relationships: Sequence[str] | None
+    views: Mapping[str, Any] | None
     settings: Settings
     directory: str = field(default_factory=os.getcwd)
 
@@ -44,11 +45,12 @@ class EngineSpec:
         tools: Any,
         notes: str | None,
         relationships: Sequence[str] | None,
+        views: Mapping[str, Any] | None,
         settings: Settings,
     ) -> "EngineSpec":
         """From arguments that an Engine has accepted."""
         listed = [tools] if isinstance(tools, str | os.PathLike | Tool) else list(tools or ())
-        return cls(workspace, read_file(workspace), dict(sources or {}), listed, notes, relationships, settings)
+        return cls(workspace, read_file(workspace), dict(sources or {}), listed, notes, relationships, views, settings)
 
     @property
     def is_shared(self) -> bool:

@@ -1,12 +1,13 @@
 """One call being made: what it may draw on, and what it leaves besides its result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
 from planloom.data import Doubt, QueryContext
+from planloom.data.sql.definitions import View
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
 from planloom.errors import UsageError, without_advice
@@ -98,6 +99,9 @@ class CallContext:
             seed=config.seed + self.position,
             memory_mb=self.session.settings.memory_mb,
         )
+
+    def note_views(self, views: Iterable[View]) -> None:
+        self.reads += [{"table": view.label, "view": view.name, "definition": view.digest} for view in views]
 
     def store(self, draft: Draft) -> None:
         self.staging.put(draft)

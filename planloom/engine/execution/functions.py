@@ -92,6 +92,7 @@ def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | Non
     ctx.warnings += result.warnings
     ctx.doubts += result.doubts
     ctx.reads += [{"table": table} for table in result.tables]
+    ctx.note_views(result.views)
     return ctx.delivered(Table(result.table, "frame" if frame else "rows"))
 
 
@@ -117,7 +118,10 @@ def _search(
         context=ctx.query_context(),
     )
     ctx.warnings += result.warnings
-    ctx.reads.append({"table": result.label})
+    if views := ctx.session.sources.views_in(result.label):
+        ctx.note_views(views)
+    else:
+        ctx.reads.append({"table": result.label})
     return result.rows
 
 

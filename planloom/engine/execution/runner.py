@@ -30,7 +30,7 @@ from planloom.engine.execution.rehearsal.preview import actions_ahead
 from planloom.engine.execution.reporter import Reporter
 from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
 from planloom.engine.options import OnEvent, Options
-from planloom.engine.plans.drift import drift
+from planloom.engine.plans.drift import drift, redefined_views
 from planloom.engine.plans.environment import tools_for
 from planloom.engine.plans.params import declared_params, resolve_params
 from planloom.engine.plans.plan import Plan, syntax_tree
@@ -154,6 +154,7 @@ class _Execution:
     ) -> None:
         self._session, self._row, self._plan = session, row, plan
         self._started = time.monotonic()
+        self._redefined: list[str] = []
         self._run_ctx = run_context_of(session, row, meter or session.meter(Usage(**row.usage)))
         repos, earlier = session.repos, []
         with repos.snapshot():
@@ -198,6 +199,8 @@ class _Execution:
         if self._plan.name is not None and (problems := drift(environment_of(self._session), self._plan)):
             message = f"{self._plan.name} no longer fits its workspace. {' '.join(map(str, problems))}"
             return Ending("failed", {"type": "Drift", "message": message, "line": problems[0].line})
+        if self._plan.name is not None:
+            self._redefined = [each.message for each in redefined_views(environment_of(self._session), self._plan)]
         try:
             fault = self._session.services.sandbox.run(self._program, Gate(self._journal, self._executor, self._live))
         except Paused:
@@ -218,7 +221,7 @@ class _Execution:
         warnings = endings.call_warnings(self._journal, reached, ending.failed_call)
         if ending.is_whole:
             warnings += endings.prune_unreached(self._journal, reached)
-        warnings += self._prefetcher.warnings()
+        warnings += self._prefetcher.warnings() + self._redefined
         if session.settings.isolation == "auto" and session.services.sandbox.isolation != "kernel":
             warnings.append(f"This run had only process isolation. {session.services.sandbox.reason}")
         seconds = self._row.seconds + time.monotonic() - self._started

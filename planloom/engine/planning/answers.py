@@ -60,8 +60,16 @@ def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None 
         warnings=list(dict.fromkeys([*merged_warnings(succeeded), *progress.warnings])),
         usage=sum((run.usage for run in runs), progress.spent),
         thread=row.thread,
+        views=_views_used(session, runs),
         _is_interrupted=row.status == "running",
     )
+
+
+def _views_used(session: Session, runs: list[Run]) -> list[str]:
+    """A failed attempt doesn't count, and an exploration only if the answer rests on nothing else."""
+    counted = [run for run in runs if run.status in ("succeeded", "needs_approval", "in_doubt")]
+    counted = [run for run in counted if not run._is_probe] or counted
+    return sorted({name for run in counted for name in session.repos.runs.views_read(run.id)})
 
 
 def cancel_answer(session: Session, answer_id: str) -> Answer:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from planloom import sandbox
 from planloom.artifacts import Artifact
 from planloom.engine.plans.arguments import argument_fault, bare
-from planloom.engine.plans.drift import drift, harmless_changes
+from planloom.engine.plans.drift import drift, harmless_changes, redefined_views
 from planloom.engine.plans.environment import Environment, bound_names, tools_for
 from planloom.engine.plans.params import declared_params
 from planloom.engine.plans.plan import (
@@ -53,7 +53,7 @@ def check(env: Environment, plan: Plan, *, thread: str | None = None) -> list[Pr
         problems += _wrong_arguments([(name, call) for name, call in exposed if call in possible], functions)
         problems += _wrong_queries(env, plan, _before_changes(env, plan, calls))
         problems += _wrong_artifacts(env, plan, calls, thread)
-    problems += harmless_changes(env, plan)
+    problems += [*harmless_changes(env, plan), *redefined_views(env, plan)]
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
 

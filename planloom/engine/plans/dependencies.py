@@ -6,7 +6,13 @@ from collections.abc import Iterator
 
 from planloom.data.names import in_quotes
 from planloom.engine.plans.check import exposed_calls, literal_queries
-from planloom.engine.plans.drift import ArtifactDependency, Dependencies, QueryDependency, ToolDependency
+from planloom.engine.plans.drift import (
+    ArtifactDependency,
+    Dependencies,
+    QueryDependency,
+    ToolDependency,
+    ViewDependency,
+)
 from planloom.engine.plans.environment import Environment, bound_names, tools_for
 from planloom.engine.plans.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
 
@@ -15,9 +21,24 @@ _CHANGES_SCHEMA = re.compile(r"(?i)\b(create|alter)\b")
 
 
 def dependencies_of(env: Environment, plan: Plan) -> Dependencies:
-    return Dependencies(
+    needs = Dependencies(
         tools=list(_tools(env, plan)), queries=list(_queries(env, plan)), artifacts=list(_artifacts(env, plan))
     )
+    if views := _views(env, plan):
+        needs["views"] = views
+    return needs
+
+
+def _views(env: Environment, plan: Plan) -> list[ViewDependency]:
+    """From any text in the code, since a query may be built from parts."""
+    nodes = list(ast.walk(syntax_tree(plan)))
+    prose = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    found: dict[str, ViewDependency] = {}
+    for node in nodes:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in prose:
+            for view in env.sources.views_in(node.value):
+                found.setdefault(view.name, ViewDependency(line=node.lineno, name=view.name, digest=view.digest))
+    return list(found.values())
 
 
 def _tools(env: Environment, plan: Plan) -> Iterator[ToolDependency]:

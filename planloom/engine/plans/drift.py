@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 from planloom.engine.plans.environment import Environment
 from planloom.engine.plans.plan import Plan, Problem
@@ -36,10 +36,17 @@ class ArtifactDependency(TypedDict):
     columns: list[str]
 
 
+class ViewDependency(TypedDict):
+    line: int
+    name: str
+    digest: str
+
+
 class Dependencies(TypedDict):
     tools: list[ToolDependency]
     queries: list[QueryDependency]
     artifacts: list[ArtifactDependency]
+    views: NotRequired[list[ViewDependency]]
 
 
 def drift(env: Environment, plan: Plan) -> list[Problem]:
@@ -57,6 +64,18 @@ def harmless_changes(env: Environment, plan: Plan) -> Iterator[Problem]:
             yield Problem(
                 dependency["line"], f"{_change(dependency, tool)} The plan still runs. Save it again to accept this."
             )
+
+
+def redefined_views(env: Environment, plan: Plan) -> Iterator[Problem]:
+    """These stop no plan, since a view is there to be changed in one place. But its figures change with them."""
+    for dependency in _recorded(env, plan).get("views", ()):
+        for view in env.sources.views_in(f"views.{dependency['name']}")[:1]:
+            if view.digest != dependency["digest"]:
+                yield Problem(
+                    dependency["line"],
+                    f"The definition of {view.label} has changed since the plan was saved. "
+                    "The plan uses the new one. Save it again to accept this.",
+                )
 
 
 def _recorded(env: Environment, plan: Plan) -> Dependencies:

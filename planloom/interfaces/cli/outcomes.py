@@ -110,6 +110,8 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
         terminal.err.say()
     if answer.status == "needs_clarification":
         views.draw_commands(terminal.err, "To reply:", [flags.command("ask", "YOUR REPLY", "--thread", answer.thread)])
+    if answer.views:
+        terminal.note(f"Views used: {', '.join(answer.views)}")
     for warning in answer.warnings:
         watcher.warn(warning)
     _say_what_was_reused(cli, answer.runs)

@@ -280,6 +280,7 @@ class Answer(Shape):
     runs: list[Run]
     pending: list[Call]
     warnings: list[str]
+    views: list[str] = Field(description="The names of the views that its plans read.")
     usage: Usage
     thread: str
     cut: Cut
@@ -298,6 +299,7 @@ class Answer(Shape):
             runs=[Run.of(run) for run in answer.runs],
             pending=[Call.of(call) for call in answer.pending],
             warnings=cut("warnings", answer.warnings, PAGE),
+            views=answer.views,
             usage=Usage.of(answer.usage),
             thread=answer.thread,
             cut=cut.names,

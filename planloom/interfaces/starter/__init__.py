@@ -36,6 +36,11 @@ _SETTINGS = """\
 # orders = "orders.csv"
 # crm = {{ url = "postgresql://reader:${{CRM_PASSWORD}}@localhost/crm", tables = ["customers"] }}
 
+## A definition, written once as a DuckDB query, which plans read as views.paid_orders.
+# [views.paid_orders]
+# sql = "SELECT * FROM orders WHERE status = 'paid'"
+# description = "The orders that count as revenue"
+
 ## An MCP server, whose tools plans may call.
 # [mcp.tracker]
 # command = "python"

@@ -106,13 +106,16 @@ def model():
 @pytest.fixture(scope="module")
 def engine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workspace")
-    (folder / "planloom.toml").write_text('tools = ["filed.py"]\n[sources]\ncities = "cities.csv"\n')
+    (folder / "planloom.toml").write_text(
+        'tools = ["filed.py"]\n[sources]\ncities = "cities.csv"\n[views]\nplaces = "FROM cities"\n'
+    )
     (folder / "cities.csv").write_text("name\nOslo\n")
     (folder / "filed.py").write_text(
         "import threading\nfrom planloom import tool\nlock = threading.Lock()\n"
         "@tool\ndef filed() -> str:\n    with lock:\n        return 'from a file'\n"
     )
     given = {"sources": {"frame": pd.DataFrame({"n": [1, 2]})}, "tools": tools(), "model": model()}
+    given["views"] = {"pairs": "SELECT n, name FROM frame, views.places"}
     handler = signal.getsignal(signal.SIGTERM)
     with Engine(folder, runner="ray", router=False, max_model_calls=BUDGET, **given) as engine:
         engine.run("pass").raise_for_status()
@@ -140,6 +143,12 @@ def test_closures_tool_files_frames_and_files_reach_the_worker(engine):
     assert [events[0].type, events[-1].type] == ["run_started", "run_finished"]
     assert [event.data["name"] for event in events if event.type == "call_finished"] == [c.name for c in run.calls]
     assert engine.replay(run.id).output == run.output
+
+
+def test_declared_views_reach_the_worker_and_widen_no_access(engine):
+    plan = 'print(run_sql("SELECT sum(n) AS n, min(name) AS name FROM views.pairs"))'
+    assert engine.run(plan).output == "[{'n': 3, 'name': 'Oslo'}]\n"
+    assert 'No table "views.pairs"' in engine.as_user("ana", sources=["frame"]).run(plan).error.message
 
 
 def test_a_view_keeps_its_owner_context_and_narrowing(engine):

@@ -91,6 +91,8 @@ def _draw_table(out: Stream, table: "TableInfo") -> None:
     out.draw(literal(table.sql_name, "bold") + literal(size, "not bold dim"))
     if table.comment:
         out.say(table.comment)
+    if table.sql:
+        out.say(table.sql, "dim")
     has_comments = any(column.comment for column in table.columns)
     rows = [
         {

@@ -55,6 +55,7 @@ class CatalogTable(Shape):
     is_view: bool
     problem: str | None
     comment: str | None
+    sql: str | None = Field(description="The query of a declared view.")
 
 
 class CatalogSource(Shape):

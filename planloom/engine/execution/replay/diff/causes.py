@@ -76,6 +76,7 @@ def recorded_causes(a: Side, b: Side) -> dict[str, Cause]:
             was, now = brief(a.result(old)), brief(b.result(new))
             change = f"{was} -> {now}" if was != now else f"{now}, with other contents"
             lines = [f"got another result for the same request: {change}", query, drifted.get(name)]
+            lines += _redefined(old, new)
             causes[name] = b.cause(new, "\n".join(filter(None, lines)))
     if model := _model(a, b):
         causes["model"] = model
@@ -123,6 +124,11 @@ def _answered_otherwise(a: Side, b: Side) -> Iterator[tuple[Entry, Entry]]:
             continue
         if _own_reads(old) == _own_reads(new) and identity(a.result(old)) != identity(b.result(new)):
             yield old, new
+
+
+def _redefined(old: Entry, new: Entry) -> list[str]:
+    was, now = ({r["table"]: r["definition"] for r in each.note("reads", ()) if "view" in r} for each in (old, new))
+    return [f"The definition of {view} changed" for view in now if was.get(view, now[view]) != now[view]]
 
 
 def _own_reads(entry: Entry) -> dict[str, str]:
