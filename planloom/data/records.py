@@ -14,9 +14,8 @@ from planloom.errors import NotFoundError, ToolError, UsageError, redact
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
-
-    from planloom.data.sql.definitions import View
 Sample = str | int | float | bool
+VIEWS = "views"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,6 +57,21 @@ class Source:
         located = isinstance(self.url, str | os.PathLike)
         url = repr(redact(str(self.url))) if located else f"<{type(self.url).__name__}>"
         return f"Source({url}, writable={self.writable}, tables={self.tables!r}, description={self.description!r})"
+
+
+@dataclass(frozen=True)
+class View:
+    """A named DuckDB query, as the user declares it."""
+
+    name: str
+    sql: str
+    description: str | None
+    digest: str
+    """Of the query, whatever its layout and comments."""
+
+    @property
+    def label(self) -> str:
+        return f"{VIEWS}.{self.name}"
 
 
 def _no_artifact(identifier: str) -> pa.Table:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +17,9 @@ from planloom.data.catalog.relationships import StatedRelationship
 from planloom.data.databases.base import DatabaseBackend
 from planloom.data.files.backend import FolderBackend
 from planloom.data.names import UnknownName, find, listing
-from planloom.data.records import QueryContext, QueryResult, Source
+from planloom.data.records import VIEWS, QueryContext, QueryResult, Source, View
 from planloom.data.registry import open_backend
-from planloom.data.sql.definitions import VIEWS, View, declared_views
+from planloom.data.sql.definitions import declared_views
 from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import bind, tokens
 from planloom.errors import ToolError, UsageError, redact, suggest
@@ -150,6 +150,13 @@ class Sources:
     def views_in(self, text: str) -> list[View]:
         """The views that `text` names as `views.NAME`, and those that they are made from."""
         return self._views.mentioned(text) if self._views else []
+
+    def view_columns(self, name: str) -> Sequence[str]:
+        """Empty if the view is gone or can't be read."""
+        with suppress(ToolError):
+            if self._views and (found := find(name, self._views.tables())):
+                return self._views.columns(found)
+        return []
 
     def folder(self, source: str) -> Path | None:
         """Where a source is, if it is a folder."""

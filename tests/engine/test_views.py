@@ -62,14 +62,17 @@ def test_a_saved_plan_follows_a_new_definition_and_says_so_until_it_is_saved_aga
     after = engine.run(plan)
     assert (before.output, after.output) == ("[{'revenue': 150}]\n", "[{'revenue': 220}]\n")
     assert after.warnings == [problem.message] and "definition of views.paid has changed" in problem.message
-    assert "The definition of views.paid changed" in str(engine.diff(before.id, after.id))
+    assert "The definition of views.paid changed" in str(engine.runs.diff(before.id, after.id))
     again = engine.plans.save("report", REPORT)
     assert (again.version, engine.check(again), engine.run(again).warnings) == (2, [], [])
 
 
 @pytest.mark.parametrize(
     ("change", "said"),
-    [({"revenue": "SELECT 1 AS sales"}, 'No column "revenue"'), ({"paid": "SELECT totl FROM orders"}, "views.paid")],
+    [
+        ({"revenue": "SELECT 1 AS sales"}, 'no longer has the column "revenue"'),
+        ({"paid": "SELECT totl FROM orders"}, "views.paid"),
+    ],
 )
 def test_a_saved_plan_drifts_when_its_view_no_longer_fits(opened, change, said):
     plan = opened().plans.save("report", REPORT)

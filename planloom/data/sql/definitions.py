@@ -2,33 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from planloom.data.names import find
+from planloom.data.records import VIEWS, View
 from planloom.data.sql.statement import tokens
 from planloom.errors import UsageError, suggest
 
-VIEWS = "views"
 _OPTIONS = ("sql", "description")
-
-
-@dataclass(frozen=True)
-class View:
-    """A named DuckDB query."""
-
-    name: str
-    sql: str
-    description: str | None = None
-
-    @property
-    def label(self) -> str:
-        return f"{VIEWS}.{self.name}"
-
-    @property
-    def digest(self) -> str:
-        """The same whatever its layout and comments."""
-        words = [token.text for token in tokens(self.sql, "duckdb") if token.text != ";"]
-        return hashlib.sha256(ascii(words).encode()).hexdigest()[:16]
 
 
 def declared_views(declared: Mapping[str, object], sources: Iterable[str]) -> dict[str, View]:
@@ -56,4 +36,5 @@ def _view(name: str, fields: Mapping[str, object]) -> View:
         raise UsageError(f'The view "{name}" needs a query as text, alone or as its "sql".')
     if not isinstance(description, str | None):
         raise UsageError(f'The description of the view "{name}" is text, not {description!r}.')
-    return View(name, sql.strip(), description)
+    words = [token.text for token in tokens(sql, "duckdb") if token.text != ";"]
+    return View(name, sql.strip(), description, hashlib.sha256(ascii(words).encode()).hexdigest()[:16])

@@ -8,8 +8,8 @@ from pathlib import PurePath
 from planloom.data.backend import Backend
 from planloom.data.files.formats import FORMATS
 from planloom.data.names import UnknownName, find, listing
+from planloom.data.records import VIEWS
 from planloom.data.sql.analysis import Query, Reference
-from planloom.data.sql.definitions import VIEWS
 from planloom.errors import ToolError
 
 ARTIFACTS = "artifacts"

@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from planloom.data.backend import Backend, ScanRequest, scan_of
 from planloom.data.names import no_column
-from planloom.data.records import QueryContext, QueryResult
+from planloom.data.records import QueryContext, QueryResult, View
 from planloom.data.sql.analysis import Query, Reference, analyse
-from planloom.data.sql.definitions import View
 from planloom.data.sql.guard import require_read_only
 from planloom.data.sql.namespace import Target, available, targets
 from planloom.data.sql.pool import Pool

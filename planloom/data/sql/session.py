@@ -16,8 +16,7 @@ import pyarrow as pa
 from planloom import background, cancellation
 from planloom.data.backend import ParquetFile
 from planloom.data.names import in_quotes
-from planloom.data.records import QueryContext
-from planloom.data.sql.definitions import VIEWS
+from planloom.data.records import VIEWS, QueryContext
 from planloom.data.sql.results import Result, read
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError

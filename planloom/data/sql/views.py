@@ -15,9 +15,8 @@ from graphlib import CycleError, TopologicalSorter
 from planloom import cancellation
 from planloom.data.backend import Backend, Scan, ScanRequest
 from planloom.data.names import UnknownName, find
-from planloom.data.records import ColumnInfo, QueryContext, Source, TableInfo
+from planloom.data.records import VIEWS, ColumnInfo, QueryContext, Source, TableInfo, View
 from planloom.data.sql.analysis import Reference, analyse
-from planloom.data.sql.definitions import VIEWS, View
 from planloom.data.sql.guard import require_read_only, statement_kind
 from planloom.data.sql.namespace import Target, resolve, targets
 from planloom.data.sql.pool import Pool

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
 from planloom.data import Doubt, QueryContext
-from planloom.data.sql.definitions import View
+from planloom.data.records import View
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
 from planloom.errors import UsageError, without_advice

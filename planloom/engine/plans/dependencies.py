@@ -37,7 +37,12 @@ def _views(env: Environment, plan: Plan) -> list[ViewDependency]:
     for node in nodes:
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in prose:
             for view in env.sources.views_in(node.value):
-                found.setdefault(view.name, ViewDependency(line=node.lineno, name=view.name, digest=view.digest))
+                new = ViewDependency(line=node.lineno, name=view.name, digest=view.digest, columns=[])
+                needed = found.setdefault(view.name, new)
+                if _has_word(node.value, view.label):
+                    rest = re.sub(rf"(?i){re.escape(view.label)}\b", "", node.value)
+                    named = [name for name in env.sources.view_columns(view.name) if _has_word(rest, name)]
+                    needed["columns"] = sorted({*needed["columns"], *named})
     return list(found.values())
 
 

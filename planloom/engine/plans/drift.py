@@ -40,6 +40,7 @@ class ViewDependency(TypedDict):
     line: int
     name: str
     digest: str
+    columns: list[str]
 
 
 class Dependencies(TypedDict):
@@ -53,6 +54,7 @@ def drift(env: Environment, plan: Plan) -> list[Problem]:
     """The changes that would break a saved plan or change its meaning, in line order."""
     needs = _recorded(env, plan)
     problems = [*_broken_tools(env, needs), *_broken_queries(env, needs), *_broken_artifacts(env, needs)]
+    problems = problems or list(_lost_view_columns(env, needs))
     return sorted(dict.fromkeys(problems), key=lambda problem: problem.line)
 
 
@@ -128,6 +130,16 @@ def _broken_queries(env: Environment, needs: Dependencies) -> Iterator[Problem]:
         for message in env.sources.problems(dependency["sql"], source=dependency["source"]):
             if message not in said:
                 said.add(message)
+                yield Problem(dependency["line"], message)
+
+
+def _lost_view_columns(env: Environment, needs: Dependencies) -> Iterator[Problem]:
+    """Those that no query shows: it may be built from parts, and a lost column named as its view means the row."""
+    for dependency in needs.get("views", ()):
+        present = [name.lower() for name in env.sources.view_columns(dependency["name"])]
+        for column in dependency["columns"] if present else ():
+            if column.lower() not in present:
+                message = f'The view views.{dependency["name"]} no longer has the column "{column}". {_AGAIN}'
                 yield Problem(dependency["line"], message)
 
 
