@@ -74,7 +74,7 @@ class Settings(BaseModel):
         "auto", description="The sandbox's level: `kernel`, `process`, or the best available."
     )
     imports: Annotated[tuple[str, ...], BeforeValidator(_from_commas)] = Field(
-        (), description="More installed packages that plans may import, such as `scipy`.", examples=[["scipy"]]
+        (), description="More installed packages that plans may import, such as `sympy`.", examples=[["sympy"]]
     )
     timezone: Annotated[str, AfterValidator(known_zone)] = Field("UTC", description="The zone of the plan's clock.")
     cpu_seconds: float = Field(120, gt=0, description="Processor time of one run. Waiting on a call is free.")

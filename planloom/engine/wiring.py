@@ -12,7 +12,7 @@ from planloom.engine.session import Services, Session
 from planloom.engine.settings import FILE_NAME, read_file, resolve
 from planloom.errors import SettingsError, UsageError, suggest
 from planloom.models import Dispatcher, choose_models
-from planloom.sandbox import PLAN_BUILTINS, Sandbox
+from planloom.sandbox import PLAN_BUILTINS, Sandbox, has_stats
 from planloom.storage import Store
 from planloom.tools import Tool, Toolbox, collect_tools, load_tools
 from planloom.tools.mcp import Servers
@@ -73,6 +73,9 @@ def diagnosis(session: Session) -> dict[str, Any]:
         "fast_model": services.models.fast.id,
         "sources": list(session.sources.names),
         "tools": list(session.tools),
+        "imports": list(session.settings.imports),
+        "stats": has_stats(),
+        "import_problem": services.sandbox.import_problem,
     }
 
 

@@ -11,6 +11,7 @@ from planloom.sandbox.allowed import PLAN_BUILTINS, allowed_imports
 from planloom.sandbox.policy import check
 from planloom.sandbox.records import CallRequest, Failure, Fault, Host, Limits, Program
 from planloom.sandbox.sandbox import Sandbox
+from planloom.sandbox.stats import has_stats
 
 __all__ = [
     "PLAN_BUILTINS",
@@ -23,4 +24,5 @@ __all__ = [
     "Sandbox",
     "allowed_imports",
     "check",
+    "has_stats",
 ]

@@ -8,6 +8,9 @@ from collections.abc import Collection, Iterable
 
 from RestrictedPython.transformer import INSPECT_ATTRIBUTES
 
+from planloom.extras import needs_extra
+from planloom.sandbox.stats import STATS_MODULES, stats_modules
+
 STANDARD_MODULES = (
     *("__future__", "abc", "array", "ast", "base64", "binascii", "bisect", "bz2", "calendar", "cmath", "codecs"),
     *("collections", "colorsys", "configparser", "contextlib", "contextvars", "copy", "csv", "dataclasses"),
@@ -61,7 +64,7 @@ PLAN_BUILTINS = PYTHON_BUILTINS | {
 
 def allowed_imports(imports: Iterable[str] = ()) -> list[str]:
     """The modules that a plan may import, each with its submodules, given the setting `imports`."""
-    return sorted({*STANDARD_MODULES, *DATA_MODULES, *imports})
+    return sorted({*STANDARD_MODULES, *DATA_MODULES, *stats_modules(), *imports})
 
 
 def import_refusal(module: str, names: Collection[str], allowed: Collection[str]) -> str | None:
@@ -72,6 +75,8 @@ def import_refusal(module: str, names: Collection[str], allowed: Collection[str]
 
     if admitted(module) or (names and all(admitted(f"{module}.{name}") for name in names)):
         return None
+    if module.partition(".")[0] in STATS_MODULES:
+        return needs_extra(f'A plan can\'t import "{module}", which', "stats")
     return (
         f'A plan can\'t import "{module}". It can import: {", ".join(name for name in allowed if name[0] != "_")}. '
         'The setting "imports" admits other installed packages.'

@@ -18,7 +18,7 @@ from pathlib import Path
 from planloom.errors import SandboxError
 from planloom.sandbox.allowed import DATA_MODULES
 
-_NEEDED = (*DATA_MODULES, "RestrictedPython", "msgpack", "time_machine", "_time_machine", "tzdata")
+_NEEDED = (*DATA_MODULES, "RestrictedPython", "msgpack", "time_machine", "_time_machine", "tzdata", "tabulate")
 
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",

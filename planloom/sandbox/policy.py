@@ -8,7 +8,7 @@ syntax which nobody has reviewed is refused.
 import ast
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CodeType
@@ -82,10 +82,28 @@ def check_size(source: str, limits: Limits) -> None:
 
 def parse(source: str, allowed: list[str]) -> ast.Module:
     """The syntax tree of a source that the policy accepts."""
-    tree = _compiled(lambda: ast.parse(source.removeprefix("\ufeff"), FILENAME))
-    assert isinstance(tree, ast.Module)
+    tree = _syntax_tree(source)
     if problems := _Policy(allowed).review(tree):
         raise RefusedError(*problems)
+    return tree
+
+
+def imports_any(source: str, packages: Collection[str]) -> bool:
+    """Whether the plan has a statement that imports from one of these. One that can't be parsed has none."""
+    if not any(name in source for name in packages):
+        return False
+    try:
+        nodes = list(ast.walk(_syntax_tree(source)))
+    except RefusedError:
+        return False
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return any(module.partition(".")[0] in packages for module in modules)
+
+
+def _syntax_tree(source: str) -> ast.Module:
+    tree = _compiled(lambda: ast.parse(source.removeprefix("\ufeff"), FILENAME))
+    assert isinstance(tree, ast.Module)
     return tree
 
 

@@ -47,9 +47,9 @@ def test_an_admitted_package_runs(make_engine):
 
 
 def test_the_setting_imports_admits_a_package_and_its_submodules():
-    assert check("import scipy.stats\nfrom scipy import optimize", imports=["scipy"]) == []
-    assert check("import scipyx", imports=["scipy"]) != []
-    assert set(allowed_imports(["scipy"])) - set(allowed_imports()) == {"scipy"}
+    assert check("import sympy.stats\nfrom sympy import optimize", imports=["sympy"]) == []
+    assert check("import sympyx", imports=["sympy"]) != []
+    assert set(allowed_imports(["sympy"])) - set(allowed_imports()) == {"sympy"}
 
 
 @pytest.mark.parametrize(

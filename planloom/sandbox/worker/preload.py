@@ -8,12 +8,13 @@ import importlib
 import mimetypes
 import pkgutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import UTC, datetime
 from decimal import Decimal
 
 from planloom import values
 from planloom.sandbox.allowed import DATA_MODULES, STANDARD_MODULES
+from planloom.sandbox.worker import statistics
 
 # What pandas and the standard library import on first use.
 _LATE_MODULES = (
@@ -23,7 +24,7 @@ _LATE_MODULES = (
 )
 
 
-def preload(imports: Iterable[str]) -> None:
+def preload(imports: Collection[str]) -> None:
     # time-machine would load the whole of pytest, if it is installed, to offer it a fixture.
     sys.modules["pytest"] = None  # type: ignore[assignment]
     importlib.import_module("time_machine")
@@ -37,6 +38,7 @@ def preload(imports: Iterable[str]) -> None:
     own = [module.name for module in pkgutil.iter_modules(values.__path__, "planloom.values.")]
     for name in (*DATA_MODULES, *own, *imports):
         importlib.import_module(name)
+    statistics.adapt(imports)
 
     # Otherwise the machine's own tables of file types are read, which differ and which a worker can't open.
     vars(mimetypes)["knownfiles"] = []

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from planloom.extras import needs_extra
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
-from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.invocation import Invocation, Status, command
 from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.tables import draw_fields
 from planloom.interfaces.cli.terminal import counted
@@ -58,8 +59,11 @@ def init(cli: Invocation, folder: Folder = None) -> None:
 
 
 @command(*SOURCES_AND_TOOLS, *MODELS)
-def doctor(cli: Invocation) -> None:
-    """Show the isolation, models, sources and tools in use."""
+def doctor(cli: Invocation) -> Status:
+    """Show the isolation, models, sources and tools in use, and check the imports.
+
+    The exit status is 1 if a plan can't import a package that the setting `imports` names.
+    """
     found = cli.engine.diagnose()
     cli.terminal.emit(found)
     draw_fields(
@@ -76,8 +80,13 @@ def doctor(cli: Invocation) -> None:
             "fast model": found["fast_model"],
             "sources": ", ".join(found["sources"]) or "none",
             "tools": ", ".join(found["tools"]) or "none",
+            "imports": "\n".join(filter(None, [", ".join(found["imports"]) or "none added", found["import_problem"]])),
+            "stats": "scipy, statsmodels and scikit-learn"
+            if found["stats"]
+            else "not installed\n" + needs_extra("A statistical test or model", "stats"),
         },
     )
+    return Status.FAILED if found["import_problem"] else Status.DONE
 
 
 @command()
