@@ -120,6 +120,18 @@ class Backend(ABC):
     def relationships(self) -> Sequence[Relationship]:
         return ()
 
+    def find_table(self, name: str) -> str | None:
+        """The table that has this name, whatever its case."""
+        return find(name, self.tables())
+
+    def find_qualified(self, name: str) -> str | None:
+        """The same, by a name that yields to another source's table unless this source's name comes first."""
+        return self.find_table(name)
+
+    def skipped(self) -> Sequence[str]:
+        """What is there but isn't read, each with the reason."""
+        return ()
+
     def sole_table(self) -> str | None:
         """The table that the source's bare name means, if there is one."""
         return self.name if self.is_table else None

@@ -185,6 +185,8 @@ class SourceInfo:
     tables: tuple[TableInfo, ...] = ()
     problem: str | None = None
     """Why it could not be read."""
+    skipped: tuple[str, ...] = ()
+    """The files of a folder that are not read, each with the reason."""
 
 
 @dataclass(frozen=True)

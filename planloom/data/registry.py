@@ -8,21 +8,28 @@ from planloom.data.backend import Backend
 from planloom.data.databases.base import DatabaseBackend
 from planloom.data.databases.sqlite.backend import SQLiteBackend
 from planloom.data.databases.sqlite.connection import is_database
-from planloom.data.files.backend import FileBackend, FolderBackend, WorkbookBackend
+from planloom.data.files.archives import Stored, is_zip
+from planloom.data.files.backend import FileBackend, WorkbookBackend
+from planloom.data.files.folder import FolderBackend
 from planloom.data.files.formats import FORMATS, check_options, is_workbook
 from planloom.data.files.formats.options import split
 from planloom.data.files.frame import FrameBackend
+from planloom.data.files.pattern import GlobBackend, matches, split_pattern
+from planloom.data.files.reader import FileReader, ReadSettings
 from planloom.data.records import Source
 from planloom.errors import UsageError, redact, suggest
 from planloom.text import short_repr
 from planloom.values.codec import is_tabular
 
-_SUPPORTED = f"A source is a database, a URL, a file ({', '.join(FORMATS)}), a folder of such files, or a frame."
+_SUPPORTED = (
+    f"A source is a database, a URL, a file ({', '.join(FORMATS)}), which may be gzipped, "
+    "a folder, zip file or glob of such files, or a frame."
+)
 
 
-def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
+def open_backend(name: str, source: Source, cache_dir: Path, reading: ReadSettings) -> Backend:
     """Checks what can be checked without reading any data."""
-    backend = _choose(name, source, cache_dir)
+    backend = _choose(name, source, cache_dir, reading)
     if source.writable and not isinstance(backend, DatabaseBackend):
         raise UsageError(f'Source "{name}" is not a database, so it can\'t be writable. Leave out `writable`.')
     if source.tables is not None and backend.is_table:
@@ -30,7 +37,7 @@ def open_backend(name: str, source: Source, cache_dir: Path) -> Backend:
     return backend
 
 
-def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
+def _choose(name: str, source: Source, cache_dir: Path, reading: ReadSettings) -> Backend:
     if is_tabular(source.url):
         return FrameBackend(name, source)
     if not isinstance(source.url, str | os.PathLike) or source.url == "":
@@ -51,17 +58,33 @@ def _choose(name: str, source: Source, cache_dir: Path) -> Backend:
 
         return ServerBackend(name, source)
     location, options = split(location)
+    reader = FileReader(name, options, reading, cache_dir)
+    if pattern := _pattern(name, location):
+        return GlobBackend(name, source, *pattern, reader)
     path = _existing(name, location)
-    if path.is_dir():
-        return FolderBackend(name, source, path, options, cache_dir)
-    check_options(path, options)
-    if is_workbook(path):
-        return WorkbookBackend(name, source, path, options, cache_dir)
-    if path.suffix.lower() in FORMATS:
-        return FileBackend(name, source, path, options, cache_dir)
+    if path.is_dir() or is_zip(path):
+        return FolderBackend(name, source, path, reader)
+    plain = Path(Stored(path).name)
+    check_options(plain, options)
+    if is_workbook(plain):
+        return WorkbookBackend(name, source, path, reader)
+    if plain.suffix.lower() in FORMATS:
+        return FileBackend(name, source, path, reader)
     if is_database(path):
         return SQLiteBackend(name, source, path)
     raise UsageError(f'Source "{name}" is {path}, which is of no known format. {_SUPPORTED}')
+
+
+def _pattern(name: str, location: str) -> tuple[Path, str] | None:
+    """A file's own name may look like a pattern, and is then taken as it is."""
+    try:
+        path = Path(location).expanduser().absolute()
+        pattern = None if path.exists() else split_pattern(path)
+    except (OSError, RuntimeError):
+        return None
+    if pattern and not matches(*pattern):
+        raise UsageError(redact(f'Source "{name}" is {path}, but no such file matches it. Check the path.'))
+    return pattern
 
 
 def _existing(name: str, location: str) -> Path:

@@ -15,10 +15,13 @@ from planloom.data.catalog import Catalog
 from planloom.data.catalog.builder import CatalogBuilder
 from planloom.data.catalog.relationships import StatedRelationship
 from planloom.data.databases.base import DatabaseBackend
-from planloom.data.files.backend import FolderBackend
+from planloom.data.files.backend import FileSource
+from planloom.data.files.folder import FolderBackend
+from planloom.data.files.reader import ReadSettings
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.records import VIEWS, QueryContext, QueryResult, Source, View
 from planloom.data.registry import open_backend
+from planloom.data.sql.cells import locate_cells
 from planloom.data.sql.definitions import declared_views
 from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import bind, tokens
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 
 # Each already means something as the first part of a table's name.
 _RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
+_NO_INFORMATION_SCHEMA = ("sqlite", "duckdb", "soql")
 _IDLE_SESSIONS = 8
 
 
@@ -46,17 +50,19 @@ class Sources:
         cache_dir: Path,
         relationships: Sequence[str] = (),
         views: Mapping[str, object] | None = None,
+        reading: ReadSettings | None = None,
     ) -> None:
         if not isinstance(declared, Mapping):
             raise UsageError('`sources` is a dict from name to path, such as {"shop": "shop.sqlite"}.')
         if isinstance(relationships, str):
             raise UsageError(f"`relationships` is a list: write [{relationships!r}].")
         self.cache_dir = Path(cache_dir).absolute()
+        self.reading = reading or ReadSettings()
         self._backends: dict[str, Backend] = {}
         for name, value in declared.items():
             _check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
-            self._backends[name] = open_backend(name, source, self.cache_dir)
+            self._backends[name] = open_backend(name, source, self.cache_dir, self.reading)
         self._declared_views = views or {}
         self._views: ViewsBackend | None = None
         if views:
@@ -92,21 +98,23 @@ class Sources:
         view._is_view = True
         return view
 
-    def extended(self, declared: Mapping[str, Any]) -> Sources:
+    def extended(self, declared: Mapping[str, Any], reading: ReadSettings | None = None) -> Sources:
         """These sources and more, which replace any of the same name. It has its own connections, so close it."""
         every = {name: each.source for name, each in self._backends.items() if not find(name, declared)} | {**declared}
         views = {name: self._declared_views[name] for name in (self._views.tables() if self._views else ())}
         known = [*every, *([VIEWS] if views else [])]
         links = [link.text for link in self._stated if all(find(name, known) for name, *_ in link.ends)]
-        return Sources(every, cache_dir=self.cache_dir, relationships=links, views=views)
+        return Sources(
+            every, cache_dir=self.cache_dir, relationships=links, views=views, reading=reading or self.reading
+        )
 
     def query(
         self, sql: str, params: Mapping[str, Any] | None = None, *, source: str | None = None, context: QueryContext
     ) -> QueryResult:
         """Runs one read-only query: in the database `source`, or else in DuckDB."""
         with _redacted():
-            backends = self._scope(source)
-            if source is not None and isinstance(database := backends[0], DatabaseBackend):
+            backends, database = self._route(sql, source)
+            if database:
                 return database.query(bind(sql, params, database.dialect), context)
             from planloom.data.sql.runner import run
 
@@ -125,8 +133,7 @@ class Sources:
     def problems(self, sql: str, *, source: str | None = None) -> list[str]:
         """The sources, tables and columns that a query surely names wrongly. It is not run."""
         try:
-            backends = self._scope(source)
-            database = backends[0] if source is not None and isinstance(backends[0], DatabaseBackend) else None
+            backends, database = self._route(sql, source)
             dialect = database.dialect if database else "duckdb"
             marks = dict.fromkeys(token.text[1:] for token in tokens(sql, dialect) if token.kind == "mark")
             statement = bind(sql, {name: [None] for name in marks}, dialect)
@@ -140,6 +147,31 @@ class Sources:
         except ToolError:
             pass  # It is for the run to report what isn't a wrong name.
         return []
+
+    def cells(self, table: str) -> tuple[str, list[list[Any]]]:
+        """The label of a file's table, and the cells of its file or sheet as they stand."""
+        with _redacted():
+            label, read = locate_cells(table, list(self._backends.values()))
+            return label, read()
+
+    def cell_problems(self, table: str) -> list[str]:
+        """What is surely wrong with that name. No cell is read."""
+        try:
+            locate_cells(table, list(self._backends.values()))
+        except UnknownName as error:
+            return [str(error)]
+        except ToolError:
+            pass
+        return []
+
+    @property
+    def has_files(self) -> bool:
+        return any(isinstance(backend, FileSource) for backend in self._backends.values())
+
+    @property
+    def folders(self) -> list[FolderBackend]:
+        """Zip files too."""
+        return [backend for backend in self._backends.values() if isinstance(backend, FolderBackend)]
 
     def catalog(self, *, refresh: bool = False) -> Catalog:
         backends = [each for each in self._named.values() if each is not self._views or each.tables()]
@@ -161,7 +193,7 @@ class Sources:
     def folder(self, source: str) -> Path | None:
         """Where a source is, if it is a folder."""
         backend = self.backend(source)
-        return backend.path if isinstance(backend, FolderBackend) else None
+        return backend.path if isinstance(backend, FolderBackend) and not backend.path.is_file() else None
 
     def close(self) -> None:
         """Closes every connection. A view has none of its own."""
@@ -174,6 +206,20 @@ class Sources:
     def _named(self) -> dict[str, Backend]:
         """All that the first part of a table's name may mean."""
         return {**self._backends, VIEWS: self._views} if self._views else self._backends
+
+    def _route(self, sql: str, source: str | None) -> tuple[list[Backend], DatabaseBackend | None]:
+        """What the query can see, and the database in which it runs, unless that is DuckDB."""
+        backends = self._scope(source)
+        database = backends[0] if source is not None and isinstance(backends[0], DatabaseBackend) else None
+        if not isinstance(sql, str) or "information_schema" not in sql.lower():
+            return backends, database
+        from planloom.data.sql.information_schema import InformationSchema, is_all_that_is_read
+
+        # A server has its own, which would also list what `tables` hides.
+        has_its_own = database and database.source.tables is None and database.dialect not in _NO_INFORMATION_SCHEMA
+        if database and (has_its_own or not is_all_that_is_read(sql)):
+            return backends, database
+        return [*backends, InformationSchema(lambda: self._catalogs.catalog(backends))], None
 
     def _scope(self, source: str | None) -> list[Backend]:
         return list(self._named.values()) if source is None else [self.backend(source)]

@@ -8,7 +8,7 @@ import asyncio
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 from planloom.artifacts import Artifacts
@@ -106,7 +106,7 @@ class Session:
 
     @property
     def artifacts(self) -> Artifacts:
-        return Artifacts(self.repos, read_table)
+        return Artifacts(self.repos, partial(read_table, settings=self.services.sources.reading))
 
     def meter(self, spent: Usage | None = None) -> Meter:
         """The budget of one run or question."""

@@ -77,9 +77,14 @@ class Settings(BaseModel):
         (), description="More installed packages that plans may import, such as `sympy`.", examples=[["sympy"]]
     )
     timezone: Annotated[str, AfterValidator(known_zone)] = Field("UTC", description="The zone of the plan's clock.")
+    tidy: bool = Field(
+        True,
+        description="Find the table in a file, without its titles, footnotes and totals, and read money as numbers. "
+        "A workspace that 0.1.0 made keeps `false` until this is set.",
+    )
     cpu_seconds: float = Field(120, gt=0, description="Processor time of one run. Waiting on a call is free.")
     wall_seconds: float = Field(3600, gt=0, description="Elapsed time of one run. Waiting for a person is free.")
-    memory_mb: int = Field(4096, ge=1, description="Memory of one run, and of each of its queries.")
+    memory_mb: int = Field(4096, ge=1, description="Memory of one run, of each of its queries, and of reading a file.")
     max_output_mb: float = Field(16, gt=0, description="Text that one run may print.")
     max_value_mb: float = Field(1024, gt=0, description="Size of one call's arguments or result.")
     max_calls: int = Field(1_000_000, ge=0, description="Calls of any kind in one run.")

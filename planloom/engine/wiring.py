@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from planloom.data import Source, Sources
-from planloom.engine.execution.functions import FUNCTIONS
+from planloom.data.files.reader import ReadSettings
+from planloom.engine.execution.functions import FUNCTIONS, YIELDING
 from planloom.engine.execution.run_config import library_versions
 from planloom.engine.session import Services, Session
-from planloom.engine.settings import FILE_NAME, read_file, resolve
+from planloom.engine.settings import FILE_NAME, Settings, read_file, resolve
 from planloom.errors import SettingsError, UsageError, suggest
 from planloom.models import Dispatcher, choose_models
 from planloom.sandbox import PLAN_BUILTINS, Sandbox, has_stats
@@ -17,7 +19,7 @@ from planloom.storage import Store
 from planloom.tools import Tool, Toolbox, collect_tools, load_tools
 from planloom.tools.mcp import Servers
 
-_RESERVED = {*FUNCTIONS, *PLAN_BUILTINS, "executor"}
+_RESERVED = {*FUNCTIONS, *PLAN_BUILTINS, "executor"} - YIELDING
 
 
 def open_services(
@@ -46,17 +48,26 @@ def open_services(
     cache = workspace / ".planloom" / "cache"
     local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)
     servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
-    return Services(
+    reading = ReadSettings(settings.tidy, memory_mb=settings.memory_mb, wall_seconds=settings.wall_seconds)
+    services = Services(
         settings=settings,
         models=choose_models(settings.model, settings.fast_model, settings.encoder),
         sandbox=Sandbox(settings.isolation, settings.imports, _private(workspace, {**declared, **(sources or {})})),
         dispatcher=Dispatcher(settings.concurrency),
         tools=Toolbox(local, servers),
         servers=servers,
-        sources=Sources({**declared, **(sources or {})}, cache_dir=cache, relationships=links, views=views),
+        sources=Sources(
+            {**declared, **(sources or {})}, cache_dir=cache, relationships=links, views=views, reading=reading
+        ),
         notes="\n\n".join(filter(None, [_part(file, "notes", str), notes])),
         store=Store(workspace, settings.database, settings.blobs, settings.lease_seconds),
     )
+    if "tidy" in settings.model_fields_set or services.store.upgraded_from != "0001":
+        return services
+    # Its saved plans may work around how 0.1.0 read files. The setting still counts as not given.
+    untidy = Settings.model_construct(settings.model_fields_set, **dict(settings) | {"tidy": False})
+    reading = replace(reading, tidy=False, compare_tidy=True)
+    return replace(services, settings=untidy, sources=services.sources.extended({}, reading))
 
 
 def diagnosis(session: Session) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Rows of the saved plans. A version never changes, and its number is never given again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,9 +15,10 @@ class PlanRow:
     version: int
     source: str
     needs: dict[str, Any]
+    created: str = field(default_factory=timestamp)
 
 
-_ROWS = sa.select(plans.c.name, plans.c.version, plans.c.source, plans.c.needs)
+_ROWS = sa.select(plans.c.name, plans.c.version, plans.c.source, plans.c.needs, plans.c.created)
 
 
 class PlanRepository(Repository):
@@ -28,7 +29,7 @@ class PlanRepository(Repository):
             if latest and (latest.source, latest.needs) == (source, needs):
                 return latest
             row = PlanRow(name, self.database.next_version(self.owner, "plans", name), source, needs)
-            connection.execute(plans.insert(), {**vars(row), "owner": self.owner, "created": timestamp()})
+            connection.execute(plans.insert(), {**vars(row), "owner": self.owner})
         return row
 
     def find(self, name: str, version: int | None = None) -> PlanRow | None:

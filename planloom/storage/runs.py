@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 
@@ -117,6 +117,11 @@ class RunRepository(Repository):
     def with_key(self, key: str) -> RunRow | None:
         found = self.database.rows(_WITH_KEY, {"caller": self.owner, "key": key})
         return RunRow(*found[0]) if found else None
+
+    def first_started(self, source: str) -> str | None:
+        """When the earliest run of exactly this plan began."""
+        query = sa.select(runs.c.created).where(runs.c.owner == self.owner, runs.c.source == source)
+        return cast(str | None, self.database.scalar(query.order_by(runs.c.number).limit(1)))
 
     def count(self, **equal: str | None) -> int:
         counted = sa.select(sa.func.count()).where(*self._matching(equal))

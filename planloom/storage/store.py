@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import sqlalchemy as sa
 
@@ -46,6 +46,11 @@ class Store:
     def id(self) -> str:
         """The same for every process of the workspace, however each spells the database's address."""
         return str(self.database.scalar(sa.select(schema.workspace.c.id)))
+
+    @property
+    def upgraded_from(self) -> str | None:
+        """The format in which an earlier release made the workspace, if one did."""
+        return cast(str | None, self.database.scalar(sa.select(schema.workspace.c.upgraded_from)))
 
     @contextmanager
     def writing(self) -> Iterator[str]:

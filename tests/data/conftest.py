@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from planloom.cancellation import Token
 from planloom.data import QueryContext, Sources
+from planloom.data.doubts import warning_lines
 from planloom.values.tables import to_rows
 from tests.support.files import sqlite_file
 
@@ -17,14 +20,15 @@ INSERT INTO salaries VALUES ('Cy', 70), ('Di', 30);
 
 
 class Client:
-    """A `Sources`, with the context spelt as keywords."""
+    """A `Sources`, with the context spelt as keywords, and doubts among the warnings."""
 
     def __init__(self, sources):
         self.sources = sources
 
     def result(self, sql, params=None, source=None, poll=None, **context):
         with Token(poll):
-            return self.sources.query(sql, params, source=source, context=QueryContext(**context))
+            result = self.sources.query(sql, params, source=source, context=QueryContext(**context))
+        return replace(result, warnings=(*result.warnings, *warning_lines(result.doubts)))
 
     def rows(self, *arguments, **options):
         return to_rows(self.result(*arguments, **options).table)

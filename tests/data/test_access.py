@@ -58,7 +58,7 @@ def test_an_undeclared_file_cannot_be_read(shop, tmp_path, origin):
         "WITH payroll AS (SELECT * FROM salaries) SELECT * FROM payroll",
         "SELECT * FROM sqlite_master",
         "SELECT * FROM pragma_table_list",
-        "SELECT * FROM information_schema.tables",
+        "SELECT * FROM system.information_schema.tables",
         "SELECT * FROM salary",
         "SHOW TABLES",
     ],

@@ -169,7 +169,7 @@ def test_unlisted_tables_are_out_of_reach(declare, shop_path):
         "FROM shop.main.salaries",
         "FROM planloom_file.salaries",
         "SELECT top_pay()",
-        "FROM information_schema.tables",
+        "FROM information_schema.tables, orders",
         "FROM duckdb_tables",
         "WITH RECURSIVE duckdb_tables AS (FROM duckdb_tables) FROM duckdb_tables",
         "SELECT EXISTS (TABLE duckdb_tables)",

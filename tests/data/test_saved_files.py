@@ -3,7 +3,7 @@ from datetime import date, datetime
 
 import pytest
 
-from planloom.data.files import backend
+from planloom.data.files import reader
 from planloom.data.files.importing import read_table
 from planloom.errors import PlanloomError
 from tests.support.files import workbook
@@ -114,7 +114,7 @@ def test_options_hold_for_the_workbooks_of_a_folder_which_may_be_empty(declare, 
 
 
 def test_a_large_file_gives_the_same_rows_whichever_columns_are_read_first(saved, monkeypatch):
-    monkeypatch.setattr(backend, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(reader, "_LARGE_BYTES", 0)
     client = saved("a,b,c\n1,,x\n,,\n2,5,y\n")
     assert client.column("SELECT b FROM a") == [None, 5]
     assert client.column("SELECT count(*) FROM a") == [2]

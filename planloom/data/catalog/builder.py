@@ -111,7 +111,8 @@ class CatalogBuilder:
             version = backend.version()
             if part is None or part.version != version:
                 contents = self._contents(backend, version)
-                part = _SourceEntry(version, replace(info, tables=contents.tables), contents.links, contents.time)
+                found = replace(info, tables=contents.tables, skipped=tuple(backend.skipped()))
+                part = _SourceEntry(version, found, contents.links, contents.time)
                 self._parts[backend.name] = part
         except ToolError as error:
             cancellation.check()  # A token may raise any error, and that is no problem of the source's.

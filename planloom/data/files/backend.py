@@ -1,223 +1,182 @@
-"""A data file, a workbook, or a folder of them, as a source. Each use checks whether the file has changed."""
+"""A data file or a workbook as a source, and what they share with a folder. Each use checks for changes."""
 
 from __future__ import annotations
 
-import threading
+import re
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from planloom import cancellation
 from planloom.data.backend import Backend, Scan, ScanRequest
 from planloom.data.catalog.profile import SAMPLED_ROWS
-from planloom.data.files.formats import FORMATS, TableLocation, UnreadableFile, is_workbook
-from planloom.data.files.formats.options import FileOptions
-from planloom.data.files.stamp import Stamp, settled_stamp
-from planloom.data.names import unique
-from planloom.data.records import QueryContext, Source, TableInfo
+from planloom.data.files.archives import Stored
+from planloom.data.files.reader import FileReader, Part, ReadFailure
+from planloom.data.files.stamp import settled_stamp
+from planloom.data.names import find, quoted
+from planloom.data.records import Doubt, QueryContext, Source, TableInfo
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
-    from planloom.data.files.conversion import ColumnSubset, DataFile
-    from planloom.data.files.formats.layout import CsvLayout
+    from planloom.data.files.conversion import DataFile
 
-# The first query on a CSV file of this size converts only the columns that it reads.
-_LARGE_BYTES = 32 * 2**20
+_NUMBERED = re.compile(r"(.+?)(_\d+)+", re.DOTALL)
 
 
-class _FileSource(Backend):
-    def __init__(self, name: str, source: Source, path: Path, options: FileOptions, cache_dir: Path) -> None:
+class FileSource(Backend):
+    """The first table of each file or sheet is named without reading it. Those below or beside it are `name_2` on."""
+
+    def __init__(self, name: str, source: Source, path: Path, reader: FileReader) -> None:
         super().__init__(name, source)
         self.path = path
-        self._options = options
-        self._cache_dir = cache_dir
-        self._layouts: dict[TableLocation, tuple[Stamp, CsvLayout]] = {}
-        self._loaded: dict[TableLocation, DataFile] = {}
-        self._sheet_names: dict[Path, tuple[Stamp, list[str]]] = {}
-        self._loading = threading.Lock()
+        self._reader = reader
 
     @abstractmethod
-    def _parts(self) -> dict[str, TableLocation]:
-        """Where each table is."""
+    def _firsts(self) -> Mapping[str, Part]: ...
 
     def version(self) -> Hashable:
-        with self._reading(self.path):
-            return tuple((part, settled_stamp(part.path)) for part in self._parts().values())
+        with self._reader.reading(self.path.name):
+            return settled_stamp(self.path), self._reader.options
 
     def persistent_version(self, version: Hashable) -> Hashable:
         return version
 
     def tables(self) -> Sequence[str]:
-        return list(self._parts())
+        return self.permitted(self._with_later_tables(self._firsts()))
+
+    def find_table(self, name: str) -> str | None:
+        if self.source.tables is not None:
+            return super().find_table(name)
+        return find(name, self._firsts()) or find(name, self._near(name))
 
     def columns(self, table: str) -> Sequence[str]:
-        layout = self._unconverted(self._part(table))
-        names = layout.names if layout else self._file(table).parquet.columns
+        names = self._reader.columns(self.part(table))
         # Among several tables, each may lack the column.
-        if self._options.text and self.sole_table() and (complaint := self._options.unknown_column(names)):
+        options = self._reader.options
+        is_alone = options.text and self.sole_table() and len(self.tables()) == 1
+        if is_alone and (complaint := options.unknown_column(names)):
             raise ToolError(f'In source "{self.name}", {complaint}')
         return names
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
-        file = self._file(table, self._subset(self._part(table), request))
-        doubts = [doubt for doubt in file.findings.doubts if doubt.column in (None, *request.columns)]
-        notes = [f"{doubt.text} {doubt.advice or ''}".strip() for doubt in doubts]
-        return Scan(file.parquet, tuple(f"{self.label(table)}: {text}" for text in notes))
+        return self._scan(table, self._reader.load(self.part(table), request.columns), request)
 
     def describe(self, table: str) -> TableInfo:
-        from planloom.data.catalog.arrow import describe
+        return self._described(table, self._reader.load(self.part(table)))
 
-        file = self._file(table)
-        with self._reading(self.path):
-            return describe(table, self.sql_name(table), file.head(SAMPLED_ROWS), file.parquet.rows)
+    def cells(self, table: str) -> list[list[Any]]:
+        """Those of the whole file or sheet that the table is in, as they stand."""
+        part = self.part(table)
+        if self.source.tables is not None:
+            stack = self._with_later_tables(self._firsts(), only=[part._replace(position=0)])
+            if not all(find(name, self.source.tables) for name in stack):
+                raise ToolError(f"{self.label(table)} shares its cells with a table that the source doesn't list.")
+        return self._reader.cells(part)
+
+    def parts(self, beside: str | None = None) -> dict[str, Part]:
+        """Each table of a file by name, or those in the same file or sheet as that one."""
+        if beside is not None and beside not in self._firsts():
+            return self._near(beside)
+        return self._with_later_tables(self._firsts(), None if beside is None else [self._firsts()[beside]])
+
+    def part_at(self, path: str) -> Part | None:
+        """The table of the file that has this path within the source, if there is one."""
+        return None
+
+    def cells_of(self, part: Part) -> list[list[Any]]:
+        return self._reader.cells(part)
 
     def close(self) -> None:
-        self._loaded, self._layouts = {}, {}
+        self._reader.forget()
 
-    def _part(self, table: str) -> TableLocation:
-        part = self._parts().get(table)
+    def part(self, table: str) -> Part:
+        part = self._firsts().get(table) or self._near(table).get(table)
         if part is None:
-            raise ToolError(f"The file of {self.label(table)} has just been removed.")
+            raise ToolError(f"The file of {self.label(table)} has just been removed or changed.")
         return part
 
-    def _unconverted(self, part: TableLocation) -> CsvLayout | None:
-        """The layout of a large CSV file that has no whole copy yet."""
-        from planloom.data.files.conversion import cached
-        from planloom.data.files.formats.layout import layout_of
+    def _near(self, name: str) -> dict[str, Part]:
+        """The tables of those files and sheets that could hold one of this name. No other is read."""
+        if not (numbered := _NUMBERED.fullmatch(name.lower())):
+            return {}
+        firsts = self._firsts()
+        return self._with_later_tables(
+            firsts, [firsts[each] for each in firsts if each.lower().startswith(numbered[1])]
+        )
 
-        with self._reading(part.path):
-            version, known = settled_stamp(part.path), self._layouts.get(part)
-            if FORMATS[part.path.suffix.lower()] != "delimited" or version.size < _LARGE_BYTES:
-                return None
-            if known is None or known[0] != version:
-                if self._current(part, version) or cached(part, version, self._cache_dir):
-                    return None
-                known = self._layouts[part] = version, layout_of(part)
-        return known[1]
-
-    def _subset(self, part: TableLocation, request: ScanRequest) -> ColumnSubset | None:
-        """A query that needs more than the first one did converts everything, so that no third reading is needed."""
-        from planloom.data.files.conversion import ColumnSubset
-
-        if (layout := self._unconverted(part)) is None:
-            return None
-        with self._reading(part.path):
-            file = self._current(part, settled_stamp(part.path))
-        wanted = tuple(name for name in layout.names if name in request.columns) or layout.names[:1]
-        if file:
-            wanted = file.parquet.columns if set(request.columns) <= set(file.parquet.columns) else layout.names
-        return ColumnSubset(layout, wanted) if wanted != layout.names else None
-
-    def _current(self, part: TableLocation, version: Stamp) -> DataFile | None:
-        file = self._loaded.get(part)
-        return file if file and file.stamp == version and file.parquet.path.exists() else None
-
-    def _file(self, table: str, subset: ColumnSubset | None = None) -> DataFile:
-        from planloom.data.files.conversion import load
-
-        part = self._part(table)
-        path = part.path
-        with self._reading(path):
-            version = settled_stamp(path)
-            file = self._current(part, version)
-        if file is None or file.subset != subset:
-            # A thread that waits here then finds the other's copy in the cache.
-            while not self._loading.acquire(timeout=cancellation.CHECK_SECONDS):
+    def _with_later_tables(self, firsts: Mapping[str, Part], only: Iterable[Part] | None = None) -> dict[str, Part]:
+        parts, taken, chosen = {}, set(map(str.lower, self._taken())), set(firsts.values() if only is None else only)
+        for name, first in firsts.items():
+            if first in chosen:
                 cancellation.check()
-            try:
-                with self._reading(path):
-                    file = self._loaded[part] = load(part, version, self._cache_dir, subset)
-            finally:
-                self._loading.release()
-        return file
+                parts[name] = first
+                # A damaged file stays listed, and fails only the queries that use it.
+                with suppress(ReadFailure):
+                    for part in self._reader.stack(first)[1:] if self._reader.options.tidies else ():
+                        parts[claim(f"{name}_{part.position + 1}", taken)] = part
+        return parts
 
-    def _sheets(self, path: Path) -> list[str]:
-        from planloom.data.files.formats.workbook import sheets
+    def _taken(self) -> Iterable[str]:
+        return self._firsts()
 
-        with self._reading(path):
-            version, known = settled_stamp(path), self._sheet_names.get(path)
-            if known is None or known[0] != version:
-                known = self._sheet_names[path] = version, sheets(path)
-        return known[1]
+    def _scan(self, table: str, file: DataFile, request: ScanRequest, more: Sequence[Doubt] = ()) -> Scan:
+        doubts = [doubt for doubt in (*file.findings.doubts, *more) if doubt.column in (None, *request.columns)]
+        return Scan(file.parquet, doubts=tuple(replace(doubt, table=self.label(table)) for doubt in doubts))
 
-    @contextmanager
-    def _reading(self, path: Path) -> Iterator[None]:
-        import pyarrow as pa
+    def _described(self, table: str, file: DataFile, more: Sequence[Doubt] = ()) -> TableInfo:
+        from planloom.data.catalog.arrow import describe
 
-        try:
-            yield
-        except TimeoutError:
-            raise  # A deadline, from a token, though Python counts it as an OSError.
-        except (OSError, pa.ArrowException, UnreadableFile) as error:
-            raise ToolError(f'{path.name} (source "{self.name}") can\'t be read. {error}') from None
+        with self._reader.reading(self.label(table)):
+            info = describe(table, self.sql_name(table), file.head(SAMPLED_ROWS), file.parquet.rows)
+        found = file.findings
+        columns = tuple(
+            replace(column, unit=found.units.get(column.name), text_because=found.text_because.get(column.name))
+            for column in info.columns
+        )
+        doubts = dict.fromkeys(doubt.text for doubt in (*found.doubts, *more))
+        return replace(info, columns=columns, notes=tuple(found.notes), doubts=tuple(doubts))
 
 
-class FileBackend(_FileSource):
+class FileBackend(FileSource):
     is_table = True
 
-    def __init__(self, name: str, source: Source, path: Path, options: FileOptions, cache_dir: Path) -> None:
-        super().__init__(name, source, path, options, cache_dir)
-        self.kind = path.suffix.lower().removeprefix(".")
+    def __init__(self, name: str, source: Source, path: Path, reader: FileReader) -> None:
+        super().__init__(name, source, path, reader)
+        self.kind = Stored(path).suffix.removeprefix(".")
 
-    def _parts(self) -> dict[str, TableLocation]:
-        return {self.name: TableLocation(self.path, None, self._options)}
+    def label(self, table: str) -> str:
+        return self.name if table == self.name else f"{self.name}.{table}"
+
+    def sql_name(self, table: str) -> str:
+        return quoted(self.name) if table == self.name else f"{quoted(self.name)}.{quoted(table)}"
+
+    def _firsts(self) -> Mapping[str, Part]:
+        return {self.name: Part(Stored(self.path))}
 
 
-class WorkbookBackend(_FileSource):
+class WorkbookBackend(FileSource):
     """Each sheet that isn't empty is a table."""
 
-    kind = "xlsx"
+    def __init__(self, name: str, source: Source, path: Path, reader: FileReader) -> None:
+        super().__init__(name, source, path, reader)
+        self.kind = Stored(path).suffix.removeprefix(".")
 
     def sole_table(self) -> str | None:
-        tables = self.tables()
+        tables = list(self._firsts() if self.source.tables is None else self.tables())
         return tables[0] if len(tables) == 1 else None
 
-    def _parts(self) -> dict[str, TableLocation]:
-        return {
-            sheet: TableLocation(self.path, sheet, self._options) for sheet in self.permitted(self._sheets(self.path))
-        }
+    def _firsts(self) -> Mapping[str, Part]:
+        file = Stored(self.path)
+        return {sheet: Part(file, sheet) for sheet in self._reader.sheets(file)}
 
 
-class FolderBackend(_FileSource):
-    """Each file directly in the folder is a table. Where two share a stem, they are `a_csv` and `a_parquet`.
-
-    A workbook of several sheets gives `stem_sheet` for each.
-    """
-
-    kind = "folder"
-    _listing: tuple[list[Stamp], list[Path], dict[str, TableLocation]] = ([], [], {})
-
-    def _parts(self) -> dict[str, TableLocation]:
-        known, books, parts = self._listing
-        # A workbook can gain a sheet with no change to its folder.
-        with suppress(OSError):
-            if known == [*map(settled_stamp, [self.path, *books])]:
-                return parts
-        with self._reading(self.path):
-            version = [settled_stamp(self.path)]
-            files = sorted(
-                path
-                for path in self.path.iterdir()
-                if path.suffix.lower() in FORMATS and not path.name.startswith((".", "~$")) and path.is_file()
-            )
-            books = list(filter(is_workbook, files))
-            version += map(settled_stamp, books)
-        stems = Counter(path.stem.lower() for path in files)
-        found = []
-        for path in files:
-            stem = path.stem if stems[path.stem.lower()] == 1 else f"{path.stem}_{path.suffix[1:]}"
-            found += [(f"{stem}_{part.sheet}" if part.sheet else stem, part) for part in self._parts_of(path)]
-        names, _ = unique([name for name, _ in found])
-        parts = {name: part for name, (_, part) in zip(names, found, strict=True)}
-        self._listing = version, books, {name: parts[name] for name in self.permitted(parts)}
-        return self._listing[2]
-
-    def _parts_of(self, path: Path) -> list[TableLocation]:
-        # A damaged workbook stays listed, and fails only the queries that use it.
-        with suppress(ToolError):
-            if is_workbook(path) and len(sheets := self._sheets(path)) > 1:
-                return [TableLocation(path, sheet, self._options) for sheet in sheets]
-        return [TableLocation(path, None, self._options)]
+def claim(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is taken. `taken` is in lower case, and gains it."""
+    free, number = name, 1
+    while free.lower() in taken:
+        free = f"{name}_{(number := number + 1)}"
+    taken.add(free.lower())
+    return free

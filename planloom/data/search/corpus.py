@@ -7,6 +7,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Protocol
 
+from planloom.data.files.documents import storable
 from planloom.data.names import find, listing
 from planloom.errors import ToolError, suggest
 
@@ -80,11 +81,6 @@ def cut(text: str, *, page: int | None = None, heading: str | None = None) -> li
     """Cuts text into passages, at the most natural break that keeps each one short."""
     pieces = (piece.strip() for piece in _pieces(storable(text).strip()))
     return [Passage(piece, page, heading and storable(heading)) for piece in pieces if piece]
-
-
-def storable(text: str) -> str:
-    """Without lone surrogates, which SQLite refuses."""
-    return text.encode(errors="replace").decode()
 
 
 def _pieces(text: str) -> Iterator[str]:

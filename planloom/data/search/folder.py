@@ -8,6 +8,8 @@ from typing import Any
 
 from planloom import cancellation
 from planloom.data import Sources
+from planloom.data.files.documents import TYPES
+from planloom.data.files.listing import cited
 from planloom.data.files.stamp import settled_stamp
 from planloom.data.search import documents
 from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter
@@ -33,13 +35,13 @@ class FolderCorpus:
             try:
                 version = str(tuple(settled_stamp(path)))
             except OSError as error:
-                self._skip(_cited(path, root), f"It can't be read: {error.strerror}.")
+                self._skip(cited(path, root), f"It can't be read: {error.strerror}.")
                 continue
-            document = _cited(path, root)
+            document = cited(path, root)
             self.versions[document], self._paths[document] = version, path
         if not self.versions:
             self.warnings.append(
-                f"{name} holds no documents ({', '.join(documents.TYPES)}). "
+                f"{name} holds no documents ({', '.join(TYPES)}). "
                 f'To search a data file in it, write source="{name}.TABLE.COLUMN".'
             )
 
@@ -50,7 +52,7 @@ class FolderCorpus:
         if not self._filter.attributes:
             return True
         path = PurePosixPath(entry.document)
-        values = entry.document, str(path.parent), documents.TYPES[path.suffix.lower()], entry.page, entry.heading
+        values = entry.document, str(path.parent), TYPES[path.suffix.lower()], entry.page, entry.heading
         return self._filter.passes(dict(zip(_ATTRIBUTES, values, strict=True)))
 
     def rows(self, hits: Iterable[Hit], limit: int) -> list[dict[str, Any]]:
@@ -78,7 +80,7 @@ def describe_documents(sources: Sources) -> list[str]:
         if paths := list(islice(_walk(root, lambda document, problem: None), _COUNTED)):
             count = f"{len(paths):,}{' or more' * (len(paths) == _COUNTED)}"
             named = ", ".join(
-                shorten(_cited(path, root), 80) for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED]
+                shorten(cited(path, root), 80) for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED]
             )
             lines.append(f'search(source="{name}") reads a folder of documents ({count}), such as: {named}')
     return lines
@@ -86,7 +88,7 @@ def describe_documents(sources: Sources) -> list[str]:
 
 def _walk(root: Path, skip: Callable[[str, str], None]) -> Iterator[Path]:
     def unlisted(error: OSError) -> None:
-        skip(_cited(Path(error.filename), root), f"It can't be read: {error.strerror}.")
+        skip(cited(Path(error.filename), root), f"It can't be read: {error.strerror}.")
 
     real = root.resolve()
     for parent, folders, files in os.walk(root, onerror=unlisted):
@@ -94,17 +96,13 @@ def _walk(root: Path, skip: Callable[[str, str], None]) -> Iterator[Path]:
         for name in [*sorted(files), *folders]:
             cancellation.check()
             path = Path(parent, name)
-            is_document = path.suffix.lower() in documents.TYPES and not name.startswith((".", "~$"))
+            is_document = path.suffix.lower() in TYPES and not name.startswith((".", "~$"))
             try:
                 if path.is_symlink() and (is_document or path.is_dir()):
                     if not Path(os.path.realpath(path)).is_relative_to(real):
-                        skip(_cited(path, root), "It is a link that leads out of the folder, so it is not searched.")
+                        skip(cited(path, root), "It is a link that leads out of the folder, so it is not searched.")
                     # Otherwise its target is found under its own name.
                 elif is_document and path.is_file():
                     yield path
             except OSError as error:
                 unlisted(error)
-
-
-def _cited(path: Path, root: Path) -> str:
-    return os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")

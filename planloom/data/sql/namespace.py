@@ -1,13 +1,15 @@
 """Which table a name in a DuckDB query means."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from operator import methodcaller
 from pathlib import PurePath
 
 from planloom.data.backend import Backend
 from planloom.data.files.formats import FORMATS
-from planloom.data.names import UnknownName, find, listing
+from planloom.data.names import UnknownName, listing, quoted
 from planloom.data.records import VIEWS
 from planloom.data.sql.analysis import Query, Reference
 from planloom.errors import ToolError
@@ -49,22 +51,34 @@ def resolve(reference: Reference, backends: Sequence[Backend]) -> Target:
     for backend in backends:
         if not schema and backend.name.lower() == name.lower() and (table := backend.sole_table()):
             return Target(backend, table)
-        if schema == backend.name.lower() and (table := find(name, backend.tables())):
+        if schema == backend.name.lower() and (table := backend.find_qualified(name)):
             return Target(backend, table)
     # A view is never meant by a bare name, so declaring one can't change what a query already means.
-    tables, failures = _survey([backend for backend in backends if backend.kind != VIEWS])
-    matches = [target for target in tables if target.table.lower() == name.lower()]
-    if len(matches) == 1 and not schema:
+    tabled = [backend for backend in backends if backend.kind != VIEWS]
+    matches = [] if schema else _named(name, tabled)
+    if len(matches) == 1:
         return matches[0]
-    if matches and not schema:
-        raise UnknownName(f'More than one source has a table "{name}". Write {" or ".join(_spelt(matches))}.')
-    if failures:
+    if matches:
+        spelt = (f"{quoted(match.backend.name)}.{quoted(match.table)}" for match in matches if match.backend)
+        raise UnknownName(f'More than one source has a table "{name}". Write {" or ".join(spelt)}.')
+    if failures := _survey(tabled)[1]:
         raise ToolError(f'No table "{reference}" was found. {" ".join(failures)}')
     raise UnknownName(f'No table "{reference}".{_hint(reference, backends)}')
 
 
 def available(backends: Sequence[Backend]) -> str:
     return f"The tables are: {listing(list(_spelt(_survey(backends)[0])))}. A table artifact is {ARTIFACTS}.IDENTIFIER."
+
+
+def _named(name: str, backends: Sequence[Backend]) -> list[Target]:
+    matches = []
+    for finder in (methodcaller("find_table", name), methodcaller("find_qualified", name)):
+        for backend in backends:
+            with suppress(ToolError):
+                matches += [Target(backend, table)] if (table := finder(backend)) else []
+        if matches:
+            break
+    return matches
 
 
 def _survey(backends: Sequence[Backend]) -> tuple[list[Target], list[str]]:
@@ -79,10 +93,11 @@ def _survey(backends: Sequence[Backend]) -> tuple[list[Target], list[str]]:
 
 
 def _hint(reference: Reference, backends: Sequence[Backend]) -> str:
-    if PurePath(reference.name).suffix.lower() in FORMATS or "/" in reference.name:
+    if PurePath(reference.name).suffix.lower() in FORMATS or ("/" in reference.name and not reference.schema):
         return f" A query reads declared sources by name, never a file by its path. {available(backends)}"
     if whole := [backend for backend in backends if backend.name.lower() == str(reference).lower()]:
-        return f" It is a source, and its tables are written {whole[0].name}.TABLE. {available(whole)}"
+        source = "a folder whose files are not alike" if whole[0].kind == "folder" else "a source"
+        return f" It is {source}, and its tables are written {whole[0].name}.TABLE. {available(whole)}"
     tables = _survey(backends)[0]
     named = [target for target in tables if target.backend and target.backend.name.lower() == reference.schema.lower()]
     # Bare names are compared, since a shared prefix would make every table of the source look near.

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from planloom.data.backend import Backend, ScanRequest, scan_of
 from planloom.data.names import no_column
-from planloom.data.records import QueryContext, QueryResult, View
+from planloom.data.records import Doubt, QueryContext, QueryResult, View
+from planloom.data.sql import information_schema
 from planloom.data.sql.analysis import Query, Reference, analyse
 from planloom.data.sql.guard import require_read_only
 from planloom.data.sql.namespace import Target, available, targets
@@ -18,6 +19,7 @@ from planloom.data.sql.statement import Statement, tokens
 from planloom.errors import ToolError
 from planloom.text import shorten
 
+_SCHEMAS = {"": "main", information_schema.NAME: information_schema.MOUNTED_AS}
 _NO_COLUMN = re.compile(r'Referenced column "(.+?)" (?:was )?not found|does not have a column named "(.+?)"')
 
 
@@ -43,11 +45,12 @@ def run(
 ) -> QueryResult:
     """`views` are those that it reads, each after its parts. With `most_rows`, a table need give no more rows."""
     if tokens(statement.sql, "duckdb")[0].name == "show":
-        raise ToolError(f"SHOW is not available; DESCRIBE gives a table's columns. {available(backends)}")
+        raise ToolError(f"SHOW is not available; DESCRIBE and information_schema are. {available(backends)}")
     require_read_only(statement.sql)
     query = analyse(statement.sql)
     inputs, read = [], []
     warnings: list[str] = []
+    doubts: list[Doubt] = []
     columns: dict[str, Sequence[str]] = {}
     named = targets(query, backends)
     uses: dict[Target, list[_Use]] = {target: [(query, places, statement.params)] for target, places in named.items()}
@@ -70,22 +73,27 @@ def run(
                 raise ToolError(
                     f"{target.label} is empty and has no columns, so SQL can't read it. Test for that first."
                 )
-        names = {(reference.schema.lower() or "main", reference.name) for reference in references}
+        names = {(_SCHEMAS.get(each.schema.lower(), each.schema.lower()), each.name) for each in references}
         inputs.append(QueryInput(tuple(sorted(names)), scan.data))
         warnings += scan.warnings
+        doubts += scan.doubts
 
     definitions = tuple((each.view.name, each.sql) for each in views)
     key = tuple(each.key for each in inputs), definitions, context.timezone, context.memory_mb
     try:
         with sessions.lend(key, lambda: DuckDBSession(inputs, context)) as session:
-            table, more = session.run(statement, inputs, context, definitions)
+            table, more = session.run(information_schema.redirected(statement), inputs, context, definitions)
     except DuckDBError as error:
         # A view that is broken says so when it is asked for its columns.
         known = {t.label: t.backend.columns(t.table) if t.backend and t.is_view else columns[t.label] for t in named}
         through = f"\nIt reads {', '.join(each.view.label for each in views)}." if views else ""
         raise explained(str(error) + through, known, context) from None
     return QueryResult(
-        table, tuple(dict.fromkeys(warnings + more)), tuple(read), views=tuple(each.view for each in views)
+        table,
+        tuple(dict.fromkeys(warnings + more)),
+        tuple(read),
+        tuple(doubts),
+        views=tuple(each.view for each in views),
     )
 
 

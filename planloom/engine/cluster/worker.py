@@ -106,6 +106,8 @@ class Worker:
 def _opened(spec: EngineSpec, model_id: str, isolation: str) -> Services:
     # Every setting is given, so that the node's own environment changes none. Nor may its sandbox be the weaker.
     settings = {**dict(spec.settings), "runner": "local"} | ({"isolation": "kernel"} if isolation == "kernel" else {})
+    if "tidy" not in spec.settings.model_fields_set and not spec.settings.tidy:
+        del settings["tidy"]  # It is the workspace's own default, which warns.
     given = (spec.sources, spec.tools, spec.notes, spec.relationships, spec.views)
     services = open_services(spec.workspace, *given, settings, spec.file)
     if services.models.fast.id != model_id:

@@ -7,7 +7,7 @@ from typing import Any
 
 from planloom.artifacts import Staging
 from planloom.engine.execution.context import CallContext, RunContext
-from planloom.engine.execution.functions import FUNCTIONS
+from planloom.engine.execution.functions import FUNCTIONS, YIELDING, Function
 from planloom.engine.execution.journal import failure_of
 from planloom.engine.execution.tool_thread import TimedOut, ToolThread
 from planloom.errors import (
@@ -47,7 +47,7 @@ class CallExecutor:
         try:
             if UNSENDABLE in call.kwargs:
                 raise ToolError(str(call.kwargs[UNSENDABLE]))
-            if function := FUNCTIONS.get(call.name):
+            if function := self._function(call.name):
                 arguments = function.bind(call.args, call.kwargs)
                 return Bound(arguments, arguments)
             if tool := self._tools.get(call.name):
@@ -62,13 +62,16 @@ class CallExecutor:
     def perform(self, name: str, bound: Bound, ctx: CallContext) -> Any:
         """The call's value, or its `Failure`."""
         try:
-            if function := FUNCTIONS.get(name):
+            if function := self._function(name):
                 return function.body(ctx, **bound.values)
             return self._call_tool(self._tools[name], bound, ctx)
         except SettingsError:
             raise
         except _THE_PLANS_FAULT as error:
             return self._failure(name, error)
+
+    def _function(self, name: str) -> Function | None:
+        return None if self.kinds.get(name) in ("tool", "action") and name in YIELDING else FUNCTIONS.get(name)
 
     def restore(self, call: CallRequest, entry: Entry) -> None:
         """Brings this pass's artifacts to where they stood after a call that the journal answers."""

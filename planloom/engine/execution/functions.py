@@ -53,6 +53,8 @@ class Function:
 
 
 FUNCTIONS: dict[str, Function] = {}
+YIELDING = {"read_cells"}
+"""These names were free in an earlier release, so a tool that has one keeps it."""
 
 
 def offered_functions(session: Session) -> dict[str, Function]:
@@ -94,6 +96,13 @@ def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | Non
     ctx.reads += [{"table": table} for table in result.tables]
     ctx.note_views(result.views)
     return ctx.delivered(Table(result.table, "frame" if frame else "rows"))
+
+
+@_provide("sql", when=lambda session: session.sources.has_files and "read_cells" not in session.tools.at_hand())
+def read_cells(ctx: CallContext, table: str) -> list[list[Any]]:
+    label, rows = ctx.session.sources.cells(table)
+    ctx.reads.append({"table": label})
+    return rows
 
 
 @_provide("action", when=lambda session: session.sources.writable)

@@ -21,6 +21,7 @@ from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.executor import CallExecutor
 from planloom.engine.execution.functions import environment_of, offered_functions
 from planloom.engine.execution.gate import Gate
+from planloom.engine.execution.growth import growth_warnings
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.live import LivePolicy, Paused
@@ -222,6 +223,9 @@ class _Execution:
         if ending.is_whole:
             warnings += endings.prune_unreached(self._journal, reached)
         warnings += self._prefetcher.warnings() + self._redefined
+        if ending.status in ("succeeded", "needs_approval") and session.sources.folders:
+            tables = {read["table"] for entry in self._journal for read in entry.note("reads", ()) if "table" in read}
+            warnings += growth_warnings(session, self._plan, tables)
         if session.settings.isolation == "auto" and session.services.sandbox.isolation != "kernel":
             warnings.append(f"This run had only process isolation. {session.services.sandbox.reason}")
         seconds = self._row.seconds + time.monotonic() - self._started

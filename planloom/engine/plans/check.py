@@ -122,6 +122,8 @@ def _fix(name: str, known: set[str]) -> str:
         return f" Add `import {name}`."
     if name == "write_sql":
         return " It exists only where a source is declared writable."
+    if name == "read_cells":
+        return " It exists only where a source is a file or a folder."
     return suggest(name, sorted(known))
 
 
@@ -153,6 +155,15 @@ def _before_changes(env: Environment, plan: Plan, calls: _Calls) -> _Calls:
 def _wrong_queries(env: Environment, plan: Plan, calls: _Calls) -> Iterator[Problem]:
     for line, sql, source in literal_queries(plan, calls):
         yield from (Problem(line, message) for message in env.sources.problems(sql, source=source))
+    for line, table in literal_cell_reads(env, plan, calls):
+        yield from (Problem(line, message) for message in env.sources.cell_problems(table))
+
+
+def literal_cell_reads(env: Environment, plan: Plan, calls: _Calls) -> Iterator[tuple[int, str]]:
+    """The line and table of each `read_cells` that is known before the plan runs."""
+    for name, call in calls:
+        if name == "read_cells" and name in env.functions and (table := literal_text(plan, call, 0, "table")):
+            yield call.lineno, table
 
 
 def literal_queries(plan: Plan, calls: _Calls) -> Iterator[tuple[int, str, str | None]]:

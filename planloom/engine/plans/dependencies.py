@@ -3,11 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from planloom.data.names import in_quotes
-from planloom.engine.plans.check import exposed_calls, literal_queries
+from planloom.engine.plans.check import exposed_calls, literal_cell_reads, literal_queries
 from planloom.engine.plans.drift import (
     ArtifactDependency,
+    CellsDependency,
     Dependencies,
     QueryDependency,
     ToolDependency,
@@ -15,6 +18,7 @@ from planloom.engine.plans.drift import (
 )
 from planloom.engine.plans.environment import Environment, bound_names, tools_for
 from planloom.engine.plans.plan import Plan, artifact_reads, literal_text, named_calls, syntax_tree
+from planloom.errors import ToolError
 
 _STAR = re.compile(r"(?i)(\b(select|distinct|all)|[,.])\s*\*|^\s*from\b")
 _CHANGES_SCHEMA = re.compile(r"(?i)\b(create|alter)\b")
@@ -26,7 +30,19 @@ def dependencies_of(env: Environment, plan: Plan) -> Dependencies:
     )
     if views := _views(env, plan):
         needs["views"] = views
+    if cells := list(literal_cell_reads(env, plan, exposed_calls(plan))):
+        needs["cells"] = [CellsDependency(line=line, table=table) for line, table in cells]
+    if files := dict(_files(env, plan)):
+        needs["files"] = files
     return needs
+
+
+def _files(env: Environment, plan: Plan) -> Iterator[tuple[str, list[str]]]:
+    for folder in env.sources.folders:
+        with suppress(ToolError):
+            files = folder.files()
+            if _has_word(plan.source, folder.name) or any(Path(file).stem in plan.source for file in files):
+                yield folder.name, files
 
 
 def _views(env: Environment, plan: Plan) -> list[ViewDependency]:

@@ -43,11 +43,19 @@ class ViewDependency(TypedDict):
     columns: list[str]
 
 
+class CellsDependency(TypedDict):
+    line: int
+    table: str
+
+
 class Dependencies(TypedDict):
     tools: list[ToolDependency]
     queries: list[QueryDependency]
     artifacts: list[ArtifactDependency]
     views: NotRequired[list[ViewDependency]]
+    cells: NotRequired[list[CellsDependency]]
+    files: NotRequired[dict[str, list[str]]]
+    """The data files that each folder had, by which a later one is known to be new."""
 
 
 def drift(env: Environment, plan: Plan) -> list[Problem]:
@@ -131,6 +139,8 @@ def _broken_queries(env: Environment, needs: Dependencies) -> Iterator[Problem]:
             if message not in said:
                 said.add(message)
                 yield Problem(dependency["line"], message)
+    for cells in needs.get("cells", ()):
+        yield from (Problem(cells["line"], message) for message in env.sources.cell_problems(cells["table"]))
 
 
 def _lost_view_columns(env: Environment, needs: Dependencies) -> Iterator[Problem]:

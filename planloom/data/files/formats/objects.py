@@ -5,25 +5,30 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, count
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from planloom import cancellation
-from planloom.data.files.formats import Findings, TableLocation, UnreadableFile
+from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, limits
+from planloom.data.files.formats.shapes import of_one_shape
 from planloom.data.names import listing
 from planloom.data.records import Doubt
 from planloom.text import decode
 from planloom.values.tables import from_columns
 
 _DOUBLE_DIGITS = 17
+# A key that a row lacks still takes a place in a list and in a column.
+_GAP_BYTES = 16
+_objects = count()
 Row = dict[str, Any]
 
 
 def read(part: TableLocation) -> tuple[pa.Table, Findings]:
     try:
-        text, guess = decode(part.path.read_bytes())
+        text, guess = decode(_bytes_within_limits(part.path))
     except ValueError:
         raise UnreadableFile("It is not text in any one usual encoding. Save it as UTF-8.") from None
     try:
@@ -31,17 +36,52 @@ def read(part: TableLocation) -> tuple[pa.Table, Findings]:
             rows, notes = _document(_parsed(text, None))
         else:
             rows, notes = list(_lines(text)), []
-        columns = {}
-        for key in dict.fromkeys(chain.from_iterable(rows)):
+        keys, columns = dict.fromkeys(chain.from_iterable(rows)), {}
+        limits.require_columns(len(keys))
+        limits.require_room(_GAP_BYTES * len(rows) * len(keys))
+        for key in keys:
             cancellation.check()
-            columns[key] = _one_kind_of_fraction([row.get(key) for row in rows])
+            columns[key] = cells = _one_kind_of_fraction([row.get(key) for row in rows])
+            _require_within_limits(cells)
+            if part.options.tidies:
+                columns[key] = of_one_shape(cells) or cells
+            elif part.options.compare_tidy and of_one_shape(cells):
+                said = f'Column "{key}" holds objects whose keys differ. It is text here, and a struct when tidied.'
+                notes.append(Doubt("Tidying would read files differently", said, key, "Set tidy to true or false."))
         if not columns:
             raise UnreadableFile("It is empty. It needs at least one object with a key.")
         if guess:
             notes.append(Doubt("Encodings were guessed", guess, advice="If that is wrong, save it as UTF-8."))
         return from_columns(columns), Findings(doubts=notes)
     except RecursionError:
-        raise UnreadableFile("Its values are nested too deeply. Flatten them.") from None
+        raise _too_deep() from None
+
+
+def _bytes_within_limits(path: Path) -> bytes:
+    """The parser can't be stopped at a size, so what it will build is reckoned from the punctuation."""
+    limits.require_room(3 * path.stat().st_size)
+    data = path.read_bytes()
+    limits.require_room(3 * len(data) + 150 * data.count(b"{") + 80 * data.count(b"[") + 40 * data.count(b","))
+    return data
+
+
+def _require_within_limits(values: list[Any]) -> None:
+    for _ in range(limits.MAX_NESTING):
+        kinds = set(map(type, values))
+        if str in kinds and any(len(value) > limits.MAX_CELL for value in values if type(value) is str):
+            raise limits.cell_too_long()
+        if not kinds & {dict, list}:
+            return
+        cancellation.check()
+        nested = (value.values() if type(value) is dict else value for value in values if type(value) in (dict, list))
+        values = list(chain.from_iterable(nested))
+    raise _too_deep()
+
+
+def _too_deep() -> UnreadableFile:
+    return limits.PastLimit(
+        f"Its values are nested too deeply: the limit is {limits.MAX_NESTING} levels. Flatten them."
+    )
 
 
 def _has_lines(text: str) -> bool:
@@ -109,6 +149,8 @@ def _parsed(text: str, line: int | None) -> Any:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Row:
+    if not next(_objects) % 1000:
+        cancellation.check()
     found = dict(pairs)
     if len(found) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
