@@ -1,0 +1,248 @@
+"""What a person, or the world, may do next.
+
+To add an operation, write a function under `@operation`. It takes the model, a `Random`, and one of the targets that
+`among` gives, and it is skipped while there is none. It tells the model what the person now allows, and returns a
+`Step`. The sequence makes the step's call, perhaps under Ctrl-C, a fork or a kill, and then checks every promise.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from planloom import Engine
+from tests.stateful.model import MODES, exactly, require
+from tests.stateful.plans import WRITTEN, Script
+from tests.stateful.world import INVOICES, receipt
+
+MISHAPS = ("is refused", "loses its reply", "breaks off before", "breaks off after")
+
+
+@dataclass(frozen=True)
+class Step:
+    """`call` takes an Engine and `on_event`, and gives a record. `then` checks the outcome afterwards."""
+
+    text: str
+    call: Callable | None = None
+    then: Callable = lambda outcome: None
+    has_events: bool = True
+    may_be_refused: bool = False
+    is_approval: bool = False
+
+
+class Operation(NamedTuple):
+    weight: float
+    among: Callable
+    step: Callable
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(weight, among=lambda model: [None], *, exists=True):
+    """`exists` is False for a release that lacks it, so that these tests can be pointed at an old one."""
+
+    def add(step):
+        if exists:
+            OPERATIONS[step.__name__] = Operation(weight, among, step)
+        return step
+
+    return add
+
+
+def takes(method, argument):
+    return argument in inspect.signature(method).parameters
+
+
+def named(model, run):
+    return f"{model.intent_of(run).name}, draft {model.script_of(run).draft}"
+
+
+def is_idle(model):
+    """New work starts mostly when there is none to go on with, so that a sequence goes deep."""
+    return [None] * (len(model.intents) < 3 and not model.having("needs_approval", "interrupted", "in_doubt"))
+
+
+def _new_intent(model, chance, **chosen):
+    intent = model.new_intent()
+    intent.scripts.append(script := replace(Script.drawn(intent.name, chance), **chosen))
+    text = f"{intent.name} {script}"
+    if chance.random() < 0.25:
+        to, mishap = chance.choice(script.people if script.loop == "people" else "12"), chance.choice(MISHAPS)
+        model.world.mishaps[intent.name] = to, mishap
+        text += f", whose action for {to} {mishap}"
+    return intent, {"key": intent.name, "cache": script.text != WRITTEN, "actions": intent.mode}, text
+
+
+def _start(intent, text):
+    def is_the_first(outcome):
+        if outcome.kind == "returned":
+            require(intent.first_id in (None, outcome.detail), "a key started work twice", outcome.detail)
+            intent.first_id = outcome.detail
+
+    return Step(text, intent.start, is_the_first)
+
+
+@operation(2, is_idle)
+def run(model, chance, _):
+    intent, options, text = _new_intent(model, chance)
+    intent.start = lambda engine, on_event: engine.run(intent.scripts[0].source, on_event=on_event, **options)
+    return _start(intent, f"run {text}")
+
+
+@operation(1.5, is_idle)
+def ask(model, chance, _):
+    """Its first plan is repaired if it fails."""
+    intent, options, text = _new_intent(model, chance, bug=chance.choice([None, 1, 1, 2]))
+    intent.scripts.append(intent.scripts[0].edited(chance, 2))
+    model.world.drafts[intent.name] = [script.source for script in intent.scripts]
+    review = chance.random() < 0.1
+    intent.start = lambda engine, on_event: engine.ask(f"Do {intent.name}", review=review, on_event=on_event, **options)
+    return _start(intent, f"ask {text}{', with review' * review}; a repair would be {intent.scripts[1]}")
+
+
+@operation(0.4, lambda model: [] if is_idle(model) or len(model.intents) > 2 else [None])
+def run_beside(model, chance, _):
+    return run(model, chance, _)
+
+
+@operation(1, lambda model: list(model.intents.values()))
+def retry(model, chance, intent):
+    return _start(intent, f"send {intent.name} again with its key")
+
+
+def approvable(model):
+    """The person looks before they repeat a call that may have happened."""
+    return [run for run in model.having("needs_approval") if not any(map(model.is_unsure, run.pending))]
+
+
+@operation(6, approvable)
+def approve(model, chance, run):
+    shown, options = run.pending, {}
+    model.approved |= {exactly(run.id, call.name, call.arguments) for call in shown}
+    if chance.random() < 0.2 and takes(Engine.approve, "further") and not model.world.mishaps:
+        options["further"] = chance.randint(1, 2)
+        model.further[run.id, shown[0].name] += options["further"]
+
+    def all_were_made(outcome):
+        [after] = [each for each in model.runs if each.id == run.id]
+        went_on = after.status in ("succeeded", "needs_approval") and outcome.kind == "returned"
+        if went_on and model.mode != "deny" and model.script_of(run).loop == "people" and not model.world.mishaps:
+            for call in shown:
+                require(model.has_happened(call), "approved and not made", call.arguments)
+
+    return Step(
+        f"approve {named(model, run)} for {[call.arguments['to'] for call in shown]} {options or ''}".strip(),
+        lambda engine, on_event: engine.approve(run.id, calls=[c.id for c in shown], on_event=on_event, **options),
+        all_were_made,
+        may_be_refused=model.mode == "deny",
+        is_approval=True,
+    )
+
+
+def _ending(model, verb, run, call):
+    def has_ended(outcome):
+        if outcome.kind == "returned":
+            require(run.id in model.ended, f"{verb} did nothing", run.id)
+
+    return Step(f"{verb} {named(model, run)}", call, has_ended, has_events=False)
+
+
+@operation(0.8, lambda model: model.having("needs_approval"))
+def reject(model, chance, run):
+    return _ending(model, "reject", run, lambda engine, _: engine.reject(run.id))
+
+
+@operation(0.7, lambda model: model.having("needs_approval", "interrupted", "in_doubt"))
+def cancel(model, chance, run):
+    return _ending(model, "cancel", run, lambda engine, _: engine.cancel(run.id))
+
+
+@operation(4, lambda model: model.having("interrupted"))
+def resume(model, chance, run):
+    return Step(
+        f"resume {named(model, run)} ({run.status})",
+        lambda engine, on_event: engine.resume(run.id, on_event=on_event),
+        may_be_refused=model.mode == "deny" or run.status == "failed",
+    )
+
+
+@operation(1.5, lambda model: model.having("failed"))
+def resume_failed(model, chance, run):
+    return resume(model, chance, run)
+
+
+@operation(5, lambda model: model.having("in_doubt"))
+def resolve(model, chance, run):
+    [call] = [call for call in run.calls if call.status == "started"]
+    happened = model.has_happened(call)
+    result = receipt(call.arguments) if happened and call.name == "mail" else None
+    if not happened:
+        model.approved.add(exactly(run.id, call.name, call.arguments))
+    return Step(
+        f"resolve {named(model, run)} for {call.arguments['to']}, happened={happened}",
+        lambda engine, on_event: engine.resolve(run.id, happened=happened, result=result, on_event=on_event),
+        may_be_refused=model.mode == "deny",
+    )
+
+
+def unfinished(model):
+    return [each for each in model.answers if each.status.startswith("needs_") or "was interrupted" in each.text]
+
+
+@operation(3, unfinished)
+def continue_answer(model, chance, answer):
+    return Step(
+        f"continue {model.intent_of(answer).name} ({answer.status})",
+        lambda engine, on_event: engine.continue_answer(answer.id, on_event=on_event),
+        may_be_refused=model.mode == "deny",
+    )
+
+
+@operation(0.3, unfinished)
+def cancel_answer(model, chance, answer):
+    text = f"cancel the question {model.intent_of(answer).name}"
+    return Step(text, lambda engine, _: engine.cancel(answer.id), has_events=False)
+
+
+@operation(0.5, lambda model: [run for run in model.runs if run.status != "needs_approval"])
+def approve_too_late(model, chance, run):
+    def is_refused(outcome):
+        require(outcome.kind != "returned", "approved what did not wait", run.id)
+
+    text = f"approve {named(model, run)} ({run.status})"
+    return Step(text, lambda engine, _: engine.approve(run.id), is_refused, has_events=False, may_be_refused=True)
+
+
+def reads_invoices(model):
+    return [None] * any(intent.scripts[0].loop != "people" for intent in model.intents.values())
+
+
+@operation(5, reads_invoices)
+def change_data(model, chance, _):
+    invoice = chance.choice(INVOICES)
+    model.world.set_paid(invoice, paid := invoice in model.world.due())
+    return Step(f"invoice {invoice} is {'paid' if paid else 'unpaid'} now")
+
+
+@operation(1.5, lambda model: model.runs[:1])
+def change_mode(model, chance, _):
+    model.mode = chance.choice([mode for mode in MODES if mode != model.mode])
+    return Step(f"go on with an Engine whose actions are {model.mode!r}")
+
+
+@operation(0.1, lambda model: model.runs[:1])
+def restart(model, chance, _):
+    model.site.close()
+    return Step("close the Engines, and open them again")
+
+
+@operation(0.5, lambda model: model.having("needs_approval", "interrupted", "in_doubt"))
+def replay(model, chance, run):
+    return Step(f"replay {named(model, run)} ({run.status})", then=lambda _: model.check_replay(run))
+
+
+@operation(0.3, lambda model: model.runs[:1], exists=takes(Engine.gc, "older_than"))
+def gc(model, chance, _):
+    model.expired |= {run.id for run in model.having("succeeded", "failed", "rejected", "cancelled")}
+    return Step(f"gc(older_than=0) drops {model.engine.gc(older_than=0)['runs']} runs' data")
