@@ -73,16 +73,21 @@ class Artifact:
 
         return portable(self._table().arrow)
 
-    def export(self, path: str | Path) -> Path:
+    def export(self, path: str | Path, *, excel: bool = False, decimal: str = ".") -> Path:
         """Writes a table as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a text as it is.
 
         A chart goes as .svg, .png or .json (a standalone Vega-Lite spec). A table's other suffixes give its data.
+        With `excel`, a .csv file is written for Excel to open. `decimal=","` then gives decimal commas and semicolons.
         """
-        from planloom.artifacts.export import export, export_chart
+        from planloom.artifacts.export import export, export_chart, export_for_excel
 
         path = as_path(path, "path")
-        if (spec := self.spec) is not None:
-            export_chart(self.identifier, self.title, spec, self._table(), path)
+        if excel:
+            export_for_excel(self.identifier, self._load(None), path, decimal)
+        elif decimal != ".":
+            raise UsageError('The option "decimal" is for a CSV file for Excel. Give "excel" too.')
+        elif (spec := self.spec) is not None:
+            export_chart(self.identifier, self.title, spec, self._table(), self._timezone, path)
         else:
             export(self.identifier, self._load(None), path)
         return path
@@ -99,11 +104,16 @@ class Artifact:
         picture = obstacle = None
         if (spec := self.spec) is not None:
             try:
-                chart = standalone("", spec, self._table())
+                chart = standalone("", spec, self._table(), self._timezone)
                 picture = notebook.image_address(*compact_picture(self.identifier, chart))
             except PlanloomError as error:
                 obstacle = error
         return notebook.html("artifact", artifact=self, picture=picture, obstacle=obstacle)
+
+    @property
+    def _timezone(self) -> str | None:
+        """Of the run that made a chart. Those that 0.1.0 stored have none."""
+        return self._details.get("timezone")
 
     def _table(self, rows: int | None = None) -> Table:
         content = self._load(rows)

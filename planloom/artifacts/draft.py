@@ -63,11 +63,12 @@ class Draft:
         return cls(identifier, title, "text", hashlib.sha256(_utf8(text)).hexdigest(), text)
 
     @classmethod
-    def chart(cls, identifier: str, title: str, spec: object, data: Any) -> "Draft":
+    def chart(cls, identifier: str, title: str, spec: object, data: Any, timezone: str = "UTC") -> "Draft":
         rows = cls.table(identifier, title, data)
         text = checked_spec(identifier, spec, cast(Table, rows.content))
         digest = hashlib.sha256(json.dumps([rows.digest, json.loads(text)], sort_keys=True).encode()).hexdigest()
-        return cls(identifier, title, "chart", digest, rows.content, {**rows.details, "spec": text})
+        details = {**rows.details, "spec": text, "timezone": timezone}
+        return cls(identifier, title, "chart", digest, rows.content, details)
 
     def write(self, blobs: Blobs, holder: str, owner: str, thread: str, run_id: str | None) -> ArtifactRow:
         """Writes the content under `holder`'s claim, and gives the row that would make it an artifact."""

@@ -6,10 +6,11 @@ import os
 import re
 import subprocess
 import sys
-from datetime import date
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from planloom.artifacts.chart_times import count_periods, localised, with_local_times
 from planloom.artifacts.charts import INPUT_KEYS, drawable, objects, unescaped
 from planloom.errors import LimitError, SettingsError, UsageError
 from planloom.extras import needs_extra
@@ -18,23 +19,24 @@ from planloom.values.tables import to_rows
 
 _SECONDS = 30
 _CATEGORY_WIDTH, _LEAST_WIDTH = 20, 300
+_TITLE_PADDING, _LONGEST_LABEL = 14, 40
+_FACETS = {"facet", "row", "column"}
+_SIZES = {"width", "step", "discreteWidth", "continuousWidth"}
 _MOST_EMBEDDED = 2**20
 _SCHEMA = "https://vega.github.io/schema/vega-lite/v6.json"
 _PATH_SIGNS = re.compile(r"""[.\[\]'"\\]""")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def standalone(title: str, spec: dict[str, Any], table: Table) -> dict[str, Any]:
-    """The spec with its rows inside. `spec` is changed on the way."""
-    parts = list(objects(spec))
-    temporal = [part.get("field") for part in parts if part.get("type") == "temporal" or "timeUnit" in part]
+def standalone(title: str, spec: dict[str, Any], table: Table, timezone: str | None) -> dict[str, Any]:
+    """The spec with its rows inside, and its times as they read in `timezone`. `spec` is changed on the way."""
     rows = to_rows(table.arrow)
+    zone = ZoneInfo(timezone) if timezone else None
     for name in table.arrow.column_names:
-        if name in temporal or _escaped(name) in temporal:
-            for row in rows:
-                # JavaScript reads a bare date as UTC and shows it in local time: west of Greenwich, a day early.
-                if type(row[name]) is date:
-                    row[name] = f"{row[name]}T00:00:00"
+        uses = [part for part in objects(spec) if part.get("field") in (name, _escaped(name))]
+        for row, cell in zip(rows, localised([row[name] for row in rows], uses, zone), strict=True):
+            row[name] = cell
+    spec = with_local_times(spec, zone)
     size = {"width": _LEAST_WIDTH} if _is_sliver(spec, rows) else {}
     _name_fields_literally(spec, set(table.arrow.column_names))
     whole = {"$schema": _SCHEMA, "title": title, **size, **spec, "data": {"values": drawable(rows)}}
@@ -42,12 +44,23 @@ def standalone(title: str, spec: dict[str, Any], table: Table) -> dict[str, Any]
 
 
 def _is_sliver(spec: dict[str, Any], rows: list[dict[str, Any]]) -> bool:
-    """Vega-Lite gives each category a fixed width, however few there are."""
-    match spec:
-        case {"encoding": {"x": {"type": "nominal" | "ordinal", "field": str(field)}} as channels} if rows:
-            is_plain = field in rows[0] and "config" not in spec and not {"xOffset", "column", "facet"} & {*channels}
-            return is_plain and len({str(row[field]) for row in rows}) * _CATEGORY_WIDTH < _LEAST_WIDTH
-    return False
+    """Vega-Lite gives each category a fixed width, however few there are. A plot of several views keeps that."""
+    encodings = [part["encoding"] for part in objects(spec) if isinstance(part.get("encoding"), dict)]
+    is_one_view = ("mark" in spec or "layer" in spec) and not any(_FACETS & {*each} for each in encodings)
+    is_sized = any(_SIZES & {*part} for part in objects([spec.get("layer"), spec.get("config")]))
+    across = [each[channel] for each in encodings for channel in ("x", "xOffset") if channel in each]
+    fields = {unescaped(str(each["field"])) for each in objects(across) if "field" in each and "aggregate" not in each}
+    if not (is_one_view and rows and fields) or is_sized:
+        return False
+    places = len({tuple(str(row.get(field)) for field in fields) for row in rows})
+    if not fields <= rows[0].keys():  # A transform makes it.
+        folded = [len(part["fold"]) for part in objects(spec) if isinstance(part.get("fold"), list)]
+        places = places * max(folded) if folded else len(rows)
+    # However many times there are, a unit such as "month" may leave few.
+    units = [each["timeUnit"] for each in objects(across) if isinstance(each.get("timeUnit"), str)]
+    if len(fields) == 1 and units and (periods := count_periods([row.get(*fields) for row in rows], units[0])):
+        places = periods
+    return places * _CATEGORY_WIDTH < _LEAST_WIDTH
 
 
 def draw(identifier: str, chart: dict[str, Any], suffix: str) -> bytes:
@@ -55,11 +68,15 @@ def draw(identifier: str, chart: dict[str, Any], suffix: str) -> bytes:
     if importlib.util.find_spec("vl_convert") is None:
         raise SettingsError(f"{needs_extra('Drawing a chart', 'charts')} A .json file needs none.")
     command = [sys.executable, "-P", str(Path(__file__).with_name("renderer.py")), suffix, str(_SECONDS)]
-    # The zone is fixed so that a chart is the same picture on every machine.
+    # The spec's times have no offset, and in UTC none of them is skipped or repeated.
     environment = {name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ} | {"TZ": "UTC"}
     try:
         done = subprocess.run(
-            command, input=json.dumps(chart).encode(), capture_output=True, env=environment, timeout=_SECONDS
+            command,
+            input=json.dumps(_with_room(chart)).encode(),
+            capture_output=True,
+            env=environment,
+            timeout=_SECONDS,
         )
     except subprocess.TimeoutExpired:
         raise LimitError(
@@ -83,6 +100,22 @@ def compact_picture(identifier: str, chart: dict[str, Any]) -> tuple[bytes, str]
         if len(picture := draw(identifier, chart, suffix)) <= _MOST_EMBEDDED:
             return picture, suffix
     raise LimitError(f'The picture of "{identifier}" is too large to show here. Export it to a file.')
+
+
+def _with_room(chart: dict[str, Any]) -> dict[str, Any]:
+    """Keeps axis titles clear of labels, which are measured in Arial. A viewer without it draws them a sixth wider."""
+    config = _as_dict(chart.get("config"))
+    texts = (cell for row in chart["data"]["values"] for cell in row.values() if isinstance(cell, str))
+    beside_names = {"titlePadding": _TITLE_PADDING + min(max(map(len, texts), default=0), _LONGEST_LABEL) // 2}
+    room = {"axis": {"titlePadding": _TITLE_PADDING, "maxExtent": 1000}, "axisYDiscrete": beside_names}
+    if _as_dict(config.get("axisXDiscrete")).get("labelAngle") != 0:
+        room["axisXDiscrete"] = beside_names
+    merged = {part: ours | _as_dict(config.get(part)) for part, ours in room.items()}
+    return {**chart, "config": {"font": "Arial, Liberation Sans, sans-serif", **config, **merged}}
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _escaped(name: str) -> str:

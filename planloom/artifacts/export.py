@@ -1,22 +1,22 @@
 """Artifacts as files for other programs. Each writer takes a binary file object, and leaves it open."""
 
+import codecs
 import csv
 import io
 import math
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from planloom.artifacts.drawing import draw, standalone
+from planloom.artifacts.workbook import is_sheet_number, is_sheet_time, write_xlsx
 from planloom.errors import UsageError
 from planloom.paths import replacing
-from planloom.text import shorten
 from planloom.values import Table, to_json
 from planloom.values.tables import as_text, cells_of, portable, to_rows
 
@@ -24,14 +24,12 @@ _BATCH_ROWS = 8192
 # Some spreadsheets trim a cell first, and some read the full-width forms of = + - @ as those signs.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
-_SHEET_ROWS = 1_048_576
-_SHEET_COLUMNS = 16_384
-_CELL_CHARACTERS = 32_767
-_SHEET_DIGITS = 15
-_SHEET_EXPONENT = 307
-# Excel counts a 29 February 1900, so programs disagree about the days before it.
-_FIRST_DAY = date(1900, 3, 1)
-_OTHER_FORMATS = "Export it as .csv or .parquet."
+# What Excel would turn into a number, a date, a time, a truth value or an error.
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_CONVERTED = re.compile(
+    rf"(?i)(?=.*\d)(?:[\d\s.,:/()%$€£¥+\-]|(?<=\d)e(?=[\d+\-])|[ap]m?\s*$|(?<![a-z])(?:{_MONTH})[a-z]{{0,6}}+)++"
+    r"|\s*(?:true|false|#[a-z0/]+[!?]?)\s*"
+)
 
 
 def export(identifier: str, content: Table | str, path: Path) -> None:
@@ -51,10 +49,21 @@ def export(identifier: str, content: Table | str, path: Path) -> None:
             WRITERS[suffix](content.arrow, file)
 
 
-def export_chart(identifier: str, title: str, spec: dict[str, Any], table: Table, path: Path) -> None:
+def export_for_excel(identifier: str, content: Table | str, path: Path, decimal: str) -> None:
+    if isinstance(content, str) or path.suffix.lower() != ".csv":
+        raise UsageError(f'The option "excel" is for a table as a .csv file. Export "{identifier}" without it.')
+    if decimal not in (".", ","):
+        raise UsageError(f'The decimal mark is "." or ",", not {decimal!r}.')
+    with replacing(path) as file:
+        write_excel_csv(content.arrow, file, decimal)
+
+
+def export_chart(
+    identifier: str, title: str, spec: dict[str, Any], table: Table, timezone: str | None, path: Path
+) -> None:
     suffix = path.suffix.lower()
     if suffix in (".svg", ".png", ".json"):
-        chart = standalone(title, spec, table)
+        chart = standalone(title, spec, table, timezone)
         content = to_json(chart, indent=2).encode() if suffix == ".json" else draw(identifier, chart, suffix)
         with replacing(path) as file:
             file.write(content)
@@ -83,6 +92,15 @@ def write_csv(table: pa.Table, file: BinaryIO) -> None:
         write(zip(*map(_csv_column, batch.schema, batch.columns), strict=True))
 
 
+def write_excel_csv(table: pa.Table, file: BinaryIO, decimal: str) -> None:
+    """Without a byte order mark, Excel reads UTF-8 as the machine's own code page."""
+    delimiter = ";" if decimal == "," else ","
+    file.write(codecs.BOM_UTF8)
+    for cells in chain([table.column_names] if table.num_columns else [], (row.values() for row in _rows(table))):
+        line = delimiter.join(_excel_cell(cell, decimal) for cell in cells) or '""'
+        file.write(f"{line}\r\n".encode())
+
+
 def write_json(table: pa.Table, file: BinaryIO) -> None:
     file.write(b"[")
     for number, row in enumerate(_rows(table)):
@@ -99,22 +117,6 @@ def write_parquet(table: pa.Table, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
     pq.write_table(portable(table), file)
-
-
-def write_xlsx(table: pa.Table, file: BinaryIO) -> None:
-    import xlsxwriter
-
-    sizes = {"rows": (table.num_rows, _SHEET_ROWS - 1), "columns": (table.num_columns, _SHEET_COLUMNS)}
-    for noun, (count, most) in sizes.items():
-        if count > most:
-            raise UsageError(f"The table has {count:,} {noun}, and an xlsx sheet holds {most:,}. {_OTHER_FORMATS}")
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        try:
-            with xlsxwriter.Workbook(file, options) as book:
-                _fill(book, table)
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # The OSError, as the other writers raise it.
 
 
 WRITERS: dict[str, Callable[[pa.Table, BinaryIO], None]] = {
@@ -154,62 +156,14 @@ def _csv_cell(cell: Any) -> str:
     return f"'{text}" if not is_number and _FORMULA.match(text) else text
 
 
-class _ExactFloat(float):
-    """xlsxwriter formats a number to 16 digits, and a float can need 17."""
-
-    def __format__(self, _: str) -> str:
-        return repr(float(self)).upper().removesuffix(".0")
-
-
-def _fill(book: Any, table: pa.Table) -> None:
-    sheet = book.add_worksheet()
-    patterns = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
-    styles = {kind: book.add_format({"num_format": pattern}) for kind, pattern in patterns.items()}
-    names = table.column_names
-
-    def put_text(row: int, column: int, text: str) -> None:
-        if (length := len(text.encode("utf-16-le")) // 2) > _CELL_CHARACTERS:
-            place = f"Row {row:,}" if row else "The name"
-            raise UsageError(
-                f'{place} of the column "{shorten(names[column], 80)}" has {length:,} characters, and an xlsx cell '
-                f"holds {_CELL_CHARACTERS:,}. {_OTHER_FORMATS}"
-            )
-        if text.startswith("<r>") and text.endswith("</r>"):
-            # xlsxwriter would take this for its own markup, and copy it into the sheet unescaped.
-            sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-        else:
-            sheet.write_string(row, column, text)
-
-    sheet.freeze_panes(1, 0)
-    for column, name in enumerate(names):
-        # Wide enough for a date and time, which a narrow column shows as ####.
-        sheet.set_column(column, column, 20)
-        put_text(0, column, name)
-    for row, cells in enumerate(_rows(table), start=1):
-        for column, cell in enumerate(cells.values()):
-            if isinstance(cell, bool):
-                sheet.write_boolean(row, column, cell)
-            elif _is_sheet_number(cell):
-                sheet.write_number(row, column, _ExactFloat(cell))
-            elif _is_sheet_time(cell):
-                sheet.write_datetime(row, column, cell, next(styles[k] for k in styles if isinstance(cell, k)))
-            elif cell is not None:
-                put_text(row, column, as_text(cell))
-
-
-def _is_sheet_number(cell: Any) -> bool:
-    if isinstance(cell, float):
-        return math.isfinite(cell) and (not cell or abs(Decimal(cell).adjusted()) <= _SHEET_EXPONENT)
-    if isinstance(cell, int):
-        return bool(abs(cell) < 10**_SHEET_DIGITS)
-    if isinstance(cell, Decimal) and cell.is_finite():
-        digits = "".join(map(str, cell.as_tuple().digits)).rstrip("0")
-        return len(digits) <= _SHEET_DIGITS and -_SHEET_EXPONENT <= cell.adjusted() < _SHEET_DIGITS
-    return False
-
-
-def _is_sheet_time(cell: Any) -> bool:
-    """A sheet's times have no zone, and nothing finer than a millisecond."""
-    if isinstance(cell, datetime | time) and (cell.tzinfo or cell.microsecond % 1000 or getattr(cell, "nanosecond", 0)):
-        return False
-    return cell.toordinal() >= _FIRST_DAY.toordinal() if isinstance(cell, date) else isinstance(cell, time)
+def _excel_cell(cell: Any, decimal: str) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if is_sheet_number(cell) or is_sheet_time(cell):
+        return str(cell).replace(".", decimal)
+    text = as_text(cell)
+    mark = "'" if _FORMULA.match(text) or _CONVERTED.fullmatch(text) else ""
+    # Always in quotes, since Excel splits at its own locale's delimiter, whichever the file has.
+    return '"' + mark + text.replace('"', '""') + '"'

@@ -1,6 +1,6 @@
 import json
 import sys
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from xml.etree import ElementTree
 
@@ -141,3 +141,45 @@ def test_a_chart_of_a_few_bars_is_not_a_sliver(engine, tmp_path, bars, own, widt
     spec, rows = {"mark": "bar", "encoding": axes, **own}, [{"name": str(n), "n": n} for n in range(bars)]
     engine.run(f"store_chart_artifact('c', 'C', {spec}, {rows})").artifacts["c"].export(tmp_path / "c.json")
     assert json.loads((tmp_path / "c.json").read_text()).get("width") == width
+
+
+@pytest.mark.parametrize(
+    ("x", "more"),
+    [
+        ({"field": "name"}, {"config": {"font": "serif"}}),
+        ({"field": "name"}, {"mark": None, "layer": [{"mark": "bar"}, {"mark": "point"}]}),
+        ({"field": "day", "type": "ordinal", "timeUnit": "yearmonth"}, {}),
+    ],
+)
+def test_six_bars_are_no_sliver_however_the_spec_is_written(store_chart, tmp_path, x, more):
+    rows = [{"name": str(n % 6), "day": date(2025, n % 6 + 1, n // 6 + 1), "n": n} for n in range(60)]
+    spec = {"mark": "bar", "encoding": {"x": x, "y": {"field": "n", "aggregate": "sum"}}, **more}
+    chart = store_chart({key: part for key, part in spec.items() if part}, rows)
+    assert json.loads(chart.export(tmp_path / "c.json").read_text())["width"] == 300
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("zone", "value", "unit", "label"),
+    [
+        ("Europe/Berlin", "date_trunc('month', TIMESTAMPTZ '2025-01-15 10:00:00+00')", "yearmonth", "Jan 2025"),
+        ("Asia/Tokyo", "'2025-01-31T23:00:00Z'", "yearmonth", "Feb 2025"),
+        ("Asia/Tokyo", "TIMESTAMPTZ '2025-01-31 23:00:00+00'", "utcyearmonth", "Jan 2025"),
+        ("America/Lima", "TIMESTAMPTZ '2025-02-01 02:00:00+00'", "yearmonth", "Jan 2025"),
+        ("America/Lima", "DATE '2025-02-01'", "yearmonth", "Feb 2025"),
+        ("America/Lima", "'2025-02'", "yearmonth", "Feb 2025"),
+    ],
+)
+def test_a_chart_is_drawn_in_its_runs_zone_even_as_a_copy(engine, tmp_path, zone, value, unit, label):
+    spec = {"mark": "bar", "encoding": {"x": {"field": "t", "type": "ordinal", "timeUnit": unit}}}
+    run = engine.run(f'store_chart_artifact("c", "C", {spec}, run_sql("SELECT {value} AS t"))', timezone=zone)
+    picture = engine.artifacts.put("copy", run.artifacts["c"]).export(tmp_path / "c.svg")
+    assert label in ElementTree.parse(picture).getroot().itertext()
+
+
+def test_times_in_the_spec_move_with_those_in_the_data(engine, tmp_path):
+    moment = datetime(2025, 1, 31, 23, tzinfo=UTC)
+    spec = {"mark": "point", "encoding": {"x": {"field": "t", "type": "temporal", "scale": {"domainMax": moment}}}}
+    run = engine.run(PLAN, params={"spec": spec, "rows": [{"t": moment}]}, timezone="Asia/Tokyo")
+    chart = json.loads(run.artifacts["sales"].export(tmp_path / "c.json").read_text())
+    assert chart["encoding"]["x"]["scale"]["domainMax"] == chart["data"]["values"][0]["t"] == "2025-02-01T08:00:00"

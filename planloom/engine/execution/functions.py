@@ -152,7 +152,7 @@ def store_text_artifact(ctx: CallContext, identifier: str, title: str, text: str
 
 @_provide("artifact", is_store=True)
 def store_chart_artifact(ctx: CallContext, identifier: str, title: str, spec: Any, data: Any) -> None:
-    ctx.store(Draft.chart(identifier, title, spec, data))
+    ctx.store(Draft.chart(identifier, title, spec, data, ctx.run_ctx.config.timezone))
 
 
 @_provide("artifact")

@@ -44,7 +44,7 @@ def for_client(artifact: Artifact) -> ClientArtifact:
         return ClientArtifact(**names, artifact_type="text", data=artifact.text)
     from planloom.artifacts.drawing import standalone
 
-    chart = standalone(artifact.title, spec, Table.of(artifact.rows()))
+    chart = standalone(artifact.title, spec, Table.of(artifact.rows()), artifact._timezone)
     return ClientArtifact(**names, artifact_type="text", data=to_json(chart))
 
 

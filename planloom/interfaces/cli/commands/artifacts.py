@@ -83,7 +83,17 @@ def import_artifact(
 
 
 @command(*THREAD)
-def export(cli: Invocation, identifier: Identifier, file: File, version: Version = None, run: FromRun = None) -> None:
+def export(
+    cli: Invocation,
+    identifier: Identifier,
+    file: File,
+    version: Version = None,
+    run: FromRun = None,
+    excel: Annotated[bool, Option("--excel", help="Write a .csv file for Excel to open.")] = False,
+    decimal: Annotated[
+        str, Option("--decimal", metavar="MARK", help="With --excel. A comma gives semicolons too.")
+    ] = ".",
+) -> None:
     """Write an artifact to a file.
 
     A table goes as .csv, .json, .jsonl, .parquet or .xlsx, by the suffix, and a chart as .svg, .png or .json.
@@ -92,7 +102,7 @@ def export(cli: Invocation, identifier: Identifier, file: File, version: Version
     if run is not None and (version is not None or cli.thread):
         raise UsageError("--run names one version already. Leave out --version, --thread and --continue.")
     artifact = _find(cli, identifier, version) if run is None else _stored_by(cli, run, identifier)
-    path = artifact.export(file)
+    path = artifact.export(file, excel=excel, decimal=decimal)
     cli.terminal.emit({"exported": identifier, "version": artifact.version, "path": str(path)})
     origin = f" from thread {artifact.thread}" if artifact.thread else ""
     cli.terminal.out.say(f"Exported version {artifact.version} of {identifier}{origin} to {path}.")

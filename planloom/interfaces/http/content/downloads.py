@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 from urllib.parse import quote
@@ -35,14 +36,15 @@ _FORMATS = {"table": _OF_TABLES, "chart": (*_OF_TABLES, "svg", "png"), "text": (
 _CHUNK_BYTES = 256 * 1024
 
 
-def download(artifact: Artifact, wanted: Format | None) -> StreamingResponse:
+def download(artifact: Artifact, wanted: Format | None, excel: bool, decimal: str) -> StreamingResponse:
     formats = _FORMATS[artifact.kind]
     if (suffix := wanted or formats[0]) not in formats:
         raise UsageError(
             f'The {artifact.kind} "{artifact.identifier}" can\'t be downloaded as {suffix}. '
             f"Its formats are {', '.join(formats)}."
         )
-    return attachment(f"{artifact.identifier}.{suffix}", MEDIA_TYPES[suffix], artifact.export)
+    write = partial(artifact.export, excel=excel, decimal=decimal)
+    return attachment(f"{artifact.identifier}.{suffix}", MEDIA_TYPES[suffix], write)
 
 
 def attachment(name: str, media_type: str, write: Callable[[Path], object]) -> StreamingResponse:

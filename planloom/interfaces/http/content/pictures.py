@@ -34,10 +34,12 @@ class Pictures:
         def drawn() -> bytes:
             # The page shows the artifact's title. The font has the widths by which the labels were laid out.
             config = {"font": "Arial, Liberation Sans, sans-serif", **_as_dict(spec.get("config"))}
-            chart = standalone(artifact.title, {"title": None, **spec, "config": config}, artifact._table())
+            chart = standalone(
+                artifact.title, {"title": None, **spec, "config": config}, artifact._table(), artifact._timezone
+            )
             return draw(artifact.identifier, _darkened(chart) if theme == "dark" else chart, ".svg")
 
-        return bytes(self._cache.get((artifact.digest, artifact.title, theme), drawn))
+        return bytes(self._cache.get((artifact.digest, artifact.title, artifact._timezone, theme), drawn))
 
 
 def _darkened(chart: dict[str, Any]) -> dict[str, Any]:

@@ -79,11 +79,17 @@ async def draw_chart(
 
 @router.get("/artifacts/{identifier}/download", response_class=Response, responses=described(*MEDIA_TYPES.values()))
 async def download_artifact(
-    caller: AnyKey, identifier: Id, selector: Selected, workers: _Workers, format: Format | None = None
+    caller: AnyKey,
+    identifier: Id,
+    selector: Selected,
+    workers: _Workers,
+    format: Format | None = None,
+    excel: Annotated[bool, Query(description="A csv file for Excel to open.")] = False,
+    decimal: Annotated[Literal[".", ","], Query(description="With `excel`. A comma gives semicolons too.")] = ".",
 ) -> Response:
     """The whole artifact as a file: by default csv, or txt for a text. A chart's json is its Vega-Lite spec."""
     artifact = await run_sync(selector.find, caller, identifier)
-    return await run_sync(download, artifact, format, limiter=workers.writing)
+    return await run_sync(download, artifact, format, excel, decimal, limiter=workers.writing)
 
 
 async def _upload(
