@@ -16,6 +16,8 @@ from concurrent import futures
 from contextvars import ContextVar
 from typing import Any, Self
 
+from planloom import forks, interrupts
+
 CHECK_SECONDS = 0.05
 
 
@@ -55,7 +57,7 @@ class Token:
 
 
 # The outermost first, each with the thread that entered it.
-_entered: ContextVar[tuple[tuple[Token, int], ...]] = ContextVar("tokens", default=())
+_entered: ContextVar[tuple[tuple[Token, int], ...]] = forks.scopes("tokens")
 
 
 def _in_force() -> tuple[tuple[Token, int], ...]:
@@ -67,7 +69,8 @@ def _in_force() -> tuple[tuple[Token, int], ...]:
 
 
 def check() -> None:
-    """Raises if the calling code should stop."""
+    """Raises if the calling code should stop. It is also where Ctrl-C arrives, whatever the shields."""
+    interrupts.deliver()
     for token, thread in _in_force():
         if token.cause is not None:
             raise token.cause.with_traceback(None)

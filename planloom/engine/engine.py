@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from planloom import interrupts
 from planloom.artifacts import Artifacts
 from planloom.data.catalog import Catalog
 from planloom.engine.async_api import async_version
@@ -34,8 +35,9 @@ from planloom.tools import Tool
 AnyPlan = Plan | str | Path
 
 
+@interrupts.deferring
 class Engine:
-    """Answers questions and runs plans in one workspace. It is safe to share between threads.
+    """Answers questions and runs plans in one workspace. It is safe to share between threads, and to fork.
 
     A source is a path, a URL, a frame or a `Source`. A tool is a function marked `@tool` or `@action`, or the
     path of a file of them. `notes` is your own knowledge, as text. `views` names DuckDB queries, which plans read as

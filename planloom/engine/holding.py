@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from planloom import cancellation
+from planloom import cancellation, forks, interrupts
 from planloom.cancellation import Token
 from planloom.errors import ConflictError
 from planloom.storage import Store
@@ -28,7 +28,7 @@ _WAIT_SECONDS = 0.02
 
 _held_here: dict[str, Token] = {}
 # The work inside which this code is running, as a tool or a callback. It can't wait for that to end.
-_enclosing: ContextVar[tuple[str, ...]] = ContextVar("enclosing", default=())
+_enclosing: ContextVar[tuple[str, ...]] = forks.scopes("enclosing")
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def hold(
 
     A cancellation by another process is looked for `every` so many seconds.
     """
-    with store.locks.hold(work_id), enclosed_by(work_id):
+    with interrupts.deferred(), store.locks.hold(work_id), enclosed_by(work_id):
         fence, listened = Fence.here(), time.monotonic()
 
         def poll() -> None:

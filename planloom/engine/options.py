@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any, TypedDict, get_args
 
+from planloom import forks, interrupts
 from planloom.cancellation import Token
 from planloom.engine.records import Event
 from planloom.engine.settings import Actions, Settings, known_zone
@@ -66,7 +67,7 @@ def emit(on_event: OnEvent | None, event: Event) -> None:
     """A callback's exception never fails a run, and what a callback does is no part of the work that it watches."""
     if on_event is not None:
         try:
-            with Token(shield=True):
+            with Token(shield=True), forks.contained(), interrupts.allowed():
                 on_event(event)
         except Exception:
             log.exception("The on_event callback failed on a %s event", event.type)

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 
-from planloom import background, cancellation
+from planloom import background, cancellation, forks
 from planloom.cancellation import Cancelled, Token
 from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError, redact
 from planloom.models.meter import Budget, Meter, Reservation
@@ -77,7 +77,8 @@ class PendingRequest(Future[Reply]):
 
     def _ask(self) -> Reply:
         try:
-            with Token(shield=True):  # A reply is paid for and cached, so the model's own work is never cut short.
+            # A reply is paid for and cached, so the model's own work is never cut short.
+            with Token(shield=True), forks.contained():
                 reply = self.model.complete(self.request)
         except (ModelError, LimitError, SettingsError):
             raise
@@ -100,13 +101,17 @@ class Dispatcher:
             raise SettingsError(f"concurrency is {concurrency}. It must be at least 1.")
         self.concurrency = concurrency
         self._shared_permit = permit
+        self._closed = False
+        self._reset()
+        forks.in_child(self._reset)
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
         self._queues: dict[_QueueKey, deque[PendingRequest]] = {}
         self._retries: list[tuple[float, int, PendingRequest, bool]] = []
         self._order = itertools.count()
         self._throttles: dict[str, Throttle] = {}
         self._threads = 0
-        self._closed = False
 
     def submit(self, model: Model, request: Request, meter: Meter, *, deadline: float | None = None) -> Future[Reply]:
         """Queue a request. `deadline` is on `time.monotonic`. Cancelling a future that is waiting spends nothing."""

@@ -4,11 +4,11 @@ It compares meanings and follows no instructions, so labels, descriptions and ex
 """
 
 import re
-import threading
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from planloom import forks
 from planloom.errors import ModelError
 from planloom.models.protocol import Model, Reply, Request
 
@@ -37,7 +37,7 @@ class LocalModel:
         self.id = f"local:{source}" if source else "local"
         self._source = _locate(source or DEFAULT_ENCODER)
         self._encoder: Encoder | None = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         # A plan that classifies row by row sends the same labels every time.
         self._centroids = lru_cache(maxsize=32)(self._encode_centroids)
 

@@ -21,7 +21,7 @@ _LOST_REQUESTS = 3
 _SLOWEST_PROBE = 32
 
 # The host program may have seeded the global generator, and jitter must not draw from it.
-_jitter = random.Random()
+_jitter = random.SystemRandom()
 
 
 class Unfinished(TransientFailure):

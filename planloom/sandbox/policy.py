@@ -6,6 +6,7 @@ syntax which nobody has reviewed is refused.
 """
 
 import ast
+import os
 import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -44,6 +45,8 @@ _ORDINARY = frozenset(
     }
 )
 _changing_filters = threading.Lock()
+# Not `forks.lock`, because the warm parent imports this module, and its forks must stay quick.
+os.register_at_fork(after_in_child=_changing_filters._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True, order=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
+from planloom import forks, interrupts
 from planloom.errors import StorageError
 from planloom.storage import schema
 from planloom.storage.fence import Fence
@@ -51,13 +52,9 @@ class Database:
 
     def __init__(self, backend: "Sqlite | Postgres") -> None:
         self._backend, self.place = backend, backend.place
-        # SQLite's waiting writers poll, and can starve; PostgreSQL's each take a connection. So threads queue here.
-        self._writer = threading.Lock()
-        # A server has few connections to give.
-        self._readers: AbstractContextManager[object] = (
-            threading.Semaphore(backend.most_readers) if backend.most_readers else nullcontext()
-        )
-        self._open = _OpenTransaction()
+        self._reset()
+        forks.before(self.close, backend.file)
+        forks.in_child(self._reset)
         self._upserts: dict[sa.Table, str] = {}
         try:
             self._prepare()
@@ -71,7 +68,7 @@ class Database:
         if self._open.connection is not None:
             yield self._open.connection
             return
-        with self._readers, self._connect(can_write=False) as connection:
+        with self._connect(self._readers, can_write=False) as connection:
             self._backend.begin_reading(connection)
             yield connection
 
@@ -86,7 +83,7 @@ class Database:
                 fence.confirm(self._open.connection)
             yield self._open.connection
             return
-        with self._writer, self._connect(can_write=True) as connection:
+        with self._connect(self._writer, can_write=True) as connection:
             self._backend.begin_writing(connection)
             (fence or Fence.here()).confirm(connection)
             yield connection
@@ -133,7 +130,7 @@ class Database:
 
     def scrub(self) -> None:
         """Erases the copies that the database keeps of deleted records, where that can be done."""
-        with self._writer, self._connect(can_write=True) as connection:
+        with self._connect(self._writer, can_write=True) as connection:
             self._backend.scrub(connection)
 
     def compact(self) -> None:
@@ -142,7 +139,9 @@ class Database:
             self._backend.compact(connection)
 
     def close(self) -> None:
-        self._backend.engine.dispose()
+        """Closes the idle connections. The pool stays, so that those in use can be closed later."""
+        with interrupts.deferred(), forks.postponed():
+            self._backend.engine.pool.dispose()
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -152,10 +151,24 @@ class Database:
             # Not chained, because a driver's own message may quote the URL.
             raise self._backend.explained(getattr(error, "orig", error)) from None
 
+    def _reset(self) -> None:
+        # SQLite's waiting writers poll, and can starve; PostgreSQL's each take a connection. So threads queue here.
+        self._writer = threading.Lock()
+        # A server has few connections to give.
+        most = self._backend.most_readers
+        self._readers: AbstractContextManager[object] = threading.Semaphore(most) if most else nullcontext()
+        self._open = _OpenTransaction()
+
     @contextmanager
-    def _connect(self, *, can_write: bool) -> Iterator[sa.Connection]:
+    def _connect(self, turn: AbstractContextManager[object], *, can_write: bool) -> Iterator[sa.Connection]:
         outer = self._open.connection, self._open.can_write
-        with self.translating(), self._backend.connect() as connection:
+        with (
+            interrupts.deferred(),
+            forks.postponed(self._backend.file),
+            turn,
+            self.translating(),
+            self._backend.connect() as connection,
+        ):
             try:
                 self._open.connection, self._open.can_write = connection, can_write
                 yield connection
@@ -166,7 +179,7 @@ class Database:
         with self.read() as connection:
             if self._revision(connection) == schema.REVISION:
                 return
-        with self._connect(can_write=True) as connection:
+        with self._connect(self._writer, can_write=True) as connection:
             self._backend.set_up(connection)
         with self.write() as connection:
             if (revision := self._revision(connection)) is None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from planloom import forks
 from planloom.errors import StorageError
 from planloom.storage.schema import leases
 
@@ -63,7 +64,7 @@ class Lease:
             raise error
 
 
-_held: ContextVar[tuple[Lease, ...]] = ContextVar("leases", default=())
+_held: ContextVar[tuple[Lease, ...]] = forks.scopes("leases")
 
 
 @contextmanager

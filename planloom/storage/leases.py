@@ -11,11 +11,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
-from planloom import background
+from planloom import background, forks, interrupts
 from planloom.errors import StorageError
 from planloom.storage.backends.postgres import Postgres
 from planloom.storage.database import Database
@@ -46,6 +46,7 @@ class Leases:
     def __init__(self, backend: Postgres, database: Database) -> None:
         self._backend, self._database, self._seconds = backend, database, backend.lease_seconds
         self._reset()
+        forks.in_child(self._disown)
 
     @contextmanager
     def hold(self, name: str) -> Iterator[None]:
@@ -87,17 +88,23 @@ class Leases:
                 self._disconnect()
 
     def _reset(self) -> None:
-        self._pid, self._lock = os.getpid(), threading.Lock()
+        self._lock = threading.Lock()
         self._held: dict[str, Lease] = {}
         self._connection: sa.Connection | None = None
         self._session = 0
         self._is_renewing = False
 
+    def _disown(self) -> None:
+        """A child has neither its parent's leases nor its thread, and its copy of the socket must not outlive them."""
+        forks.abandon(connection := self._connection)
+        with suppress(Exception):  # It may be broken, or absent.
+            if connection is not None and not connection.invalidated:
+                os.close(cast(Any, connection.connection.dbapi_connection).fileno())
+        self._reset()
+
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        if self._pid != os.getpid():  # A forked process has neither its parent's leases nor its thread.
-            self._reset()
-        with self._lock, self._database.translating():
+        with interrupts.deferred(), forks.postponed(), self._lock, self._database.translating():
             yield
 
     def _names(self) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from planloom import forks, interrupts
 from planloom.errors import ConflictError, StorageError
 
 # Long enough to outlast another process that is only looking, or is just letting go.
@@ -21,6 +22,16 @@ def _drop_in_child() -> None:
 
 
 os.register_at_fork(after_in_child=_drop_in_child)
+
+
+@forks.postponed()
+def _release(path: Path, descriptor: int) -> None:
+    if descriptor in _held:
+        try:
+            path.unlink(missing_ok=True)
+        finally:
+            _held.discard(descriptor)
+            os.close(descriptor)
 
 
 def busy(name: str) -> ConflictError:
@@ -39,18 +50,14 @@ class Locks:
             if time.monotonic() > deadline:
                 raise busy(name)
             time.sleep(0.005)
-        _held.add(descriptor)
         try:
             yield
         finally:
-            if descriptor in _held:
-                path.unlink(missing_ok=True)
-                _held.discard(descriptor)
-                os.close(descriptor)
+            _release(path, descriptor)
 
     def is_held(self, name: str) -> bool:
         try:
-            with (self._folder / name).open("rb") as file:
+            with interrupts.deferred(), forks.postponed(), (self._folder / name).open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except FileNotFoundError:
             return False
@@ -65,14 +72,12 @@ class Locks:
         """Removes the files that dead holders left."""
         for path in self._folder.glob("*"):
             if not self.is_held(path.name) and (descriptor := self._take(path)) is not None:
-                try:
-                    path.unlink(missing_ok=True)
-                finally:
-                    os.close(descriptor)
+                _release(path, descriptor)
 
     def close(self) -> None:
         """Nothing is kept open but what is held."""
 
+    @forks.postponed()
     def _take(self, path: Path) -> int | None:
         try:
             self._folder.mkdir(exist_ok=True)
@@ -83,6 +88,7 @@ class Locks:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The last holder may have removed the file between our opening and locking it.
             if os.path.samestat(os.fstat(descriptor), path.stat()):
+                _held.add(descriptor)
                 return descriptor
         os.close(descriptor)
         return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import sqlalchemy as sa
 
+from planloom import interrupts
 from planloom.errors import StorageError
 from planloom.storage import schema
 from planloom.storage.backends.bucket import Bucket
@@ -56,7 +57,7 @@ class Store:
     def writing(self) -> Iterator[str]:
         """A holder for blobs whose record doesn't exist yet. Its lock tells `gc` that its claims are alive."""
         holder = new_id("writer")
-        with self.locks.hold(holder):
+        with interrupts.deferred(), self.locks.hold(holder):
             try:
                 yield holder
             finally:

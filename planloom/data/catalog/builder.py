@@ -7,7 +7,6 @@ No value from a source with `sample=False` gets past this module.
 import hashlib
 import json
 import tempfile
-import threading
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from planloom import cancellation
+from planloom import cancellation, forks
 from planloom.data.backend import Backend
 from planloom.data.catalog.catalog import Catalog
 from planloom.data.catalog.relationships import StatedRelationship, inferred
@@ -52,7 +51,7 @@ class CatalogBuilder:
         self._forgotten: set[str] = set()
         # One for each set of sources that has been asked about, as a catalog keeps its index.
         self._catalogs: dict[tuple[str, ...], tuple[list[_SourceEntry], Catalog]] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def catalog(self, backends: Sequence[Backend]) -> Catalog:
         """A source or a table that can't be read is listed with its problem, so that the others stay usable."""

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from planloom import cancellation
+from planloom import cancellation, forks
 from planloom.data.search.corpus import Corpus, IndexEntry
 from planloom.models.local import LocalModel
 from planloom.text import UNSPACED, stem, tokenize
@@ -41,7 +41,7 @@ def index_path(cache_dir: Path, corpus: Corpus) -> Path:
 @contextmanager
 def open_index(path: Path) -> Iterator["SearchIndex"]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
+    with forks.postponed(str(path)), closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
         cancellation.wait_until(lambda: _try_to_lock(connection), every=_WAIT_SECONDS)
         # Keeps the lock across commits. Set any sooner, it would let two waiters block each other.
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")

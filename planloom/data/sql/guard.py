@@ -1,12 +1,12 @@
 """Refuses a DuckDB statement that could do more than it may. DuckDB's own parser and tokenizer are the judges."""
 
 import re
-import threading
 from functools import cache, lru_cache
 from itertools import pairwise
 
 import duckdb
 
+from planloom import forks
 from planloom.data.sql.statement import ONE_STATEMENT, READ_ONLY
 from planloom.errors import ToolError
 from planloom.text import shorten
@@ -17,7 +17,7 @@ _PURE_TABLE_FUNCTIONS = {
     *("histogram", "histogram_values", "summary", "icu_calendar_names", "pg_timezone_names"),
 }
 _PIVOTS = {"select", "with", "from", "pivot", "pivot_wider", "("}
-_parsing = threading.Lock()
+_parsing = forks.lock()
 
 
 @lru_cache(maxsize=256)
@@ -32,7 +32,7 @@ def require_read_only(sql: str) -> None:
 def statement_kind(sql: str) -> str:
     """DuckDB's name for the kind of the one statement in `sql`."""
     try:
-        with _parsing:
+        with forks.postponed(), _parsing:
             statements = _parser().extract_statements(sql)
     except duckdb.Error as error:
         raise ToolError(f"The query is not valid in DuckDB. {shorten(str(error), 1500)}") from None
@@ -61,7 +61,7 @@ def _words(sql: str) -> list[str]:
 
 @cache
 def _impure_table_functions() -> frozenset[str]:
-    with _parsing:
+    with forks.postponed(), _parsing:
         rows = _parser().execute("SELECT function_name FROM duckdb_functions() WHERE function_type LIKE 'table%'")
         return frozenset(name for (name,) in rows.fetchall()) - _PURE_TABLE_FUNCTIONS
 

@@ -1,9 +1,10 @@
 """Connections that are costly to open, each lent to one thread at a time."""
 
-import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
+
+from planloom import forks
 
 
 class Closable(Protocol):
@@ -19,7 +20,8 @@ class Pool(Generic[T]):
     def __init__(self, size: int) -> None:
         self._size = size
         self._idle: list[tuple[Hashable, T]] = []
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget)
 
     @contextmanager
     def lend(self, key: Hashable, make: Callable[[], T]) -> Iterator[T]:
@@ -40,6 +42,10 @@ class Pool(Generic[T]):
     def close(self) -> None:
         self._size = 0
         self._trim()
+
+    def _forget(self) -> None:
+        forks.abandon(self._idle)
+        self._idle = []
 
     def _trim(self) -> None:
         with self._lock:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from planloom import background, cancellation
+from planloom import background, cancellation, forks
 from planloom.data.backend import ParquetFile
 from planloom.data.names import in_quotes
 from planloom.data.records import VIEWS, QueryContext
@@ -59,6 +59,7 @@ class QueryInput:
 
 
 class DuckDBSession:
+    @forks.postponed()
     def __init__(self, inputs: Sequence[QueryInput], context: QueryContext, setup: str = "") -> None:
         """`setup` is SQL of our own, which runs just before the locks go on."""
         self._loaded: dict[int, Any] = {}
@@ -168,6 +169,7 @@ class DuckDBSession:
             self._connection.execute(";".join(macros))
         self._now = now
 
+    @forks.postponed()
     def _cancellable(self, work: Callable[[], T]) -> T:
         """Runs `work` on a thread, so that this one can interrupt it. It has always ended when this returns."""
 

@@ -9,13 +9,12 @@ import contextvars
 import functools
 import math
 import os
-import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from planloom import background, cancellation
+from planloom import background, cancellation, forks
 from planloom.cancellation import Token
 from planloom.storage.fence import Fence
 from planloom.tools import Bound, Tool, ToolContext
@@ -73,7 +72,7 @@ class ToolThread:
     def _start(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:
         def work() -> None:
             try:
-                with Token(shield=True):
+                with Token(shield=True), forks.contained():
                     done.put(Outcome(invoke()))
             except BaseException as error:
                 done.put(Outcome(error=error))
@@ -88,7 +87,7 @@ class ToolThread:
     def _start_async(self, invoke: Callable[[], Any], done: SimpleQueue[Outcome]) -> Callable[[], object]:
         async def work() -> None:
             try:
-                with Token(shield=True):
+                with Token(shield=True), forks.contained():
                     done.put(Outcome(await invoke()))
             except BaseException as error:
                 done.put(Outcome(error=error))
@@ -102,7 +101,7 @@ def _serve(queue: SimpleQueue[Callable[[], None] | None]) -> None:
 
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
-_starting = threading.Lock()
+_starting = forks.lock()
 
 
 def _shared_loop() -> asyncio.AbstractEventLoop:

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, TypeVar
 
-from planloom import background
+from planloom import background, forks
 from planloom.cancellation import Token
 from planloom.storage.database import new_id
 
@@ -40,11 +40,15 @@ class JobQueue:
 
     def __init__(self, workers: int, max_queued: int) -> None:
         self._workers, self._capacity = workers, workers + max_queued
+        self._is_closed = False
+        self._reset()
+        forks.in_child(self._reset)
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
         self._places: dict[str, Task[Any] | None] = {}
         self._waiting: dict[str, Task[Any]] = {}
         self._threads: list[Future[None]] = []
-        self._is_closed = False
 
     def __contains__(self, name: str) -> bool:
         return name in self._places

@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from planloom import background
+from planloom import background, forks
 from planloom.cancellation import Interrupted, Token
 from planloom.engine import holding
 from planloom.engine.jobs import commands, serialization
@@ -49,6 +49,10 @@ class JobService:
         self._table, self._writer = JobTable(self._store.database), BatchWriter(self._store.database)
         # A stored job outlives this process, so stopping interrupts it, where the queue's own token would cancel it.
         self._token, self._stopped = Token(shield=True), threading.Event()
+        self._reset()
+        forks.in_child(self._reset)
+
+    def _reset(self) -> None:
         self._running: set[str] = set()
         self._adopted: dict[str, Unfinished] = {}
         self._scanner: list[Future[None]] = []

@@ -1,12 +1,12 @@
 """The requests that wait on jobs. They wait on the event loop, so any number of them costs no thread."""
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from planloom import forks
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Run
 from planloom.storage.jobs import JobRow, Numbered
@@ -50,7 +50,7 @@ class Watchers:
     """Any thread may notify them."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         self._watches: dict[str, list[Watch]] = {}
 
     @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
-from planloom import background
+from planloom import background, forks
 from planloom.storage.database import Database
 
 T = TypeVar("T")
@@ -24,10 +24,14 @@ class BatchWriter:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._is_closed = False
+        self._reset()
+        forks.in_child(self._reset)
+
+    def _reset(self) -> None:
         self._changed = threading.Condition()
         self._now: list[_Write] = []
         self._soon: dict[str, tuple[float, _Write]] = {}
-        self._is_closed = False
         self._is_serving = False
 
     def write(

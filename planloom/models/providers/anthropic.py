@@ -5,12 +5,12 @@ A request is a single turn with no sampling or thinking options, because current
 
 import json
 import os
-import threading
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from planloom import forks
 from planloom.errors import ModelError, redact, suggest
 from planloom.models.protocol import Reply, Request
 from planloom.models.providers.errors import Provider, public_url
@@ -37,7 +37,8 @@ class AnthropicModel:
         self._name, self._max_tokens, self._effort = name, max_tokens, effort
         self._given_client = client
         self._connection: tuple[Any, Provider] | None = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget_client)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process connects by that process's environment."""
@@ -85,6 +86,10 @@ class AnthropicModel:
             if self._connection and self._given_client is None:
                 self._connection[0].close()
             self._connection = None
+
+    def _forget_client(self) -> None:
+        forks.abandon(self._connection)
+        self._connection = None
 
     def _url(self) -> str:
         """Where requests go. The SDK is imported for it only when a profile may name the address."""

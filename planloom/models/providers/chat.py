@@ -7,11 +7,11 @@ An answer to a prompt that the server cut short is never passed on.
 import json
 import os
 import re
-import threading
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from planloom import forks
 from planloom.errors import ModelError, SettingsError
 from planloom.models.protocol import TOO_LONG, Reply, Request
 from planloom.models.providers.errors import Provider, public_url
@@ -61,7 +61,8 @@ class ChatModel:
             if_unreachable="Check that the server is running, and OPENAI_BASE_URL if it is set.",
         )
         self._client, self._owns_client = client, client is None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget_client)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process has what this was given, and takes the rest from that process's environment."""
@@ -102,6 +103,11 @@ class ChatModel:
             if self._client and self._owns_client:
                 self._client.close()
                 self._client = None
+
+    def _forget_client(self) -> None:
+        if self._owns_client:
+            forks.abandon(self._client)
+            self._client = None
 
     def _was_truncated(self, request: Request, reply: Reply) -> bool:
         """A word is at least a token, so a server that counted far fewer tokens than words dropped some."""

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from planloom import forks
 from planloom.errors import SettingsError
 from planloom.storage.address import Address
 from planloom.storage.backends.base import Stored, partial_name
@@ -29,13 +30,27 @@ class Bucket:
             )
         self._root = match[1]
         self.place = self.identity = f"s3://{self._root}"
+        self._client: Any = self._connect()
+        forks.in_child(self._forget_client)
+
+    @property
+    def _s3(self) -> Any:
+        if self._client is None:
+            self._client = self._connect()
+        return self._client
+
+    def _forget_client(self) -> None:
+        forks.abandon(self._client)
+        self._client = None
+
+    def _connect(self) -> Any:
         try:
             from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem
         except ImportError:
             raise SettingsError("The setting blobs needs a pyarrow that was built with S3, as PyPI's is.") from None
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-        self._s3 = S3FileSystem(
+        return S3FileSystem(
             endpoint_override=endpoint.rstrip("/") if endpoint else None,
             region=region or ("us-east-1" if endpoint else None),
             connect_timeout=10,
@@ -44,9 +59,11 @@ class Bucket:
             allow_delayed_open=True,
         )
 
+    @forks.postponed()
     def has(self, path: str) -> bool:
         return bool(self._s3.get_file_info(self._key(path)).is_file)
 
+    @forks.postponed()
     def write(self, path: str, write: Callable[[BinaryIO], object]) -> None:
         # An upload can't be called off: closing its stream makes an object of whatever has been sent.
         partial = self._key(partial_name(path))
@@ -60,13 +77,14 @@ class Bucket:
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
-        with self._s3.open_input_file(self._key(path)) as file:
+        with forks.postponed(), self._s3.open_input_file(self._key(path)) as file:
             yield file
 
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
             return file.read()
 
+    @forks.postponed()
     def remove(self, path: str) -> int:
         size = self._s3.get_file_info(self._key(path)).size
         self._s3.delete_file(self._key(path))

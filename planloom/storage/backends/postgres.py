@@ -3,9 +3,7 @@
 As in SQLite, writers take turns and a reader sees one moment. A writer that stalls in its turn is disconnected.
 """
 
-import os
 import time
-import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.psycopg import PGCompiler_psycopg
 
+from planloom import forks
 from planloom.errors import SettingsError, StorageError
 from planloom.extras import needs_extra
 from planloom.storage.address import Address
@@ -40,17 +39,6 @@ AND datname = current_database() AND usename = current_user AND state = 'active'
 AND state_change < clock_timestamp() - make_interval(secs => :seconds)
 """)
 
-_engines: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
-
-
-def _forget_in_child() -> None:
-    """A forked process would otherwise talk over its parent's connections."""
-    for engine in _engines:
-        engine.dispose(close=False)
-
-
-os.register_at_fork(after_in_child=_forget_in_child)
-
 
 class _Compiler(PGCompiler_psycopg):
     def render_bind_cast(self, type_: Any, dbapi_type: Any, sqltext: str) -> Any:
@@ -62,6 +50,7 @@ class _Compiler(PGCompiler_psycopg):
 
 class Postgres:
     most_readers: int | None = 8
+    file = None
 
     def __init__(self, written: str, lease_seconds: float) -> None:
         self.lease_seconds = lease_seconds
@@ -93,7 +82,7 @@ class Postgres:
         )
         self.engine.dialect.statement_compiler = _Compiler
         sa.event.listen(self.engine, "connect", _configure, insert=True)
-        _engines.add(self.engine)
+        forks.in_child(self._forget_connections)
 
     def connect(self) -> sa.Connection:
         deadline = time.monotonic() + _CROWDED_PATIENCE_SECONDS
@@ -156,6 +145,10 @@ class Postgres:
         reason = self._address.scrubbed(str(cause).strip().partition("\n")[0]).rstrip(".")
         fix = _FIXES.get(_code(cause), "Check the setting database, and that the server is running.")
         return StorageError(f"The workspace's database, {self.place}, can't be used: {reason}. {fix}")
+
+    def _forget_connections(self) -> None:
+        forks.abandon(self.engine.pool)
+        self.engine.dispose(close=False)
 
 
 def _parsed(address: Address) -> sa.URL:

@@ -21,7 +21,7 @@ class Sqlite:
     most_readers: int | None = None
 
     def __init__(self, path: Path) -> None:
-        self.place = str(path)
+        self.place = self.file = str(path)
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
             connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None},

@@ -1,11 +1,11 @@
 """One declared server: started when needed, started again when lost, and never sent a call twice."""
 
 import atexit
-import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from planloom import forks
 from planloom.errors import InDoubt, SettingsError, ToolError, suggest
 from planloom.extras import needs_extra
 from planloom.tools.mcp.config import Secrets, ServerConfig
@@ -25,7 +25,8 @@ class RemoteServer:
         self._fresh_until = 0.0
         self._is_closed = False
         # Closing takes only the second, so that it never waits for a slow start.
-        self._connecting, self._changing = threading.Lock(), threading.Lock()
+        self._connecting, self._changing = forks.lock(), forks.lock()
+        forks.in_child(self._forget_connection)
 
     def list_tools(self) -> list[dict[str, Any]]:
         """Those that the declaration allows."""
@@ -63,6 +64,13 @@ class RemoteServer:
     def close(self) -> None:
         self._is_closed = True
         self._disconnect()
+
+    def _forget_connection(self) -> None:
+        """A child starts a server of its own."""
+        if connection := self._connection:
+            forks.abandon(connection)
+            atexit.unregister(connection.close)
+        self._connection, self._fresh_until = None, 0.0
 
     def _live(self, fresh_until: float) -> "McpConnection":
         with self._connecting:

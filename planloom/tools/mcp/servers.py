@@ -1,13 +1,12 @@
 """A workspace's MCP servers, and their tools as `Tool`s, under the names that they get in plans."""
 
-import threading
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from inspect import Signature
 from pathlib import Path
 from typing import Any
 
-from planloom import background, cancellation
+from planloom import background, cancellation, forks
 from planloom.errors import SettingsError, ToolError, UsageError
 from planloom.tools.binding import Bound
 from planloom.tools.context import ToolContext
@@ -71,7 +70,7 @@ class Servers:
         self._servers = [RemoteServer(name, declared(name, tables[name]), folder) for name in sorted(tables)]
         self._taken = frozenset(taken)
         self._listings: dict[RemoteServer, list[dict[str, Any]]] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
         # The tools of the servers that have answered so far, and whether that is all of them.
         self.found: Mapping[str, Tool] = {}
         self.is_listed = not tables

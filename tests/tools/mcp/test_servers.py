@@ -7,6 +7,7 @@ import pytest
 
 from planloom import action, tool
 from planloom.errors import SettingsError
+from tests.support.forking import forked
 from tests.support.waiting import until
 
 pytest.importorskip("mcp")
@@ -171,3 +172,19 @@ def test_a_server_that_was_down_is_asked_again(shop, monkeypatch):
         engine.run("look()")
     monkeypatch.setenv("LATE_WORD", "open-sesame")
     assert engine.run("look()").status == "succeeded"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_forked_child_starts_its_own_server_and_leaves_its_parents_alone(shop, tmp_path):
+    engine = shop()
+    before = engine.run("print(look())").output
+
+    def child():
+        with engine:
+            return engine.run("print(look())").output
+
+    with forked(child) as result:
+        assert result() == before == engine.run("print(look())").output
+    parents, childs = noted(tmp_path, "starts")
+    assert is_gone(childs) and not is_gone(parents)

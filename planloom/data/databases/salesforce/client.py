@@ -2,14 +2,13 @@
 
 import os
 import re
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
-from planloom import background, cancellation
+from planloom import background, cancellation, forks
 from planloom.errors import ToolError, UsageError, redact
 from planloom.extras import needs_extra
 
@@ -44,7 +43,8 @@ class SalesforceClient:
         self._is_local = parts["host"] in ("127.0.0.1", "localhost")
         self._origin = f"{'http' if self._is_local else 'https'}://{self._instance}"
         self._api: Any = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget_session)
 
     def get(self, path: str) -> Any:
         return self._request("GET", path, None)
@@ -80,6 +80,10 @@ class SalesforceClient:
         api, self._api = self._api, None
         if api is not None:
             api.session.close()
+
+    def _forget_session(self) -> None:
+        forks.abandon(self._api)
+        self._api = None
 
     def _request(self, method: str, path: str, body: Record | None) -> Any:
         def send() -> Any:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from planloom import cancellation
+from planloom import cancellation, forks
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.catalog.profile import profiled
 from planloom.data.databases.base import DatabaseBackend
@@ -37,7 +36,8 @@ class ServerBackend(DatabaseBackend):
         self._connections: Connections | None = None
         self._listed: dict[str, Relation] = {}
         self._writes = 0
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        forks.in_child(self._forget_connections)
 
     def version(self) -> Hashable:
         return self._look_up(self._server.driver.version), self._writes
@@ -106,6 +106,10 @@ class ServerBackend(DatabaseBackend):
             if self._connections is None:
                 self._connections = Connections(self.name, self._address)
             return self._connections
+
+    def _forget_connections(self) -> None:
+        forks.abandon(self._connections)
+        self._connections = None
 
     def _list(self, connection: sa.Connection) -> dict[str, Relation]:
         present = {relation.title: relation for relation in self._server.driver.relations(connection)}

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 import sqlite3
-import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from planloom import forks
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.databases.base import DatabaseBackend, require_write
 from planloom.data.databases.sqlite import describe
@@ -39,7 +39,9 @@ class SQLiteBackend(DatabaseBackend):
         self._path = path
         self._current: SQLiteSnapshot | None = None
         self._puller: Puller | None = None
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
+        self._file = str(path.resolve())
+        forks.before(self.close, self._file)
 
     def version(self) -> Hashable:
         with self._open() as snapshot:
@@ -123,7 +125,7 @@ class SQLiteBackend(DatabaseBackend):
             self._compile(snapshot, statement)
 
     def close(self) -> None:
-        with self._lock:
+        with forks.postponed(), self._lock:
             self._forget()
 
     def _compile(self, snapshot: SQLiteSnapshot, statement: Statement) -> Compiled:
@@ -135,19 +137,22 @@ class SQLiteBackend(DatabaseBackend):
             self._current.close()
         self._current = self._puller = None
 
+    def _snapshot(self) -> SQLiteSnapshot:
+        with self._lock:
+            try:
+                if self._current is None or not self._current.is_current():
+                    self._forget()
+                    self._current = SQLiteSnapshot(self._path, self.permitted)
+            except (OSError, sqlite3.Error) as error:
+                raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
+            return self._current
+
     @contextmanager
     def _open(self) -> Iterator[SQLiteSnapshot]:
         """The database as it is now. SQLite's errors are translated here."""
         try:
-            with self._lock:
-                try:
-                    if self._current is None or not self._current.is_current():
-                        self._forget()
-                        self._current = SQLiteSnapshot(self._path, self.permitted)
-                except (OSError, sqlite3.Error) as error:
-                    raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
-                snapshot = self._current
-            yield snapshot
+            with forks.postponed(self._file):
+                yield self._snapshot()
         except (sqlite3.Error, UnicodeError, MemoryError) as error:
             hint = f" {READ_ONLY}" if "readonly database" in str(error) else ""
             reason = str(error) or "out of memory"

@@ -5,7 +5,6 @@ query pulls. A condition is passed on to SQLite only in a form that keeps every 
 """
 
 import re
-import threading
 from array import array
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from planloom import forks
 from planloom.data.backend import Condition, Scan, ScanRequest, became_text, require_copyable
 from planloom.data.databases.sqlite.connection import batches
 from planloom.data.databases.sqlite.snapshot import DeclaredColumn, SQLiteSnapshot
@@ -53,7 +53,7 @@ class Puller:
         self._types: dict[tuple[str, str], pa.DataType] = {}
         self._rows: dict[str, int] = {}
         self._pulled: OrderedDict[Hashable, tuple[Scan, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def pull(self, table: str, label: str, request: ScanRequest, context: QueryContext) -> Scan:
         types = self._column_types(table, request.columns, context)

@@ -3,10 +3,11 @@
 A key is made from a digest, so an entry is never stale. Only a caller that has been given the artifact knows to ask.
 """
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
+
+from planloom import forks
 
 
 class Cache:
@@ -16,7 +17,7 @@ class Cache:
         self._most_bytes, self._size_of = most_bytes, size_of
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._bytes = 0
-        self._guard, self._making = threading.Lock(), threading.Lock()
+        self._guard, self._making = forks.lock(), forks.lock()
 
     def get(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if (found := self.peek(key)) is not None:
