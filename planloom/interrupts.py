@@ -48,7 +48,7 @@ class _Handler:
 
 def _insist(number: int, call: object, thread: int) -> None:
     time.sleep(_PATIENCE_SECONDS)
-    if _pending.get(number) is call and _pending.pop(number, None):
+    if _pending.get(number) is call and _pending.pop(number, None) is not None:
         _overdue.add(number)
         signal.pthread_kill(thread, number)  # A real signal also ends a wait.
 

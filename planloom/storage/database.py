@@ -135,7 +135,7 @@ class Database:
 
     def compact(self) -> None:
         """Gives the room that deleted records took back to the disk, where that is worth the wait."""
-        with self._writer, self._connect(can_write=True) as connection:
+        with self._connect(self._writer, can_write=True) as connection:
             self._backend.compact(connection)
 
     def close(self) -> None:
