@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from planloom import cancellation
+from planloom import cancellation, forks
 from planloom.data.files import archives
 from planloom.data.files.archives import Stored
 from planloom.data.files.formats import FORMATS, Findings, TableLocation, UnreadableFile, limits
@@ -85,7 +84,7 @@ class FileReader:
         self._settings, self._cache_dir = settings, cache_dir
         self._known: dict[Hashable, tuple[Stamp, Any]] = {}
         self._loaded: dict[Part, DataFile] = {}
-        self._loading = threading.Lock()
+        self._loading = forks.lock()
 
     def forget(self) -> None:
         self._known, self._loaded = {}, {}

@@ -1,5 +1,6 @@
 """Refuses a DuckDB statement that could do more than it may. DuckDB's own parser and tokenizer are the judges."""
 
+import os
 import re
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -71,3 +72,13 @@ def _parser() -> duckdb.DuckDBPyConnection:
     # Merely parsing IMPORT DATABASE reads files, so this connection is locked too.
     closed = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
     return duckdb.connect(config={"threads": 1, **dict.fromkeys(closed, False)})
+
+
+def _forget_parser() -> None:
+    """A connection has threads of its own, so closing it in a forked child, even at exit, crashes."""
+    if _parser.cache_info().currsize:
+        forks.abandon(_parser())
+        _parser.cache_clear()
+
+
+os.register_at_fork(after_in_child=_forget_parser)
