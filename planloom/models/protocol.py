@@ -22,6 +22,13 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class PrefixedRequest(Request):
+    """Later requests repeat the first `prefix` characters of its prompt, so a provider can cache those too."""
+
+    prefix: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     """A model's text, which is whole only when `stop_reason` is "end_turn".
 

@@ -17,9 +17,8 @@ from planloom.values import to_json
 _GUIDE = (
     "primitives_classify(instructions, inputs_to_classify, categories, allow_multiple=False, *, examples=None, "
     'on_error="raise") -> list\n'
-    "    A label for each input, or a list of labels for each with allow_multiple. `categories` is a list, or "
-    'better a dict from label to description; every input gets one, so include one for "none of these". '
-    "`examples` is a dict from label to sample inputs."
+    "    A label for each input. `categories` is a list, or better a dict from label to description; include one for "
+    '"none of these". `examples` maps a label to inputs.'
 )
 _KEYS = ("label", "labels", "category", "categories")
 

@@ -11,9 +11,7 @@ from planloom.values import to_json
 
 _GUIDE = (
     'primitives_extract(json_schema, instructions, *, inputs, on_error="raise") -> list\n'
-    "    A value that fits the JSON Schema for each input. An optional property that an input lacks is left out, "
-    "and a required one that it lacks fails the row, so require only what is always there. With `input=` in place"
-    " of `inputs=`, one value."
+    "    A value that fits the schema for each input. A row fails if it lacks a required property."
 )
 
 

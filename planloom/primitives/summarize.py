@@ -13,8 +13,7 @@ from planloom.primitives.task import INPUT_TOO_LONG, RowFailure, Task, render
 
 _GUIDE = (
     'primitives_summarize(instructions, *, inputs, on_error="raise") -> list[str]\n'
-    "    A text for each input. With `input=` in place of `inputs=`, one text; a list given as `input` is "
-    "summarized as a whole."
+    "    A text for each input. A list given as `input` is summarized as a whole."
 )
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _BYTES_IN_A_TOKEN = 3

@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from planloom.data.catalog.profile import profile
+from planloom.data.catalog.profile import profile, whole_rows
 from planloom.data.names import quoted
 from planloom.data.records import TableInfo
 
+_SLICE = 100
 # By a part of the Arrow type's name; the first match wins.
 _SQL_TYPES = {
     "string": "VARCHAR",
@@ -30,14 +31,18 @@ def describe(name: str, sql_name: str, sample: pa.Table, rows: int) -> TableInfo
         profile(field.name, _sql_type(field.type), _cells(data))
         for field, data in zip(sample.schema, sample.columns, strict=True)
     )
-    return TableInfo(name, sql_name, columns, row_count=rows, sampled_rows=sample.num_rows)
+    whole: tuple[str, ...] = ()
+    if rows == sample.num_rows <= _SLICE:
+        with suppress(ValueError):  # Some cells were passed over.
+            whole = whole_rows(list(zip(*map(_cells, sample.columns), strict=True)))
+    return TableInfo(name, sql_name, columns, row_count=rows, sampled_rows=sample.num_rows, _rows=whole)
 
 
 def _cells(data: pa.ChunkedArray) -> Iterator[object]:
     # In slices, so that one cell that can't be converted doesn't cost the whole sample.
-    for start in range(0, len(data), 100):
+    for start in range(0, len(data), _SLICE):
         with suppress(ValueError, OverflowError):  # Python has no value for it, as for a date of "infinity".
-            yield from data.slice(start, 100).to_pylist()
+            yield from data.slice(start, _SLICE).to_pylist()
 
 
 def _sql_type(kind: pa.DataType) -> str:

@@ -23,7 +23,7 @@ from planloom.errors import NotFoundError, ToolError, redact
 
 _KEPT_CATALOGS = 8
 # Raise it when the same data would be described differently.
-_FORMAT = 2
+_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -162,8 +162,12 @@ def _table(backend: Backend, name: str) -> TableInfo:
         return TableInfo(name, backend.sql_name(name), problem=redact(str(error)))
     if backend.source.sample:
         return table
-    columns = (replace(c, values=(), samples=(), range=(), _vocabulary=(), _sketch=()) for c in table.columns)
-    return replace(table, columns=tuple(columns))
+    # A file's notes and doubts quote its cells.
+    columns = (
+        replace(column, values=(), samples=(), range=(), text_because=None, _vocabulary=(), _sketch=())
+        for column in table.columns
+    )
+    return replace(table, columns=tuple(columns), notes=(), doubts=(), _rows=())
 
 
 def _is_visible(end: tuple[str, ...], backends: dict[str, Backend]) -> bool:

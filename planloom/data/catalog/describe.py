@@ -1,19 +1,29 @@
 """The catalog as text for a planner. It never exceeds its budget, and it says what it left out.
 
-Stored values are written as JSON, so that none can pass for a line of the description.
+A database's tables are described as fully as the budget allows, since a question rarely names all that it must join.
+The files of a large folder are mostly about other things, so only the likeliest are, whatever the budget.
 """
 
-import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from planloom.data.catalog.graph import JoinPath
-from planloom.data.catalog.relevance import asked_words, words
-from planloom.data.names import quoted
-from planloom.data.records import ColumnInfo, Relationship, Sample, SourceInfo, TableInfo
+from planloom.data.catalog.relevance import asked_words
+from planloom.data.catalog.table_text import heading, in_brief, in_full, is_named
+from planloom.data.records import Relationship, SourceInfo, TableInfo
 from planloom.text import shorten
+from planloom.text_budget import leading
 
-_MAX_DESCRIPTION, _MAX_MATCHES, _MAX_SKIPPED = 500, 5, 20
+_MAX_SKIPPED = 20
+# A folder with more tables than this has so many described in full, and so many more by their columns.
+_LARGE_FOLDER, _IN_FULL, _IN_BRIEF = 15, 3, 6
+
+
+class Description(NamedTuple):
+    text: str
+    in_full: frozenset[str] = frozenset()
+    """The `sql_name` of each table of which it says all that is known."""
 
 
 def describe(
@@ -23,43 +33,76 @@ def describe(
     path: JoinPath | None,
     question: str,
     budget: int,
-) -> str:
-    """`tables` are all of them, the most relevant first."""
+    named: int = 0,
+) -> Description:
+    """`tables` are all that may be shown, the most relevant first. The first `named` were asked for by name."""
     if not sources:
-        return "No sources are declared."[: max(budget, 0)]
-    asked = asked_words(question)
+        return Description("No sources are declared."[: max(budget, 0)])
     route = f"\n\nJoin path, if you need all of these tables:\n{path}" if path and path.joins else ""
     if len(route) > budget // 6:
         route = ""
     empty = [source for source in sources if not source.tables]
-    description = _Description(sources, links, asked)
-    if all(description.add_source(source, budget - len(route)) for source in empty) and all(
-        description.add(table, _in_full(table, asked), budget - len(route)) for table in tables
+    places = _places_in_large_folders(sources, tables)
+    builder = _Builder(sources, links, question, terse=False)
+    if (
+        not places
+        and all(builder.add_source(source, budget - len(route)) for source in empty)
+        and all(builder.add_in_full(table, budget - len(route)) for table in tables)
     ):
-        return description.text() + route
+        return Description(builder.text() + route, frozenset(builder.in_full))
 
-    description = _Description(sources, links, asked)
+    builder = _Builder(sources, links, question, terse=True)
     room = budget - len(route) - min(max(budget // 6, 60), 1500)  # The rest names what is left out.
     left_out: list[str] = []
+    skipped = 0
     for position, table in enumerate(tables):
-        if len(left_out) >= _MAX_SKIPPED:
+        place = places.get(table.sql_name, 0) if position >= named else 0
+        if skipped >= _MAX_SKIPPED or place >= _IN_FULL + _IN_BRIEF:
             left_out.append(table.sql_name)
             continue
         # The columns of many tables are worth more than the samples of a few, so samples get only part of the room.
-        fits = description.add(table, _in_full(table, asked), room * 2 // 3 if position else room)
-        if not fits and not description.add_columns(table, room):
+        fits = place < _IN_FULL and builder.add_in_full(table, room * 2 // 3 if position else room)
+        if not fits and not builder.add_in_brief(table, room):
             left_out.append(table.sql_name)
-    left_out += [source.name for source in empty if not description.add_source(source, room)]
-    text = description.text() + (route if path and set(path.tables).isdisjoint(left_out) else "")
-    return (text + _omissions(left_out, budget - len(text))).strip()[: max(budget, 0)]
+            skipped += 1
+    left_out += [source.name for source in empty if not builder.add_source(source, room)]
+    text = builder.text() + (route if path and set(path.tables).isdisjoint(left_out) else "")
+    text = (text + _omissions(left_out, budget - len(text))).strip()[: max(budget, 0)]
+    return Description(text, frozenset(builder.in_full))
 
 
-class _Description:
+def outline(sources: Sequence[SourceInfo], tables: Sequence[TableInfo], budget: int) -> str:
+    """Each table's name and those of its columns, which is enough to choose among them."""
+    lines = [heading(source) for source in sources]
+    for table in tables:
+        about = f" -- {' '.join(table.comment.split())}" if table.comment else ""
+        lines.append(shorten(f"{table.sql_name}: {', '.join(column.name for column in table.columns)}{about}", 400))
+    return leading([" ".join(line.split()) for line in lines], budget, "tables")
+
+
+def _places_in_large_folders(sources: Sequence[SourceInfo], tables: Sequence[TableInfo]) -> Mapping[str, int]:
+    """For each table of a large folder, how many of that folder's come before it."""
+    folder_of = {table.sql_name: each.name for each in sources if each.kind == "folder" for table in each.tables}
+    sizes: Counter[str] = Counter()
+    places = {}
+    for table in tables:
+        if folder := folder_of.get(table.sql_name):
+            places[table.sql_name] = sizes[folder]
+            sizes[folder] += 1
+    return {name: place for name, place in places.items() if sizes[folder_of[name]] > _LARGE_FOLDER}
+
+
+class _Builder:
     """Tables as they are added, each with the source that it comes from and its joins to those before it."""
 
-    def __init__(self, sources: Sequence[SourceInfo], links: Sequence[Relationship], asked: frozenset[str]) -> None:
-        self._asked = asked
+    def __init__(
+        self, sources: Sequence[SourceInfo], links: Sequence[Relationship], question: str, *, terse: bool
+    ) -> None:
+        self._asked, self._terse = asked_words(question), terse
         self._source_of = {table.sql_name: source for source in sources for table in source.tables}
+        self._members: dict[str | None, list[TableInfo]] = defaultdict(list)
+        for table in (table for source in sources for table in source.tables if table.family):
+            self._members[table.family].append(table)
         self._links: dict[str, list[Relationship]] = defaultdict(list)
         for link in links:
             for name in {link.table, link.target}:
@@ -68,117 +111,53 @@ class _Description:
         self._tables: dict[str, str] = {}
         self._joins: list[str] = []
         self._size = len("\n\n\nJoins:")
+        self.in_full: set[str] = set()
 
     def add_source(self, source: SourceInfo, room: int) -> bool:
-        heading = _heading(source)
-        if self._size + len(heading) >= room:
+        text = heading(source)
+        if self._size + len(text) >= room:
             return False
-        self._headings[source.name] = heading
-        self._size += len(heading) + 1
+        self._headings[source.name] = text
+        self._size += len(text) + 1
         return True
 
-    def add(self, table: TableInfo, text: str, room: int) -> bool:
-        name, source = table.sql_name, self._source_of[table.sql_name]
-        heading = {} if source.name in self._headings else {source.name: _heading(source)}
-        joins = [
-            f"  {link.condition}{' (inferred)' if link.origin == 'inferred' else ''}"
-            for link in self._links[name]
-            if all(end == name or end in self._tables for end in (link.table, link.target))
-        ]
-        size = self._size + sum(len(line) + 1 for line in (*heading.values(), text, *joins))
-        if size > room:
-            return False
-        self._headings |= heading
-        self._tables[name] = text
-        self._joins += joins
-        self._size = size
-        return True
+    def add_in_full(self, table: TableInfo, room: int) -> bool:
+        text = in_full(table, self._members[table.sql_name], self._asked, terse=self._terse)
+        if fits := self._add(table, text, room):
+            self.in_full.add(table.sql_name)
+        return fits
 
-    def add_columns(self, table: TableInfo, room: int) -> bool:
+    def add_in_brief(self, table: TableInfo, room: int) -> bool:
         """Adds the table without samples. A very wide one keeps its keys and the columns that the question names."""
         keys = set(table.primary_key)
         for link in self._links[table.sql_name]:
             keys.update(link.columns if link.table == table.sql_name else link.target_columns)
-        columns = list(table.columns)
-        while len(text := _in_brief(table, columns, self._asked)) > room // 2 and len(columns) > 8:
-            columns.sort(key=lambda column: column.name not in keys and not _is_named(column, self._asked))
+        columns, members = list(table.columns), self._members[table.sql_name]
+        while len(text := in_brief(table, members, columns, self._asked)) > room // 2 and len(columns) > 8:
+            columns.sort(key=lambda column: column.name not in keys and not is_named(column, self._asked))
             del columns[len(columns) * 3 // 4 :]
-        return self.add(table, text, room)
+        return self._add(table, text, room)
 
     def text(self) -> str:
         parts = [self._headings.values(), self._tables.values(), ["Joins:", *self._joins] if self._joins else []]
         return "\n\n".join("\n".join(part) for part in parts if part)
 
-
-def _heading(source: SourceInfo) -> str:
-    traits = [source.kind, *(["writable"] if source.writable else [])]
-    if source.dialect != "duckdb":
-        language = "SOQL, not SQL," if source.dialect == "soql" else f"{source.dialect} SQL"
-        traits.append(f'source="{source.name}" runs {language} in it')
-    text = f"Source {source.name} ({', '.join(traits)})"
-    if source.description:
-        text += ": " + _shortened(source.description)
-    if source.problem:
-        return f"{text} can't be read: {_shortened(source.problem)}"
-    return text if source.tables else f"{text} has no tables."
-
-
-def _title(table: TableInfo) -> str:
-    facts = [] if table.row_count is None else [f"{table.row_count:,} rows"]
-    if table.primary_key:
-        facts.append("key " + " + ".join(map(quoted, table.primary_key)))
-    if table.problem:
-        facts.append(f"can't be read: {_shortened(table.problem)}")
-    title = f"{'View' if table.is_view else 'Table'} {table.sql_name}"
-    return f"{title} ({', '.join(facts)})" if facts else title
-
-
-def _in_full(table: TableInfo, asked: frozenset[str]) -> str:
-    lines = [_title(table) + _comment(table.comment)]
-    for column in table.columns:
-        facts = "; ".join(_facts(table, column, asked))
-        lines.append(f"  {_declaration(column)} {facts}".rstrip() + _comment(column.comment))
-    return "\n".join(lines)
-
-
-def _declaration(column: ColumnInfo) -> str:
-    return f"{quoted(column.name)} {column.type}".strip()
-
-
-def _comment(text: str | None) -> str:
-    return f" -- {_shortened(text)}" if text else ""
-
-
-def _facts(table: TableInfo, column: ColumnInfo, asked: frozenset[str]) -> Iterator[str]:
-    extent = "" if table.sampled_rows in (0, table.row_count) else f" in the first {table.sampled_rows:,} rows"
-    if column.values:
-        yield f"{'seen' if extent else 'values'}{extent}: {_listed(column.values)}"
-    elif column.range:
-        yield f"from {_listed(column.range[:1])} to {_listed(column.range[1:])}{extent}"
-    elif shown := list(dict.fromkeys([*_matching(column, asked), *column.samples])):
-        yield f"e.g. {_listed(shown)}"
-    if column.has_nulls:
-        yield "has NULLs"
-
-
-def _matching(column: ColumnInfo, asked: frozenset[str]) -> list[str]:
-    """The column's values that the question spells out, the fullest first."""
-    found = [value for value in column._vocabulary if words(value) and words(value) <= asked]
-    return sorted(found, key=lambda value: -len(words(value)))[:_MAX_MATCHES]
-
-
-def _is_named(column: ColumnInfo, asked: frozenset[str]) -> bool:
-    return bool(words(column.name) & asked or _matching(column, asked))
-
-
-def _in_brief(table: TableInfo, columns: Sequence[ColumnInfo], asked: frozenset[str]) -> str:
-    parts = [
-        _declaration(column) + (f" (e.g. {_listed(found)})" if (found := _matching(column, asked)) else "")
-        for column in columns
-    ]
-    if missing := len(table.columns) - len(columns):
-        parts.append(f"and {missing:,} more columns")
-    return f"{_title(table)}: {', '.join(parts)}" if parts else _title(table)
+    def _add(self, table: TableInfo, text: str, room: int) -> bool:
+        name, source = table.sql_name, self._source_of[table.sql_name]
+        headings = {} if source.name in self._headings else {source.name: heading(source)}
+        joins = [
+            f"  {link.condition}{' (inferred)' if link.origin == 'inferred' else ''}"
+            for link in self._links[name]
+            if all(end == name or end in self._tables for end in (link.table, link.target))
+        ]
+        size = self._size + sum(len(line) + 1 for line in (*headings.values(), text, *joins))
+        if size > room:
+            return False
+        self._headings |= headings
+        self._tables[name] = text
+        self._joins += joins
+        self._size = size
+        return True
 
 
 def _omissions(names: Sequence[str], room: int) -> str:
@@ -191,11 +170,3 @@ def _omissions(names: Sequence[str], room: int) -> str:
             return text + " ..."
         text += item
     return text
-
-
-def _listed(values: Iterable[Sample]) -> str:
-    return ", ".join(json.dumps(value, ensure_ascii=False) for value in values)
-
-
-def _shortened(text: str) -> str:
-    return shorten(" ".join(text.split()), _MAX_DESCRIPTION)

@@ -1,5 +1,6 @@
 """What a column holds, judged from a table's first rows."""
 
+import json
 import math
 import re
 import zlib
@@ -14,6 +15,8 @@ SAMPLED_ROWS = 10_000
 MAX_TEXT = 60
 SKETCH_SIZE = 64
 _MAX_VALUES, _MAX_NUMBERS, _SAMPLES, _VOCABULARY = 25, 8, 3, 300
+# A table of at most so many rows and characters is shown whole.
+_TINY_ROWS, _TINY_TEXT = 20, 1_000
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.+\-Z]+)?")
 _CONTACT = re.compile(r"\S@\S+\.|://|^\+?(?:[ ().-]*\d){7}")
 _LETTER = re.compile(r"[^\W\d_]")
@@ -26,7 +29,18 @@ def profiled(table: TableInfo, sample: Sequence[Sequence[object]]) -> TableInfo:
         for position, column in enumerate(table.columns)
     )
     rows = len(sample) if len(sample) < SAMPLED_ROWS else table.row_count and max(table.row_count, SAMPLED_ROWS)
-    return replace(table, columns=columns, row_count=rows, sampled_rows=len(sample))
+    return replace(table, columns=columns, row_count=rows, sampled_rows=len(sample), _rows=whole_rows(sample))
+
+
+def whole_rows(rows: Sequence[Sequence[object]]) -> tuple[str, ...]:
+    """All of a table's rows as JSON, or none if they are too many, too long, or hold people's contact details."""
+    if len(rows) > _TINY_ROWS or any(isinstance(cell, bytes) for row in rows for cell in row):
+        return ()
+    if any(isinstance(c, str) and _CONTACT.search(c[:_TINY_TEXT]) and not _DATE.fullmatch(c) for r in rows for c in r):
+        return ()
+    cells = ([None if c is None else float(c) if isinstance(c, Decimal) else _sample(c) for c in row] for row in rows)
+    texts = tuple(json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in cells)
+    return texts if sum(map(len, texts)) <= _TINY_TEXT else ()
 
 
 def profile(name: str, type: str, cells: Iterable[object]) -> ColumnInfo:
@@ -45,6 +59,7 @@ def profile(name: str, type: str, cells: Iterable[object]) -> ColumnInfo:
         values=tuple(sorted(distinct, key=lambda value: (isinstance(value, str), value))) if is_listed else (),
         samples=() if is_listed else tuple(map(_shortened, islice(distinct, _SAMPLES))),
         has_nulls=len(present) < len(everything) if everything else None,
+        nulls=len(everything) - len(present) if everything else None,
         range=span,
         is_unique=len(distinct) == len(present) if len(present) > 1 and distinct else None,
         _vocabulary=tuple(islice(phrases, _VOCABULARY)),

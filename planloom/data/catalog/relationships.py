@@ -88,7 +88,8 @@ def inferred(sources: Sequence[SourceInfo], known: Sequence[Relationship]) -> li
     joined = {frozenset((link.table, link.target)) for link in known}
     links = []
     for ref in places:
-        if ref.address in taken or not (key := keys.by_name(ref) or keys.by_values(ref)):
+        # A file of a family is joined through that family.
+        if ref.address in taken or ref.table.family or not (key := keys.by_name(ref) or keys.by_values(ref)):
             continue
         (table, column), (target, target_column) = ref.address, key.address
         pair = frozenset((table, target))
@@ -107,7 +108,7 @@ class _Keys:
             for name in set(_names(key)):
                 self._named[key.source, name].append(key)
                 self._named[None, name].append(key)
-            if key.is_text:
+            if key.is_text and not key.table.family:
                 for value in key.column._sketch:
                     self._holding[value].append(key)
 
@@ -155,11 +156,19 @@ def _names(key: _ColumnRef) -> Iterator[str]:
 def _best(ref: _ColumnRef, keys: Sequence[_ColumnRef], unknown: float) -> _ColumnRef | None:
     if len(keys) > _MAX_CANDIDATES:
         return None
-    others = [key for key in keys if key.table is not ref.table]
+    others = [key for key in keys if not _are_siblings(key.table, ref.table)]
     fits = {key: (unknown if (o := _overlap(ref, key)) is None else o, not key.table.is_view) for key in others}
     best = max(fits.values(), default=(0.0, False))
     winners = [key for key, fit in fits.items() if fit == best]
     return winners[0] if len(winners) == 1 and best[0] >= _MIN_OVERLAP else None
+
+
+def _are_siblings(one: TableInfo, other: TableInfo) -> bool:
+    """Tables of one shape, such as a file for each month, share values because they are parts of one whole."""
+    if one is other or one.family == other.sql_name or other.family == one.sql_name:
+        return True
+    ours, theirs = ({column.name.lower() for column in table.columns} - {"filename"} for table in (one, other))
+    return ours == theirs
 
 
 def _overlap(ref: _ColumnRef, key: _ColumnRef) -> float | None:

@@ -40,11 +40,20 @@ class RelevanceIndex:
         self._graph = graph
         self._source_of = {table.sql_name: source.name for source in sources for table in source.tables}
         self._phrases: dict[str, list[tuple[frozenset[str], float, str]]] = defaultdict(list)
+        held: dict[str, set[tuple[frozenset[str], float]]] = defaultdict(set)
         for source in sources:
             for table in source.tables:
-                for phrase, weight in set(_phrases(source, table)):
-                    if phrase:
-                        self._phrases[min(phrase)].append((phrase, weight, table.sql_name))
+                # What a file holds leads to its family, so that a hundred alike count as one.
+                if table.family in self._source_of:
+                    held[table.family].add((words(table.name.rpartition("/")[2]), _NAME))
+                    held[table.family].update(each for each in _phrases(source, table) if each[1] <= _VALUE)
+                if table.family not in self._source_of or graph.neighbours(table.sql_name):
+                    held[table.sql_name].update(_phrases(source, table))
+        for name, phrases in held.items():
+            for phrase, weight in phrases:
+                if phrase:
+                    self._phrases[min(phrase)].append((phrase, weight, name))
+        self._source_of = {name: source for name, source in self._source_of.items() if name in held}
 
     def rank(self, question: str) -> Ranking:
         matches = self._matches(asked_words(question))
@@ -102,7 +111,7 @@ def _subjects(order: Sequence[str], matches: dict[str, dict[str, float]]) -> lis
 
 def _phrases(source: SourceInfo, table: TableInfo) -> Iterator[tuple[frozenset[str], float]]:
     """Sets of words, each of which counts where a question has all of it."""
-    comments = " ".join(filter(None, [table.comment, *(column.comment for column in table.columns)]))
+    comments = " ".join(filter(None, [table.comment, *table.notes, *(column.comment for column in table.columns)]))
     places = [
         (_SOURCE, words(source.name) | words(source.description or "")),
         (_COMMENT, words(comments)),

@@ -1,18 +1,20 @@
 """Builds a planner's request afresh from the state of its question, never from a history of messages.
 
 A request is at most `CEILING` characters, whatever the data, the catalog, the tools or the thread. The system part
-depends only on the Engine, so a provider can cache it. The brief's sections take their shares in order of need, and
-what one leaves unused goes to those after it.
+depends only on the Engine, and the catalog's part, which opens the brief, only on what was known when the question was
+asked, so a provider can cache both. The other sections take their shares in order of need, and what one leaves unused
+goes to those after it.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from zoneinfo import ZoneInfo
 
 from planloom.artifacts import Artifact
+from planloom.data.catalog import Description, description, further_tables, overview
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.planning import descriptions
 from planloom.engine.planning.answers import text_of
@@ -24,6 +26,7 @@ from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.models import Request
+from planloom.models.protocol import PrefixedRequest
 from planloom.text import words
 from planloom.text_budget import by_relevance, clip, leading, most_relevant, relevant_rules
 from planloom.values import to_json
@@ -47,7 +50,7 @@ class Situation:
     """What a request is about. `task` is `answer`, `plan` (write one, and stop), `explore` or `route`.
 
     `runs` are those of the attempts in `progress`. `findings` are the artifacts that exploring made. `fault` says what
-    was wrong with the previous reply.
+    was wrong with the previous reply. `catalogs` keeps the catalog's part by its budget, as a plan may change a source.
     """
 
     task: str
@@ -61,6 +64,7 @@ class Situation:
     findings: Mapping[str, Artifact] = field(default_factory=dict)
     goal: str = ""
     fault: str = ""
+    catalogs: dict[int, Description] = field(default_factory=dict)
 
 
 def build_request(session: Session, situation: Situation, ceiling: int) -> Request:
@@ -68,14 +72,14 @@ def build_request(session: Session, situation: Situation, ceiling: int) -> Reque
     workspace = WorkspaceDescription(session)
     tools = list(workspace.tools(with_actions=purpose == "plan").values())
     are_stable = sum(len(tool) + 2 for tool in tools) <= min(_STABLE_TOOLS, ceiling // 4)
-    system = render(
-        f"{purpose}.jinja",
-        tools=tools if are_stable else [],
-        imports=workspace.imports(),
-        can_write=purpose == "plan" and workspace.can_write(),
-    )
+    terms = workspace.guide_terms() | ({"can_write": False} if purpose == "explore" else {})
+    system = render(f"{purpose}.jinja", tools=tools if are_stable else [], **terms)
     brief = _Brief(session, situation, [] if are_stable else tools)
-    return Request(purpose, system, brief.render(min(ceiling, CEILING) - len(system)))
+    room = min(ceiling, CEILING) - len(situation.question)
+    catalog = brief.catalog(max(min(room // 3, (room - len(system)) // 2), _LEAST_ROOM // 2))
+    opening = _opening(catalog.text)
+    rest = brief.render(min(ceiling, CEILING) - len(system) - len(opening), catalog.in_full)
+    return PrefixedRequest(purpose, system, opening + rest, prefix=len(opening))
 
 
 def build_route_request(session: Session, situation: Situation, ceiling: int) -> Request:
@@ -83,7 +87,12 @@ def build_route_request(session: Session, situation: Situation, ceiling: int) ->
     tools = list(WorkspaceDescription(session).tools().values())
     brief = _Brief(session, replace(situation, task="route"), tools)
     budget = min(ceiling, _ROUTE_ROOM + len(situation.question)) - len(system)
-    return Request("route", system, brief.render(budget), SCHEMA)
+    opening = _opening(brief.overview(max((budget - len(situation.question)) // 2, _LEAST_ROOM // 2)))
+    return Request("route", system, opening + brief.render(budget - len(opening), None), SCHEMA)
+
+
+def _opening(catalog: str) -> str:
+    return render("sources.jinja", catalog=catalog) + "\n\n" if catalog else ""
 
 
 class _Brief:
@@ -105,16 +114,37 @@ class _Brief:
         recent = [record.question for record in self._earlier[:2]]
         goals = [finding.goal for finding in situation.progress.findings]
         involved = " ".join(situation.progress.involved or ())
-        parts = [involved, situation.goal, *recent, *goals, self._last.source if self._last else ""]
-        self._topic = "\n".join([situation.question, *(clip(part, 2_000) for part in parts if part)])
+        parts = [involved, situation.goal, *goals, self._last.source if self._last else ""]
+        self._asked = "\n".join([situation.question, *(clip(question, 2_000) for question in recent)])
+        self._topic = "\n".join([self._asked, *(clip(part, 2_000) for part in parts if part)])
 
-    def render(self, budget: int) -> str:
+    def catalog(self, budget: int) -> Description:
+        """It draws on nothing that this question's own plans or explorations have done."""
+        situation, known = self._situation, self._situation.catalogs
+        if budget not in known:
+            thread, own = situation.thread, situation.answer_id
+            rows = self._session.repos.runs.find(thread=thread, limit=50, with_output=False) if thread else []
+            plans = (row.source for row in rows if not row.terms["probe"] and (own is None or row.answer_id != own))
+            code = "\n".join([*(situation.progress.involved or ()), next(plans, situation.progress.earlier_plan)])
+            folders = self._workspace.folders(self._asked, budget // 4)
+            room = budget - len(folders) - 2
+            tables = description(self._session.sources.catalog(), self._asked, room, clip(code, 4_000))
+            known[budget] = tables._replace(text=f"{tables.text.strip()}\n\n{folders}".strip())
+        return known[budget]
+
+    def overview(self, budget: int) -> str:
+        folders = self._workspace.folders(self._asked, budget // 4)
+        tables = overview(self._session.sources.catalog(), self._asked, budget - len(folders) - 2)
+        return f"{tables}\n\n{folders}".strip()
+
+    def render(self, budget: int, described: Collection[str] | None) -> str:
+        """All but the catalog's part, which has the tables `described` in full. With None, no table is added."""
         last, run = self._last, self._run
         reasons = [decision.reason for decision in run.decisions if decision.reason] if run else []
         # Each section: its greatest share of the room that is left, its greatest size, and what writes it.
         sections: dict[str, tuple[float, int, Callable[[int], str]]] = {
-            "instructions": (0.35, MAX_INSTRUCTIONS, self._instructions),
-            "source": (0.3, MAX_SOURCE, partial(clip, last.source.rstrip() if last else "")),
+            "instructions": (0.45, MAX_INSTRUCTIONS, self._instructions),
+            "source": (0.4, MAX_SOURCE, partial(clip, last.source.rstrip() if last else "")),
             "params": (0.05, 1_000, partial(clip, to_json(run.params) if run and run.params else "")),
             "trouble": (0.1, 3_000, self._trouble),
             "reason": (0.05, 2_000, partial(clip, reasons[-1] if reasons else "")),
@@ -124,10 +154,10 @@ class _Brief:
             "findings": (0.12, 4_000, self._findings),
             "artifacts": (0.3, 10_000, self._artifacts),
             "history": (0.25, 8_000, self._history),
-            "notes": (0.35, 16_000, lambda room: relevant_rules(self._workspace.notes(), self._topic, room, "notes")),
-            "saved": (0.25, 6_000, self._saved_plans),
-            "tools": (0.4, 12_000, self._chosen_tools),
-            "catalog": (1.0, 24_000, self._catalog),
+            "tools": (0.35, 12_000, self._chosen_tools),
+            "notes": (0.55, 16_000, lambda room: relevant_rules(self._workspace.notes(), self._topic, room, "notes")),
+            "saved": (0.5, 6_000, self._saved_plans),
+            "tables": (1.0, 6_000, partial(self._further_tables, described)),
         }
         progress = self._situation.progress
         now = datetime.fromisoformat(progress.now) if progress.now else datetime.now(UTC)
@@ -220,9 +250,11 @@ class _Brief:
     def _chosen_tools(self, budget: int) -> str:
         return most_relevant(self._tools, self._topic, budget, "tools")
 
-    def _catalog(self, budget: int) -> str:
-        folders = self._workspace.folders(self._topic, budget // 4)
-        documents = f"\n\n{folders}" if folders else ""
-        return (
-            self._session.sources.catalog().describe(self._topic, budget - len(documents)).strip() + documents
-        ).strip()
+    def _further_tables(self, described: Collection[str] | None, budget: int) -> str:
+        """Those that the work has turned to since the catalog's part was chosen."""
+        situation, progress = self._situation, self._situation.progress
+        found = (text for finding in progress.findings for text in (finding.goal, finding.report))
+        code = "\n".join([situation.goal, *found, *(attempt.source for attempt in progress.attempts[-2:])]).strip()
+        if described is None or not code:
+            return ""
+        return further_tables(self._session.sources.catalog(), code, described, budget)

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from planloom import sandbox
 from planloom.artifacts import Artifact
 from planloom.artifacts.preview import heading, preview
+from planloom.data.databases.base import DatabaseBackend
 from planloom.data.doubts import warning_lines
 from planloom.data.search import describe_documents
 from planloom.engine.planning.progress import Attempt
@@ -13,6 +15,7 @@ from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.errors import without_advice
+from planloom.sandbox.allowed import STANDARD_MODULES
 from planloom.text_budget import clip, leading, most_relevant
 from planloom.values import to_json
 
@@ -25,8 +28,26 @@ class WorkspaceDescription:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def imports(self) -> str:
-        return clip(", ".join(sandbox.allowed_imports(self._session.settings.imports)), 1_500)
+    def guide_terms(self) -> dict[str, Any]:
+        """What the guide's templates ask, so that they leave out what this workspace lacks."""
+        sources, allowed = self._session.sources, sandbox.allowed_imports(self._session.settings.imports)
+        kinds = {source.name: source.kind for source in sources.catalog().sources}
+        databases = {name for name in sources.names if isinstance(sources.backend(name), DatabaseBackend)}
+        present = {
+            "sources": kinds,
+            "databases": databases,
+            "sqlite": "sqlite" in kinds.values(),
+            "files": {kind for name, kind in kinds.items() if name not in databases} - {"frame", "views"},
+            "documents": describe_documents(sources),
+            "views": "views" in kinds.values(),
+            "stats": sandbox.has_stats(),
+            "actions": self.can_act(),
+        }
+        return {
+            "imports": clip(", ".join(name for name in allowed if name not in STANDARD_MODULES), 1_000),
+            "can_write": self.can_write(),
+            "lacks": {name for name, found in present.items() if not found},
+        }
 
     def folders(self, topic: str, budget: int) -> str:
         return most_relevant(describe_documents(self._session.sources), topic, budget, "folders")

@@ -35,4 +35,5 @@ def _templates() -> "jinja2.Environment":
     )
     environment.filters["data"] = as_data
     environment.globals["primitives"] = planner_guide()
+    environment.globals["lacks"] = ()
     return environment

@@ -58,7 +58,7 @@ def instructions(connection: Connection) -> str:
 
 def guide(connection: Connection, query: str) -> str:
     workspace = connection.internals.description
-    terms = {"tools": [], "imports": workspace.imports(), "can_write": workspace.can_write()}
+    terms = {"tools": [], **workspace.guide_terms()}
     head = joined(
         _ROLE,
         render("rules.jinja", opening="```python", closing="```", **terms),
@@ -113,8 +113,14 @@ def _named(known: Catalog, names: Sequence[str], query: str) -> str:
     outward = [link.condition for link in known.relationships if (link.table in wanted) != (link.target in wanted)]
     return joined(
         describe(
-            known.sources, known.relationships, [everything[name] for name in wanted], path, query, _TABLES - 2_000
-        ),
+            known.sources,
+            known.relationships,
+            [everything[name] for name in wanted],
+            path,
+            query,
+            _TABLES - 2_000,
+            len(wanted),
+        ).text,
         clip(f"No known link leads from {path.start} to {', '.join(path.unreachable)}.", 400) * bool(path.unreachable),
         f"Joins to other tables:\n{leading(outward, 1_500, 'joins')}" * bool(outward),
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from planloom import forks
 from planloom.errors import ModelError, redact, suggest
-from planloom.models.protocol import Reply, Request
+from planloom.models.protocol import PrefixedRequest, Reply, Request
 from planloom.models.providers.errors import Provider, public_url
 
 PLANNER = "claude-sonnet-5-6"
@@ -122,6 +122,9 @@ class AnthropicModel:
             "max_tokens": self._max_tokens,
             "messages": [{"role": "user", "content": request.prompt}],
         }
+        if isinstance(request, PrefixedRequest) and request.prefix:
+            stable = {"type": "text", "text": request.prompt[: request.prefix], "cache_control": {"type": "ephemeral"}}
+            arguments["messages"][0]["content"] = [stable, {"type": "text", "text": request.prompt[request.prefix :]}]
         if request.system:
             arguments["system"] = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
         if request.schema is not None:

@@ -55,7 +55,7 @@ def guesses(catalog):
 def test_the_text_gives_nulls_ranges_and_only_real_categories(catalog_of, school):
     lines = catalog_of(school=school).describe("Is Quentin here?", 5000).splitlines()
     assert '  gender TEXT values: "Boy", "Girl"' in lines
-    assert '  fax TEXT e.g. "+1 555 010 2000"; has NULLs' in lines
+    assert '  fax TEXT e.g. "+1 555 010 2000"; 3 NULLs' in lines
     assert '  born DATE from "2011-01-02" to "2013-05-06"' in lines
     assert "  fee REAL from 5.0 to 20.0" in lines
     assert '  name TEXT e.g. "Quentin", "Ada", "Bo", "Cy"' in lines
