@@ -30,7 +30,7 @@ from planloom.engine.plans.params import Param
 from planloom.engine.plans.plan import Plan, Problem, as_plan, step_lines, syntax_tree
 from planloom.engine.records import AnswerStatus, Event, Run, RunStatus
 from planloom.engine.session import LocalRunner
-from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone
+from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
 from planloom.engine.wiring import extended_tools
 from planloom.engine.workspace.corrections import CallRow, Correction, asked_in
 from planloom.engine.workspace.notes import Note
@@ -85,6 +85,7 @@ __all__ = [
     "key_digest",
     "known_zone",
     "new_id",
+    "read_settings",
     "render",
     "require_name",
     "require_question",

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from planloom.data.files.reader import ReadSettings
 from planloom.errors import SettingsError, nearest, suggest
 
 FILE_NAME = "planloom.toml"
@@ -121,6 +122,12 @@ class Settings(BaseModel):
         description="The Ray cluster's address. By default `RAY_ADDRESS`, or else a local cluster is started.",
         examples=["localhost:6379"],
     )
+
+
+def read_settings(settings: Settings) -> ReadSettings:
+    """`tidy` is false without having been given only in a workspace that 0.1.0 made."""
+    is_inherited = not settings.tidy and "tidy" not in settings.model_fields_set
+    return ReadSettings(settings.tidy, is_inherited, settings.memory_mb, settings.wall_seconds)
 
 
 def read_file(workspace: Path) -> dict[str, Any]:

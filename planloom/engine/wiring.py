@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from planloom.data import Source, Sources
-from planloom.data.files.reader import ReadSettings
 from planloom.engine.execution.functions import FUNCTIONS, YIELDING
 from planloom.engine.execution.run_config import library_versions
 from planloom.engine.session import Services, Session
-from planloom.engine.settings import FILE_NAME, Settings, read_file, resolve
+from planloom.engine.settings import FILE_NAME, Settings, read_file, read_settings, resolve
 from planloom.errors import SettingsError, UsageError, suggest
 from planloom.models import Dispatcher, choose_models
 from planloom.sandbox import PLAN_BUILTINS, Sandbox, has_stats
@@ -48,7 +47,7 @@ def open_services(
     cache = workspace / ".planloom" / "cache"
     local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)
     servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
-    reading = ReadSettings(settings.tidy, memory_mb=settings.memory_mb, wall_seconds=settings.wall_seconds)
+    reading = read_settings(settings)
     services = Services(
         settings=settings,
         models=choose_models(settings.model, settings.fast_model, settings.encoder),
@@ -66,8 +65,7 @@ def open_services(
         return services
     # Its saved plans may work around how 0.1.0 read files. The setting still counts as not given.
     untidy = Settings.model_construct(settings.model_fields_set, **dict(settings) | {"tidy": False})
-    reading = replace(reading, tidy=False, compare_tidy=True)
-    return replace(services, settings=untidy, sources=services.sources.extended({}, reading))
+    return replace(services, settings=untidy, sources=services.sources.extended({}, read_settings(untidy)))
 
 
 def diagnosis(session: Session) -> dict[str, Any]:

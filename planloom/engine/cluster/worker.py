@@ -25,7 +25,7 @@ from planloom.engine.execution.run_config import library_versions
 from planloom.engine.jobs.queue import JobQueue
 from planloom.engine.records import Event
 from planloom.engine.session import RunWork, Services, Session
-from planloom.engine.settings import Settings
+from planloom.engine.settings import Settings, read_settings
 from planloom.engine.wiring import open_services
 from planloom.errors import PlanloomError, SandboxError, SettingsError, redact
 from planloom.models import Dispatcher, Meter, Usage
@@ -106,7 +106,7 @@ class Worker:
 def _opened(spec: EngineSpec, model_id: str, isolation: str) -> Services:
     # Every setting is given, so that the node's own environment changes none. Nor may its sandbox be the weaker.
     settings = {**dict(spec.settings), "runner": "local"} | ({"isolation": "kernel"} if isolation == "kernel" else {})
-    if "tidy" not in spec.settings.model_fields_set and not spec.settings.tidy:
+    if read_settings(spec.settings).compare_tidy:
         del settings["tidy"]  # It is the workspace's own default, which warns.
     given = (spec.sources, spec.tools, spec.notes, spec.relationships, spec.views)
     services = open_services(spec.workspace, *given, settings, spec.file)

@@ -120,7 +120,7 @@ NOT_IDS = {
     *("offset", "limit", "after", "status", "version", "refresh", "wait", "idempotency-key", "last-event-id"),
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),
-    *("excel", "filename", "sheet", "dates", "decimal", "delimiter", "encoding", "header_row", "text"),
+    *("excel", "filename", "sheet", "dates", "decimal", "delimiter", "encoding", "header_row", "tidy", "text"),
     *("interactions", "artifacts", "system_instructions", "stream", "code"),
 }
 OPEN_TO_SAVED_PLANS = {

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from planloom import cancellation
 from planloom.data.files.formats import FORMATS, UnreadableFile
+from planloom.errors import with_advice
 
 MAX_COLUMNS = 16_384
 MAX_CELL = 2**24
@@ -31,6 +32,10 @@ class PastLimit(UnreadableFile):
     """The file may be sound, but it is too large in some way."""
 
 
+class OutOfRoom(PastLimit):
+    """It would take more than `memory_mb`."""
+
+
 @contextmanager
 def within(memory_mb: int) -> Iterator[None]:
     token = _memory_mb.set(memory_mb)
@@ -42,6 +47,10 @@ def within(memory_mb: int) -> Iterator[None]:
 
 def memory_bytes() -> int:
     return _memory_mb.get() * 2**20
+
+
+def most_cells() -> int:
+    return memory_bytes() // _CELL_BYTES
 
 
 def require_readable(path: Path) -> None:
@@ -82,7 +91,7 @@ def cell_too_long() -> PastLimit:
 def require_cells(rows: int, columns: int) -> None:
     """For a grid that is to be held in memory. Its empty cells count."""
     require_columns(columns)
-    if rows * columns * _CELL_BYTES > memory_bytes():
+    if rows * columns > most_cells():
         raise too_large(f"Holding its {rows:,} rows of {columns:,} columns")
 
 
@@ -98,7 +107,5 @@ def require_unpacked(size: int, packed_size: int) -> None:
 
 
 def too_large(what: str = "Reading it") -> PastLimit:
-    return PastLimit(
-        f"{what} takes more than the limit of {_memory_mb.get():,} MB (memory_mb). "
-        "Raise that, or save the data as a plain CSV or Parquet file."
-    )
+    said = f"{what} takes more than the limit of {_memory_mb.get():,} MB (memory_mb)."
+    return OutOfRoom(with_advice(said, "Raise that, or save the data as a plain CSV or Parquet file."))

@@ -15,10 +15,9 @@ from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
 
 from planloom import cancellation
-from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, renamed
+from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, calamine, renamed
 from planloom.data.files.formats.cell_formats import STAYED_TEXT
 from planloom.data.files.formats.header import Row, filled, header_position, title_doubts
 from planloom.data.files.formats.inference import ColumnConverter
@@ -34,25 +33,17 @@ _TOTAL = re.compile(r"\s*(grand |sub[- ]?)?totals?:?\s*", re.IGNORECASE)
 def sheets(path: Path) -> list[str]:
     """Those that are not empty."""
     if path.suffix.lower() in (".xls", ".ods"):
-        return [name for name in _load(path, None) if any(filled([_value(c) for c in r]) for r in _load(path, name))]
+        return calamine.sheets_with_cells(path)
     with _archive(path) as archive:
         return [name for name, member in _members(archive).items() if _has_value(archive, member)]
 
 
 def cells(part: TableLocation) -> list[Row]:
     rows = []
-    for row in _load(part.path, _chosen(part)):
+    for row in calamine.load_sheet(part.path, _chosen(part)).rows:
         cancellation.check()
         rows.append([_value(cell) for cell in row])
     return rows
-
-
-def _load(path: Path, sheet: str | None) -> list[Any]:
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            return book.sheet_names if sheet is None else book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise UnreadableFile(f"It is damaged, has a password, or is no workbook ({error}). Save it again.") from None
 
 
 def read(part: TableLocation) -> tuple[pa.Table, Findings]:
@@ -174,7 +165,7 @@ def _archive(path: Path) -> Iterator[ZipFile]:
     try:
         with ZipFile(path) as archive:
             yield archive
-    except (BadZipFile, CalamineError, ElementTree.ParseError, KeyError, EOFError, zlib.error) as error:
+    except (BadZipFile, ElementTree.ParseError, KeyError, EOFError, zlib.error) as error:
         raise UnreadableFile(
             f"It is damaged, has a password, or is no xlsx workbook ({error}). Save it again as .xlsx."
         ) from None

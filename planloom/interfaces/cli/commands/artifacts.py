@@ -69,12 +69,12 @@ def show(cli: Invocation, identifier: Identifier, version: Version = None) -> No
 def import_artifact(
     cli: Invocation,
     identifier: Identifier,
-    file: Annotated[str, Argument(metavar="FILE", help="A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A CSV, JSON, Parquet or workbook file, packed or not.")],
     title: Annotated[str | None, Option("--title", metavar="TEXT", help="The artifact's title.")] = None,
 ) -> None:
     """Store a file's table as an artifact of the workspace.
 
-    One sheet of a workbook is book.xlsx#Sheet.
+    One sheet of a workbook is book.xlsx#Sheet, and likewise one table of a zip or CSV file that has several.
     """
     artifact = cli.engine.artifacts.put(identifier, Path(file), title=title)
     cli.terminal.emit(artifact.to_dict())

@@ -16,8 +16,10 @@ from typing import Any
 TABLE = "table.arrow"
 
 
-def read(location: str, most_bytes: int, memory_bytes: int, seconds: int) -> dict[str, Any]:
+def read(location: str, reading: dict[str, Any], most_bytes: int, memory_bytes: int, seconds: int) -> dict[str, Any]:
+    from planloom.data.files.formats.limits import OutOfRoom
     from planloom.data.files.importing import read_table
+    from planloom.data.files.reader import ReadSettings
     from planloom.errors import UsageError
     from planloom.values import Table
 
@@ -28,9 +30,9 @@ def read(location: str, most_bytes: int, memory_bytes: int, seconds: int) -> dic
             resource.setrlimit(limit, (most, most))
     logging.getLogger("planloom").addHandler(warnings := logging.handlers.BufferingHandler(sys.maxsize))
     try:
-        table = Table.of(read_table(Path(location)))
+        table = Table.of(read_table(Path(location), ReadSettings(**reading)))
     except UsageError as error:
-        return {"too_large": True} if isinstance(error.__context__, MemoryError) else {"error": str(error)}
+        return {"too_large": True} if isinstance(error.__cause__, MemoryError | OutOfRoom) else {"error": str(error)}
     except MemoryError:
         return {"too_large": True}
     except Exception as error:  # Parsers raise all sorts at a damaged file.

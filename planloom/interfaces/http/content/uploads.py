@@ -17,8 +17,8 @@ import anyio
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from planloom.data.files.formats import FORMATS
-from planloom.engine.internal import Settings
+from planloom.data.files.formats import FORMATS, is_workbook
+from planloom.engine.internal import Settings, read_settings
 from planloom.errors import StorageError, UsageError
 from planloom.interfaces.http.content import reader
 from planloom.interfaces.http.errors import Refusal
@@ -41,9 +41,12 @@ class Upload:
     options: list[tuple[str, str]]
 
     def __post_init__(self) -> None:
-        if self.suffix not in (known := (*FORMATS, *_TEXT_SUFFIXES)):
-            raise self._fault(f"It is of no known format. Its name must end in one of {', '.join(known)}.")
-        if self.sheet is not None and self.suffix != ".xlsx":
+        if (
+            self.suffix not in (known := dict.fromkeys((*FORMATS, *_TEXT_SUFFIXES, ".zip")))
+            and self.suffix.removesuffix(".gz") not in FORMATS
+        ):
+            raise self._fault(f"It is of no known format. Its name must end in one of {', '.join(known)} or .gz.")
+        if self.sheet is not None and self.suffix in _TEXT_SUFFIXES:
             raise self._fault(f"A {self.suffix} file has no sheets. Leave `sheet` out.")
         if self.sheet is not None and re.search(r"[/?\x00]", self.sheet):
             raise self._fault("A sheet's name has no / or ? in it. Check `sheet`.")
@@ -53,7 +56,9 @@ class Upload:
 
     @property
     def suffix(self) -> str:
-        return "".join(self.filename.rpartition(".")[1:]).lower()
+        """Such as `.csv` or `.csv.gz`."""
+        found = re.search(r"\.\w+(\.gz)?\Z", self.filename.lower())
+        return found[0] if found else ""
 
     @asynccontextmanager
     async def received(self, request: Request) -> AsyncIterator[Path]:
@@ -93,15 +98,16 @@ class Upload:
             f"{self.filename} can't be imported. Unpacked, it is more than the server takes (max_value_mb is "
             f"{settings.max_value_mb:g}, and memory_mb is {settings.memory_mb}). Send fewer rows or columns.",
         )
-        if self.suffix == ".xlsx" and _unpacked_bytes(path) > most_bytes:
+        if (is_workbook(path) or self.suffix == ".zip") and _unpacked_bytes(path) > most_bytes:
             raise too_large
         location = path.name + ("" if self.sheet is None else f"#{self.sheet}")
         location += f"?{urlencode(self.options, quote_via=quote)}" if self.options else ""
+        reading = vars(read_settings(settings))
         limits = {"most_bytes": most_bytes, "memory_bytes": (settings.memory_mb + _READER_MB) * 2**20}
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", reader.__name__],
-                input=json.dumps({"location": location, "seconds": _SECONDS, **limits}).encode(),
+                input=json.dumps({"location": location, "reading": reading, "seconds": _SECONDS, **limits}).encode(),
                 capture_output=True,
                 cwd=path.parent,
                 env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "TMPDIR": str(path.parent)},

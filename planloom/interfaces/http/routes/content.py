@@ -100,10 +100,11 @@ async def _upload(
     delimiter: Annotated[str | None, Query(max_length=3, description="One character, or `tab`.")] = None,
     encoding: _Option = None,
     header_row: Annotated[int | None, Query(ge=1, lt=10**9)] = None,
+    tidy: Annotated[bool | None, Query(description="By default the setting.")] = None,
     text: Annotated[list[str] | None, Query(max_length=1000, description="Columns to keep as text.")] = None,
 ) -> Upload:
     given = {"dates": dates, "decimal": decimal, "delimiter": delimiter, "encoding": encoding, "header_row": header_row}
-    options = [(name, str(value)) for name, value in given.items() if value is not None]
+    options = [(name, str(value)) for name, value in (given | {"tidy": tidy}).items() if value is not None]
     return Upload(filename, sheet, options + [("text", column) for column in text or ()])
 
 
