@@ -51,7 +51,7 @@ def is_sheet_number(cell: Any) -> bool:
     if isinstance(cell, float):
         return math.isfinite(cell) and (not cell or abs(Decimal(cell).adjusted()) <= _SHEET_EXPONENT)
     if type(cell) is int:
-        return abs(cell) < 10**_SHEET_DIGITS
+        return bool(abs(cell) < 10**_SHEET_DIGITS)
     if isinstance(cell, Decimal) and cell.is_finite():
         return not cell or -_SHEET_EXPONENT <= cell.adjusted() < _SHEET_DIGITS
     return False

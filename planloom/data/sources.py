@@ -112,7 +112,7 @@ class Sources:
         self, sql: str, params: Mapping[str, Any] | None = None, *, source: str | None = None, context: QueryContext
     ) -> QueryResult:
         """Runs one read-only query: in the database `source`, or else in DuckDB."""
-        with _redacted():
+        with _redacted(), self._hinting(sql, source):
             backends, database = self._route(sql, source)
             if database:
                 return database.query(bind(sql, params, database.dialect), context)
@@ -140,10 +140,10 @@ class Sources:
             if database is None:
                 from planloom.data.sql.checking import problems
 
-                return problems(statement.sql, backends)
+                return [found + self._view_hint(sql, source) for found in problems(statement.sql, backends)]
             database.check(statement)
         except UnknownName as error:
-            return [str(error)]
+            return [f"{error}{self._view_hint(sql, source)}"]
         except ToolError:
             pass  # It is for the run to report what isn't a wrong name.
         return []
@@ -206,6 +206,20 @@ class Sources:
     def _named(self) -> dict[str, Backend]:
         """All that the first part of a table's name may mean."""
         return {**self._backends, VIEWS: self._views} if self._views else self._backends
+
+    def _view_hint(self, sql: str, source: str | None) -> str:
+        is_elsewhere = source is not None and str(source).lower() != VIEWS and isinstance(sql, str)
+        views = self.views_in(sql) if is_elsewhere else []
+        return f" {views[0].label} is read by a query in DuckDB: leave out `source`." if views else ""
+
+    @contextmanager
+    def _hinting(self, sql: str, source: str | None) -> Iterator[None]:
+        try:
+            yield
+        except ToolError as error:
+            if hint := self._view_hint(sql, source):
+                raise ToolError(f"{error}{hint}") from None
+            raise
 
     def _route(self, sql: str, source: str | None) -> tuple[list[Backend], DatabaseBackend | None]:
         """What the query can see, and the database in which it runs, unless that is DuckDB."""

@@ -198,3 +198,37 @@ def test_queries_over_views_agree_with_duckdbs_own_views(make_engine, tmp_path, 
         for name, sql in views.items():
             own.execute(f"CREATE VIEW views.{name} AS {sql}")
         assert found == [own.execute(sql).fetchone() for sql in queries]
+
+
+def test_a_view_that_is_sent_to_a_database_says_what_to_leave_out(with_views):
+    engine = with_views()
+    for source in ("shop", "refunds"):
+        plan = f'run_sql("SELECT * FROM views.net", source="{source}")'
+        assert all("leave out `source`" in each.message for each in (engine.check(plan)[0], engine.run(plan).error))
+    assert engine.run('print(len(run_sql("FROM views.net", source="views")))').output == "2\n"
+
+
+def test_listings_and_joins_have_only_the_callers_views(make_engine, sources):
+    engine = make_engine(sources=sources, views=VIEWS, relationships=["views.net.id -> shop.orders.id"])
+    listed = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'views' ORDER BY 1"
+    narrow = engine.as_user("ada", sources=["shop"])
+    assert [[row["table_name"] for row in each.sql(listed)] for each in (engine, narrow)] == [["net", "paid"], ["paid"]]
+    assert [link.table for link in engine.catalog().relationships if link.origin == "user"] == ["views.net"]
+    assert "views.net" not in str(narrow.catalog().to_dict())
+
+
+def test_a_files_doubts_reach_whoever_reads_it_through_a_view(make_engine, tmp_path):
+    (tmp_path / "days.csv").write_text("day,n\n01/02/2025,1\n03/04/2025,2\n")
+    engine = make_engine(sources={"days": tmp_path / "days.csv"}, views={"v": "FROM days"})
+    direct, through = (engine.run(f'run_sql("FROM {name}")').warnings for name in ("days", "views.v"))
+    assert through == direct != []
+
+
+def test_a_view_joins_postgresql_to_a_file_and_outlives_another_sources_outage(make_engine, postgres, sources):
+    made = postgres.create("CREATE TABLE fees (id int, fee numeric(6, 2)); INSERT INTO fees VALUES (1, 0.25)")
+    down = postgres.url(made, password="wrong")
+    views = {"cost": "SELECT fee + amount AS cost FROM pg.fees JOIN refunds USING (id)", "lost": "FROM down.fees"}
+    engine = make_engine(sources={**sources, "pg": postgres.url(made), "down": down}, views=views)
+    assert str(engine.sql("FROM views.cost")[0]["cost"]) == "30.25"
+    cost, lost = catalog_of(engine).values()
+    assert cost.columns[0].type.startswith("DECIMAL") and "down" in lost.problem and "broken" not in lost.problem

@@ -99,3 +99,12 @@ def test_rejecting_a_questions_run_says_how_to_hear_the_answer(planloom, replies
     replies += [plan("remind.py"), "<answer>Nobody was reminded.</answer>"]
     (run,) = planloom("ask", "Remind everyone", "--tools", "tools.py", "--json").json["runs"]
     assert planloom(*next_command(planloom("reject", run["id"]))).out == "Nobody was reminded.\n"
+
+
+def test_an_answer_says_which_views_it_used_and_the_catalog_shows_them(planloom, replies):
+    views = '[views]\nlarge = "FROM sales WHERE amount > 6"\nloop = "FROM views.loop"\n'
+    Path("planloom.toml").write_text(Path("planloom.toml").read_text() + views)
+    replies += ['<plan>\nprint(len(run_sql("FROM views.large")))\n</plan>', "<answer>There are 2.</answer>"]
+    assert "Views used: large\n" in planloom("ask", "How many large sales?").err
+    listed = planloom("catalog")
+    assert "FROM sales WHERE amount > 6" in listed.out and "views.loop is circular" in listed.err

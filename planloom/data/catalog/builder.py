@@ -18,7 +18,7 @@ from planloom import cancellation, forks
 from planloom.data.backend import Backend
 from planloom.data.catalog.catalog import Catalog
 from planloom.data.catalog.relationships import StatedRelationship, inferred
-from planloom.data.records import ColumnInfo, Relationship, SourceInfo, TableInfo
+from planloom.data.records import VIEWS, ColumnInfo, Relationship, SourceInfo, TableInfo
 from planloom.errors import NotFoundError, ToolError, redact
 
 _KEPT_CATALOGS = 8
@@ -174,6 +174,8 @@ def _is_visible(end: tuple[str, ...], backends: dict[str, Backend]) -> bool:
     backend = backends.get(end[0].lower())
     if backend is None:
         return False
+    if backend.kind == VIEWS:  # One that this caller lacks must not be named in a warning.
+        return end[-2].lower() in map(str.lower, backend.tables())
     return backend.source.tables is None or end[-2].lower() in map(str.lower, backend.source.tables)
 
 
