@@ -99,3 +99,11 @@ def shorten(text: str, limit: int) -> str:
 def short_repr(value: object, limit: int = 60) -> str:
     """A value as a message quotes it."""
     return shorten(repr(value), limit)
+
+
+def age_in_words(seconds: float) -> str:
+    """In its largest whole unit, such as "3 hours"."""
+    units = {"day": 86_400, "hour": 3_600, "minute": 60}
+    unit = next((name for name, size in units.items() if seconds >= size), "second")
+    count = max(0, int(seconds // units.get(unit, 1)))
+    return f"{count:,} {unit}{'s' * (count != 1)}"

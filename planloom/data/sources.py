@@ -86,6 +86,16 @@ class Sources:
     def writable(self) -> tuple[str, ...]:
         return tuple(name for name, backend in self._backends.items() if backend.source.writable)
 
+    def is_declared_as(self, name: str, value: object) -> bool:
+        """Whether this path, URL, frame or `Source` is the very one that has this name."""
+        own = self._backends[name].source
+        if isinstance(value, Source) and vars(value) | {"url": None} != vars(own) | {"url": None}:
+            return False
+        url = value.url if isinstance(value, Source) else value
+        return url is own.url or (
+            isinstance(url, str | Path) and isinstance(own.url, str | Path) and str(url) == str(own.url)
+        )
+
     def only(self, names: Iterable[str]) -> Sources:
         """A view of just these sources, which shares this one's connections and caches."""
         names = [names] if isinstance(names, str) else list(names)

@@ -7,7 +7,7 @@ import base64
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from planloom.engine.settings import Settings
 from planloom.errors import SECRET_NAME, UsageError, redact
@@ -26,6 +26,8 @@ class Access(TypedDict):
     sources: list[str] | None
     context: dict[str, str]
     limits: dict[str, Any]
+    # The keys of the context that could not be stored.
+    withheld: NotRequired[list[str]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Caller:
     sources: frozenset[str] | None = None
     # The limits under which resumed work began. One that the Engine sets itself wins, so a spent limit can be raised.
     limits: Mapping[str, Any] = field(default_factory=dict)
+    # A server's client, for whom its setting `actions` is a ceiling even at its default.
+    is_remote: bool = False
 
     @property
     def can_set_options(self) -> bool:
@@ -60,6 +64,7 @@ class Caller:
             sources=None if self.sources is None else sorted(self.sources),
             context=context,
             limits={name: getattr(settings, name) for name in LIMITS},
+            withheld=[str(name) for name in self.context if name not in context],
         )
 
     def resuming(self, access: Access) -> "Caller":

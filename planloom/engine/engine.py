@@ -79,6 +79,21 @@ class Engine:
         edited = None if plan is None else as_plan(plan).source
         return commands.Continue(edited, answer_id=answer_id).run(self._session, on_event)
 
+    def amend(
+        self,
+        id: str,
+        *,
+        plan: AnyPlan | None = None,
+        params: Mapping[str, Any] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Run | Answer:
+        """Runs an edited plan, or other parameters, in place of an answer's or a run's, and gives a new one of those.
+
+        Whatever the original waited for is withdrawn, and no action that was completed is made again.
+        """
+        source = None if plan is None else as_plan(plan).source
+        return commands.Amend(str(id), source, params).run(self._session, on_event)
+
     def plan(self, question: str, *, thread: str | None = None) -> Plan:
         """Writes a plan without running it. It may explore, never acts, and may raise `ClarificationNeeded`."""
         return commands.WritePlan(question, thread=thread).run(self._session)
@@ -124,14 +139,20 @@ class Engine:
         *,
         calls: Collection[str] | None = None,
         by: str | None = None,
+        further: int = 0,
         on_event: OnEvent | None = None,
     ) -> Run:
-        """Makes the pending actions and resumes the run. If `calls` is not what is pending, nothing runs."""
-        return commands.Approve(calls, by=by, run_id=run_id).run(self._session, on_event)
+        """Makes the pending actions and resumes the run. If `calls` is not what is pending, nothing runs.
 
-    def reject(self, run_id: str, *, reason: str | None = None, by: str | None = None) -> Run:
-        """Ends a run that waits for approval, without making its pending actions."""
-        return decisions.reject(self._session, run_id, reason, by)
+        `further` also allows up to so many more calls of the same actions in this run, whatever their arguments.
+        """
+        return commands.Approve(calls, further, by=by, run_id=run_id).run(self._session, on_event)
+
+    def reject(
+        self, run_id: str, *, calls: Collection[str] | None = None, reason: str | None = None, by: str | None = None
+    ) -> Run:
+        """Ends a run that waits for approval, without making its pending actions. `calls` is as for `approve`."""
+        return decisions.reject(self._session, run_id, calls, reason, by)
 
     def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> Run:
         """Resumes an interrupted or failed run, retrying only the read or primitive whose failure ended it."""
@@ -194,6 +215,7 @@ class Engine:
 
     ask_async = async_version(ask)
     continue_answer_async = async_version(continue_answer)
+    amend_async = async_version(amend)
     plan_async = async_version(plan)
     revise_async = async_version(revise)
     plan_from_async = async_version(plan_from)

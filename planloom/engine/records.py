@@ -11,7 +11,7 @@ from planloom.data import Doubt
 from planloom.engine.plans.plan import Plan
 from planloom.errors import RunError
 from planloom.models import Usage
-from planloom.values import jsonable
+from planloom.values import jsonable, to_json
 
 RunStatus = Literal[
     "running", "succeeded", "failed", "needs_approval", "rejected", "cancelled", "interrupted", "in_doubt"
@@ -63,18 +63,43 @@ class Call:
 
 @dataclass(frozen=True)
 class Decision:
-    """A person's verdict on some of a run's actions: `approved`, `rejected`, `happened` or `did_not_happen`."""
+    """A person's verdict on some of a run's actions.
+
+    It is `approved`, `rejected`, `happened`, `did_not_happen`, or `withdrawn` by an amendment. `further` is how many
+    more calls of the approved actions were allowed with it.
+    """
 
     verdict: str
     calls: list[str]
     by: str | None
     reason: str | None
     at: datetime
+    further: int = 0
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """A parameter with choices, on which an answer rests. `amend` switches it to another."""
+
+    name: str
+    description: str | None
+    value: Any
+    choices: list[Any]
+
+    @property
+    def note(self) -> str:
+        """Words for `engine.notes.add`, so that later questions start from this choice."""
+        about = f" ({self.description.rstrip('.')})" if isinstance(self.description, str) else ""
+        return f"Unless a question says otherwise, take {self.name}{about} to be {to_json(self.value)}."
 
 
 @dataclass(frozen=True)
 class Run:
-    """One execution of a plan."""
+    """One execution of a plan.
+
+    An amendment has the id of the run that it `amends` and, once it has succeeded, its `changes` to the result. While
+    a run waits for approval, `fetched` says when it first called each tool, whose results are not fetched again.
+    """
 
     id: str
     status: RunStatus
@@ -98,6 +123,11 @@ class Run:
     _load_pending: Callable[[], list[Call]] = field(repr=False, compare=False)
     _load_doubts: Callable[[], list[Doubt]] = field(repr=False, compare=False)
     _count_calls: Callable[[], int] = field(repr=False, compare=False)
+    _load_done: Callable[[], list[Call]] = field(default=list, repr=False, compare=False)
+    amends: str | None = field(default=None, repr=False)
+    changes: list[str] = field(default_factory=list, repr=False)
+    fetched: dict[str, datetime] = field(default_factory=dict, repr=False)
+    _model: str = field(default="", repr=False)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -109,6 +139,11 @@ class Run:
         """The actions that wait for approval."""
         return self._load_pending() if self.status == "needs_approval" else []
 
+    @cached_property
+    def done(self) -> list[Call]:
+        """While it waits for approval, the actions made by it, and by the runs that it repairs or amends."""
+        return self._load_done()
+
     def raise_for_status(self) -> "Run":
         """This run if it succeeded; otherwise raises `RunError`."""
         if self.status == "succeeded":
@@ -117,7 +152,7 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values. Artifacts are described, without their rows."""
-        return _described(self, calls=self.calls, pending=self.pending)
+        return _described(self, calls=self.calls, pending=self.pending, done=self.done)
 
     def _repr_html_(self) -> str:
         from planloom.display import notebook
@@ -127,7 +162,10 @@ class Run:
 
 @dataclass(frozen=True)
 class Answer:
-    """What came of one question. `text` is the answer, the question asked back, or why there is none."""
+    """What came of one question. `text` is the answer, the question asked back, or why there is none.
+
+    An amendment has the id of the answer that it `amends`, and its `changes` to the result.
+    """
 
     id: str
     status: AnswerStatus
@@ -141,6 +179,9 @@ class Answer:
     usage: Usage
     thread: str
     _is_interrupted: bool = field(repr=False)
+    assumptions: list[Assumption] = field(default_factory=list, repr=False)
+    amends: str | None = field(default=None, repr=False)
+    changes: list[str] = field(default_factory=list, repr=False)
     # The names of the declared views that its plans read, directly or through another.
     views: list[str] = field(default_factory=list, kw_only=True)
 

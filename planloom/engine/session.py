@@ -15,9 +15,9 @@ from planloom.artifacts import Artifacts
 from planloom.data import Sources
 from planloom.data.files.importing import read_table
 from planloom.engine.caller import DEFAULT_OWNER, Access, Caller
-from planloom.engine.options import OnEvent
+from planloom.engine.options import OnEvent, stricter
 from planloom.engine.records import Run
-from planloom.engine.settings import Settings
+from planloom.engine.settings import Actions, Settings
 from planloom.errors import UsageError, suggest
 from planloom.models import Dispatcher, Meter, Models, Usage
 from planloom.sandbox import Sandbox
@@ -116,8 +116,22 @@ class Session:
     def access(self) -> Access:
         return self.caller.access(self.settings)
 
-    def resuming(self, access: Access) -> "Session":
+    def held_to(self, access: Access) -> "Session":
         return replace(self, caller=self.caller.resuming(access))
+
+    def resuming(self, access: Access, work_id: str) -> "Session":
+        """For going on with a run or a question, which must have all of the context that it began with."""
+        if missing := [name for name in access.get("withheld", ()) if name not in map(str, self.caller.context)]:
+            raise UsageError(
+                f"{work_id} began with {', '.join(map(repr, missing))} in its context. Objects, and keys named like a "
+                "secret, are never stored, so pass them again: as_user(owner, context={...})."
+            )
+        return self.held_to(access)
+
+    def tightened(self, mode: Actions) -> Actions:
+        """The mode in which this caller goes on with work that began in another. A mere default tightens nothing."""
+        own = self.services.settings
+        return stricter(mode, own.actions) if self.caller.is_remote or "actions" in own.model_fields_set else mode
 
     def as_user(
         self,
@@ -134,6 +148,12 @@ class Session:
             )
         if not isinstance(context, Mapping | None):
             raise UsageError(f"context is a dict, not {type(context).__name__}.")
+        for name, source in sources.items() if isinstance(sources, Mapping) else ():
+            if name in self.sources.names and not self.sources.is_declared_as(name, source):
+                raise UsageError(
+                    f'A view can only choose among the Engine\'s sources, and "{name}" is another there. '
+                    "Give a list of names. For a user's own connection, make an Engine with it."
+                )
         caller = self.caller.narrowed(_among("tool", tools, self.tools), _among("source", sources, self.sources.names))
         return replace(self, caller=replace(caller, owner=owner, context={**caller.context, **(context or {})}))
 

@@ -49,6 +49,11 @@ class CorrectionRepository(Repository):
         query = query.where(corrections.c.owner == self.owner).order_by(corrections.c.number.desc())
         return [CorrectionRow(*row) for row in self.database.rows(query)]
 
+    def last_made(self) -> str:
+        """When the newest was made, or nothing."""
+        newest = sa.select(sa.func.max(corrections.c.created)).where(corrections.c.owner == self.owner)
+        return str(self.database.scalar(newest) or "")
+
     def remove(self, correction_id: str) -> bool:
         """Whether there was one."""
         named = (corrections.c.owner == self.owner, corrections.c.id == str(correction_id))

@@ -29,7 +29,7 @@ _later = artifacts.alias()
 
 _IS_OVER = sa.and_(
     runs.c.status.in_(_ENDED),
-    ~sa.exists().where(_other.c.answer_id == runs.c.answer_id, _other.c.status.not_in(_ENDED)),
+    ~sa.exists().where(_other.c.intent == runs.c.intent, _other.c.status.not_in(_ENDED)),
     ~sa.exists().where(answers.c.id == runs.c.answer_id, answers.c.status.in_(("running", *WAITING))),
     ~sa.exists().where(jobs.c.run_id == runs.c.id, jobs.c.finished.is_(None)),
 )

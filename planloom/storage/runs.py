@@ -13,6 +13,8 @@ from planloom.storage.schema import answers, calls, runs, workspace
 
 # A call's place in the journal: its content, and how many calls with that content came before it.
 Slot = tuple[str, int]
+_CALLED = ("succeeded", "failed", "started")
+_UNLISTED = ("prepared", "withdrawn")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class RunRow:
     created: str = field(default_factory=timestamp)
     seconds: float = 0.0
     expired: str | None = None
+    # The id of the question or the run that began its intent.
+    intent: str = ""
+    # What most runs lack.
+    details: dict[str, Any] | None = None
 
     def require_recorded(self, verb: str, error: type[PlanloomError] = ConflictError) -> "RunRow":
         """Refuses a run whose recorded data has been dropped. `verb` is what it can't be, such as "replayed"."""
@@ -55,6 +61,9 @@ class Entry(NamedTuple):
     `spelling` is the digest of the call as the plan wrote it. So is `key`, except for an action, whose key is of
     its arguments with defaults applied. `position` is -1 for an action that the run made and later passed by.
     `serial` is its row's number, which the journal gives.
+
+    Two statuses are not among a run's calls. `prepared` is a result that is kept for when the plan reaches its call.
+    `withdrawn` is an action that was approved, and that the plan then no longer asked for.
     """
 
     serial: int
@@ -81,6 +90,27 @@ class Entry(NamedTuple):
     def is_settled(self) -> bool:
         return self.status in ("succeeded", "failed")
 
+    @property
+    def has_result(self) -> bool:
+        return self.status in ("succeeded", "failed", "prepared")
+
+    @property
+    def is_listed(self) -> bool:
+        return self.status not in _UNLISTED
+
+    @property
+    def is_query(self) -> bool:
+        return self.kind in ("sql", "search")
+
+    @property
+    def was_made(self) -> bool:
+        """Whether it is an action that was called, whatever came of it."""
+        return self.kind == "action" and self.status in _CALLED and not self.note("refused")
+
+    @property
+    def may_have_happened(self) -> bool:
+        return self.status == "started" or bool(self.note("may_have_happened"))
+
     def note(self, name: str, default: Any = None) -> Any:
         return self.notes.get(name, default) if self.notes else default
 
@@ -95,6 +125,7 @@ _IS_CANCEL_REQUESTED = sa.select(runs.c.cancel_requested).where(*_THIS)
 _COPIED = sa.select(workspace.c.copied)
 _ITS_CALLS = calls.c.run_id == sa.select(runs.c.id).where(*_THIS).scalar_subquery()
 _ENTRIES = sa.select(*(calls.c[name] for name in Entry._fields)).where(_ITS_CALLS)
+_IS_LISTED = calls.c.status.not_in(_UNLISTED)
 
 
 class RunRepository(Repository):
@@ -136,8 +167,9 @@ class RunRepository(Repository):
         """When the workspace was copied from another, if the run's intent had begun by then."""
         if (copied := self.database.scalar(_COPIED)) is None:
             return None
-        asked = self.database.scalar(sa.select(answers.c.created).where(answers.c.id == row.answer_id))
-        return str(copied) if (asked or row.created) <= copied else None
+        asked = self.database.scalar(sa.select(answers.c.created).where(answers.c.id == row.intent))
+        first = self.database.scalar(sa.select(sa.func.min(runs.c.created)).where(runs.c.intent == row.intent))
+        return str(copied) if (asked or first) <= copied else None
 
     def is_cancel_requested(self, run_id: str) -> bool:
         return bool(self.database.scalar(_IS_CANCEL_REQUESTED, self._this(run_id)))
@@ -161,10 +193,21 @@ class RunRepository(Repository):
         entries = self._entries(_ENTRIES.where(*matching(calls, equal)) if equal else _ENTRIES, run_id)
         return sorted(entries, key=lambda entry: (entry.position, entry.serial))
 
+    def actions_made(self, rows: Iterable[RunRow]) -> list[tuple[RunRow, Entry]]:
+        """By these runs of one intent, in order. One that a run inherited is given only if its maker is not there."""
+        made, completed = [], set()
+        for row in rows:
+            for entry in self.entries(row.id, kind="action"):
+                if entry.was_made and not (entry.cached and entry.slot in completed):
+                    made.append((row, entry))
+                    completed |= {entry.slot} if entry.status == "succeeded" else set()
+        return made
+
     def page_of_entries(self, run_id: str, offset: int, limit: int) -> list[Entry]:
         order = (calls.c.position, calls.c.serial)
         # The page is chosen first, so that arguments and results are not sorted along.
-        page = sa.select(calls.c.serial).where(calls.c.run_id == run_id).order_by(*order).offset(offset).limit(limit)
+        page = sa.select(calls.c.serial).where(calls.c.run_id == run_id, _IS_LISTED)
+        page = page.order_by(*order).offset(offset).limit(limit)
         return self._entries(_ENTRIES.where(calls.c.serial.in_(page.correlate(None))).order_by(*order), run_id)
 
     def entries_with_key(self, run_id: str, start_of_key: str) -> list[Entry]:
@@ -179,7 +222,7 @@ class RunRepository(Repository):
         return {read["view"] for note in notes for read in note.get("reads", ()) if "view" in read}
 
     def count_entries(self, run_id: str) -> int:
-        return int(self.database.scalar(sa.select(sa.func.count()).where(_ITS_CALLS), self._this(run_id)))
+        return int(self.database.scalar(sa.select(sa.func.count()).where(_ITS_CALLS, _IS_LISTED), self._this(run_id)))
 
     def reject_unmade(self, run_id: str) -> list[Entry]:
         """Rejects the actions that wait for approval or for their turn, and gives them."""
@@ -188,7 +231,7 @@ class RunRepository(Repository):
             return self._entries(unmade.values(status="rejected").returning(*_ENTRIES.selected_columns), run_id)
 
     def _matching(self, equal: dict[str, str | None]) -> list[sa.ColumnElement[bool]]:
-        is_narrow = equal.get("thread") or equal.get("answer_id")
+        is_narrow = equal.get("thread") or equal.get("answer_id") or equal.get("intent")
         return [self.owns(runs) if is_narrow else runs.c.owner == self.owner, *matching(runs, equal)]
 
     def _entries(self, query: sa.Executable, run_id: str) -> list[Entry]:

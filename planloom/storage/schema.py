@@ -97,7 +97,10 @@ runs = Table(
     Column("seconds", Float, nullable=False),
     # When `gc` dropped its recorded data.
     Column("expired", Name),
+    Column("intent", Name),
+    Column("details", Json),
     UniqueConstraint("owner", "key"),
+    Index("runs_by_intent", "intent"),
     Index("runs_by_owner", "owner", "number"),
     Index("runs_by_status", "owner", "status", "number"),
     Index("runs_by_thread", "thread", "number"),

@@ -37,6 +37,7 @@ class AnswerRow:
 
 
 _HAS_A_QUESTION = sa.exists().where(answers.c.thread == threads.c.id)
+_IS_UNFINISHED = answers.c.status.in_(("running", *WAITING))
 _LATEST_FIRST = (threads.c.updated.desc(), threads.c.number.desc())
 _THREADS = sa.select(*(threads.c[name] for name in ThreadRow.__dataclass_fields__))
 _ANSWERS = sa.select(*(answers.c[name] for name in AnswerRow.__dataclass_fields__))
@@ -108,8 +109,8 @@ class AnswerRepository(Repository):
         newest_first = _ANSWERS.where(answers.c.thread == thread).order_by(answers.c.number.desc())
         return self._rows(newest_first.offset(offset).limit(limit))
 
-    def waiting(self, thread: str) -> list[AnswerRow]:
-        return self._rows(_ANSWERS.where(answers.c.thread == thread, answers.c.status.in_(WAITING)))
+    def unfinished(self, thread: str) -> list[AnswerRow]:
+        return self._rows(_ANSWERS.where(answers.c.thread == thread, _IS_UNFINISHED))
 
     def count(self, thread: str) -> int:
         counted = sa.select(sa.func.count()).where(answers.c.thread == thread, answers.c.owner == self.owner)
@@ -124,10 +125,14 @@ class AnswerRepository(Repository):
             connection.execute(answers.update().where(*self._this(row.id)).values(status=unless_cancelled, state=state))
             self._touch(row.thread)
 
-    def cancel(self, answer_id: str) -> None:
+    def cancel(self, answer_id: str, **values: Any) -> None:
         """Does nothing to a question that has ended."""
-        unfinished = answers.update().where(*self._this(answer_id), answers.c.status.in_(("running", *WAITING)))
-        self.database.change(unfinished.values(status="failed", cancel_requested=True))
+        unfinished = answers.update().where(*self._this(answer_id), _IS_UNFINISHED)
+        self.database.change(unfinished.values(status="failed", cancel_requested=True, **values))
+
+    def withdraw(self, row: AnswerRow, reason: str) -> None:
+        """Cancels a question that something newer supersedes. Call it in the transaction that read the row."""
+        self.cancel(row.id, state={**row.state, "withdrawn": reason})
 
     def give_key(self, answer_id: str, key: str) -> None:
         self.database.change(answers.update().where(*self._this(answer_id)).values(key=key))

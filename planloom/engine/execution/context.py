@@ -10,7 +10,7 @@ from planloom.data import Doubt, QueryContext
 from planloom.data.records import View
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
-from planloom.errors import UsageError, without_advice
+from planloom.errors import NotFoundError, UsageError, without_advice
 from planloom.models import Meter
 from planloom.primitives import PrimitiveContext, Primitives
 from planloom.values import Table
@@ -47,6 +47,8 @@ class CallContext:
     corrected: list[int] = field(default_factory=list)
     stored: Draft | None = None
     meter: Meter | None = None
+    # An action failed in a way that doesn't say whether it took effect.
+    may_have_happened: bool = False
 
     @property
     def session(self) -> Session:
@@ -71,6 +73,7 @@ class CallContext:
             "reads": self.reads,
             "corrected": self.corrected,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
+            "may_have_happened": self.may_have_happened,
             "usage": self.meter and asdict(self.meter.usage),
         }
         return {name: note for name, note in notes.items() if note}
@@ -108,7 +111,13 @@ class CallContext:
         self.stored = draft
 
     def load(self, identifier: str, version: int | None) -> Table | str:
-        draft, read = self.staging.get(identifier, version)
+        try:
+            draft, read = self.staging.get(identifier, version)
+        except NotFoundError:
+            if version is None:
+                self.reads.append({"absent": identifier})
+                self.staging.remember(self.reads[-1])
+            raise
         if read not in self.reads:
             self.reads.append(read)
         return draft.content

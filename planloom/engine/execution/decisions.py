@@ -6,15 +6,17 @@ that of two people who decide at once, one gets a `ConflictError`.
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from planloom.cancellation import Token
 from planloom.engine import holding
+from planloom.engine.execution import late_actions
 from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.functions import offered_functions
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.execution.intent import Intent
 from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.execution.runner import execute
@@ -22,6 +24,7 @@ from planloom.engine.options import OnEvent
 from planloom.engine.plans.plan import Plan, named_calls
 from planloom.engine.records import Run
 from planloom.engine.session import RunWork, Session
+from planloom.engine.settings import Actions
 from planloom.errors import ConflictError, UsageError
 from planloom.models import Meter
 from planloom.storage import Repositories
@@ -63,41 +66,70 @@ class _Change:
     repos: Repositories
     row: RunRow
     entries: list[Entry]
+    precondition: Precondition
     changed: list[Entry] = field(default_factory=list)
     dropped: list[Entry] = field(default_factory=list)
     decision: dict[str, Any] | None = None
+    # What the run may do in the hands of whoever goes on with it.
+    mode: Actions = "deny"
+    sources: Collection[str] = ()
 
     def having(self, *statuses: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.status in statuses]
 
-    def decide(self, verdict: str, entries: list[Entry], by: str | None = None, reason: str | None = None) -> None:
+    def decide(
+        self, verdict: str, entries: list[Entry], by: str | None = None, reason: str | None = None, **more: Any
+    ) -> None:
         if not isinstance(by, str | None) or not isinstance(reason, str | None):
             raise UsageError("by and reason are text.")
         self.changed += entries
         calls = [call_id(self.row.id, entry.slot) for entry in entries]
-        self.decision = {"verdict": verdict, "calls": calls, "by": by, "reason": reason, "at": timestamp()}
+        self.decision = {"verdict": verdict, "calls": calls, "by": by, "reason": reason, "at": timestamp(), **more}
+
+    def require_may_act(self) -> None:
+        if self.mode == "deny":
+            raise ConflictError(
+                f'Actions are denied here, so {self.row.id} is left as it was. Set actions to "ask" to decide.'
+            )
 
     def commit(self, **values: Any) -> RunRow:
         decisions = [*self.row.decisions, *filter(None, [self.decision])]
         with self.repos.transaction():
+            # An amendment withdraws a run without holding it.
+            self.precondition.require(self.repos.runs.get(self.row.id))
+            if values["status"] == "running":
+                Intent(self.repos, self.row.intent).require_turn(self.row.id)
             self.repos.runs.update(self.row.id, self.changed, self.dropped, decisions=decisions, **values)
             return self.repos.runs.get(self.row.id)
 
 
 def approve(
-    session: Session, run_id: str, calls: Collection[str] | None, by: str | None, on_event: OnEvent | None
+    session: Session, run_id: str, calls: Collection[str] | None, by: str | None, further: int, on_event: OnEvent | None
 ) -> Run:
     def decide(change: _Change) -> None:
+        change.require_may_act()
+        _require_sources(change)
         require_reviewed(run_id, calls, pending := change.having("pending"))
-        change.decide("approved", [entry._replace(status="approved") for entry in pending], by)
+        allowance: dict[str, Any] = (
+            {"further": further, "actions": sorted({entry.name for entry in pending})} if further else {}
+        )
+        change.decide("approved", [entry._replace(status="approved") for entry in pending], by, **allowance)
 
     return _execute(session, run_id, partial(_decide_and_execute, run_id, APPROVABLE, decide), on_event)
 
 
-def require_reviewed(run_id: str, calls: Collection[str] | None, pending: Iterable[Entry]) -> None:
+def listed_calls(calls: Collection[str] | None) -> list[str] | None:
+    if isinstance(calls, str) or not isinstance(calls, Iterable | None):
+        raise UsageError("calls is a list of the ids that were reviewed: [call.id for call in run.pending].")
+    return None if calls is None else list(calls)
+
+
+def require_reviewed(
+    run_id: str, calls: Collection[str] | None, pending: Iterable[Entry], verb: str = "approved"
+) -> None:
     if calls is not None and set(map(str, calls)) != {call_id(run_id, entry.slot) for entry in pending}:
         raise ConflictError(
-            f"The calls that were reviewed are not those that {run_id} has pending, so nothing was approved. "
+            f"The calls that were reviewed are not those that {run_id} has pending, so nothing was {verb}. "
             "Pending calls are decided together: review all of them again."
         )
 
@@ -129,12 +161,17 @@ def _retry(change: _Change) -> None:
     fatal = Ending(change.row.status, change.row.error).failed_call
     change.dropped += [entry for entry in change.entries if entry.slot == fatal and entry.kind != "action"]
     change.dropped += change.having("stopped", "pending")
+    # Resuming is how a run that has used up its time goes on.
+    change.row = replace(change.row, details={**(change.row.details or {}), "uncounted_seconds": change.row.seconds})
 
 
 def resolve(
     session: Session, run_id: str, happened: bool, result: Any, by: str | None, on_event: OnEvent | None
 ) -> Run:
     def decide(change: _Change) -> None:
+        if not happened:
+            change.require_may_act()
+            late_actions.require_ended(change.repos, run_id)
         outcome = pack(result, change.repos.blobs, run_id) if happened else None
         status = "succeeded" if happened else "approved"
         settled = [entry._replace(status=status, result=outcome) for entry in change.having("started")]
@@ -143,8 +180,10 @@ def resolve(
     return _execute(session, run_id, partial(_decide_and_execute, run_id, RESOLVABLE, decide), on_event)
 
 
-def reject(session: Session, run_id: str, reason: str | None, by: str | None) -> Run:
+def reject(session: Session, run_id: str, calls: Collection[str] | None, reason: str | None, by: str | None) -> Run:
+    calls = listed_calls(calls)
     with _held(session.repos, run_id, Precondition("rejected", APPROVABLE.statuses)) as change:
+        require_reviewed(run_id, calls, change.having("pending"), "rejected")
         unmade = change.having("pending", "approved")
         change.decide("rejected", [entry._replace(status="rejected") for entry in unmade], by, reason)
         change.commit(status="rejected")
@@ -184,13 +223,15 @@ def _decide_and_execute(
         config, plan = RunConfig(**change.row.terms), Plan(change.row.source)
         if not change.entries:  # It has done nothing yet, so a saved plan is checked for drift again.
             plan = Plan(plan.source, name=config.plan_name, version=config.plan_version)
-        session = session.resuming(config.access)
+        session = session.resuming(config.access, run_id)
         _require_functions(session, change, plan, config)
+        change.mode, change.sources = session.tightened(config.actions), session.sources.names
         decide(change)
         # A run's level is the weakest at which any part of it ran.
         isolation = "process" if session.services.sandbox.isolation == "process" else change.row.isolation
-        row = change.commit(status="running", error=None, cancel_requested=False, isolation=isolation)
-        return execute(session, row, plan, on_event, meter)
+        reset = {"error": None, "cancel_requested": False, "details": change.row.details}
+        row = change.commit(status="running", isolation=isolation, **reset)
+        return execute(session, replace(row, terms={**row.terms, "actions": change.mode}), plan, on_event, meter)
 
 
 def _require_functions(session: Session, change: _Change, plan: Plan, config: RunConfig) -> None:
@@ -209,6 +250,18 @@ def _require_functions(session: Session, change: _Change, plan: Plan, config: Ru
             )
 
 
+def _require_sources(change: _Change) -> None:
+    """An approval repeats the run's queries."""
+    tables = {read["table"] for entry in change.entries for read in entry.note("reads", ()) if "table" in read}
+    for source in sorted(
+        {table.partition(".")[0] for table in tables} - {*change.sources, "views", "information_schema"}
+    ):
+        raise UsageError(
+            f'{change.row.id} has read the source "{source}", which this Engine lacks, and an approval reads it again. '
+            "Give it the sources that the run began with: on the command line, the same --source."
+        )
+
+
 @contextmanager
 def _held(repos: Repositories, run_id: str, precondition: Precondition) -> Iterator[_Change]:
     history = RunHistory(repos)
@@ -217,4 +270,4 @@ def _held(repos: Repositories, run_id: str, precondition: Precondition) -> Itera
         with repos.transaction():
             # Whoever ran it no longer holds it.
             row, entries = history.mark_dead(repos.runs.get(run_id)), repos.runs.entries(run_id)
-        yield _Change(repos, precondition.require(row), entries)
+        yield _Change(repos, precondition.require(row), entries, precondition)

@@ -66,20 +66,16 @@ def in_doubt_advice(action: str) -> str:
     return f" It is not known whether {action} happened. Find out, then settle it with `resolve`."
 
 
-def prune_unreached(journal: Journal, reached: list[Slot]) -> list[str]:
-    """Leaves in the journal of a finished plan only what it did, and gives warnings for the actions among the rest."""
-    warnings, met = [], set(reached)
-    for entry in journal:
-        if entry.slot in met:
-            continue
-        if entry.kind == "action" and entry.is_settled and not entry.note("refused"):
-            journal.put(entry._replace(position=-1))
-            warnings.append(f"{entry.name} was made before the run was resumed, and the plan then took another way.")
-            continue
-        journal.drop(entry)
-        if entry.status == "approved":
-            warnings.append(f"{entry.name} was approved, but the plan did not reach it, so it was not made.")
-    return warnings
+def prune_unreached(journal: Journal, reached: list[Slot]) -> None:
+    """Leaves in the journal of a finished plan only what it did, and the approvals that it did not use."""
+    met = set(reached)
+    for entry in (entry for entry in journal if entry.slot not in met):
+        if entry.was_made:
+            journal.set_aside([entry])
+        elif entry.status in ("approved", "withdrawn"):
+            journal.put(entry._replace(status="withdrawn"))
+        else:
+            journal.drop(entry)
 
 
 def call_warnings(journal: Journal, reached: list[Slot], fatal: Slot | None) -> list[str]:

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import traceback
+from functools import partial
 from typing import Any
 
 from planloom.artifacts import Staging
+from planloom.engine.execution import late_actions
 from planloom.engine.execution.context import CallContext, RunContext
 from planloom.engine.execution.functions import FUNCTIONS, YIELDING, Function
 from planloom.engine.execution.journal import failure_of
@@ -39,9 +41,11 @@ class CallExecutor:
     def __init__(self, run_ctx: RunContext) -> None:
         self.run_ctx = run_ctx
         self.kinds = run_ctx.config.functions
-        self.staging = Staging(run_ctx.session.repos, run_ctx.thread)
+        self.staging = Staging(run_ctx.session.repos, run_ctx.thread, run_ctx.config.replaced)
         self._tools = run_ctx.session.tools
-        self._thread = ToolThread(run_ctx.session.loop)
+        self._thread = ToolThread(
+            run_ctx.session.loop, partial(late_actions.watch, run_ctx.session.repos, run_ctx.run_id)
+        )
 
     def bind(self, call: CallRequest) -> Bound | Failure:
         try:
@@ -99,11 +103,15 @@ class CallExecutor:
             # It was broken off from inside, at a point that nobody knows.
             broken_off = f"{tool.name} was broken off by {failure!r}."
             raise (InDoubt if tool.is_action else ToolError)(broken_off) from failure
+        ctx.may_have_happened = tool.is_action and failure is not None and late_actions.had_no_answer(failure)
+        doubt = late_actions.NO_ANSWER * ctx.may_have_happened
+        if isinstance(failure, ToolError) and doubt:
+            raise ToolError(f"{failure}{doubt}") from failure
         if isinstance(failure, Exception) and not isinstance(failure, ToolError | InDoubt):
             # Without its message, which may quote data. The journal has that.
             frames = "".join(traceback.format_tb(failure.__traceback__)).rstrip()
             log.debug("The tool %s raised %s at:\n%s", tool.name, type(failure).__name__, frames)
-            raise ToolError(f"{tool.name} failed: {type(failure).__name__}: {failure}") from failure
+            raise ToolError(f"{tool.name} failed: {type(failure).__name__}: {failure}{doubt}") from failure
         if failure is not None:
             raise failure
         try:

@@ -93,7 +93,7 @@ class Gate:
     def call(self, call: CallRequest) -> Any:
         attempt = self._identify(call)
         entry = self._journal.get(attempt.slot)
-        if entry is None or not entry.is_settled:
+        if entry is None or not entry.has_result:
             return self._policy.answer(attempt)
         self._policy.recall(attempt, entry)
         self._executor.restore(call, entry)

@@ -26,6 +26,7 @@ from planloom.storage.runs import Entry, RunRow
 from planloom.values import Table, decode
 
 _NO_USAGE = Usage()
+_FINAL = ("succeeded", "rejected", "cancelled")
 
 
 class RunHistory:
@@ -70,13 +71,17 @@ class RunHistory:
     def find(
         self, thread: str | None, status: str | None, limit: int | None, offset: int = 0, *, with_output: bool = True
     ) -> list[Run]:
-        """The newest first. Their journals are read only if `calls` is asked for."""
+        """The newest first. `with_output=False` is for summaries, whose `calls` may be of a later moment."""
         for row in self._runs.find(status="running"):
             self._noticed(row)
         with self._repos.snapshot():
             self._repos.threads.require(thread)
             rows = self._runs.find(thread=thread, status=status, limit=limit, offset=offset, with_output=with_output)
-            return self._records(rows, self._runs.entries)
+            # The journal of a run that has ended for good doesn't change, so it is read only if it is asked for.
+            journals = {row.id: self._runs.entries(row.id) for row in rows if with_output and row.status not in _FINAL}
+            return self._records(
+                rows, lambda run_id: journals[run_id] if run_id in journals else self._runs.entries(run_id)
+            )
 
     def count(self, thread: str | None, status: str | None) -> int:
         return self._runs.count(thread=thread, status=status)
@@ -97,7 +102,7 @@ class RunHistory:
     def results(self, run_id: str) -> list[Any]:
         """What each call gave the plan."""
         journal = Journal(self._runs.entries(run_id), self._repos.blobs)
-        return [journal.result(entry) for entry in journal]
+        return [journal.result(entry) for entry in journal if entry.is_listed]
 
     def artifacts_read(self, run_id: str, **equal: str) -> list[dict[str, Any]]:
         """The journal's note of each read of an artifact, those that a query named among them."""
@@ -144,7 +149,19 @@ class RunHistory:
         made: dict[str | None, dict[str, Artifact]] = defaultdict(dict)
         for artifact in self._repos.artifacts.made_by(*(row.id for row in rows)):
             made[artifact.run_id][artifact.identifier] = stored(artifact, blobs)
-        return [record_of(row, partial(entries, row.id), made[row.id], blobs) for row in rows]
+        runs = [record_of(row, partial(entries, row.id), made[row.id], blobs) for row in rows]
+        return [
+            self._with_done(run, row) if run.status == "needs_approval" else run
+            for run, row in zip(runs, rows, strict=True)
+        ]
+
+    def _with_done(self, run: Run, row: RunRow) -> Run:
+        made = self._runs.actions_made(reversed(self._runs.find(intent=row.intent, with_output=False)))
+        plans = {maker.id: Plan(maker.source) for maker, _ in made}
+        blobs = self._repos.blobs
+        return replace(
+            run, _load_done=lambda: [call_of(maker.id, plans[maker.id], entry, blobs) for maker, entry in made]
+        )
 
 
 @dataclass(frozen=True)
@@ -162,6 +179,8 @@ class _FirstRows:
 def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, Artifact], blobs: BlobReader) -> Run:
     config = RunConfig(**row.terms)
     plan = Plan(row.source, name=config.plan_name, version=config.plan_version)
+    details = row.details or {}
+    fetched = details.get("fetched", {}) if row.status == "needs_approval" else {}
     error = None
     if fault := row.error:
         where = (fault.get("line"), step_title(plan, fault.get("step")))
@@ -182,14 +201,23 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
         isolation=row.isolation,
         created=datetime.fromisoformat(row.created),
         seconds=row.seconds,
-        decisions=[Decision(**{**each, "at": datetime.fromisoformat(each["at"])}) for each in row.decisions],
+        decisions=[_decision(each) for each in row.decisions],
+        amends=config.amends,
+        changes=details.get("changes", []),
+        fetched={name: datetime.fromisoformat(at) for name, at in fetched.items()},
+        _model=config.model,
         _answer_id=row.answer_id,
         _is_probe=config.probe,
-        _load_calls=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries()],
+        _load_calls=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries() if entry.is_listed],
         _load_pending=lambda: [call_of(row.id, plan, entry, blobs) for entry in entries() if entry.status == "pending"],
         _load_doubts=lambda: doubts_of(entries()),
-        _count_calls=lambda: len(entries()),
+        _count_calls=lambda: sum(entry.is_listed for entry in entries()),
     )
+
+
+def _decision(stored: dict[str, Any]) -> Decision:
+    verdict, calls, by, reason, at = (stored[name] for name in ("verdict", "calls", "by", "reason", "at"))
+    return Decision(verdict, calls, by, reason, datetime.fromisoformat(at), stored.get("further", 0))
 
 
 def _shown(table: Table) -> Any:

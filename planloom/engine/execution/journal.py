@@ -8,6 +8,9 @@ from planloom.data import Doubt
 from planloom.sandbox import Failure
 from planloom.storage.packing import BlobReader, unpack
 from planloom.storage.runs import Entry, Slot
+from planloom.text import short_repr
+
+_SHOWN_CHARACTERS = 160
 
 
 class Journal:
@@ -42,6 +45,16 @@ class Journal:
         self.unsaved.pop(entry.serial, None)
         self.dropped.append(entry)
 
+    def set_aside(self, entries: Iterable[Entry]) -> None:
+        """Takes settled calls out of the run's order. The plan still gets their results, should it come to them."""
+        for entry in entries:
+            if entry.was_made:
+                self.put(entry._replace(position=-1))
+            elif entry.status == "succeeded" and not entry.note("stored"):
+                self.put(entry._replace(status="prepared"))
+            else:
+                self.drop(entry)
+
     def mark_saved(self) -> None:
         self.unsaved, self.dropped = {}, []
 
@@ -50,6 +63,17 @@ class Journal:
         if entry.status == "failed":
             return failure_of(entry.kind, entry.note("error", ""))
         return None if entry.result is None else unpack(entry.result, self._blobs)
+
+    def written(self, entry: Entry) -> str:
+        arguments = unpack(entry.arguments, self._blobs)
+        return written(entry.name, [], arguments if isinstance(arguments, dict) else {})
+
+
+def written(name: str, args: list[Any], kwargs: dict[str, Any]) -> str:
+    """A call as a message quotes it."""
+    parts = [short_repr(value, _SHOWN_CHARACTERS) for value in args]
+    parts += [f"{key}={short_repr(value, _SHOWN_CHARACTERS)}" for key, value in kwargs.items()]
+    return f"{name}({', '.join(parts)})"
 
 
 def failure_of(kind: str, message: str) -> Failure:

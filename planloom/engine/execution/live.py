@@ -37,7 +37,7 @@ class LivePolicy:
         prefetcher: Prefetcher,
         intent: str,
     ) -> None:
-        """`intent` is the id of the question or the run: what it does once has one idempotency key."""
+        """What the `intent` does once has one idempotency key."""
         self._executor, self._journal, self._recorder = executor, journal, recorder
         self._approvals, self._reporter, self._intent = approvals, reporter, intent
         self._prefetcher = prefetcher
@@ -45,6 +45,16 @@ class LivePolicy:
         # The calls answered in this pass, in order, and the one being answered.
         self.reached: list[Slot] = []
         self.current: GateCall | None = None
+        self._unreached: set[Slot] = set()
+        self._is_in_order = True
+
+    def begin(self) -> None:
+        """Before the pass, once the journal is as the plan will find it."""
+        self._unreached = {entry.slot for entry in self._journal if entry.is_settled}
+
+    @property
+    def has_changed_course(self) -> bool:
+        return self._approvals.has_changed_course(bool(self._unreached))
 
     def poll(self) -> None:
         """For the token of the run's pass."""
@@ -52,12 +62,21 @@ class LivePolicy:
         self._keep_time()
 
     def recall(self, attempt: GateCall, entry: Entry) -> None:
+        self._unreached.discard(attempt.slot)
+        if entry.status == "prepared":
+            self._reporter.call_started(attempt)
+            where: dict[str, Any] = {"position": attempt.position, "step": attempt.call.step, "line": attempt.call.line}
+            return self._settle(entry._replace(status="succeeded", **where))
         if entry.position != attempt.position:
             self._journal.put(entry._replace(position=attempt.position))
         self.reached.append(attempt.slot)
 
     def answer(self, attempt: GateCall) -> Any:
         self.current = attempt
+        if self._unreached and self._is_in_order:
+            # The plan has left its recorded calls. However this pass ends, its record must replay.
+            self._is_in_order = False
+            self._journal.set_aside(entry for entry in self._journal if entry.slot in self._unreached)
         cancellation.check()
         bound = attempt.validated(self._executor)
         if isinstance(bound, Failure):
@@ -78,20 +97,20 @@ class LivePolicy:
             value = self._journal.result(earlier)
             self._settle(attempt.entry("succeeded", arguments, result=self._recorder.pack(value), cached=True))
             return value
-        if self._approvals.is_denied:
+        if self._approvals.mode == "deny":
             self._journal.put(attempt.entry("stopped", arguments))
             raise Denied
-        if self._approvals.needs_approval(attempt):
+        if (permit := self._approvals.permit(attempt, bool(self._unreached))) is None:
             self._journal.put(attempt.entry("pending", arguments))
             raise Paused
-        self._recorder.record_intent(attempt.entry("started", arguments))
+        self._recorder.record_intent(attempt.entry("started", arguments, notes=permit or None))
         # A cancellation waits for the action, because abandoning it would leave the run in doubt.
         with Token(self._keep_time, shield=True):
-            value = self._make(attempt, bound, arguments)
+            value = self._make(attempt, bound, arguments, **permit)
         self._recorder.save()
         return value
 
-    def _make(self, attempt: GateCall, bound: Bound, arguments: bytes) -> Any:
+    def _make(self, attempt: GateCall, bound: Bound, arguments: bytes, **noted: Any) -> Any:
         ctx = attempt.context(self._executor, self._intent)
         ctx.progress = self._reporter.call_started(attempt)
         if attempt.kind == "action":
@@ -105,7 +124,7 @@ class LivePolicy:
                 seconds = time.monotonic() - started
                 self._journal.put(attempt.entry("stopped", arguments, seconds=seconds, notes=ctx.notes() or None))
             raise
-        seconds, notes = time.monotonic() - started, ctx.notes()
+        seconds, notes = time.monotonic() - started, ctx.notes() | noted
         if isinstance(value, Failure):
             entry = attempt.entry("failed", arguments, seconds=seconds, notes={**notes, "error": value.message})
         else:

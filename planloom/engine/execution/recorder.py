@@ -4,13 +4,12 @@ An action's intent is on disk before it is called, and its result straight after
 """
 
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from planloom import cancellation
-from planloom.artifacts import Draft
+from planloom.artifacts import Staging
 from planloom.cancellation import Cancelled
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.restored import require_not_made_by_original
@@ -54,6 +53,13 @@ class Recorder:
             self._saved_calls = calls
         self._saved = time.monotonic()
 
+    def start_over(self) -> None:
+        """Saves a journal whose results were replaced. What the plan had printed came of the old ones."""
+        with self._repos.transaction(self._fence):
+            self._write()
+            self._repos.runs.update(self._row.id, output="")
+        self._journal.mark_saved()
+
     def record_intent(self, entry: Entry) -> None:
         """Returns only once the intent is on disk, in a transaction that saw no cancellation."""
         with self._repos.transaction(self._fence):
@@ -64,15 +70,16 @@ class Recorder:
         self._journal.mark_saved()
         require_not_made_by_original(self._repos, self._row, entry)
 
-    def finish(self, ending: dict[str, Any], drafts: Iterable[Draft], *, publish: bool) -> None:
+    def finish(self, ending: dict[str, Any], staging: Staging, *, publish: bool) -> None:
         """One transaction ends the run. Its artifacts become current in it, together, or not at all."""
-        if not (drafts := list(drafts)):
-            self._conclude(ending, [], publish)
+        if not (drafts := list(staging.drafts.values())):
+            self._conclude(ending, [], None)
             return
         row = self._row
         with self._repos.store.writing() as holder:
             place = (row.owner, row.thread or WORKSPACE, row.id)
-            self._conclude(ending, [draft.write(self._repos.blobs, holder, *place) for draft in drafts], publish)
+            made = [draft.write(self._repos.blobs, holder, *place) for draft in drafts]
+            self._conclude(ending, made, staging if publish else None)
 
     def abandon(self, ending: dict[str, Any]) -> None:
         """Ends a run whose journal or artifacts can't be written, with as small a write as can be."""
@@ -92,7 +99,7 @@ class Recorder:
                 "would repeat its actions: resume this one, or resolve it if it is in doubt."
             ) from error
 
-    def _conclude(self, ending: dict[str, Any], made: list[ArtifactRow], publish: bool) -> None:
+    def _conclude(self, ending: dict[str, Any], made: list[ArtifactRow], to_publish: Staging | None) -> None:
         runs, artifacts, run_id = self._repos.runs, self._repos.artifacts, self._row.id
         with self._repos.transaction(self._fence):
             self._write()
@@ -105,7 +112,9 @@ class Recorder:
                 for entry in runs.reject_unmade(run_id):
                     self._journal.put(entry)
             replaced = artifacts.remove(artifacts.made_by(run_id))
-            keep = artifacts.publish if publish and ending["status"] == "succeeded" else artifacts.add
+            keep = artifacts.add
+            if to_publish and ending["status"] == "succeeded":
+                keep, ending = artifacts.publish, {**ending, "warnings": ending["warnings"] + to_publish.passed_over()}
             for artifact in made:
                 keep(artifact)
             runs.update(run_id, **ending)

@@ -24,6 +24,10 @@ class Reporter:
     def printed(self) -> str:
         return "".join(self._printed)
 
+    def start_over(self) -> None:
+        """What the plan printed before no longer holds, so all that it prints is new."""
+        self._unreported = 0
+
     def emit(self, event_type: str, /, **data: Any) -> None:
         if self._on_event is not None:
             emit(self._on_event, Event(event_type, self._run_id, step_title(self._plan, self.current_step), data))

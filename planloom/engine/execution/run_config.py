@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from planloom.artifacts.staging import Replaced
 from planloom.engine.caller import LIMITS, Access
 from planloom.engine.plans.plan import Plan, step_lines
 from planloom.engine.settings import Actions, Settings
@@ -31,6 +32,9 @@ class RunConfig:
     probe: bool = False
     plan_name: str | None = None
     plan_version: int | None = None
+    # The id of the run that it amends, and the artifacts in which it takes that run's place.
+    amends: str | None = None
+    replaced: dict[str, Replaced] = field(default_factory=dict)
 
 
 def program_for(plan: Plan, params: dict[str, Any], config: RunConfig, settings: Settings) -> Program:

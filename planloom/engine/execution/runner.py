@@ -9,13 +9,15 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from planloom import cancellation
 from planloom.cancellation import Cancelled, Stop, Token
 from planloom.engine import holding
+from planloom.engine.execution import action_warnings
 from planloom.engine.execution import ending as endings
 from planloom.engine.execution.approval import ApprovalPolicy
+from planloom.engine.execution.changes import record_changes
 from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.executor import CallExecutor
@@ -23,11 +25,12 @@ from planloom.engine.execution.functions import environment_of, offered_function
 from planloom.engine.execution.gate import Gate
 from planloom.engine.execution.growth import growth_warnings
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.execution.intent import Intent
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.live import LivePolicy, Paused
+from planloom.engine.execution.pausing import Pauses
 from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
-from planloom.engine.execution.rehearsal.preview import actions_ahead
 from planloom.engine.execution.reporter import Reporter
 from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
 from planloom.engine.options import OnEvent, Options
@@ -38,13 +41,13 @@ from planloom.engine.plans.plan import Plan, syntax_tree
 from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.errors import PlanloomError, StorageError
-from planloom.models import Meter, Usage
+from planloom.models import Meter, Usage, cache_id
 from planloom.primitives import Primitives
 from planloom.storage import Repositories
+from planloom.storage.artifacts import WORKSPACE
 from planloom.storage.database import new_id
 from planloom.storage.fence import LeaseLost
 from planloom.storage.runs import RunRow
-from planloom.tools import Bound
 from planloom.values import decode, encode, fingerprint
 
 
@@ -60,13 +63,15 @@ def start(
     answer_id: str | None = None,
     meter: Meter | None = None,
     probe: bool = False,
+    intent: str | None = None,
+    amends: str | None = None,
 ) -> Run:
-    """Records a new run and executes it. The runs of one `answer_id` inherit each other's completed actions."""
-    values, config = checked_params(plan, params), asdict(_config(session, plan, options, seed, probe))
+    """Records a new run and executes it. With an `intent` it takes the place of that intent's earlier runs."""
+    values, config = checked_params(plan, params), replace(_config(session, plan, options, seed, probe), amends=amends)
     cancellation.check()
     isolation = session.services.sandbox.isolation
-    row = RunRow(run_id or new_id("run"), session.caller.owner, plan.source, encode(values), config, isolation)
-    row = replace(row, thread=thread, answer_id=answer_id)
+    row = RunRow(run_id or new_id("run"), session.caller.owner, plan.source, encode(values), asdict(config), isolation)
+    row = replace(row, thread=thread, answer_id=answer_id, intent=intent or row.id)
     if options.key is not None and answer_id is None:
         row = replace(row, key=options.key, fingerprint=run_fingerprint(plan, values, thread, seed, options))
     work = partial(_begin, row, plan)
@@ -83,11 +88,23 @@ def _begin(row: RunRow, plan: Plan, session: Session, on_event: OnEvent | None, 
             if row.answer_id is not None and repos.answers.is_cancel_requested(row.answer_id):
                 raise Cancelled
             if not (first := first_run(repos, row.thread, row.key, row.fingerprint)):
+                row = row if row.intent == row.id else _joined(repos, row)
                 repos.runs.add(row)
         if not first:
             return execute(session, row, plan, on_event, meter)
     holding.wait_until_free(repos.store, first.id, session.settings.wall_seconds)
     return RunHistory(repos).get(first.id)
+
+
+def _joined(repos: Repositories, row: RunRow) -> RunRow:
+    """A new run, as the only unfinished one of its intent, and with that intent's seed and clock."""
+    intent, config = Intent(repos, row.intent), RunConfig(**row.terms)
+    intent.withdraw(row.id)
+    for last in intent.runs()[:1]:
+        config = replace(config, seed=last.terms["seed"], now=last.terms["now"])
+    if config.amends:
+        config = replace(config, replaced=intent.replaced_versions(config.amends, row.thread or WORKSPACE))
+    return replace(row, terms=asdict(config))
 
 
 def first_run(repos: Repositories, thread: str | None, key: str | None, fingerprint: str | None) -> RunRow | None:
@@ -121,11 +138,16 @@ def execute(session: Session, row: RunRow, plan: Plan, on_event: OnEvent | None,
         return replace(run, warnings=[*run.warnings, str(loss)])
 
 
-def run_context_of(session: Session, row: RunRow, meter: Meter) -> RunContext:
+def run_context_of(session: Session, row: RunRow, meter: Meter, seconds_spent: float = 0.0) -> RunContext:
     config, services = RunConfig(**row.terms), session.services
     primitives = Primitives(services.models.fast, services.dispatcher, session.repos.cache() if config.cache else None)
-    deadline = time.monotonic() + session.settings.wall_seconds
+    deadline = time.monotonic() + session.settings.wall_seconds - seconds_spent
     return RunContext(session, row.id, row.thread, config, meter, primitives, deadline)
+
+
+def charged(usage: Usage, model: str) -> Usage:
+    """What counts against the budget, of what a run has spent on this model. The embedded model's rows are free."""
+    return Usage() if model.partition(":")[0] == "local" else usage
 
 
 def _config(session: Session, plan: Plan, options: Options, seed: int | None, probe: bool) -> RunConfig:
@@ -156,21 +178,22 @@ class _Execution:
         self._session, self._row, self._plan = session, row, plan
         self._started = time.monotonic()
         self._redefined: list[str] = []
-        self._run_ctx = run_context_of(session, row, meter or session.meter(Usage(**row.usage)))
-        repos, earlier = session.repos, []
+        repos, intent, spent = session.repos, Intent(session.repos, row.intent), Usage(**row.usage)
+        meter = meter or session.meter(charged(spent, row.terms["model"])).child(spent)
+        seconds = row.seconds - (row.details or {}).get("uncounted_seconds", 0.0)
+        self._run_ctx = run_context_of(session, row, meter, seconds)
         with repos.snapshot():
             self._journal = Journal(repos.runs.entries(row.id), repos.blobs)
-            for other in repos.runs.find(answer_id=row.answer_id, with_output=False) if row.answer_id else ():
-                if other.id != row.id:
-                    earlier += repos.runs.entries(other.id, kind="action")
-        self._approvals = ApprovalPolicy(self._run_ctx.config.actions, self._journal, earlier)
+            earlier = [entry for _, entry in repos.runs.actions_made(reversed(intent.runs(but=row.id)))]
+        self._approvals = ApprovalPolicy(self._run_ctx.config.actions, self._journal, earlier, row.decisions)
         self._recorder = Recorder(repos, row, self._journal, self._run_ctx.meter)
         self._reporter = Reporter(row.id, plan, on_event, len(row.output))
         self._executor = CallExecutor(self._run_ctx)
         self._program = program_for(plan, decode(row.params), self._run_ctx.config, session.settings)
         self._prefetcher = Prefetcher(self._executor, self._journal, self._program)
         parts = (self._executor, self._journal, self._recorder, self._approvals, self._reporter, self._prefetcher)
-        self._live = LivePolicy(*parts, intent=row.answer_id or row.id)
+        self._live = LivePolicy(*parts, intent=row.intent)
+        self._pauses = Pauses(row, self._run_ctx, self._program, self._journal, self._approvals, self._prefetcher)
 
     def run(self) -> Run:
         return self._reporter.telemetry.follow(self._run, self._run_ctx.meter.usage)
@@ -187,6 +210,8 @@ class _Execution:
             self._finish(self._stopped(cause))
             raise
         self._finish(ending)
+        if self._run_ctx.config.amends and ending.status == "succeeded":
+            record_changes(self._session.repos, self._run_ctx.config.amends, self._row.id)
         run = RunHistory(self._session.repos).with_journal(self._row.id, self._journal)
         self._reporter.current_step = None
         for warning in run.warnings:
@@ -202,17 +227,24 @@ class _Execution:
             return Ending("failed", {"type": "Drift", "message": message, "line": problems[0].line})
         if self._plan.name is not None:
             self._redefined = [each.message for each in redefined_views(environment_of(self._session), self._plan)]
+        self._reuse_model_answers()
+        if self._pauses.after_approval():
+            self._recorder.start_over()
+            self._reporter.start_over()
+        self._live.begin()
         try:
             fault = self._session.services.sandbox.run(self._program, Gate(self._journal, self._executor, self._live))
         except Paused:
-            self._list_actions()
+            self._pauses.pause(self._live.has_changed_course)
             raise
         return endings.returned(fault, self._live)
 
-    def _list_actions(self) -> None:
-        ahead = actions_ahead(self._run_ctx, self._program, self._journal, self._approvals, self._prefetcher)
-        for attempt in ahead:
-            self._journal.put(attempt.entry("pending", self._recorder.pack(cast(Bound, attempt.bound).arguments)))
+    def _reuse_model_answers(self) -> None:
+        """Where no cache does it, so that a repair or an amendment neither pays for them again nor gets other texts."""
+        row, is_cached = self._row, self._run_ctx.config.cache and cache_id(self._session.services.models.fast)
+        if row.intent != row.id and not is_cached and not any(self._journal):
+            for entry in Intent(self._session.repos, row.intent).model_answers(row):
+                self._journal.put(entry._replace(serial=self._journal.serial(entry.slot)))
 
     def _stopped(self, cause: BaseException) -> Ending:
         return endings.stopped(cause, self._live, self._journal, self._reporter.current_step)
@@ -221,7 +253,17 @@ class _Execution:
         session, reached, config = self._session, self._live.reached, self._run_ctx.config
         warnings = endings.call_warnings(self._journal, reached, ending.failed_call)
         if ending.is_whole:
-            warnings += endings.prune_unreached(self._journal, reached)
+            endings.prune_unreached(self._journal, reached)
+        for entry in self._journal:
+            if entry.status == "prepared" and entry.is_query:  # It would be stale by the time that it is reached.
+                self._journal.drop(entry)
+        details = self._pauses.details
+        warnings[:0] = [
+            *self._pauses.warnings,
+            *action_warnings.unknown_outcomes(self._journal, self._approvals.earlier),
+            *action_warnings.passed_by(self._journal),
+            *details.get("age_warnings", ()),
+        ]
         warnings += self._prefetcher.warnings() + self._redefined
         if ending.status in ("succeeded", "needs_approval") and session.sources.folders:
             tables = {read["table"] for entry in self._journal for read in entry.note("reads", ()) if "table" in read}
@@ -233,6 +275,8 @@ class _Execution:
         try:
             # An exploration with no thread has nowhere of its own to publish.
             publish = not config.probe or self._row.thread is not None
-            self._recorder.finish({**vars(ending), **record}, self._executor.staging.drafts.values(), publish=publish)
+            self._recorder.finish(
+                {**vars(ending), **record, "details": details or None}, self._executor.staging, publish=publish
+            )
         except StorageError as error:
             self._recorder.abandon({"error": {"type": "StorageError", "message": str(error)}, "seconds": seconds})

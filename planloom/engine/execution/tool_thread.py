@@ -30,19 +30,25 @@ class Outcome(NamedTuple):
 
 
 class ToolThread:
-    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._loop = loop
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop | None, on_abandoned: Callable[[str, Callable[[], bool]], None]
+    ) -> None:
+        """`on_abandoned` gets the name of an action that is left running, and a wait for whether it succeeds."""
+        self._loop, self._on_abandoned = loop, on_abandoned
         self._work: SimpleQueue[Callable[[], None] | None] | None = None
 
     def call(self, tool: Tool, bound: Bound, context: ToolContext) -> Outcome:
+        fence, is_abandoned, is_running = Fence.here(), False, False
+
         def invoke() -> Any:
+            nonlocal is_running
+            is_running = True
             # A busy loop may come to the call long after it was handed over.
             fence.check()
             if is_abandoned:
                 raise TimedOut
             return tool.invoke(bound, context)
 
-        fence, is_abandoned = Fence.here(), False
         done: SimpleQueue[Outcome] = SimpleQueue()
         start = self._start_async if tool.is_async else self._start
         abandon = start(invoke, done)
@@ -54,6 +60,7 @@ class ToolThread:
                 except Empty:
                     cancellation.check()
                     continue
+                is_running = False
                 if outcome.error is not None:  # A lost lease is no failure of the tool's.
                     fence.check()
                 return outcome
@@ -61,6 +68,8 @@ class ToolThread:
         except BaseException:
             is_abandoned = True
             abandon()
+            if tool.is_action and is_running:
+                self._on_abandoned(tool.name, lambda: done.get().error is None)
             raise
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -43,7 +44,8 @@ class JobService:
     def __init__(
         self, session: Session, workers: int, max_queued: int, keep_days: float, to_json: Callable[[Any], Any]
     ) -> None:
-        self._session, self._store = session, session.services.store
+        self._session = replace(session, caller=replace(session.caller, is_remote=True))
+        self._store = session.services.store
         self._workers, self._keep, self._to_json = workers, timedelta(days=keep_days), to_json
         self.queue, self.watchers = JobQueue(workers, max_queued), Watchers()
         self._table, self._writer = JobTable(self._store.database), BatchWriter(self._store.database)

@@ -6,13 +6,15 @@ from typing import cast
 
 from planloom.engine import holding
 from planloom.engine.execution import decisions
+from planloom.engine.execution.changes import SAME
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.planning.assumptions import assumptions_of
 from planloom.engine.planning.descriptions import merged_warnings
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.records import Answer, AnswerStatus, Run
 from planloom.engine.session import Session
 from planloom.errors import ConflictError, NotFoundError
-from planloom.storage.threads import AnswerRow
+from planloom.storage.threads import WAITING, AnswerRow
 
 CANCELLED = "The question was cancelled before it was answered."
 _INTERRUPTED = "The question was interrupted before it was answered. continue_answer resumes it."
@@ -33,14 +35,15 @@ def runs_of(attempts: Iterable[Attempt], read: Callable[[str], Run]) -> dict[str
 
 def text_of(row: AnswerRow) -> str:
     if row.cancel_requested:
-        return CANCELLED
+        return f"{CANCELLED} {row.state.get('withdrawn', '')}".strip()
     return _INTERRUPTED if row.status == "running" else str(row.state["text"])
 
 
 def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None = None) -> Answer:
     """`known` is its runs, for a caller that has them already."""
     progress = Progress.from_state(row.state)
-    runs = list((runs_of(progress.attempts, RunHistory(session.repos).get) if known is None else known).values())
+    known = runs_of(progress.attempts, RunHistory(session.repos).get) if known is None else known
+    runs = list(known.values())
     succeeded = [run for run in runs if run.status == "succeeded"]
     artifacts = {identifier: artifact for run in succeeded for identifier, artifact in run.artifacts.items()}
     for cited in progress.citations:
@@ -48,6 +51,8 @@ def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None 
             found = session.artifacts.get(cited.identifier, version=cited.version, thread=cited.thread)
             artifacts[cited.identifier] = found
     checked = [attempt for attempt in progress.attempts if not attempt.problems] or progress.attempts
+    # What a person is to decide on, or an amendment that failed, comes with its run's warnings.
+    unfinished = [run for run in runs[-1:] if run.status != "succeeded" and (row.status in WAITING or progress.amends)]
     return Answer(
         id=row.id,
         status=cast(AnswerStatus, "failed" if row.status == "running" else row.status),
@@ -57,12 +62,21 @@ def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None 
         plan=checked[-1].plan if checked else None,
         runs=runs,
         pending=runs[-1].pending if runs and row.status == "needs_approval" else [],
-        warnings=list(dict.fromkeys([*merged_warnings(succeeded), *progress.warnings])),
+        warnings=list(dict.fromkeys([*merged_warnings([*succeeded, *unfinished]), *progress.warnings])),
         usage=sum((run.usage for run in runs), progress.spent),
         thread=row.thread,
         views=_views_used(session, runs),
+        assumptions=assumptions_of(progress, known),
+        amends=progress.amends,
+        changes=_changes(runs),
         _is_interrupted=row.status == "running",
     )
+
+
+def _changes(runs: list[Run]) -> list[str]:
+    changes = list(dict.fromkeys(change for run in runs for change in run.changes))
+    differs = any(SAME not in run.changes for run in runs)
+    return [change for change in changes if change != SAME or not differs]
 
 
 def _views_used(session: Session, runs: list[Run]) -> list[str]:
@@ -84,8 +98,10 @@ def cancel_answer(session: Session, answer_id: str) -> Answer:
 
 def cancel_pending(session: Session, thread: str) -> None:
     """A new question supersedes whatever its thread was waiting for, so that a stale approval can't act."""
-    for row in session.repos.answers.waiting(thread):
-        session.repos.answers.cancel(row.id)
+    with session.repos.transaction():
+        for row in session.repos.answers.unfinished(thread):
+            if row.status in WAITING:
+                session.repos.answers.withdraw(row, "A later question was asked while it waited.")
     for run_id, status in session.repos.runs.statuses(thread).items():
         if status == "needs_approval":
             _cancel_run(session, run_id)

@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 from planloom.artifacts import Artifact
 from planloom.data.catalog import Description, description, further_tables, overview
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.execution.late_actions import NO_ANSWER
 from planloom.engine.planning import descriptions
 from planloom.engine.planning.answers import text_of
 from planloom.engine.planning.descriptions import WorkspaceDescription
@@ -187,6 +188,10 @@ class _Brief:
         for run in self._runs.values():
             actions = (call for call in run.calls if call.kind == "action" and call.status == "succeeded")
             done |= Counter((call.name, to_json(call.arguments)) for call in actions)
+            unknown = (call for call in run.calls if call.error and call.error.endswith(NO_ANSWER))
+            done |= Counter(
+                (f"{call.name}, which had no answer and may have happened", to_json(call.arguments)) for call in unknown
+            )
         return descriptions.calls(list(done.elements()), 200, budget)
 
     def _attempts(self, budget: int) -> str:
@@ -229,6 +234,7 @@ class _Brief:
             share = budget // 4 if age == 0 else min(budget // 8, 400)
             # Quoted, so that nothing in a reply can pass for a line of the user's.
             question, reply = (clip(to_json(text), share) for text in (record.question, text_of(record)))
+            question += ", with the plan or an assumption changed by them" * bool(record.state.get("amends"))
             entries.append(f"User: {question}\nYou ({record.status}): {reply}\n")
         older = "\n[still older questions not shown]" * (len(self._earlier) > _RECENT_QUESTIONS)
         return (leading(entries, budget - len(older), "questions") + older).rstrip()

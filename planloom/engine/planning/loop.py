@@ -15,6 +15,7 @@ from planloom.engine import holding
 from planloom.engine.execution import decisions, runner
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.options import OnEvent, emit
+from planloom.engine.planning import amending, notices
 from planloom.engine.planning.answers import CANCELLED, answer_of, cancel_answer, cancel_pending, runs_of
 from planloom.engine.planning.evidence import evidence_warnings
 from planloom.engine.planning.planner import Planner
@@ -29,7 +30,6 @@ from planloom.errors import ConflictError, LimitError
 from planloom.storage import Repositories
 from planloom.storage.database import new_id
 from planloom.storage.threads import WAITING, AnswerRow
-from planloom.values import to_json
 
 _ENDINGS = {"clarify": "needs_clarification", "give_up": "failed"}
 
@@ -57,6 +57,17 @@ def ask(
     return take_over(session, first.id, on_event)
 
 
+def amend(session: Session, answer_id: str, amended: AnswerRow, progress: Progress, on_event: OnEvent | None) -> Answer:
+    """Stores an amendment as a new turn, in the transaction that withdraws what its intent waited for, and runs it."""
+    session = session.resuming(progress.access, amended.id) if progress.access else session
+    state = replace(progress, access=session.access()).to_state()
+    with _hold(session.repos, answer_id):
+        with session.repos.transaction():
+            amending.withdraw(session, amended.thread, str(progress.intent), answer_id)
+            session.repos.answers.add(row := AnswerRow(answer_id, amended.thread, amended.question, "running", state))
+        return _Loop(session, row, on_event).run()
+
+
 def first_answer(repos: Repositories, thread: str | None, key: str | None, fingerprint: str) -> AnswerRow | None:
     """The question that this key has already started. It refuses a key with other arguments, and an unknown thread."""
     repos.threads.require(thread)
@@ -76,7 +87,7 @@ def continue_answer(session: Session, answer_id: str, plan: Plan | None, on_even
         require_continuable(row := session.repos.answers.get(answer_id), plan)
         if row.status not in ("running", *WAITING):
             return answer_of(session, row)
-        loop = _Loop(session, row, on_event)
+        loop = _Loop.resuming(session, row, on_event)
         if row.status == "needs_review":
             loop.accept(plan)
         return loop.run()
@@ -96,7 +107,7 @@ def take_over(session: Session, answer_id: str, on_event: OnEvent | None) -> Ans
     def resume() -> None:
         with _hold(repos, answer_id):
             if (row := repos.answers.get(answer_id)).status == "running":
-                _Loop(session, row, on_event).run()
+                _Loop.resuming(session, row, on_event).run()
 
     row = holding.take_over(
         repos.store, answer_id, lambda: repos.answers.get(answer_id), lambda row: row.status == "running", resume
@@ -113,18 +124,29 @@ class _Loop:
 
     def __init__(self, session: Session, row: AnswerRow, on_event: OnEvent | None) -> None:
         self._progress = progress = Progress.from_state(row.state)
-        self._session = session.resuming(progress.access) if progress.access else session
-        self._row, self._on_event = row, on_event
+        self._session, self._row, self._on_event = session, row, on_event
         # Each is read once, here. Those that this stretch makes are added as they end.
         self._runs = runs_of(progress.attempts, RunHistory(session.repos).get)
         self._accepted = False
         self._make_planner()
 
+    @classmethod
+    def resuming(cls, session: Session, row: AnswerRow, on_event: OnEvent | None) -> "_Loop":
+        """Whoever goes on with a question can only tighten its access and its mode."""
+        if access := row.state.get("access"):
+            session = session.resuming(access, row.id)
+        return cls(
+            session, replace(row, state={**row.state, "actions": session.tightened(row.state["actions"])}), on_event
+        )
+
     def _make_planner(self) -> None:
         """With a budget that counts all that the question has spent so far."""
         row, progress = self._row, self._progress
         self._spent_before = progress.spent
-        self._meter = self._session.meter(sum((run.usage for run in self._runs.values()), progress.spent))
+        charged = sum((runner.charged(run.usage, run._model) for run in self._runs.values()), progress.spent)
+        self._meter = self._session.meter(charged).child(
+            sum((run.usage for run in self._runs.values()), progress.spent)
+        )
         self._planning = self._meter.child()
         self._planner = Planner(
             self._session,
@@ -184,20 +206,37 @@ class _Loop:
         if (run := self._last_run) and run.status == "interrupted":
             self._runs[run.id] = decisions.resume(self._session, run.id, self._on_event)
             self._make_planner()
+        if progress.amends:
+            return self._run_amendment()
         if conclusion := self._planner.route():
             return self._conclude(conclusion)
         while True:
             if progress.attempts and progress.attempts[-1].is_ready:
                 if progress.review and not self._accepted:
-                    return "needs_review", _review_notice(progress.attempts[-1])
+                    return "needs_review", notices.review_notice(progress.attempts[-1], list(self._runs.values()))
                 self._run_plan()
-            if (run := self._last_run) and (stop := _stop_for(run)):
+            if (run := self._last_run) and (stop := notices.stop_for(run)):
                 return stop
             if run and run.status == "rejected" and progress.actions == "allow":
                 progress.actions = "ask"  # Someone has said no, so nothing more is done without asking.
             move = self._planner.next_move()
             if move.kind != "plan":
                 return self._conclude(move)
+
+    def _run_amendment(self) -> tuple[str, str]:
+        """A person's edit is never repaired: it gives its answer, or its failure."""
+        progress = self._progress
+        while True:
+            if progress.attempts[-1].is_ready:
+                self._run_plan()
+            if (run := self._last_run) is None or run.status != "succeeded":
+                return (run and notices.stop_for(run)) or ("failed", notices.amendment_failure(run))
+            if not progress.queued:
+                break
+            progress.attempts.append(progress.queued.pop(0))
+        emit(self._on_event, Event("model_started", self._row.id, data={"purpose": "plan"}))
+        text = amending.reworded(self._session, self._row, progress, list(self._runs.values()), self._planning)
+        return self._conclude(Move("answer", text))
 
     def _run_plan(self) -> None:
         cancellation.check()
@@ -221,10 +260,12 @@ class _Loop:
             attempt.plan,
             progress.run_options(observe),
             run_id=run_id,
-            params=attempt.params,
+            params=attempt.values,
             thread=self._row.thread,
             answer_id=self._row.id,
             meter=self._meter,
+            intent=progress.intent or self._row.id,
+            amends=attempt.amends,
         )
         progress.attempts[-1] = replace(attempt, run=run_id)
 
@@ -238,8 +279,8 @@ class _Loop:
             progress.warnings.append("The last plan did not succeed, so the answer may not cover the whole question.")
         progress.warnings += evidence_warnings(self._session, self._row, progress, self._runs, move.text)
         reused = [each for each in progress.attempts if each.name and each.run]
-        notices = [f"This ran the {_saved_plan(each)}.{self._unless_succeeded(each)}" for each in reused]
-        return "answered", "\n\n".join([move.text, *notices])
+        sources = [f"This ran the {notices.saved_plan(each)}.{self._unless_succeeded(each)}" for each in reused]
+        return "answered", "\n\n".join([move.text, *sources])
 
     def _unless_succeeded(self, attempt: Attempt) -> str:
         run = self._runs.get(attempt.run or "")
@@ -248,30 +289,3 @@ class _Loop:
     def _save(self, status: str) -> None:
         self._progress.spent = self._spent_before + self._planning.usage
         self._session.repos.answers.save(self._row, status, self._progress.to_state())
-
-
-def _review_notice(attempt: Attempt) -> str:
-    return f"The {_saved_plan(attempt) if attempt.name else 'plan'} is ready for review. Nothing in it has run."
-
-
-def _saved_plan(attempt: Attempt) -> str:
-    values = "".join(f", {name} = {to_json(value)}" for name, value in attempt.params.items())
-    return f'saved plan "{attempt.name}" (version {attempt.version}{values})'
-
-
-def _stop_for(run: Run) -> tuple[str, str] | None:
-    """The question's status and text, where a run's state is not for the planner to deal with."""
-    match run.status:
-        case "needs_approval":
-            count = len(run.pending)
-            waiting = "1 action waits" if count == 1 else f"{count:,} actions wait"
-            return "needs_approval", f"{waiting} for approval. Approve or reject {run.id}, then continue the answer."
-        case "in_doubt":
-            return "needs_approval", (
-                f"An action of {run.id} may or may not have happened. Resolve the run, then continue the answer."
-            )
-        case "running":
-            return "needs_approval", f"{run.id} is still running elsewhere. Continue the answer when it has ended."
-        case "cancelled":
-            return "failed", CANCELLED
-    return None

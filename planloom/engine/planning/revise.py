@@ -18,6 +18,7 @@ from planloom.engine.planning.progress import Progress
 from planloom.engine.planning.reply import Unusable, read_reply
 from planloom.engine.planning.templates import render
 from planloom.engine.plans.check import check
+from planloom.engine.plans.defaults import with_defaults
 from planloom.engine.plans.params import resolve_params
 from planloom.engine.plans.plan import Plan, artifact_reads
 from planloom.engine.records import Run
@@ -80,9 +81,11 @@ def plan_from(session: Session, answer_id: str) -> Plan:
     own = runs_to_plan_from(session, record)
     chain, rebuilt = _with_makers(session, own)
     only = Plan(own[0].plan.source)
+    if record.state.get("amends"):  # The choices that a person switched to become its defaults.
+        only = Plan(with_defaults(only.source, own[0].params))
     if (
         len(chain) == 1
-        and _used_defaults(own[0])
+        and _used_defaults(only, own[0])
         and not (_thread_reads(session, only, rebuilt) or check(environment_of(session), only))
     ):
         return only
@@ -170,9 +173,9 @@ def _altered_prose(original: Plan, revised: Plan) -> list[str]:
     return found
 
 
-def _used_defaults(run: Run) -> bool:
+def _used_defaults(plan: Plan, run: Run) -> bool:
     """A saved plan may have answered with other values, and then its source alone does another job."""
-    declared = run.plan.params
+    declared = plan.params
     return not any(each.required for each in declared.values()) and run.params == resolve_params(declared, None)
 
 

@@ -28,6 +28,7 @@ _COMMANDS = {
     "check": "running.check",
     "run": "running.run",
     "replay": "running.replay",
+    "amend": "amending.amend",
     "approve": "running.approve",
     "reject": "running.reject",
     "resume": "running.resume",

@@ -4,7 +4,9 @@ When it needs a decision, the command prompts on a terminal. Elsewhere it exits 
 """
 
 import getpass
+import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from planloom.interfaces.cli import views
@@ -12,9 +14,12 @@ from planloom.interfaces.cli.invocation import Invocation, Status
 from planloom.interfaces.cli.review import Review
 from planloom.interfaces.cli.terminal import counted
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
+from planloom.text import age_in_words
 
 if TYPE_CHECKING:
     from planloom import Answer, Run
+
+_MOST_DONE = 20
 
 
 def approver(cli: Invocation) -> str | None:
@@ -27,10 +32,11 @@ def approver(cli: Invocation) -> str | None:
         return None
 
 
-def approve(cli: Invocation, watcher: Watcher, run: "Run") -> "Run":
+def approve(cli: Invocation, watcher: Watcher, run: "Run", further: int = 0) -> "Run":
     """Approve exactly the actions that `run` shows as pending."""
+    calls = [call.id for call in run.pending]
     with watcher.watching():
-        return cli.engine.approve(run.id, calls=[call.id for call in run.pending], by=approver(cli), on_event=watcher)
+        return cli.engine.approve(run.id, calls=calls, by=approver(cli), further=further, on_event=watcher)
 
 
 def follow_run(cli: Invocation, watcher: RunWatcher, run: "Run") -> "Run":
@@ -55,6 +61,7 @@ def report_run_status(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     for warning in run.warnings:
         watcher.warn(warning)
     views.draw_failure(terminal.err, run)
+    views.draw_changes(terminal.err, run.changes)
     if run.status == "needs_approval":
         _say_how_to_decide(cli, run)
     elif run.status == "in_doubt":
@@ -93,7 +100,7 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
 
     terminal, flags = cli.terminal, cli.flags
     terminal.err.say()
-    if answer.status == "failed" and answer.text == CANCELLED:
+    if answer.status == "failed" and answer.text.startswith(CANCELLED):
         terminal.err.say(answer.text)
     elif answer.status == "failed":
         terminal.error(answer.text)
@@ -108,6 +115,8 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
     else:
         views.draw_answer(terminal.out, answer, flags)
         terminal.err.say()
+        views.draw_changes(terminal.err, answer.changes)
+        views.draw_assumptions(terminal.err, answer, flags)
     if answer.status == "needs_clarification":
         views.draw_commands(terminal.err, "To reply:", [flags.command("ask", "YOUR REPLY", "--thread", answer.thread)])
     if answer.views:
@@ -133,15 +142,30 @@ def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
     """The run after the person's decision, or None if they postpone it."""
     cli.terminal.err.say()
     _list_pending(cli, run)
-    choice = cli.terminal.choose("Go ahead?", ["approve", "reject", "later"])
+    for warning in run.warnings:
+        watcher.warn(warning)
+    names = sorted({call.name for call in run.pending})
+    is_repeated = any(call.name in names for call in run.done) and bool(run.decisions)
+    choice = cli.terminal.choose("Go ahead?", ["approve", *["further calls too"] * is_repeated, "reject", "later"])
     if choice == "reject":
-        return cli.engine.reject(run.id, by=approver(cli))
+        return cli.engine.reject(run.id, calls=[call.id for call in run.pending], by=approver(cli))
+    if choice == "further calls too":
+        count = cli.terminal.prompt(f"How many more calls of {', '.join(names)} may it make unasked?") or ""
+        return (
+            approve(cli, watcher, run, int(count)) if re.fullmatch("[0-9]{1,9}", count) else _decide(cli, watcher, run)
+        )
     return approve(cli, watcher, run) if choice == "approve" else None
 
 
 def _list_pending(cli: Invocation, run: "Run") -> None:
-    cli.terminal.err.say(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
-    views.draw_actions(cli.terminal.err, run.pending)
+    err = cli.terminal.err
+    if done := run.done:
+        err.say(f"Already done, {counted(len(done), 'action')}{', ending with' * (len(done) > _MOST_DONE)}:")
+        views.draw_actions(err, done[-_MOST_DONE:])
+    err.say(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
+    views.draw_actions(err, run.pending)
+    for name, at in run.fetched.items():
+        err.say(f"It uses what {name} gave {age_in_words((datetime.now(UTC) - at).total_seconds())} ago.", "dim")
 
 
 def _say_what_was_reused(cli: Invocation, runs: Sequence["Run"]) -> None:

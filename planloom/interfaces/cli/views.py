@@ -61,7 +61,27 @@ def draw_actions(out: Stream, calls: Sequence["Call"]) -> None:
     """Every action with all its arguments: a person must not approve what they were not shown."""
     for call in calls:
         arguments = ", ".join(f"{name}={value!r}" for name, value in call.arguments.items())
-        out.draw(Text.assemble("  ", literal(call.name, "bold"), literal(f"({arguments})")))
+        failure = f" failed: {call.error}" if call.error else ""
+        out.draw(Text.assemble("  ", literal(call.name, "bold"), literal(f"({arguments}){failure}")))
+
+
+def draw_changes(out: Stream, changes: Sequence[str]) -> None:
+    if changes:
+        out.say("What changed:", "bold")
+    for change in changes:
+        out.prose(literal(f"  {change}"))
+
+
+def draw_assumptions(out: Stream, answer: "Answer", flags: "Flags") -> None:
+    """Each with the commands that switch it."""
+    from planloom.values import jsonable, to_json
+
+    for each in answer.assumptions:
+        others = [jsonable(choice) for choice in each.choices if choice != each.value]
+        typed = [choice if isinstance(choice, str) else to_json(choice) for choice in others]
+        commands = [flags.command("amend", answer.id, "--param", f"{each.name}={text}") for text in typed]
+        about = f" ({str(each.description).rstrip('.')})" if each.description else ""
+        draw_commands(out, f"It assumes {each.name} = {to_json(each.value)}{about}. To switch:", commands)
 
 
 def draw_failure(out: Stream, run: "Run") -> None:

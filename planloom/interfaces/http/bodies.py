@@ -88,11 +88,22 @@ class ContinueBody(Body):
         return commands.Continue(self.source and as_plan(self.source).source, answer_id=answer_id)
 
 
+class AmendBody(Body):
+    """Give an edited `source`, other `params`, or both."""
+
+    source: str | None = None
+    params: dict[str, Any] | None = Field(None, description="Those that are left out keep their values.")
+
+    def command(self, amended: str) -> commands.Amend:
+        return commands.Amend(amended, self.source and as_plan(self.source).source, self.params)
+
+
 class ApproveBody(Body):
     calls: list[str] = Field(description="The ids of the pending calls that were reviewed: all of them.")
+    further: int = Field(0, strict=True, ge=0, lt=2**31, description="How many more calls of these actions to allow.")
 
     def command(self, caller: KeyHolder, run_id: str) -> commands.Approve:
-        return commands.Approve(self.calls, by=caller.name, run_id=run_id)
+        return commands.Approve(self.calls, self.further, by=caller.name, run_id=run_id)
 
 
 class ResolveBody(Body):
@@ -104,4 +115,5 @@ class ResolveBody(Body):
 
 
 class RejectBody(Body):
+    calls: list[str] | None = Field(None, description="If these are not the pending calls, nothing is rejected.")
     reason: str | None = None

@@ -30,7 +30,9 @@ class JobSummary(shapes.Shape):
     """A job that is `done` has a result, even if that is a run that failed. One that `failed` has an error."""
 
     id: str
-    kind: Literal["ask", "continue", "plan_from", "plan", "revise", "run", "approve", "resume", "resolve", "replay"]
+    kind: Literal[
+        "ask", "continue", "amend", "plan_from", "plan", "revise", "run", "approve", "resume", "resolve", "replay"
+    ]
     status: JobStatus
     run_id: str | None = Field(description="The run that it works on. A new one's id comes as the run starts.")
     answer_id: str | None = Field(description="The question that it works on, likewise.")

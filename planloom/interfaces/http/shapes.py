@@ -14,7 +14,7 @@ from planloom.engine.internal import AnswerStatus, RunStatus, step_lines
 from planloom.interfaces.http.json_values import Cuts, valid_text, whole
 
 LINE, PARAGRAPH, PAGE, BOOK = 300, 4000, 100_000, 1_000_000
-_MOST_ARTIFACTS = _MOST_COLUMNS = 1000
+_MOST_ARTIFACTS = _MOST_COLUMNS = _MOST_DONE = 1000
 _MOST_DECISIONS = 100
 
 Cut = Annotated[list[str], Field(description="The fields that hold only their start.")]
@@ -192,13 +192,24 @@ class PlanError(Shape):
 
 
 class Decision(Shape):
-    """`verdict` is `approved`, `rejected`, `happened` or `did_not_happen`."""
+    """`verdict` is `approved`, `rejected`, `happened`, `did_not_happen`, or `withdrawn` by an amendment."""
 
     verdict: str
     calls: list[str]
     by: str | None
     reason: str | None
     at: datetime
+    further: int = Field(description="How many more calls of the approved actions were allowed.")
+
+
+class Assumption(Shape):
+    """A parameter with choices, on which an answer rests. Amend the answer to switch it."""
+
+    name: str
+    description: Any
+    value: Any
+    choices: list[Any]
+    note: str = Field(description="Words for a note, so that later questions start from this choice.")
 
 
 class _RunHead(Shape):
@@ -206,6 +217,7 @@ class _RunHead(Shape):
     status: RunStatus
     thread: str | None
     answer_id: str | None = Field(description="The question that it was run for.")
+    amends: str | None = Field(description="The run whose place it takes.")
     exploration: bool = Field(description="Whether it was a planner's look at the data, which never acts.")
     error: PlanError | None
     usage: Usage
@@ -236,6 +248,11 @@ class Run(_RunHead):
     output: str
     artifacts: dict[str, ArtifactSummary]
     pending: list[Call]
+    done: list[Call] = Field(
+        description="While it waits, the actions made by it and the runs that it repairs or amends."
+    )
+    fetched: dict[str, datetime] = Field(description="While it waits, when it first called each tool.")
+    changes: list[str] = Field(description="What an amendment changed in the result.")
     call_count: int
     warnings: list[str]
     decisions: list[Decision]
@@ -257,6 +274,9 @@ class Run(_RunHead):
             output=cut("output", run.output, PAGE),
             artifacts=_summaries(run.artifacts, cut),
             pending=[Call.of(call) for call in run.pending],
+            done=[Call.of(call) for call in cut.first("done", run.done, _MOST_DONE)],
+            fetched=run.fetched,
+            changes=cut("changes", run.changes, PAGE),
             call_count=run._count_calls(),
             warnings=cut("warnings", run.warnings, PAGE),
             decisions=decisions,
@@ -277,6 +297,9 @@ class Answer(Shape):
     text: str
     artifacts: dict[str, ArtifactSummary]
     plan: Plan | None
+    assumptions: list[Assumption]
+    amends: str | None = Field(description="The answer whose place it takes.")
+    changes: list[str] = Field(description="What an amendment changed in the result.")
     runs: list[Run]
     pending: list[Call]
     warnings: list[str]
@@ -296,6 +319,9 @@ class Answer(Shape):
             text=cut("text", answer.text, BOOK),
             artifacts=_summaries(answer.artifacts, cut),
             plan=None if answer.plan is None else Plan.of(answer.plan),
+            assumptions=[Assumption(**whole({**vars(each), "note": each.note})) for each in answer.assumptions],
+            amends=answer.amends,
+            changes=cut("changes", answer.changes, PAGE),
             runs=[Run.of(run) for run in answer.runs],
             pending=[Call.of(call) for call in answer.pending],
             warnings=cut("warnings", answer.warnings, PAGE),
@@ -324,6 +350,6 @@ def _summaries(artifacts: dict[str, planloom.Artifact], cut: Cuts) -> dict[str, 
 
 def _run_fields(run: planloom.Run, cut: Cuts, size: int) -> dict[str, Any]:
     error = run.error and PlanError(**{name: cut("error", part, size) for name, part in vars(run.error).items()})
-    fields = {name: getattr(run, name) for name in ("id", "status", "thread", "created", "seconds")}
+    fields = {name: getattr(run, name) for name in ("id", "status", "thread", "amends", "created", "seconds")}
     hidden = {"answer_id": run._answer_id, "exploration": run._is_probe}
     return {**fields, **hidden, "error": error, "usage": Usage.of(run.usage)}

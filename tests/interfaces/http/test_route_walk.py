@@ -74,6 +74,8 @@ REQUESTS = [
     Request("GET /v1/answers/<answer>"),
     Request("POST /v1/answers/<answer>/plan"),
     Request("POST /v1/answers/<in_review>/continue"),
+    Request("POST /v1/answers/<in_review>/amend", {"source": "print(1)"}),
+    Request("POST /v1/runs/<waiting>/amend", {"source": "print(1)"}),
     Request("POST /v1/answers/<in_review>/cancel"),
     Request("POST /v1/runs", {"name": "<plan>"}),
     Request("POST /v1/runs", {"source": TOTALS, "thread": "<thread>"}),

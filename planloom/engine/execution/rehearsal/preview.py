@@ -1,11 +1,12 @@
 """The rehearsal that lists a paused run's actions, so that a person approves them all at once.
 
 A throwaway worker runs the plan from the journal and goes on with stand-ins for the actions' results. It makes
-no action and publishes nothing, and what it reads is never journaled, since the actions may change it. The list
-ends at the first action that depends on a stand-in. A wrong guess costs only another pause: approval covers
-exactly the listed calls.
+no action and publishes nothing. What it reads is not journaled, since the actions may change it; but a primitive's
+answers are, so the texts that a person approves are the ones that are sent. The list ends at the first action that
+depends on a stand-in. A wrong guess costs only another pause: approval covers exactly the listed calls.
 """
 
+import time
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -19,6 +20,7 @@ from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
 from planloom.errors import LimitError, ModelError, SettingsError
 from planloom.sandbox import Failure, Program
+from planloom.storage.packing import pack
 from planloom.storage.runs import Slot
 from planloom.tools import Bound
 from planloom.values import Unknown
@@ -35,6 +37,7 @@ def actions_ahead(
     approvals: ApprovalPolicy,
     prefetcher: Prefetcher,
 ) -> list[GateCall]:
+    """Those that have not been made, in order, whether or not they are approved."""
     reads: dict[Slot, Any] = {}
 
     def rehearse(variant: int) -> _PreviewPolicy:
@@ -96,8 +99,7 @@ class _PreviewPolicy(RehearsalPolicy):
         if self._met_after.get(key, self._repeated_reads) != self._repeated_reads or len(self.listed) == _MOST_LISTED:
             raise EndPass
         self._met_after[key], self._idle_reads = self._repeated_reads, 0
-        if self.approvals.needs_approval(attempt):
-            self.listed.append(attempt)
+        self.listed.append(attempt)
         stand_in = self.executor.stand_in(attempt.call.name, self.variant)
         self.has_guessed |= stand_in is not None
         return stand_in
@@ -111,8 +113,15 @@ class _PreviewPolicy(RehearsalPolicy):
             raise EndPass
 
     def _read(self, attempt: GateCall, bound: Bound) -> Any:
-        ctx = attempt.context(self.executor, f"{self.executor.run_ctx.run_id}-rehearsal")
-        return self.prefetcher.perform(attempt, bound, ctx)
+        run_ctx, started = self.executor.run_ctx, time.monotonic()
+        ctx = attempt.context(self.executor, f"{run_ctx.run_id}-rehearsal")
+        value = self.prefetcher.perform(attempt, bound, ctx)
+        if attempt.kind == "primitive" and not isinstance(value, Failure):
+            blobs, seconds = run_ctx.session.repos.blobs, time.monotonic() - started
+            arguments, result = (pack(each, blobs, run_ctx.run_id) for each in (bound.arguments, value))
+            outcome = {"result": result, "cached": ctx.was_cached, "seconds": seconds, "notes": ctx.notes() or None}
+            self.journal.put(attempt.entry("prepared", arguments, **outcome))
+        return value
 
     def _depends_on_a_guess(self, attempt: GateCall) -> bool:
         return self.has_guessed and attempt.holds_a_stand_in

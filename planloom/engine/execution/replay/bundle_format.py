@@ -67,6 +67,7 @@ class _Decision(_Record):
     by: Text | None
     reason: Text | None
     at: Moment
+    further: int = 0
 
 
 class RunRecord(_Record):

@@ -13,16 +13,15 @@ from planloom.cancellation import Token
 from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.executor import CallExecutor
 from planloom.engine.execution.gate import EndPass, Gate, GateCall
-from planloom.engine.execution.journal import Journal
+from planloom.engine.execution.journal import Journal, written
 from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
 from planloom.engine.execution.runner import run_context_of
 from planloom.engine.plans.plan import Plan
 from planloom.engine.session import Session
 from planloom.errors import ReplayError
 from planloom.sandbox import Fault
-from planloom.storage.packing import BlobReader, unpack
+from planloom.storage.packing import BlobReader
 from planloom.storage.runs import Entry, RunRow
-from planloom.text import short_repr
 from planloom.values import decode
 
 _SHOWN_CHARACTERS = 160
@@ -49,11 +48,7 @@ def replay(session: Session, recording: Recording) -> dict[str, Draft]:
     policy = _ReplayPolicy(recording)
     with closing(CallExecutor(run_ctx)) as executor, Token(policy.poll):
         try:
-            policy.compare_end(
-                session.services.sandbox.run(
-                    program, Gate(Journal(recording.entries, recording.blobs), executor, policy)
-                )
-            )
+            policy.compare_end(session.services.sandbox.run(program, Gate(policy.journal, executor, policy)))
         except EndPass:  # It has reached the point at which the run was stopped from outside.
             policy.compare_output()
     policy.compare_artifacts(executor.staging.drafts)
@@ -63,6 +58,7 @@ def replay(session: Session, recording: Recording) -> dict[str, Draft]:
 class _ReplayPolicy:
     def __init__(self, recording: Recording) -> None:
         self._recording, self._row = recording, recording.row
+        self.journal = Journal(recording.entries, recording.blobs)
         self._expected = [entry for entry in recording.entries if entry.is_settled and entry.position >= 0]
         self._is_whole = Ending(self._row.status, self._row.error).is_whole
         self._calls = self._characters = 0
@@ -75,7 +71,7 @@ class _ReplayPolicy:
 
     def answer(self, attempt: GateCall) -> NoReturn:
         call = attempt.call
-        made = _written(call.name, call.args, call.kwargs)
+        made = written(call.name, call.args, call.kwargs)
         where = f"call {self._calls + 1}, at line {call.line}"
         if self._calls < len(self._expected):
             self._differ(f"{where}, is {made}, but the record has {self._describe(self._expected[self._calls])}")
@@ -122,8 +118,7 @@ class _ReplayPolicy:
                 self._differ(f'the artifact "{identifier}" has digest {made:.12}, but the record has {digest:.12}')
 
     def _describe(self, entry: Entry) -> str:
-        arguments = unpack(entry.arguments, self._recording.blobs)
-        return f"{_written(entry.name, [], arguments if isinstance(arguments, dict) else {})} at line {entry.line}"
+        return f"{self.journal.written(entry)} at line {entry.line}"
 
     def _differ(self, difference: str) -> NoReturn:
         then, now = RunConfig(**self._row.terms).versions, library_versions()
@@ -136,12 +131,6 @@ def _ending(error: dict[str, Any] | None) -> str:
     if error is None:
         return "succeeded"
     return f"failed with {error['type']} at line {error.get('line')}: {error['message']}".rstrip(".")
-
-
-def _written(name: str, args: list[Any], kwargs: dict[str, Any]) -> str:
-    parts = [short_repr(value, _SHOWN_CHARACTERS) for value in args]
-    parts += [f"{key}={short_repr(value, _SHOWN_CHARACTERS)}" for key, value in kwargs.items()]
-    return f"{name}({', '.join(parts)})"
 
 
 def _from_first_difference(one: str, other: str) -> tuple[str, str]:

@@ -21,7 +21,7 @@ def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
     if isinstance(run_id_or_path, str) and _is_an_id(run_id_or_path):
         recording = recording_of(session.repos, run_id_or_path)
         recording.row.require_recorded("replayed", ReplayError)
-        replay(session.resuming(RunConfig(**recording.row.terms).access), recording)
+        replay(session.held_to(RunConfig(**recording.row.terms).access), recording)
         return RunHistory(session.repos).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
     recording = bundle.read(

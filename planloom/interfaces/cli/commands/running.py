@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 FileOrName = Annotated[
     str, Argument(metavar="FILE_OR_SAVED_NAME", help="A plan's file, or a saved plan as NAME or NAME@VERSION.")
 ]
+Params = Annotated[list[str] | None, Option("--param", metavar="NAME=VALUE", help="A parameter. Repeatable.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
 RunOrAnswerId = Annotated[str, Argument(metavar="RUN", help="A run's or an answer's id.")]
 
@@ -41,7 +42,7 @@ def check(cli: Invocation, plan: FileOrName) -> Status:
 def run(
     cli: Invocation,
     plan: FileOrName,
-    param: Annotated[list[str] | None, Option("--param", metavar="NAME=VALUE", help="A parameter. Repeatable.")] = None,
+    param: Params = None,
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the primitives' cache.")] = False,
     key: Annotated[
         str | None, Option("--key", metavar="KEY", help="An idempotency key: repeating it reports the same run.")
@@ -53,7 +54,7 @@ def run(
     watcher = RunWatcher(cli.terminal, cli.flags)
     with watcher.watching():
         started = cli.engine.run(found, params=params, thread=cli.thread, cache=not no_cache, key=key, on_event=watcher)
-    return _finish_run(cli, watcher, started)
+    return finish_run(cli, watcher, started)
 
 
 @command()
@@ -75,7 +76,13 @@ def replay(
 
 
 @command(*SOURCES_AND_TOOLS, *MODELS, "by")
-def approve(cli: Invocation, run_id: RunId) -> Status:
+def approve(
+    cli: Invocation,
+    run_id: RunId,
+    further: Annotated[
+        int, Option("--further", metavar="N", min=0, help="Also allow up to N more calls of these actions in this run.")
+    ] = 0,
+) -> Status:
     """Approve a run's pending actions, and resume it.
 
     If the run was for a question, the question is then answered.
@@ -84,7 +91,7 @@ def approve(cli: Invocation, run_id: RunId) -> Status:
     if waiting.pending:
         cli.terminal.err.say(f"Approving {counted(len(waiting.pending), 'action')}:")
         views.draw_actions(cli.terminal.err, waiting.pending)
-    return _decide_and_continue(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting))
+    return _decide_and_continue(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting, further))
 
 
 @command("by")
@@ -121,10 +128,10 @@ def resume(
     stopped = cli.engine.runs.get(run_id)
     watcher = RunWatcher(cli.terminal, cli.flags, stopped.output)
     if stopped.status == "in_doubt":  # Ctrl-C says to resume, even if it interrupted an action.
-        return _finish_run(cli, watcher, stopped)
+        return finish_run(cli, watcher, stopped)
     with watcher.watching():
         resumed = cli.engine.resume(stopped.id, on_event=watcher)
-    return _finish_run(cli, watcher, resumed)
+    return finish_run(cli, watcher, resumed)
 
 
 @command(*SOURCES_AND_TOOLS, *MODELS, "by")
@@ -150,7 +157,7 @@ def resolve(
         raise ConflictError(f"{run_id} has no action in doubt: its status is {in_doubt.status}.")
     if not (happened or not_happened):
         if not cli.terminal.can_ask:
-            return _finish_run(cli, RunWatcher(cli.terminal, cli.flags, in_doubt.output), in_doubt)
+            return finish_run(cli, RunWatcher(cli.terminal, cli.flags, in_doubt.output), in_doubt)
         outcomes.list_in_doubt(cli, in_doubt)
         choice = cli.terminal.choose("Did it happen?", ["yes", "no (make it now)", "later"])
         if choice == "later":
@@ -196,7 +203,7 @@ def _parsed(result: str | None) -> Any:
         raise UsageError(f"The result is not JSON ({error}). Text goes in double quotes, as in '\"sent\"'.") from None
 
 
-def _finish_run(cli: Invocation, watcher: RunWatcher, started: "Run") -> Status:
+def finish_run(cli: Invocation, watcher: RunWatcher, started: "Run") -> Status:
     ended = outcomes.follow_run(cli, watcher, started)
     if cli.terminal.as_json:  # Describing a run decodes all its calls.
         cli.terminal.emit(ended.to_dict())
@@ -212,7 +219,7 @@ def _decide_and_continue(cli: Invocation, waiting: "Run", decide: Callable[[Watc
     """Apply a decision, then follow the run to its end, and its question if it has one."""
     if (answer := _waiting_answer(cli, waiting)) is None:
         printing = RunWatcher(cli.terminal, cli.flags, waiting.output)
-        return _finish_run(cli, printing, decide(printing))
+        return finish_run(cli, printing, decide(printing))
     watcher = Watcher(cli.terminal, cli.flags)
     decided = decide(watcher)
     # If the model then fails, the person must still learn that the actions were made.
@@ -228,6 +235,10 @@ def _resume_answer(cli: Invocation, answer_id: str, edited: Path | None) -> Stat
     watcher = Watcher(cli.terminal, cli.flags)
     with watcher.watching():
         answer = cli.engine.continue_answer(answer_id, plan=edited, on_event=watcher)
+    return finish_answer(cli, watcher, answer)
+
+
+def finish_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status:
     answer = outcomes.follow_answer(cli, watcher, answer)
     cli.terminal.emit(answer.to_dict())
     return outcomes.report_answer(cli, watcher, answer)

@@ -44,7 +44,7 @@ class _JobRequest:
         self, caller: KeyHolder, kind: str, command: Callable[[], commands.AnyCommand], *asked: Body | str
     ) -> Response:
         key = self.key_of(caller)
-        arguments = key and [vars(each) if isinstance(each, Body) else each for each in asked]
+        arguments = key and [_as_asked(each) if isinstance(each, Body) else each for each in asked]
         with jobs.admission(self.limits):
             row = await run_in_threadpool(
                 self.service.accept, caller.owner, caller.key_id, key, [kind, arguments], command
@@ -55,6 +55,11 @@ class _JobRequest:
             job = await jobs.end_of(self.service, caller, row.id) if self.wait else Job.holding(row, None)
         status = 200 if self.wait and job.has_ended else 202
         return Response(job.model_dump_json(), status, {"location": f"/v1/jobs/{row.id}"}, "application/json")
+
+
+def _as_asked(body: Body) -> dict[str, Any]:
+    """What an `Idempotency-Key` stands for. `further` is left out when unused, so that 0.1.0's keys still match."""
+    return {name: value for name, value in vars(body).items() if name != "further" or value}
 
 
 async def _job_request(
@@ -86,6 +91,12 @@ async def continue_answer(
     """After a review, or a decision on its run's actions. The result is an Answer."""
     body = body or bodies.ContinueBody()
     return await job.accept(caller, "continue", partial(body.command, id), id, body)
+
+
+@router.post("/answers/{id}/amend", summary="Amend an answer", **_AS_A_JOB)
+async def amend_answer(caller: FullKey, job: JobRequest, id: Id, body: bodies.AmendBody) -> Response:
+    """Withdraws what it waited for, and repeats no action. The result is a new Answer in its thread."""
+    return await job.accept(caller, "amend", lambda: body.command(caller.internals.threads.answer(id).id), id, body)
 
 
 @router.post("/answers/{id}/plan", summary="Make one plan of an answer's work", **_AS_A_JOB)
@@ -125,6 +136,12 @@ async def approve_run(caller: FullKey, job: JobRequest, id: Id, body: bodies.App
     return await job.accept(caller, "approve", partial(body.command, caller, id), id, body)
 
 
+@router.post("/runs/{id}/amend", summary="Amend a run", **_AS_A_JOB)
+async def amend_run(caller: FullKey, job: JobRequest, id: Id, body: bodies.AmendBody) -> Response:
+    """Withdraws what it waited for, and repeats no action. The result is a new Run, and a question's thread has it."""
+    return await job.accept(caller, "amend", lambda: body.command(caller.internals.runs.row(id).id), id, body)
+
+
 @router.post("/runs/{id}/resume", summary="Resume an interrupted or failed run", **_AS_A_JOB)
 async def resume_run(caller: FullKey, job: JobRequest, id: Id) -> Response:
     """No action is made again."""
@@ -146,7 +163,8 @@ async def replay_run(caller: FullKey, job: JobRequest, id: Id) -> Response:
 @router.post("/runs/{id}/reject", summary="Reject a run's pending actions")
 def reject_run(caller: FullKey, id: Id, body: bodies.RejectBody | None = None) -> shapes.Run:
     """Ends the run without making them."""
-    return shapes.Run.of(caller.engine.reject(id, reason=body.reason if body else None, by=caller.name))
+    calls, reason = (body.calls, body.reason) if body else (None, None)
+    return shapes.Run.of(caller.engine.reject(id, calls=calls, reason=reason, by=caller.name))
 
 
 @router.post("/runs/{id}/cancel", summary="Cancel a run")

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from planloom.storage.columns import Name
+from planloom.storage.columns import Json, Name
 
 revision = "0002"
 down_revision = "0001"
@@ -14,3 +14,7 @@ def upgrade() -> None:
     op.execute("UPDATE workspace SET upgraded_from = '0001'")
     op.add_column("workspace", sa.Column("copied", Name))
     op.add_column("runs", sa.Column("expired", Name))
+    op.add_column("runs", sa.Column("intent", Name))
+    op.add_column("runs", sa.Column("details", Json))
+    op.execute("UPDATE runs SET intent = COALESCE(answer_id, id)")
+    op.create_index("runs_by_intent", "runs", ["intent"])
