@@ -10,9 +10,9 @@ from typing import Any
 
 from planloom.engine.engine import Engine
 from planloom.engine.execution import runner
+from planloom.engine.execution.diff import records as diff_records
 from planloom.engine.execution.functions import environment_of
 from planloom.engine.execution.history import RunHistory
-from planloom.engine.execution.replay.diff import records as diff_records
 from planloom.engine.execution.runner import checked_params
 from planloom.engine.jobs import commands
 from planloom.engine.jobs.attempt import UNEXPECTED

@@ -15,8 +15,8 @@ from typer.main import get_command
 
 import planloom
 from planloom.artifacts.lineage import Lineage
+from planloom.engine.execution.diff import RunDiff
 from planloom.engine.execution.functions import FUNCTIONS
-from planloom.engine.execution.replay.diff import RunDiff
 from planloom.engine.settings import DECLARATIONS, Settings
 from planloom.engine.workspace.corrections import Correction, Corrections
 from planloom.evals.scoring import Outcome

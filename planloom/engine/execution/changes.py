@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from planloom.engine.execution.replay.diff import diff
-from planloom.engine.execution.replay.diff.records import ArtifactDiff
+from planloom.engine.execution.diff import diff
+from planloom.engine.execution.diff.records import ArtifactDiff
 from planloom.errors import PlanloomError
 from planloom.storage import Repositories
 from planloom.text import short_repr, shorten

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import get_args
 
+from planloom.engine.execution.diff import RunDiff, diff
 from planloom.engine.execution.history import RunHistory
-from planloom.engine.execution.replay.diff import RunDiff, diff
 from planloom.engine.execution.replay.recordings import export
 from planloom.engine.records import Run, RunStatus
 from planloom.errors import UsageError

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planloom import FunctionModel, NotFoundError
-from planloom.engine.execution.replay.diff.rows import compare_tables
+from planloom.engine.execution.diff.rows import compare_tables
 from planloom.values.tables import from_columns
 
 STORE = 'store_table_artifact("t", "T", param("rows", []))'

@@ -4,9 +4,9 @@ import json
 from collections import Counter
 
 from planloom.display.diff import unified
+from planloom.engine.execution.diff.causes import Side, ambient_causes, recorded_causes
+from planloom.engine.execution.diff.records import ArtifactDiff, RunDiff
 from planloom.engine.execution.history import RunHistory
-from planloom.engine.execution.replay.diff.causes import Side, ambient_causes, recorded_causes
-from planloom.engine.execution.replay.diff.records import ArtifactDiff, RunDiff
 from planloom.storage import Repositories
 from planloom.storage.artifacts import ArtifactRow
 
@@ -70,7 +70,7 @@ def _changed(repos: Repositories, old: ArtifactRow, new: ArtifactRow) -> Artifac
         texts = (blobs.content(row.blob).decode(errors="surrogatepass") for row in (old, new))
         return ArtifactDiff("changed", text=unified(*texts))
     # Imported here, because it brings in pandas.
-    from planloom.engine.execution.replay.diff.rows import compare_tables
+    from planloom.engine.execution.diff.rows import compare_tables
 
     table = compare_tables(blobs.table(old.blob).arrow, blobs.table(new.blob).arrow)
     specs = (json.dumps(json.loads(row.details.get("spec", "{}")), indent=2, sort_keys=True) for row in (old, new))

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from planloom.display.diff import unified
+from planloom.engine.execution.diff.equality import identity
+from planloom.engine.execution.diff.records import Cause, brief
 from planloom.engine.execution.journal import call_id
-from planloom.engine.execution.replay.diff.equality import identity
-from planloom.engine.execution.replay.diff.records import Cause, brief
 from planloom.engine.execution.run_config import RunConfig
 from planloom.primitives import PRIMITIVES
 from planloom.storage.artifacts import ArtifactRow

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from planloom.engine.execution.replay.diff.equality import identity
-from planloom.engine.execution.replay.diff.records import Row, RowChange, TableDiff
+from planloom.engine.execution.diff.equality import identity
+from planloom.engine.execution.diff.records import Row, RowChange, TableDiff
 from planloom.values import tables
 
 # One integer for each row of the old table, then for each row of the new.
