@@ -171,13 +171,16 @@ def scan_of(label: str, table: pa.Table) -> Scan:
 
     portable = tables.portable(table)
     names, warnings = unique(table.column_names)
-    warnings += [
+    doubts = [
         became_text(label, field.name)
         for field, after in zip(table.schema, portable.schema, strict=True)
         if tables.is_boxed(field) and after.type == "large_string"
     ]
-    return Scan(portable if names == table.column_names else portable.rename_columns(names), tuple(warnings))
+    return Scan(
+        portable if names == table.column_names else portable.rename_columns(names), tuple(warnings), tuple(doubts)
+    )
 
 
-def became_text(label: str, column: str) -> str:
-    return f'Column "{column}" of {label} holds values that no one SQL type can, so this query reads it as text.'
+def became_text(label: str, column: str) -> Doubt:
+    text = f'Column "{column}" of {label} holds values that no one SQL type can, so this query reads it as text.'
+    return Doubt("Mixed columns became text", text, column)

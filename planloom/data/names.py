@@ -28,16 +28,19 @@ def unique(names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The names with a number on each repeat, as `id` and `id_2`, and the warnings. SQL ignores case, so this does."""
     taken = {name.lower() for name in names}
     seen: set[str] = set()
-    result, warnings = [], []
+    result, renamed = [], []
     for name in names:
         new = name
         if name.lower() in seen:
             new = next(f"{name}_{n}" for n in range(2, len(names) + 2) if f"{name.lower()}_{n}" not in taken)
             taken.add(new.lower())
-            warnings.append(f'More than one column is named "{name}", so a later one is now "{new}".')
+            renamed.append((name, new))
         seen.add(name.lower())
         result.append(new)
-    return result, warnings
+    if len(renamed) > 1:
+        now = listing([f'"{new}"' for _, new in renamed])
+        return result, [f"Several columns repeat the names of others, so the later ones are now {now}."]
+    return result, [f'More than one column is named "{old}", so a later one is now "{new}".' for old, new in renamed]
 
 
 def find(name: str, known: Iterable[str]) -> str | None:

@@ -173,6 +173,8 @@ class TableInfo:
     """The `sql_name` of the table that unites this file with its like-shaped siblings."""
     sql: str | None = None
     """The query of a declared view."""
+    _advice: tuple[str, ...] = field(default=(), repr=False)
+    """The options that would settle its doubts, for `planloom catalog`."""
     _rows: tuple[str, ...] = field(default=(), repr=False)
     """Each row as JSON, if the table is tiny."""
 

@@ -167,7 +167,7 @@ def _table(backend: Backend, name: str) -> TableInfo:
         replace(column, values=(), samples=(), range=(), text_because=None, _vocabulary=(), _sketch=())
         for column in table.columns
     )
-    return replace(table, columns=tuple(columns), notes=(), doubts=(), _rows=())
+    return replace(table, columns=tuple(columns), notes=(), doubts=(), _advice=(), _rows=())
 
 
 def _is_visible(end: tuple[str, ...], backends: dict[str, Backend]) -> bool:

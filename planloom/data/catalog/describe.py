@@ -9,15 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from planloom.data.catalog.graph import JoinPath
-from planloom.data.catalog.relevance import asked_words
-from planloom.data.catalog.table_text import heading, in_brief, in_full, is_named
+from planloom.data.catalog.relevance import asked_words, is_large_folder
+from planloom.data.catalog.table_text import heading, in_brief, in_full, in_outline, is_named
 from planloom.data.records import Relationship, SourceInfo, TableInfo
-from planloom.text import shorten
 from planloom.text_budget import leading
 
 _MAX_SKIPPED = 20
-# A folder with more tables than this has so many described in full, and so many more by their columns.
-_LARGE_FOLDER, _IN_FULL, _IN_BRIEF = 15, 3, 6
+# Of a large folder's tables, so many are described in full, and so many more by their columns. The rest are named.
+_IN_FULL, _IN_BRIEF = 3, 12
 
 
 class Description(NamedTuple):
@@ -39,10 +38,10 @@ def describe(
     if not sources:
         return Description("No sources are declared."[: max(budget, 0)])
     route = f"\n\nJoin path, if you need all of these tables:\n{path}" if path and path.joins else ""
-    if len(route) > budget // 6:
+    places = _places_in_large_folders(sources, tables)
+    if len(route) > budget // 6 or (path and places.keys() >= set(path.tables)):
         route = ""
     empty = [source for source in sources if not source.tables]
-    places = _places_in_large_folders(sources, tables)
     builder = _Builder(sources, links, question, terse=False)
     if (
         not places
@@ -61,8 +60,11 @@ def describe(
             left_out.append(table.sql_name)
             continue
         # The columns of many tables are worth more than the samples of a few, so samples get only part of the room.
-        fits = place < _IN_FULL and builder.add_in_full(table, room * 2 // 3 if position else room)
-        if not fits and not builder.add_in_brief(table, room):
+        if place < _IN_FULL:
+            fits = builder.add_in_full(table, room * 2 // 3 if position else room) or builder.add_in_brief(table, room)
+        else:
+            fits = builder.add_in_outline(table, room)
+        if not fits:
             left_out.append(table.sql_name)
             skipped += 1
     left_out += [source.name for source in empty if not builder.add_source(source, room)]
@@ -74,22 +76,19 @@ def describe(
 def outline(sources: Sequence[SourceInfo], tables: Sequence[TableInfo], budget: int) -> str:
     """Each table's name and those of its columns, which is enough to choose among them."""
     lines = [heading(source) for source in sources]
-    for table in tables:
-        about = f" -- {' '.join(table.comment.split())}" if table.comment else ""
-        lines.append(shorten(f"{table.sql_name}: {', '.join(column.name for column in table.columns)}{about}", 400))
-    return leading([" ".join(line.split()) for line in lines], budget, "tables")
+    return leading([*lines, *map(in_outline, tables)], budget, "tables")
 
 
 def _places_in_large_folders(sources: Sequence[SourceInfo], tables: Sequence[TableInfo]) -> Mapping[str, int]:
     """For each table of a large folder, how many of that folder's come before it."""
-    folder_of = {table.sql_name: each.name for each in sources if each.kind == "folder" for table in each.tables}
+    folder_of = {table.sql_name: each.name for each in sources if is_large_folder(each) for table in each.tables}
     sizes: Counter[str] = Counter()
     places = {}
     for table in tables:
         if folder := folder_of.get(table.sql_name):
             places[table.sql_name] = sizes[folder]
             sizes[folder] += 1
-    return {name: place for name, place in places.items() if sizes[folder_of[name]] > _LARGE_FOLDER}
+    return places
 
 
 class _Builder:
@@ -138,17 +137,21 @@ class _Builder:
             del columns[len(columns) * 3 // 4 :]
         return self._add(table, text, room)
 
+    def add_in_outline(self, table: TableInfo, room: int) -> bool:
+        return self._add(table, f"Table {in_outline(table)}", room, guesses=False)
+
     def text(self) -> str:
         parts = [self._headings.values(), self._tables.values(), ["Joins:", *self._joins] if self._joins else []]
         return "\n\n".join("\n".join(part) for part in parts if part)
 
-    def _add(self, table: TableInfo, text: str, room: int) -> bool:
+    def _add(self, table: TableInfo, text: str, room: int, *, guesses: bool = True) -> bool:
         name, source = table.sql_name, self._source_of[table.sql_name]
         headings = {} if source.name in self._headings else {source.name: heading(source)}
         joins = [
             f"  {link.condition}{' (inferred)' if link.origin == 'inferred' else ''}"
             for link in self._links[name]
             if all(end == name or end in self._tables for end in (link.table, link.target))
+            and (guesses or link.origin != "inferred")
         ]
         size = self._size + sum(len(line) + 1 for line in (*headings.values(), text, *joins))
         if size > room:

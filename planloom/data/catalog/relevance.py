@@ -1,7 +1,7 @@
 """Which tables bear on a question, judged by shared words and by links, with no model."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +15,8 @@ _NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE = 4.0, 1.5, 1.0, 0.75, 0.5
 # A question rarely names all that it must join, so a table shares in the scores of its neighbours and its source.
 _NEIGHBOUR, _HOPS, _SAME_SOURCE = 0.4, 3, 0.5
 _MAX_SUBJECTS = 4
+_LARGE_FOLDER = 15
+_YEARS = range(1900, 2101)
 
 # The same names and values are looked at for every question.
 words = lru_cache(maxsize=50_000)(text.words)
@@ -33,6 +35,11 @@ class Ranking:
     """Between the few tables that together account for the question's words."""
 
 
+def is_large_folder(source: SourceInfo) -> bool:
+    """Whether it is a collection of files about different things, rather than the tables of one schema."""
+    return source.kind == "folder" and sum(not table.family for table in source.tables) > _LARGE_FOLDER
+
+
 class RelevanceIndex:
     """From words to the tables that hold them. It is built once, so a question costs only what it touches."""
 
@@ -40,8 +47,12 @@ class RelevanceIndex:
         self._graph = graph
         self._source_of = {table.sql_name: source.name for source in sources for table in source.tables}
         self._phrases: dict[str, list[tuple[frozenset[str], float, str]]] = defaultdict(list)
+        self._loose = {table.sql_name for source in filter(is_large_folder, sources) for table in source.tables}
         held: dict[str, set[tuple[frozenset[str], float]]] = defaultdict(set)
         for source in sources:
+            if is_large_folder(source):
+                for name, phrase, weight in _file_phrases(source):
+                    held[name].add((phrase, weight))
             for table in source.tables:
                 # What a file holds leads to its family, so that a hundred alike count as one.
                 if table.family in self._source_of:
@@ -86,7 +97,7 @@ class RelevanceIndex:
         for _ in range(_HOPS):
             nearby: dict[str, float] = {}
             for name, score in scores.items():
-                for other in self._graph.neighbours(name):
+                for other in () if name in self._loose else self._graph.neighbours(name):
                     nearby[other] = max(score, nearby.get(other, 0.0))
             scores = own | {name: own.get(name, 0.0) + _NEIGHBOUR * score for name, score in nearby.items()}
         best: dict[str, dict[str, float]] = defaultdict(dict)
@@ -124,3 +135,18 @@ def _phrases(source: SourceInfo, table: TableInfo) -> Iterator[tuple[frozenset[s
         yield from ((words(value), _VALUE) for value in column._vocabulary)
     for weight, held in places:
         yield from ((frozenset([word]), weight) for word in held)
+
+
+def _file_phrases(folder: SourceInfo) -> Iterator[tuple[str, frozenset[str], float]]:
+    """More to tell apart a large folder's files, which have no links to go by and are often named alike."""
+    tables = [table for table in folder.tables if not table.family]
+    counts = Counter(word for table in tables for word in words(table.name))
+    usual = {word for word, count in counts.items() if count > len(tables) * 3 / 4}
+    for table in tables:
+        yield table.sql_name, words(table.name) - usual, _NAME
+        for column in table.columns:
+            held = {word for value in column._vocabulary for word in words(value)}
+            yield from ((table.sql_name, frozenset([word]), _COMMENT) for word in held)
+            match column.range:
+                case (int(first), int(last)) if first in _YEARS and last in _YEARS:
+                    yield from ((table.sql_name, words(str(year)), _VALUE) for year in range(first, last + 1))

@@ -25,7 +25,8 @@ def heading(source: SourceInfo) -> str:
         text += ": " + _shortened(source.description)
     if source.problem:
         return f"{text} can't be read: {_shortened(without_advice(source.problem))}"
-    return text if source.tables else f"{text} has no tables."
+    text = text if source.tables else f"{text} has no tables."
+    return "\n".join([text, *_remarks("Files not read", source.skipped, _MAX_DESCRIPTION)])
 
 
 def in_full(table: TableInfo, members: Sequence[TableInfo], asked: frozenset[str], *, terse: bool = False) -> str:
@@ -59,6 +60,12 @@ def in_brief(
     return f"{title}: {', '.join(parts)}" if parts else title
 
 
+def in_outline(table: TableInfo) -> str:
+    columns = (column.name + (f" ({_unit(column)})" if column.unit else "") for column in table.columns)
+    problem = " (can't be read)" if table.problem else ""
+    return _shortened(f"{table.sql_name}{problem}: {' | '.join(columns)}{_comment(table.comment)}")
+
+
 def is_named(column: ColumnInfo, asked: frozenset[str]) -> bool:
     return bool(words(column.name) & asked or _matching(column, asked))
 
@@ -85,18 +92,20 @@ def _some(members: Sequence[TableInfo], asked: frozenset[str]) -> str:
     return f"{', '.join(shown)} and {len(members) - len(shown):,} more"
 
 
-def _remarks(label: str, texts: Sequence[str]) -> list[str]:
+def _remarks(label: str, texts: Sequence[str], room: int = _MAX_REMARKS) -> list[str]:
     """A long one is cut, so that it doesn't crowd out the rest."""
-    each = max(_MAX_REMARKS // max(len(texts), 1), 150)
-    shown = [shorten(" ".join(without_advice(text).split()), each) for text in texts[: _MAX_REMARKS // each]]
+    each = max(room // max(len(texts), 1), 150)
+    shown = [shorten(" ".join(without_advice(text).split()), each) for text in texts[: room // each]]
     more = f" and {len(texts) - len(shown):,} more" if len(texts) > len(shown) else ""
     return [f"  {label}: {_listed(shown)}{more}"] if shown else []
 
 
 def _declaration(column: ColumnInfo) -> str:
-    # A file's percentages are read as fractions, which "in %" would deny.
-    unit = "(a percentage, as a fraction)" if column.unit == "%" else column.unit and f"in {_listed([column.unit])}"
-    return " ".join(filter(None, [quoted(column.name), column.type, unit]))
+    return f"{quoted(column.name)} {column.type}".strip() + (f" ({_unit(column)})" if column.unit else "")
+
+
+def _unit(column: ColumnInfo) -> str:
+    return "% as a fraction" if column.unit == "%" else shorten(" ".join(str(column.unit).split()), 40)
 
 
 def _comment(text: str | None) -> str:

@@ -137,7 +137,8 @@ class FileSource(Backend):
             for column in info.columns
         )
         doubts = dict.fromkeys(doubt.text for doubt in (*found.doubts, *more))
-        return replace(info, columns=columns, notes=tuple(found.notes), doubts=tuple(doubts))
+        advice = dict.fromkeys(doubt.advice for doubt in (*found.doubts, *more) if doubt.advice)
+        return replace(info, columns=columns, notes=tuple(found.notes), doubts=tuple(doubts), _advice=tuple(advice))
 
 
 class FileBackend(FileSource):

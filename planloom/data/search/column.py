@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from planloom import cancellation
 from planloom.data import QueryContext, Sources
 from planloom.data.backend import Backend
-from planloom.data.doubts import warning_lines
 from planloom.data.files.documents import storable
 from planloom.data.names import find, listing, no_column, unique
 from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter, cut
@@ -33,7 +32,7 @@ class ColumnCorpus:
         result = sources.query(f"SELECT * FROM {backend.sql_name(table)}", source=None, context=context)
         self._table = result.table
         self.label = backend.label(table)
-        self.warnings = [*result.warnings, *warning_lines(result.doubts)]
+        self.warnings, self.doubts = list(result.warnings), list(result.doubts)
         columns = self._table.column_names
         column = find(named, columns) if named else _evident_column(self._table, self.label)
         if column is None:

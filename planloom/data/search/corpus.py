@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from planloom.data.files.documents import storable
 from planloom.data.names import find, listing
+from planloom.data.records import Doubt
 from planloom.errors import ToolError, suggest
 
 # About what the encoder takes in at once.
@@ -57,6 +58,7 @@ class SearchResult:
     warnings: tuple[str, ...]
     label: str
     """What was read: a folder's name, or a table as a query reports it."""
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Corpus(Protocol):
@@ -68,6 +70,7 @@ class Corpus(Protocol):
     versions: dict[str, str]
     """For each document, something that changes when it does."""
     warnings: list[str]
+    doubts: list[Doubt]
 
     def read(self, document: str) -> Document: ...
 
@@ -129,3 +132,7 @@ def _spellings(value: Any) -> tuple[Any, ...]:
     if isinstance(value, date):
         return value, value.isoformat(), *([str(value)] if isinstance(value, datetime) else [])
     return (value, float(value)) if isinstance(value, Decimal) else (value,)
+
+
+def document_doubt(label: str, document: str, problem: str) -> Doubt:
+    return Doubt("Documents were skipped or may be misread", f"{document}: {problem}", table=label)

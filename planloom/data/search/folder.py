@@ -11,8 +11,9 @@ from planloom.data import Sources
 from planloom.data.files.documents import TYPES
 from planloom.data.files.listing import cited
 from planloom.data.files.stamp import settled_stamp
+from planloom.data.records import Doubt
 from planloom.data.search import documents
-from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter
+from planloom.data.search.corpus import Document, Hit, IndexEntry, WhereFilter, document_doubt
 from planloom.errors import ToolError
 from planloom.text import shorten
 
@@ -27,6 +28,7 @@ class FolderCorpus:
         self.label = name
         self.identity = f"folder {root.resolve()}"
         self.warnings: list[str] = []
+        self.doubts: list[Doubt] = []
         self.versions: dict[str, str] = {}
         self._paths: dict[str, Path] = {}
         if not root.is_dir():
@@ -68,7 +70,7 @@ class FolderCorpus:
         ]
 
     def _skip(self, document: str, problem: str) -> None:
-        self.warnings.append(f"{self.label}: {document}: {problem}")
+        self.doubts.append(document_doubt(self.label, document, problem))
 
 
 def describe_documents(sources: Sources) -> list[str]:

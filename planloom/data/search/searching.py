@@ -8,17 +8,16 @@ from typing import Any
 
 from planloom.data import QueryContext, Sources
 from planloom.data.search.column import ColumnCorpus
-from planloom.data.search.corpus import Corpus, Hit, IndexEntry, SearchResult
+from planloom.data.search.corpus import Corpus, Hit, IndexEntry, SearchResult, document_doubt
 from planloom.data.search.folder import FolderCorpus
 from planloom.data.search.index import SearchIndex, index_path, open_index
-from planloom.errors import ModelError, StorageError, ToolError, suggest
+from planloom.errors import ModelError, StorageError, ToolError, suggest, with_advice
 from planloom.extras import needs_extra
 from planloom.models.local import LocalModel
 
 _MODES = ("hybrid", "keyword", "vector")
 # The constant of reciprocal rank fusion (Cormack, Clarke and Büttcher, 2009).
 _FUSION = 60
-_MOST_WARNINGS = 10
 
 
 def search(
@@ -45,17 +44,15 @@ def search(
     def attempt(path: Path) -> list[dict[str, Any]]:
         with open_index(path) as index:
             index.update(corpus)
-            corpus.warnings += [f"{corpus.label}: {name}: {problem}" for name, problem in index.problems()]
+            corpus.doubts += [document_doubt(corpus.label, name, problem) for name, problem in index.problems()]
             entries = list(filter(corpus.admits, index.entries())) if query.strip() else []
             scores = _scores(index, query, entries, mode, model, notices.append)
             hits = (Hit(entry, index.text(entry), scores[entry.id]) for entry in _ranked(entries, scores))
             return corpus.rows(hits, min(limit, 2**31))
 
     rows = _rebuilding(attempt, index_path(sources.cache_dir, corpus))
-    warnings = list(dict.fromkeys(corpus.warnings))
-    if (more := len(warnings) - _MOST_WARNINGS) > 0:
-        warnings[_MOST_WARNINGS:] = [f"{corpus.label}: {more:,} more warnings are not shown."]
-    return SearchResult(rows, (*notices, *warnings), corpus.label)
+    warnings = dict.fromkeys([*notices, *corpus.warnings])
+    return SearchResult(rows, tuple(warnings), corpus.label, tuple(dict.fromkeys(corpus.doubts)))
 
 
 def _corpus(sources: Sources, source: str, where: Mapping[Any, Any], context: QueryContext) -> Corpus:
@@ -101,7 +98,7 @@ def _scores(
     if problem := _encoder_problem(model):
         if mode == "vector":
             raise ToolError(f'{problem} Or search with mode="keyword".')
-        warn(f"The search was by keyword only. {problem}")
+        warn(with_advice("The search was by keyword only.", problem))
         return index.keyword_scores(query, entries)
     fused: dict[int, float] = defaultdict(float)
     by_meaning = index.vector_scores(query, entries, model)

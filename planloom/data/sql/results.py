@@ -35,19 +35,21 @@ def read(relation: duckdb.DuckDBPyRelation, context: QueryContext) -> Result:
     """The table and its warnings."""
     table = fetch(relation, lambda _, size: context.require_room(size, "The result"))
     names, warnings = unique(table.column_names)
-    columns = []
+    columns, zoned = [], []
     for name, data, kind in zip(names, table.columns, relation.types, strict=True):
         parts = _parts(kind)
         if parts & _OPAQUE:
             raise ToolError(f'Column "{name}" is of type {kind}, which has no Python value. Cast it to VARCHAR.')
         if "time with time zone" in parts:
-            warnings.append(f'Column "{name}" lost its UTC offset. To keep it, cast the column to VARCHAR.')
+            zoned.append(f'"{name}"')
         try:
             columns.append(_column(name, data, kind, parts))
         except (OverflowError, ValueError) as error:
             raise ToolError(
                 f'Column "{name}" holds a value that Python can\'t ({error}). Cast it to VARCHAR.'
             ) from None
+    if zoned:
+        warnings.append(f"Column {' and '.join(zoned)} lost its UTC offset. To keep it, cast the column to VARCHAR.")
     return tables.assemble(columns), warnings
 
 

@@ -130,7 +130,8 @@ def _search(
     if views := ctx.session.sources.views_in(result.label):
         ctx.note_views(views)
     else:
-        ctx.reads.append({"table": result.label})
+        ctx.doubts += result.doubts
+    ctx.reads.append({"table": result.label})
     return result.rows
 
 

@@ -106,14 +106,14 @@ def test_a_passage_cites_its_place(find, docs, query, citation):
     write_pdf(docs / "d.pdf", ["Rivers flow", "Volcanoes erupt"])
     result = find(query)
     assert [(row["path"], row["page"], row["heading"]) for row in result.rows] == [citation]
-    assert result.warnings == ()
+    assert result.warnings == result.doubts == ()
 
 
 def test_a_document_in_a_code_page_is_found_with_a_warning_every_time(find, docs):
     (docs / "ru.txt").write_bytes("Возврат товара возможен в течение месяца.".encode("cp1251"))
     for result in (find("возврат"), find("возврат")):
         assert column(result, "text") == ["Возврат товара возможен в течение месяца."]
-        assert "ru.txt: It is not UTF-8, so it was read as Windows-1251" in result.warnings[0]
+        assert "ru.txt: It is not UTF-8, so it was read as Windows-1251" in result.doubts[0].text
 
 
 def test_a_word_finds_its_other_forms(find, docs):
@@ -129,7 +129,7 @@ def test_unreadable_files_and_outward_links_are_warnings_every_time(find, docs, 
     (docs / "bad.pdf").write_text("purr")
     for result in (find("purr"), find("purr")):
         assert sorted(column(result, "path")) == ["a.md", "sub/b.html"]
-        assert sorted(warning.split(": ")[1] for warning in result.warnings) == ["bad.pdf", "link.txt", "linked"]
+        assert sorted(doubt.text.split(": ")[0] for doubt in result.doubts) == ["bad.pdf", "link.txt", "linked"]
 
 
 @pytest.mark.slow

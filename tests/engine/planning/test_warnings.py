@@ -1,5 +1,7 @@
 """Doubts about data become one warning for each kind, and advice about options reaches no model."""
 
+import pytest
+
 from planloom.data import Doubt
 from planloom.data.doubts import warning_lines
 
@@ -40,3 +42,18 @@ def test_many_tables_are_counted_and_advice_is_given_once():
         "Advice: Unhide it.",
         "One more.",
     ]
+
+
+@pytest.fixture
+def ambiguous(make_shop, tmp_path):
+    (path := tmp_path / "sales.csv").write_text("day,amount\n01/02/2025,5\n03/04/2025,6\n")
+    return make_shop(sources={"sales": path})
+
+
+def test_advice_goes_to_the_engines_owner_and_to_no_model_or_user(ambiguous, script):
+    plan = "<plan>print(run_sql('SELECT day FROM sales'))</plan>"
+    script(plan, DONE, plan, DONE)
+    [advised] = ambiguous.ask("Which days?").warnings
+    [plain] = ambiguous.as_user("ada").ask("Which days?").warnings
+    assert "?dates=" in advised and advised.startswith(f"{plain} Advice: ") and "?dates=" not in plain
+    assert plain in script.prompt and not any("?dates=" in request.prompt for request in script.requests)

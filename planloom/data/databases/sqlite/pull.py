@@ -79,7 +79,9 @@ class Puller:
                 require_copyable(0, size, label, context)
                 return scan
         data, warnings = self._read(sql, values, types, label, context)
-        scan = Scan(data, (*warnings, *(became_text(label, name) for name, kind in types.items() if kind == _MIXED)))
+        scan = Scan(
+            data, tuple(warnings), tuple(became_text(label, name) for name, kind in types.items() if kind == _MIXED)
+        )
         with self._lock:
             self._pulled[key] = scan, data.nbytes
             while len(self._pulled) > _CACHE_ENTRIES or sum(size for _, size in self._pulled.values()) > _CACHE_BYTES:

@@ -1,5 +1,6 @@
 """Looking at the sources directly, as a plan and the planner see them."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -70,13 +71,27 @@ def _draw_catalog(out: Stream, known: "Catalog") -> None:
         size = "can't be read" if source.problem else counted(len(source.tables), "table")
         about = [source.kind, size, "writable" * source.writable, source.description]
         out.draw(literal(source.name, "bold cyan") + literal(f" ({', '.join(filter(None, about))})", "not bold"))
+        names, members = {table.sql_name for table in source.tables}, defaultdict(list)
         for table in source.tables:
-            _draw_table(out, table)
+            members[table.family].append(table.sql_name)
+        for table in source.tables:
+            if table.family not in names:
+                _draw_table(out, table, members[table.sql_name])
+        if source.skipped:
+            out.say()
+        for skipped in source.skipped:
+            out.say(f"Not read: {skipped}", "yellow")
         out.say()
     if known.relationships:
         out.say("Relationships", "bold cyan")
     for relationship in known.relationships:
         out.say(f"  {relationship.condition} ({relationship.origin})")
+
+
+def _traits(column: "ColumnInfo", is_key: bool) -> str:
+    nulls = counted(column.nulls, "NULL") if column.nulls else ""
+    cause = "" if column.text_because is None else f'because of "{shorten(column.text_because, 40)}"'
+    return ", ".join(filter(None, [column.type, column.unit, "key" * is_key, nulls, cause]))
 
 
 def _examples(column: "ColumnInfo") -> str:
@@ -85,7 +100,7 @@ def _examples(column: "ColumnInfo") -> str:
     return shorten(", ".join(map(str, column.values or column.samples)), 60)
 
 
-def _draw_table(out: Stream, table: "TableInfo") -> None:
+def _draw_table(out: Stream, table: "TableInfo", members: list[str]) -> None:
     size = "" if table.row_count is None else f" ({counted(table.row_count, 'row')})"
     out.say()
     out.draw(literal(table.sql_name, "bold") + literal(size, "not bold dim"))
@@ -93,11 +108,19 @@ def _draw_table(out: Stream, table: "TableInfo") -> None:
         out.say(table.comment)
     if table.sql:
         out.say(table.sql, "dim")
+    if members:
+        out.say(f"Its files are tables too: {', '.join(members)}", "dim")
+    for note in table.notes:
+        out.say(f"Note: {note}")
+    for doubt in table.doubts:
+        out.say(f"Doubt: {doubt}", "yellow")
+    for advice in table._advice:
+        out.say(f"Advice: {advice}", "yellow")
     has_comments = any(column.comment for column in table.columns)
     rows = [
         {
             "column": column.name,
-            "type": column.type + ", key" * (column.name in table.primary_key) + ", has NULLs" * bool(column.has_nulls),
+            "type": _traits(column, column.name in table.primary_key),
             "examples": _examples(column),
             **({"comment": column.comment or ""} if has_comments else {}),
         }
