@@ -231,4 +231,5 @@ def test_a_view_joins_postgresql_to_a_file_and_outlives_another_sources_outage(m
     engine = make_engine(sources={**sources, "pg": postgres.url(made), "down": down}, views=views)
     assert str(engine.sql("FROM views.cost")[0]["cost"]) == "30.25"
     cost, lost = catalog_of(engine).values()
-    assert cost.columns[0].type.startswith("DECIMAL") and "down" in lost.problem and "broken" not in lost.problem
+    assert cost.columns[0].type.startswith("DECIMAL") and "can't be read" in lost.problem
+    assert "127.0.0.1" not in lost.problem

@@ -66,9 +66,12 @@ class ViewsBackend(Backend):
         info = TableInfo(table, self.sql_name(table), is_view=True, comment=view.description, sql=view.sql)
         try:
             return replace(info, columns=self._columns(table))
-        except ToolError as error:
-            cancellation.check()
+        except BrokenView as error:
             return replace(info, problem=redact(str(error)))
+        except ToolError:
+            cancellation.check()
+            # A driver's error names hosts and users, which are withheld from some who see the catalog.
+            return replace(info, problem="A table that it needs can't be read. The catalog gives the reason there.")
 
     def close(self) -> None:
         self._described.clear()
