@@ -12,7 +12,7 @@ import pytest
 
 from planloom.errors import ModelError, SettingsError
 from planloom.models import AnthropicModel, ChatModel, Reply, Request, RequestRejected, cache_id, context_window
-from planloom.models.protocol import TOO_LONG, RateLimited, TransientFailure, Unreachable
+from planloom.models.protocol import TOO_LONG, PrefixedRequest, RateLimited, TransientFailure, Unreachable
 from planloom.models.providers.ollama import OllamaModel
 
 KEY = "dummy-key-0123456789"
@@ -73,6 +73,15 @@ def test_anthropic_is_sent_one_turn_with_a_cacheable_system_part_and_nothing_it_
         "messages": [{"role": "user", "content": "row"}],
         "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
     }
+
+
+def test_the_start_of_a_prompt_that_later_requests_repeat_is_cacheable_too():
+    wire = Wire(json=message())
+    claude(wire).complete(PrefixedRequest("plan", "rules", "catalog, question", prefix=9))
+    assert wire.sent["messages"][0]["content"] == [
+        {"type": "text", "text": "catalog, ", "cache_control": {"type": "ephemeral"}},
+        {"type": "text", "text": "question"},
+    ]
 
 
 def test_effort_and_a_large_output_limit_are_sent_when_asked_for():
