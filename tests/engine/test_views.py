@@ -111,3 +111,12 @@ def test_a_view_follows_the_runs_clock_zone_and_seed(opened):
 def test_a_views_text_can_be_searched(opened):
     run = opened().run('print([hit["total"] for hit in search("red", source="views.paid.memo", mode="keyword")])')
     assert run.output == "[100]\n"
+
+
+def test_switching_an_assumption_gives_an_answer_that_names_the_other_view(opened, script):
+    engine = opened(every="FROM orders")
+    plan = 'view = param("orders", "paid", choices=["paid", "every"])\nprint(len(run_sql(f"FROM views.{view}")))'
+    script(f"<plan>\n{plan}\n</plan>", "<answer>There are 2.</answer>", "<answer>There are 3.</answer>")
+    first = engine.ask("How many orders?")
+    second = engine.amend(first.id, params={"orders": "every"})
+    assert (first.views, second.views, second.runs[-1].output) == (["paid"], ["every"], "3\n")
