@@ -81,11 +81,14 @@ def test_a_saved_plan_drifts_when_its_view_no_longer_fits(opened, change, said):
     assert said in run.error.message
 
 
-def test_what_was_approved_is_done_and_replays_though_the_view_has_changed(opened, sent, make_engine):
+def test_an_approval_is_asked_again_when_a_view_has_changed_and_the_run_replays_without_it(opened, sent, make_engine):
     waiting = opened().run(f'{REPORT}\nsend(rows[0]["revenue"])')
-    done = opened(paid="FROM orders").approve(waiting.id)
-    assert (done.status, sent) == ("succeeded", [150])
-    assert make_engine().replay(done.id).output == "[{'revenue': 150}]\n"
+    engine = opened(paid="FROM orders")
+    again = engine.approve(waiting.id)
+    assert ([call.arguments for call in again.pending], sent) == ([{"amount": 220}], [])
+    done = engine.approve(waiting.id)
+    assert (done.status, sent) == ("succeeded", [220])
+    assert make_engine().replay(done.id).output == "[{'revenue': 220}]\n"
 
 
 def test_resuming_gives_no_view_that_the_runs_caller_lacked(opened):
