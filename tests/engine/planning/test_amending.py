@@ -10,7 +10,8 @@ from tests.support.server import serving
 
 TOTALS = '''"""Total the orders."""
 least = param("least", 0, choices=[0, 50], description="The smallest order that counts")
-rows = run_sql("SELECT customer, SUM(total) AS total FROM shop.orders WHERE total >= :n GROUP BY 1 ORDER BY 1", {"n": least})
+sql = "SELECT customer, SUM(total) AS total FROM shop.orders WHERE total >= :n GROUP BY 1 ORDER BY 1"
+rows = run_sql(sql, {"n": least})
 store_table_artifact("totals", "Totals", rows)
 print(sum(row["total"] for row in rows))
 '''
