@@ -1,7 +1,8 @@
 """Names of tables and columns: quoting them, making them unique, and the errors for wrong ones."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 
 from planloom.errors import ToolError, suggest
 
@@ -27,15 +28,15 @@ class UnknownName(ToolError):
 def unique(names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The names with a number on each repeat, as `id` and `id_2`, and the warnings. SQL ignores case, so this does."""
     taken = {name.lower() for name in names}
-    seen: set[str] = set()
+    numbers: dict[str, Iterator[int]] = {}
     result, renamed = [], []
     for name in names:
         new = name
-        if name.lower() in seen:
-            new = next(f"{name}_{n}" for n in range(2, len(names) + 2) if f"{name.lower()}_{n}" not in taken)
+        if name.lower() in numbers:
+            new = next(f"{name}_{n}" for n in numbers[name.lower()] if f"{name.lower()}_{n}" not in taken)
             taken.add(new.lower())
             renamed.append((name, new))
-        seen.add(name.lower())
+        numbers.setdefault(name.lower(), count(2))
         result.append(new)
     if len(renamed) > 1:
         now = listing([f'"{new}"' for _, new in renamed])

@@ -151,7 +151,8 @@ class RunRepository(Repository):
 
     def first_started(self, source: str) -> str | None:
         """When the earliest run of exactly this plan began."""
-        query = sa.select(runs.c.created).where(runs.c.owner == self.owner, runs.c.source == source)
+        is_it = runs.c.source == sa.literal(source, runs.c.source.type)
+        query = sa.select(runs.c.created).where(runs.c.owner == self.owner, is_it)
         return cast(str | None, self.database.scalar(query.order_by(runs.c.number).limit(1)))
 
     def count(self, **equal: str | None) -> int:

@@ -1,1 +1,5 @@
-"""Data files, workbooks, folders of them, and in-memory frames as sources. A new file format goes in `formats`."""
+"""Data files, workbooks, folders of them, and in-memory frames as sources. A new file format goes in `formats`.
+
+`backend`, `folder` and `pattern` name the tables. A folder's come from its `listing`, its `families` and its
+`document_table`. All of them read through `reader`, which unpacks `archives` and applies the settings and limits.
+"""

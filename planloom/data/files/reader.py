@@ -143,7 +143,6 @@ class FileReader:
             if file is None or file.subset != subset:
                 with self._one_at_a_time():
                     file = self._loaded[part] = load(location, version, self._cache_dir, subset)
-                limits.require_columns(len(file.parquet.columns))
         return file
 
     def load_family(self, name: str, members: Mapping[str, Part]) -> DataFile:

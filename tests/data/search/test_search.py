@@ -17,27 +17,10 @@ from planloom.data.search.corpus import cut
 from planloom.errors import ToolError
 from planloom.models import encoder
 from planloom.models.local import LocalModel
-from tests.support.files import sqlite_file
+from tests.support.files import sqlite_file, write_pdf
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 MODEL = LocalModel()
-
-
-def write_pdf(path, pages):
-    from pypdf import PdfWriter
-    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
-
-    def named(**entries):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
-
-    writer = PdfWriter()
-    for text in pages:
-        page, stream = writer.add_blank_page(300, 300), DecodedStreamObject()
-        font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-        page[NameObject("/Resources")] = named(Font=named(F1=font))
-        stream.set_data(f"BT /F1 12 Tf 10 100 Td ({text}) Tj ET".encode())
-        page.replace_contents(stream)
-    writer.write(path)
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ def read(library: str, path: str, name: str | None, memory_bytes: int, most_cell
     except MemoryError:
         return "too large", None
     except BaseException as error:  # A panic in Rust is no Exception.
-        return "damaged", str(error)
+        return "too large" if "limit exceeded" in str(error) else "damaged", str(error)
 
 
 if __name__ == "__main__":

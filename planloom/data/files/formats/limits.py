@@ -57,6 +57,10 @@ def require_readable(path: Path) -> None:
     """Refuses what can be seen to be past a limit before any parser has the file."""
     if FORMATS[path.suffix.lower()] == "delimited":
         _require_short_lines(path)
+    elif FORMATS[path.suffix.lower()] is None:
+        import pyarrow.parquet as pq
+
+        require_columns(len(pq.read_schema(path)))
     elif zipfile.is_zipfile(path):
         with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
             require_unpacked(sum(member.file_size for member in archive.infolist()), path.stat().st_size)
