@@ -76,12 +76,7 @@ def _choose(name: str, source: Source, cache_dir: Path, reading: ReadSettings) -
 
 
 def _pattern(name: str, location: str) -> tuple[Path, str] | None:
-    """A file's own name may look like a pattern, and is then taken as it is."""
-    try:
-        path = Path(location).expanduser().absolute()
-        pattern = None if path.exists() else split_pattern(path)
-    except (OSError, RuntimeError):
-        return None
+    pattern = split_pattern(Path(os.path.expanduser(location)).absolute())  # noqa: PTH111 (Path's can raise)
     if pattern and not matches(*pattern):
         raise UsageError(redact(f'Source "{name}" is {path}, but no such file matches it. Check the path.'))
     return pattern

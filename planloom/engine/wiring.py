@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from planloom.data import Source, Sources
+from planloom.data.files.pattern import split_pattern
 from planloom.engine.execution.functions import FUNCTIONS, YIELDING
 from planloom.engine.execution.run_config import library_versions
 from planloom.engine.session import Services, Session
@@ -98,7 +99,8 @@ def _private(workspace: Path, sources: Mapping[str, Any]) -> list[Path]:
     places = [source.url if isinstance(source, Source) else source for source in sources.values()]
     files = [str(place).rpartition(":///")[2] for place in places if isinstance(place, str | os.PathLike)]
     own = [workspace, workspace / ".planloom", workspace / FILE_NAME]
-    return [*own, *(Path(os.path.expanduser(file)).absolute() for file in files)]  # noqa: PTH111 (Path's can raise)
+    paths = [Path(os.path.expanduser(file)).absolute() for file in files]  # noqa: PTH111 (Path's can raise)
+    return [*own, *paths, *(pattern[0] for path in paths if "*" in str(path) and (pattern := split_pattern(path)))]
 
 
 def _part(file: Mapping[str, Any], name: str, kind: type) -> Any:

@@ -4,7 +4,7 @@ It goes by what a run read, since a plan may build its queries as it runs. A sav
 were. For any other, a file is new if it was put there or changed after that plan's first run.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
@@ -14,10 +14,12 @@ from planloom.data.names import listing
 from planloom.engine.plans.plan import Plan
 from planloom.engine.session import Session
 from planloom.errors import ToolError
+from planloom.storage.runs import Entry
 
 
-def growth_warnings(session: Session, plan: Plan, tables: Collection[str]) -> Iterator[str]:
-    """`tables` are the labels of those that the run has read."""
+def growth_warnings(session: Session, plan: Plan, journal: Iterable[Entry]) -> Iterator[str]:
+    reads = (read for entry in journal if entry.kind == "sql" for read in entry.note("reads", ()))
+    tables = {read["table"] for read in reads if "table" in read}
 
     @cache
     def origin() -> tuple[dict[str, list[str]], str | None]:

@@ -266,8 +266,8 @@ class _Execution:
         ]
         warnings += self._prefetcher.warnings() + self._redefined
         if ending.status in ("succeeded", "needs_approval") and session.sources.folders:
-            tables = {read["table"] for entry in self._journal for read in entry.note("reads", ()) if "table" in read}
-            warnings += growth_warnings(session, self._plan, tables)
+            with Token(shield=True):  # The plan has ended, and its record must be written.
+                warnings += growth_warnings(session, self._plan, self._journal)
         if session.settings.isolation == "auto" and session.services.sandbox.isolation != "kernel":
             warnings.append(f"This run had only process isolation. {session.services.sandbox.reason}")
         seconds = self._row.seconds + time.monotonic() - self._started

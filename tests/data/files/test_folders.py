@@ -173,6 +173,9 @@ def test_a_glob_is_one_table_that_is_matched_at_each_use(declare, tmp_path):
         {"n": 2.5, "filename": "late/s_2.csv"},
     ]
     assert list(described(client)) == ["t"]
+    files_in(root, {"s_3.CSV": "n\n1\n", "s_4.csv.gz": gzip.compress(b"n\n1\n")})
+    (warning,) = client.result("FROM t").warnings
+    assert "s_3.CSV is not in it" in warning and "s_4.csv.gz is not in it" in warning
     with pytest.raises(UsageError, match="no such file matches"):
         declare(t=root / "*.tsv")
 
