@@ -78,7 +78,7 @@ def _choose(name: str, source: Source, cache_dir: Path, reading: ReadSettings) -
 def _pattern(name: str, location: str) -> tuple[Path, str] | None:
     pattern = split_pattern(Path(os.path.expanduser(location)).absolute())  # noqa: PTH111 (Path's can raise)
     if pattern and not matches(*pattern):
-        raise UsageError(redact(f'Source "{name}" is {path}, but no such file matches it. Check the path.'))
+        raise UsageError(redact(f'Source "{name}" is {location}, but no such file matches it. Check the path.'))
     return pattern
 
 
