@@ -47,7 +47,9 @@ class RunRow:
     def require_recorded(self, verb: str, error: type[PlanloomError] = ConflictError) -> "RunRow":
         """Refuses a run whose recorded data has been dropped. `verb` is what it can't be, such as "replayed"."""
         if self.expired:
-            raise error(f"{self.id} can't be {verb}. {expiry_notice(self.expired)} A backup from before then has it.")
+            raise error(
+                f"{self.id} can't be {verb}. {expiry_notice(self.expired)} Use an older backup, if you have one."
+            )
         return self
 
 

@@ -137,6 +137,8 @@ class Model:
     def _check_effect(self, effect, is_approval):
         intent, what = self.intents[effect.arguments["intent"]], f"{effect.name}({effect.arguments})"
         require(not self.has_happened(effect), "twice", what)
+        if effect.is_late:
+            return
         require("deny" not in (self.mode, intent.mode), "acted under deny", what)
         require(effect.run_id not in self.ended, "acted after its end", what)
         require(effect.was_due or not is_approval, "approval acted on a stale read", what)

@@ -111,6 +111,10 @@ def retry(model, chance, intent):
     return _start(intent, f"send {intent.name} again with its key")
 
 
+def goes_smoothly(model, run):
+    return model.intent_of(run).name not in model.world.mishaps and model.script_of(run).action != "wire"
+
+
 def approvable(model):
     """The person looks before they repeat a call that may have happened."""
     return [run for run in model.having("needs_approval") if not any(map(model.is_unsure, run.pending))]
@@ -120,14 +124,14 @@ def approvable(model):
 def approve(model, chance, run):
     shown, options = run.pending, {}
     model.approved |= {exactly(run.id, call.name, call.arguments) for call in shown}
-    if chance.random() < 0.2 and takes(Engine.approve, "further") and not model.world.mishaps:
+    if chance.random() < 0.2 and takes(Engine.approve, "further") and goes_smoothly(model, run):
         options["further"] = chance.randint(1, 2)
         model.further[run.id, shown[0].name] += options["further"]
 
     def all_were_made(outcome):
         [after] = [each for each in model.runs if each.id == run.id]
         went_on = after.status in ("succeeded", "needs_approval") and outcome.kind == "returned"
-        if went_on and model.mode != "deny" and model.script_of(run).loop == "people" and not model.world.mishaps:
+        if went_on and model.mode != "deny" and model.script_of(run).loop == "people" and goes_smoothly(model, run):
             for call in shown:
                 require(model.has_happened(call), "approved and not made", call.arguments)
 
@@ -182,7 +186,7 @@ def resolve(model, chance, run):
     return Step(
         f"resolve {named(model, run)} for {call.arguments['to']}, happened={happened}",
         lambda engine, on_event: engine.resolve(run.id, happened=happened, result=result, on_event=on_event),
-        may_be_refused=model.mode == "deny",
+        may_be_refused=model.mode == "deny" or call.name == "wire",
     )
 
 

@@ -48,6 +48,7 @@ class Script:
         if chance.random() < 0.4:
             loop, action = chance.choice(["one query", "a query each"]), chance.choice(["charge", "collect"])
             return replace(script, loop=loop, action=action, reference=chance.choice(["none", "clock"]))
+        script = replace(script, action="wire") if chance.random() < 0.07 else script
         text = WRITTEN if chance.random() < 0.15 else script.text
         return replace(script, people="abc"[: chance.randint(1, 3)], text=text, reference=chance.choice([*_REFERENCES]))
 

@@ -38,6 +38,7 @@ def play(site, owner, seed, moves, without, tell):
         if not (name := _next_to_finish(model)):
             break
         _make(model, Move(name, 0), tell)
+    _release(model, tell)
     require(not name, "never finishes", f"it still needs {name}")
     for run in model.runs:
         model.check_replay(run)
@@ -64,9 +65,13 @@ def _next_to_finish(model):
 
 
 def _make(model, move, tell):
+    # An action that hangs is still going at the next move only if that is to resolve it.
+    if move.name != "resolve":
+        _release(model, tell)
     chance, operation = Random(move.seed), OPERATIONS[move.name]
     if not (targets := operation.among(model)):
         return
+    was_hanging = bool(model.world.hanging)
     step, outcome = operation.step(model, chance, chance.choice(targets)), None
     if step.call is None:
         tell("step", step.text)
@@ -85,3 +90,11 @@ def _make(model, move, tell):
     blow = [outcome.kind] if outcome and outcome.kind in ("ctrl-c", "kill") else []
     tell("counts", dict.fromkeys([move.name, *blow, *["fork"] * bool(forked)], 1))
     step.then(outcome)
+    if was_hanging:
+        _release(model, tell)
+
+
+def _release(model, tell):
+    if model.world.release():
+        tell("step", "the action that timed out takes effect")
+        model.observe()

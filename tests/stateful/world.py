@@ -23,6 +23,8 @@ class Effect(NamedTuple):
     name: str
     arguments: dict
     was_due: bool
+    # It landed after its time-out, when the call that began it had returned.
+    is_late: bool = False
 
 
 def identity(name, arguments):
@@ -39,13 +41,14 @@ class World:
 
     def __init__(self, folder: Path):
         self._ledger, self._met, self.database = folder / "ledger", folder / "met", folder / "shop.sqlite"
-        self.tools = [self.mail, self.charge, self.collect, self.look]
+        self.tools = [self.mail, self.charge, self.collect, self.wire, self.look]
         self.model = FunctionModel(self._reply)
         self._sql("CREATE TABLE invoices (id TEXT, paid INTEGER)")
-        self._lock, self._open = threading.Lock(), None
+        self._lock, self._open, self.hanging = threading.Lock(), None, []
         self.reset()
 
     def reset(self):
+        self.release()
         self.moment, self.mishaps, self.drafts = lambda: None, {}, {}
         self._ledger.write_text("")
         self._met.write_text("")
@@ -60,6 +63,15 @@ class World:
     def __exit__(self, *exception):
         with self._lock:
             self._open = None
+
+    def release(self):
+        """Lets the actions that hang take effect. Gives whether there were any."""
+        with self._lock:
+            released, self.hanging = self.hanging, []
+        for may_go_on, has_landed in released:
+            may_go_on.set()
+            has_landed.wait()
+        return bool(released)
 
     def effects(self):
         return [Effect(*json.loads(line)) for line in self._ledger.read_text().splitlines()]
@@ -85,6 +97,21 @@ class World:
         """Charge an invoice and mark it as paid, which changes what the plan's own query gives."""
         self._act(ctx, "collect", intent=intent, to=to, text=text, reference=reference)
 
+    @action(timeout=0.25)
+    def wire(self, ctx: ToolContext, intent: str, to: str, text: str, reference: str) -> None:
+        """Send money. An intent's first transfer outlasts the time-out, and lands at `release`."""
+        arguments = {"intent": intent, "to": to, "text": text, "reference": reference}
+        may_go_on, has_landed = threading.Event(), threading.Event()
+        with self._lock:
+            if hangs := _request.get() is self._open and self._is_first(f"wire-{intent}"):
+                self.hanging.append((may_go_on, has_landed))
+        if not hangs:
+            self._act(ctx, "wire", **arguments)
+            return
+        may_go_on.wait()
+        self._write(Effect(ctx.run_id, "wire", arguments, was_due=True, is_late=True))
+        has_landed.set()
+
     @tool
     def look(self, intent: str) -> str:
         """Read from a service that is down at first."""
@@ -101,15 +128,18 @@ class World:
         with self._lock:
             if _request.get() is not self._open:
                 raise SystemExit
-            effect = Effect(ctx.run_id, name, arguments, name == "mail" or arguments["to"] in self.due())
-            with self._ledger.open("a") as ledger:
-                ledger.write(json.dumps(effect) + "\n")
+            to = arguments["to"]
+            self._write(Effect(ctx.run_id, name, arguments, was_due=to not in INVOICES or to in self.due()))
             if name == "collect":
-                self.set_paid(arguments["to"], True)
+                self.set_paid(to, True)
         self.moment()
         if mishap:
             raise ConnectionResetError if mishap == "loses its reply" else SystemExit
         return receipt(arguments)
+
+    def _write(self, effect):
+        with self._ledger.open("a") as ledger:
+            ledger.write(json.dumps(effect) + "\n")
 
     def _is_first(self, name):
         if name in self._met.read_text().split():
