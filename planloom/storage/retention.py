@@ -135,7 +135,7 @@ def _drop_version(store: Store, version: Any) -> list[str]:
 
 
 def _pinned(connection: sa.Connection) -> set[str]:
-    """The versions that were read by runs that can still go on, and so may read them again."""
-    can_go_on = (runs.c.expired.is_(None), runs.c.status.not_in(("succeeded", "rejected", "cancelled")))
-    noted = sa.select(calls.c.notes).join(runs).where(*can_go_on, calls.c.notes.is_not(None))
+    """The versions that unexpired runs have read. One that is resumed or amended may read them again."""
+    has_read_one = sa.type_coerce(calls.c.notes, sa.Text).contains('"pinned":')
+    noted = sa.select(calls.c.notes).join(runs).where(runs.c.expired.is_(None), has_read_one)
     return {read["id"] for notes in connection.scalars(noted) for read in notes.get("reads", ()) if "id" in read}

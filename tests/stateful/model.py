@@ -165,11 +165,19 @@ class Model:
                 require(call.status != "succeeded" or self.has_happened(call), "effect lost", call)
                 is_doubted = call.status != "started" or run.status in ("in_doubt", "cancelled")
                 require(is_doubted, "doubt hidden", f"the run is {run.status}, with {call}")
+            if run.status == "needs_approval" and hasattr(run, "done"):
+                self._check_done_is_shown(run)
             if run.status == "succeeded":
                 self._check_complete(run)
             if run.id not in self.expired and self.script_of(run).stores:
                 is_published = any(artifact.version for artifact in run.artifacts.values())
                 require(is_published == (run.status == "succeeded"), "artifact", f"the run is {run.status}")
+
+    def _check_done_is_shown(self, run):
+        shown, intent = [call.arguments for call in run.done], self.intent_of(run)
+        for effect in self.effects:
+            is_shown = effect.arguments["intent"] != intent.name or effect.arguments in shown
+            require(is_shown, "a pause hides what was done", effect)
 
     def _check_complete(self, run):
         script, intent = self.script_of(run), self.intent_of(run)

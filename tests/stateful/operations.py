@@ -106,7 +106,7 @@ def run_beside(model, chance, _):
     return run(model, chance, _)
 
 
-@operation(1, lambda model: list(model.intents.values()))
+@operation(0.8, lambda model: [each for each in model.intents.values() if each.first_id or each.mode == model.mode])
 def retry(model, chance, intent):
     return _start(intent, f"send {intent.name} again with its key")
 
@@ -154,7 +154,8 @@ def _ending(model, verb, run, call):
 
 @operation(0.8, lambda model: model.having("needs_approval"))
 def reject(model, chance, run):
-    return _ending(model, "reject", run, lambda engine, _: engine.reject(run.id))
+    options = {"calls": [call.id for call in run.pending]} if takes(Engine.reject, "calls") else {}
+    return _ending(model, "reject", run, lambda engine, _: engine.reject(run.id, **options))
 
 
 @operation(0.7, lambda model: model.having("needs_approval", "interrupted", "in_doubt"))
@@ -209,7 +210,29 @@ def cancel_answer(model, chance, answer):
     return Step(text, lambda engine, _: engine.cancel(answer.id), has_events=False)
 
 
-@operation(0.5, lambda model: [run for run in model.runs if run.status != "needs_approval"])
+@operation(2.5, lambda model: model.runs + model.answers, exists=hasattr(Engine, "amend"))
+def amend(model, chance, record):
+    intent = model.intent_of(record)
+    waiting = [run for run in model.having("needs_approval", "interrupted") if model.intent_of(run) is intent]
+    script = model.script_of(record) if record.plan else intent.scripts[0]
+    if chance.random() < 0.85:
+        intent.scripts.append(script := script.edited(chance, max(3, len(intent.scripts) + 2)))
+
+    def is_withdrawn(outcome):
+        if outcome.kind == "returned":
+            for run in waiting:
+                require(run.id in model.ended, "an amendment left the original waiting", run.id)
+
+    what = named(model, record) if record in model.runs else f"the answer of {intent.name}"
+    return Step(
+        f"amend {what} ({record.status}) to draft {script.draft} {script}",
+        lambda engine, on_event: engine.amend(record.id, plan=script.source, on_event=on_event),
+        is_withdrawn,
+        may_be_refused=any(model.intent_of(run) is intent for run in model.having("in_doubt")),
+    )
+
+
+@operation(0.3, lambda model: [run for run in model.runs if run.status != "needs_approval"])
 def approve_too_late(model, chance, run):
     def is_refused(outcome):
         require(outcome.kind != "returned", "approved what did not wait", run.id)

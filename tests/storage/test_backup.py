@@ -117,6 +117,13 @@ def test_a_question_from_before_the_copy_does_not_act_even_under_allow(engine, r
     assert (restored.continue_answer(answer.id).runs[-1].status, paid) == ("in_doubt", [])
 
 
+def test_an_amendment_of_a_run_from_before_the_copy_does_not_act(engine, restored, paid, tmp_path):
+    run = engine.run("pass", actions="allow")
+    engine.backup(tmp_path / "backup")
+    restored.restore(tmp_path / "backup")
+    assert (restored.amend(run.id, plan="pay(1)").status, paid) == ("in_doubt", [])
+
+
 def test_unfinished_jobs_are_not_taken_up_in_a_copy(store, engine, restored, tmp_path):
     JobRepository(store.database, "").add(JobRow("job_1", "", "run", {"source": "pay(1)"}))
     engine.backup(tmp_path / "backup")

@@ -114,6 +114,27 @@ def test_waiting_work_keeps_its_data_and_the_version_that_it_read(engine, paid):
     assert paid == [1]
 
 
+def test_an_amendment_of_an_expired_run_repeats_none_of_its_actions(engine, paid):
+    plan = "look(1)\nprint(len(pay(get_table_artifact('notes'))))\n"
+    engine.artifacts.put("notes", NOTES)
+    run = engine.run(plan, actions="allow")
+    engine.gc(older_than=0)
+    amended = engine.amend(run.id, plan=plan + "pay(2)")
+    assert ([call.arguments for call in amended.pending], len(amended.done)) == ([{"what": 2}], 1)
+    assert engine.gc(older_than=0)["runs"] == 0
+    assert engine.approve(amended.id).output == engine.replay(amended.id).output == "5000\n"
+    assert paid == [NOTES, 2]
+
+
+def test_a_recent_run_that_extended_an_old_version_can_be_amended(engine, store):
+    age(store, engine.run("store_table_artifact('log', 'Log', [{'n': 1}])"), 100)
+    plan = "store_table_artifact('log', 'Log', [*get_table_artifact('log'), {'n': param('n', 2)}])"
+    recent = engine.run(plan)
+    assert engine.gc(older_than=30)["runs"] == 1
+    engine.amend(recent.id, params={"n": 3}).raise_for_status()
+    assert engine.artifacts.get("log").rows() == [{"n": 1}, {"n": 3}]
+
+
 def test_an_old_run_that_was_approved_lately_is_not_old(engine, store):
     run = engine.run("pay(1)")
     age(store, run, 100)
