@@ -13,6 +13,7 @@ from hypothesis import settings
 from planloom import Engine, ModelError
 from planloom.models.encoder import Encoder
 from planloom.models.local import DEFAULT_ENCODER
+from tests.support.mariadb import running_mariadb
 from tests.support.postgres import running_postgres
 from tests.support.programs import unavailable
 from tests.support.s3 import keep_aws_offline, running_s3
@@ -25,7 +26,7 @@ settings.register_profile("quick", settings.get_profile("planloom"), max_example
 settings.load_profile("planloom")
 
 # Each needs another program, a download or a public data set, or takes seconds to start.
-SLOW_FIXTURES = {"postgres", "s3", "running_chromium", "embedded_model", "public_data", "start_server"}
+SLOW_FIXTURES = {"postgres", "mariadb", "s3", "running_chromium", "embedded_model", "public_data", "start_server"}
 
 OUTSIDE = ("ANTHROPIC_", "OPENAI_", "OLLAMA_", "SALESFORCE_", "PLANLOOM_")
 for name in [name for name in os.environ if name.startswith(OUTSIDE)]:
@@ -75,6 +76,12 @@ def _placed(request, _placer):
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with running_mariadb() as server:
         yield server
 
 

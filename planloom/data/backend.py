@@ -81,6 +81,10 @@ class Scan:
     """For as long as an Arrow table is the same object, DuckDB keeps what it loaded."""
     warnings: tuple[str, ...] = ()
     doubts: tuple[Doubt, ...] = ()
+    if_compared: tuple[Doubt, ...] = ()
+    """Doubts that bear only on a query which matches, groups or orders their column."""
+    if_ordered: tuple[Doubt, ...] = ()
+    """Doubts that bear only on a query which depends on their column's order."""
 
 
 class Backend(ABC):

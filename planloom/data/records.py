@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
+from planloom.data.dialects import is_metered
 from planloom.data.names import quoted
 from planloom.errors import NotFoundError, ToolError, UsageError, redact
 
@@ -18,13 +19,24 @@ Sample = str | int | float | bool
 VIEWS = "views"
 
 
+class _UnlessMetered(int):
+    """The default of `sample`: true, yet not the `True` of someone who asks for samples."""
+
+    def __repr__(self) -> str:
+        return "True"
+
+
+_UNLESS_METERED = cast(bool, _UnlessMetered(True))
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Source:
     """A database, file, folder or frame, with what plans may do to it.
 
     `url` is a path, a URL or a frame. `writable` lets `write_sql` change it. `tables` names the only tables and
     views that queries can reach. `description` is shown to the planner. With `sample=False` the catalog holds none
-    of its values. `refresh_seconds` is the age at which the catalog reads it again, even if no change was noticed.
+    of its values, and a metered warehouse is sampled only if you pass `sample=True`. `refresh_seconds` is the age at
+    which the catalog reads it again, even if no change was noticed.
     """
 
     url: str | os.PathLike[str] | pd.DataFrame | pa.Table
@@ -32,12 +44,14 @@ class Source:
     writable: bool = False
     tables: Sequence[str] | None = None
     description: str | None = None
-    sample: bool = True
+    sample: bool = _UNLESS_METERED
     refresh_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.writable, bool):
             raise UsageError(f"A source's `writable` is true or false, not {self.writable!r}.")
+        if self.sample is _UNLESS_METERED:
+            object.__setattr__(self, "sample", not (isinstance(self.url, str) and is_metered(self.url)))
         if not isinstance(self.sample, bool):
             raise UsageError(f"A source's `sample` is true or false, not {self.sample!r}.")
         seconds = self.refresh_seconds

@@ -15,6 +15,7 @@ from planloom.data.catalog import Catalog
 from planloom.data.catalog.builder import CatalogBuilder
 from planloom.data.catalog.relationships import StatedRelationship
 from planloom.data.databases.base import DatabaseBackend
+from planloom.data.databases.writing import write
 from planloom.data.files.backend import FileSource
 from planloom.data.files.folder import FolderBackend
 from planloom.data.files.reader import ReadSettings
@@ -132,13 +133,13 @@ class Sources:
             views = self._views.used_by(statement.sql) if self._views and self._views in backends else []
             return run(statement, backends, self._sessions, context, views)
 
-    def write(self, sql: str, params: Mapping[str, Any] | None = None, *, source: str, context: QueryContext) -> int:
+    def write(self, sql: str, params: Any = None, *, source: str, context: QueryContext) -> int:
         """Runs one statement on a writable source, all or nothing, and gives the number of rows that it changed."""
         with _redacted():
             database = self.backend(source)
             if not (isinstance(database, DatabaseBackend) and database.source.writable):
                 raise ToolError(f'Source "{source}" is not declared writable. Writable: {listing(self.writable)}.')
-            return database.write(bind(sql, params, database.dialect), context)
+            return write(database, sql, params, context)
 
     def problems(self, sql: str, *, source: str | None = None) -> list[str]:
         """The sources, tables and columns that a query surely names wrongly. It is not run."""

@@ -193,3 +193,67 @@ def test_a_missing_driver_names_the_cure(declare, url, monkeypatch):
     monkeypatch.setitem(sys.modules, "planloom.data.databases.server.postgres", None)
     with pytest.raises(ToolError, match=r"planloom\[postgres\]"):
         declare(pg=url).rows("SELECT 1", source="pg")
+
+
+TYPED = """
+CREATE EXTENSION citext; CREATE TYPE level AS ENUM ('low', 'medium', 'high'); CREATE DOMAIN login AS citext;
+CREATE DOMAIN fee AS money;
+CREATE TABLE t (id int, amount money, fees money[], fee fee, priority level, past level[], email citext, login login);
+INSERT INTO t VALUES (1, 900, '{1.5}', 9, 'high', '{low,high}', 'A@x.org', 'A'),
+    (2, 1200.5, '{}', 10, 'medium', '{}', 'a@x.org', 'a'), (3, -45, NULL, NULL, 'low', NULL, 'b@x.org', 'b');
+"""
+
+
+@pytest.fixture(scope="module")
+def typed_url(postgres):
+    return postgres.url(postgres.create(TYPED))
+
+
+@pytest.mark.parametrize("source", ["pg", None])
+def test_money_is_a_number_and_an_array_of_enums_is_a_list(declare, typed_url, source):
+    pg = declare(pg=typed_url)
+    assert pg.rows("SELECT amount, fees, fee, past FROM t ORDER BY amount DESC", source=source) == [
+        {"amount": Decimal("1200.50"), "fees": [], "fee": 10, "past": []},
+        {"amount": Decimal("900.00"), "fees": [Decimal("1.50")], "fee": 9, "past": ["low", "high"]},
+        {"amount": Decimal("-45.00"), "fees": None, "fee": None, "past": None},
+    ]
+    assert pg.column("SELECT sum(amount) FROM t", source=source) == [Decimal("2055.50")]
+    empty, full = (pg.result(f"SELECT * FROM t WHERE id = {n}", source=source).table for n in (0, 1))
+    assert empty.schema == full.schema
+
+
+@pytest.mark.parametrize(
+    ("sql", "column"),
+    [
+        ("SELECT id FROM t WHERE priority >= 'medium'", "priority"),
+        ("SELECT id FROM t WHERE priority BETWEEN 'low' AND 'high'", "priority"),
+        ("SELECT max(priority) FROM t", "priority"),
+        ("SELECT priority FROM t ORDER BY 1", "priority"),
+        ("SELECT * FROM t ORDER BY 5", "priority email login past"),
+        ("SELECT priority AS p FROM t ORDER BY p", "priority"),
+        ("WITH w AS (SELECT id, priority AS p FROM t) SELECT id FROM w ORDER BY p", "priority"),
+        ("SELECT id FROM (SELECT * FROM t) s ORDER BY s.priority", "priority"),
+        ("SELECT priority FROM t UNION SELECT priority FROM t ORDER BY 1", "priority"),
+        ("SELECT id FROM t WHERE email = 'a@x.org'", "email"),
+        ("SELECT id FROM t WHERE login LIKE 'a%'", "login"),
+        ("SELECT count(DISTINCT email) FROM t", "email"),
+        ("SELECT count(*) FROM (SELECT DISTINCT email FROM t) s", "email"),
+        ("SELECT count(*) FROM t a JOIN t b USING (email)", "email"),
+        ("SELECT * FROM t ORDER BY id", ""),
+        ("SELECT priority, count(*) FROM t WHERE priority IN ('low', 'high') AND id < 2 GROUP BY 1 ORDER BY 2", ""),
+        ("SELECT email AS e FROM t WHERE lower(email) = 'a@x.org' AND login IS NOT NULL ORDER BY id", ""),
+    ],
+)
+def test_enums_and_citext_give_the_servers_answer_or_a_warning(declare, typed_url, sql, column):
+    pg = declare(pg=typed_url)
+    assert {doubt.column for doubt in pg.result(sql).doubts} == set(column.split())
+    here, there = ([list(row.values()) for row in pg.rows(sql, source=source)] for source in (None, "pg"))
+    assert (here == there) == (not column)
+
+
+def test_the_warning_reaches_a_run_through_a_view(make_engine, typed_url):
+    engine = make_engine(sources={"pg": typed_url}, views={"open": "SELECT id, priority FROM pg.t"})
+    assert engine.run("run_sql('SELECT * FROM views.open')").raise_for_status().warnings == []
+    (warning,) = engine.run("run_sql('SELECT id FROM views.open ORDER BY priority')").raise_for_status().warnings
+    assert "enum" in warning
+    assert 'source="pg"' in warning

@@ -6,7 +6,7 @@ import pytest
 
 from planloom.data import Source
 from planloom.errors import LimitError, ToolError, UsageError
-from tests.support.salesforce import KEY, SECRET, TOKEN, Org, error, record, sobject
+from tests.support.salesforce import KEY, SECRET, TOKEN, Org, error, field, record, sobject
 
 
 @pytest.fixture
@@ -211,3 +211,39 @@ def test_a_plan_gets_typed_rows(make_engine, org):
     run.raise_for_status()
     rows = [{"AnnualRevenue": Decimal("12.50"), "Contacts": [{"Birthdate": date(1990, 2, 3)}]}]
     assert run.output == f"{rows}\n"
+
+
+@pytest.mark.parametrize(
+    ("sql", "source", "sent"),
+    [
+        ("SELECT COUNT() FROM Task", "crm", "SELECT COUNT() FROM Task WHERE IsDeleted = false"),
+        (
+            "select Id from task t where Name = 'a LIMIT' or Name >= 'b' order by Name limit 5",
+            "crm",
+            "select Id from task t where IsDeleted = false AND (Name = 'a LIMIT' or Name >= 'b') order by Name limit 5",
+        ),
+        (
+            "SELECT (SELECT Id FROM Tasks) FROM Account LIMIT 1",
+            "crm",
+            "SELECT (SELECT Id FROM Tasks WHERE IsDeleted = false) FROM Account WHERE IsDeleted = false LIMIT 1",
+        ),
+        ("SELECT Id FROM crm.Task LIMIT 1", None, "SELECT Id FROM Task WHERE IsDeleted = false LIMIT 1"),
+        (
+            "SELECT Name FROM Task WHERE Name = 'a'",
+            None,
+            "SELECT Name FROM Task WHERE IsDeleted = false AND (Name = 'a')",
+        ),
+    ],
+)
+def test_activities_include_the_archived_ones_but_not_the_deleted(declare, org, sql, source, sent):
+    org.objects[0]["fields"].append(field("IsDeleted", "boolean"))
+    crm = declare(crm=org.url)
+    crm.rows(sql, source=source)
+    crm.rows("SELECT Id FROM Account", source=source)
+    assert (org.queries, org.resources) == ([sent, "SELECT Id FROM Account"], ["queryAll", "query"])
+
+
+def test_a_grouped_result_that_is_cut_short_is_an_error(declare, org):
+    org.failures = [(200, {"totalSize": 2001, "done": False, "records": []})]
+    with pytest.raises(ToolError, match="only part"):
+        declare(crm=org.url).rows("SELECT Name FROM Account GROUP BY Name", source="crm")

@@ -54,7 +54,7 @@ class Org:
                 field("AnnualRevenue", "currency", scale=2),
                 field("CreatedDate", "datetime"),
                 field("OwnerId", "reference", to=["User"]),
-                children=["Contact"],
+                children=["Contact", "Task"],
             ),
             sobject("Contact", field("Birthdate", "date"), field("AccountId", "reference", to=["Account"])),
             sobject("Task", field("WhoId", "reference", to=["Contact", "User"])),
@@ -66,6 +66,7 @@ class Org:
         self.failures = []
         """Replies that the next queries get in place of records."""
         self.queries = []
+        self.resources = []
         self.requests = []
         self._cursors = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -107,7 +108,8 @@ class Org:
                 return 200, {"sobjects": [{key: entry[key] for key in keys} for entry in self.objects]}
             case ["sobjects", name, "describe"]:
                 return 200, next(entry for entry in self.objects if entry["name"] == name)
-            case ["query"]:
+            case ["query" | "queryAll" as resource]:
+                self.resources.append(resource)
                 self.queries += parse_qs(address.query)["q"]
                 return self.failures.pop(0) if self.failures else (200, self.page(self.records))
             case ["query", locator]:

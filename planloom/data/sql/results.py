@@ -59,6 +59,8 @@ def _column(name: str, data: pa.ChunkedArray, kind: Any, parts: set[str]) -> tab
             return pa.field(name, pa.int64()), data.cast(pa.int64())
     if parts & {*_INTEGERS, "uuid"}:
         return tables.column(name, [_restored(cell, kind) for cell in data.to_pylist(maps_as_pydicts="strict")])
+    if kind.id == "interval" and data.null_count == len(data):  # Otherwise its values say whether it is a duration.
+        return pa.field(name, pa.duration("us")), pa.nulls(len(data), pa.duration("us"))
     if pa.types.is_date(data.type) or pa.types.is_timestamp(data.type):
         from pyarrow.compute import min_max
 

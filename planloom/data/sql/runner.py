@@ -16,6 +16,7 @@ from planloom.data.sql.namespace import Target, available, targets
 from planloom.data.sql.pool import Pool
 from planloom.data.sql.session import DuckDBError, DuckDBSession, QueryInput
 from planloom.data.sql.statement import Statement, tokens
+from planloom.data.sql.usage import comparison_doubts
 from planloom.errors import ToolError
 from planloom.text import shorten
 
@@ -76,7 +77,7 @@ def run(
         names = {(_SCHEMAS.get(each.schema.lower(), each.schema.lower()), each.name) for each in references}
         inputs.append(QueryInput(tuple(sorted(names)), scan.data))
         warnings += scan.warnings
-        doubts += scan.doubts
+        doubts += [*scan.doubts, *comparison_doubts(scan, query, [analyse(each.sql) for each in views])]
 
     definitions = tuple((each.view.name, each.sql) for each in views)
     key = tuple(each.key for each in inputs), definitions, context.timezone, context.memory_mb

@@ -1,35 +1,71 @@
 """SQL as text: its tokens, and its `:name` marks. A value is never written into the text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from planloom import cancellation
 from planloom.errors import ToolError, suggest
 
 READ_ONLY = "run_sql only reads, with one SELECT statement. To change a writable source, use write_sql."
 ONE_STATEMENT = "Only one statement can run at a time. Make a call for each."
 
-_TOKEN = r"""
-    (?P<space>\s+|--[^\n]*|/\*.*?(?:\*/|\Z))
-  | (?P<string>'[^']*(?:''[^']*)*'{strings})
-  | (?P<quoted>"[^"]*(?:""[^"]*)*"{quoted})
-  | (?P<mark>(?<![\w:'"\])]):[^\W\d]\w*)
-  | (?P<word>\w[\w$]*)
-  | (?P<symbol>.)
-"""
-_STANDARD = _TOKEN.format(strings=r"|[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$", quoted="")
-_BRACKETED = _TOKEN.format(strings="", quoted=r"|`[^`]*(?:``[^`]*)*`|\[[^\]]*\]")
-_BACKSLASHED = r"""(?P<escaped>'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*")|""" + _TOKEN.format(
-    strings="", quoted=r"|`[^`]*(?:``[^`]*)*`"
-).replace("--", r"(?:--|\#)")
+_PLAIN, _ESCAPED = r"'[^']*(?:''[^']*)*'", r"'(?:[^'\\]|\\.|'')*'"
+_ESCAPED_DOUBLE = r'"(?:[^"\\]|\\.|"")*"'
+_BACKTICKS = r"|`[^`]*(?:``[^`]*)*`"
+
+
+def _pattern(*, first: str = "", comment: str = "--", string: str = _PLAIN, quoted: str = "") -> str:
+    return rf"""{first}
+        (?P<space>\s+|(?:{comment})[^\n]*|/\*.*?(?:\*/|\Z))
+      | (?P<string>{string})
+      | (?P<quoted>"[^"]*(?:""[^"]*)*"{quoted})
+      | (?P<mark>(?<![\w:'"\])]):[^\W\d]\w*)
+      | (?P<word>\w[\w$]*)
+      | (?P<symbol>.)
+    """
+
+
+_STANDARD = _pattern(string=rf"{_PLAIN}|[eE]{_ESCAPED}|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$")
+# To MySQL, id--1 is a subtraction, and what is inside /*! */ is code.
+_MYSQL = _pattern(
+    first=rf"(?P<escaped>{_ESCAPED}|{_ESCAPED_DOUBLE})|(?P<conditional>/\*M?!)|",
+    comment=r"--(?![^\x00-\x20\x7f])|\#",
+    string="(?!)",
+    quoted=_BACKTICKS,
+)
 _PATTERNS = {
-    **dict.fromkeys(("sqlite", "mssql"), _BRACKETED),
-    **dict.fromkeys(("mysql", "mariadb", "bigquery"), _BACKSLASHED),
+    "sqlite": _pattern(quoted=rf"{_BACKTICKS}|\[[^\]]*\]"),
+    "mysql": _MYSQL,
+    "mariadb": _MYSQL,
+    # A number ends where its digits do, so 1delete is two tokens.
+    "mssql": _pattern(
+        first=r"(?P<number>0[xX][0-9a-fA-F]*|[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]*)?)|", quoted=r"|\[(?:[^\]]|\]\])*\]"
+    ),
+    "oracle": _pattern(string=rf"{_PLAIN}|[nN]?[qQ]'(?:\[.*?\]|\(.*?\)|<.*?>|\{{.*?\}}|(?P<tag>\S).*?(?P=tag))'"),
+    "snowflake": _pattern(comment="--|//", string=rf"{_ESCAPED}|\$\$.*?\$\$"),
+    "redshift": _pattern(string=rf"{_ESCAPED}|\$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$"),
+    "bigquery": _pattern(
+        first=rf"""(?P<escaped>(?P<tag>'{{3}}|"{{3}})(?:[^\\]|\\.)*?(?P=tag)|{_ESCAPED}|{_ESCAPED_DOUBLE})|""",
+        comment=r"--|\#",
+        string="(?!)",
+        quoted=r"|`(?:[^`\\]|\\.)*`",
+    ),
+    "databricks": _pattern(
+        first=rf"""(?P<escaped>[rR]'[^']*'|[rR]"[^"]*"|{_ESCAPED}|{_ESCAPED_DOUBLE})|""",
+        string="(?!)",
+        quoted=_BACKTICKS,
+    ),
+    **dict.fromkeys(("trino", "presto", "awsathena"), _pattern()),
 }
 # Thousands of marks take seconds to compile, so a long list of keys is bound whole.
 _MAX_MARKS = 1000
+_NOTHING = {
+    **dict.fromkeys(("mysql", "mariadb", "oracle"), "SELECT NULL FROM dual WHERE 1 = 0"),
+    "bigquery": "SELECT NULL LIMIT 0",
+}
 _UNNEST = {"sqlite": "SELECT +value FROM json_each(${})", "duckdb": "SELECT unnest(${})"}
 
 
@@ -41,7 +77,7 @@ class SqlToken(NamedTuple):
     @property
     def name(self) -> str:
         """The text with no quotes, in lower case."""
-        if self.kind not in ("quoted", "string"):
+        if self.kind not in ("quoted", "string", "escaped"):
             return self.text.lower()
         return self.text[1:-1].replace(self.text[0] * 2, self.text[0]).lower()
 
@@ -52,6 +88,24 @@ class Statement:
 
     sql: str
     params: Mapping[str, Any]
+
+
+class Batch:
+    """One write, with each of its sets of values. Going through it notes the place, so that an error can name it."""
+
+    def __init__(self, statements: Iterable[Statement]) -> None:
+        self.statements = tuple(statements)
+        self.position: int | None = None
+
+    def __iter__(self) -> Iterator[Statement]:
+        for self.position, statement in enumerate(self.statements):  # noqa: B020
+            cancellation.check()
+            yield statement
+        self.position = None
+
+    def checked(self, check: Callable[[Statement], str]) -> dict[str, str]:
+        """What `check` makes of each different text. They differ only where a list follows IN."""
+        return {sql: check(statement) for sql, statement in {each.sql: each for each in self.statements}.items()}
 
 
 @lru_cache(maxsize=256)
@@ -120,4 +174,4 @@ def _listed(name: str, items: Sequence[Any], dialect: str) -> tuple[str, dict[st
     if len(items) > _MAX_MARKS and dialect in _UNNEST and set(map(type, items)) in ({int}, {str}):
         return _UNNEST[dialect].format(name), {name: list(items)}
     values = {f"{name}__{number}": item for number, item in enumerate(items)}
-    return ", ".join(f"${key}" for key in values) or "SELECT NULL WHERE 1 = 0", values
+    return ", ".join(f"${key}" for key in values) or _NOTHING.get(dialect, "SELECT NULL WHERE 1 = 0"), values

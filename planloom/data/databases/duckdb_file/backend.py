@@ -10,7 +10,7 @@ from planloom.data.backend import Scan, ScanRequest
 from planloom.data.databases.base import DatabaseBackend
 from planloom.data.files.stamp import settled_stamp
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
-from planloom.data.sql.statement import Statement
+from planloom.data.sql.statement import Batch, Statement
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
@@ -74,10 +74,10 @@ class DuckDBBackend(DatabaseBackend):
 
         return statements.query(self._snapshot(), statement, context)
 
-    def write(self, statement: Statement, context: QueryContext) -> int:
+    def write(self, batch: Batch, context: QueryContext) -> int:
         from planloom.data.databases.duckdb_file import statements
 
-        return statements.write(self._snapshot(), statement, context)
+        return statements.write(self._snapshot(), batch, context)
 
     def check(self, statement: Statement) -> None:
         from planloom.data.databases.duckdb_file import statements

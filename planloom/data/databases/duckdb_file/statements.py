@@ -8,6 +8,7 @@ import duckdb
 from sqlglot import exp
 
 from planloom import cancellation
+from planloom.data.databases.base import commit_unknown
 from planloom.data.databases.duckdb_file.snapshot import BEHIND_VIEWS, DuckDBSnapshot, StoredTable, table_key
 from planloom.data.names import listing, no_column
 from planloom.data.records import QueryContext, QueryResult
@@ -17,13 +18,14 @@ from planloom.data.sql.guard import require_contained, require_read_only, statem
 from planloom.data.sql.results import Result, read
 from planloom.data.sql.runner import explained
 from planloom.data.sql.session import DuckDBError
-from planloom.data.sql.statement import SqlToken, Statement, replaced, tokens
+from planloom.data.sql.statement import Batch, SqlToken, Statement, replaced, tokens
 from planloom.errors import ToolError
 
 _ROW_CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE_INTO")
 _SCHEMA_CHANGE = re.compile(
     r"(create( or replace)?( unique)?|alter|drop|comment on) (table|view|column|index|schema|sequence|type|macro) "
 )
+_REFUSED_COMMIT = re.compile("constraint|conflict", re.IGNORECASE)
 # These look the catalog up, whatever tables the query names.
 _INTROSPECTION = re.compile(r"pg_get_\w+|\w+_description|get_block_size")
 _SYSTEM_VIEWS = ("duckdb_", "sqlite_", "pg_", "pragma_")
@@ -45,7 +47,8 @@ def query(snapshot: DuckDBSnapshot, statement: Statement, context: QueryContext)
     return QueryResult(result, tuple(warnings), tuple(snapshot.backend.label(table.key) for table in tables))
 
 
-def write(snapshot: DuckDBSnapshot, statement: Statement, context: QueryContext) -> int:
+def write(snapshot: DuckDBSnapshot, batch: Batch, context: QueryContext) -> int:
+    statement = batch.statements[0]
     words = [token.text.lower() for token in tokens(statement.sql, "duckdb")]
     kinds = "INSERT, UPDATE, DELETE, MERGE" + ("" if snapshot.is_restricted else ", CREATE, ALTER, DROP, COMMENT")
     rule = f'write_sql on source "{snapshot.backend.name}" takes one statement of these kinds: {kinds}.'
@@ -53,21 +56,28 @@ def write(snapshot: DuckDBSnapshot, statement: Statement, context: QueryContext)
     if not changes_rows and (snapshot.is_restricted or not _SCHEMA_CHANGE.match(" ".join(words))):
         raise ToolError(rule)
     require_contained(statement.sql, rule)
-    sql = _resolved(snapshot, statement.sql)[0] if changes_rows else statement.sql
+    resolved = batch.checked(lambda each: _resolved(snapshot, each.sql)[0] if changes_rows else each.sql)
 
     def run(connection: duckdb.DuckDBPyConnection) -> int:
         connection.execute("BEGIN TRANSACTION")
-        rows = connection.execute(sql, dict(statement.params) or None).fetchall()
-        if not changes_rows:
-            return 0
-        return len(rows) if "returning" in words else int(rows[0][0])
+        changed = 0
+        for each in batch:
+            rows = connection.execute(resolved[each.sql], dict(each.params) or None).fetchall()
+            if changes_rows:
+                changed += len(rows) if "returning" in words else int(rows[0][0])
+        return changed
 
     # Closing the session undoes whatever was not committed.
     with snapshot.writing(context) as session:
         changed = session.unpinned(run)
         # Not interruptible, so that a write which was kept is never reported as stopped.
         with cancellation.Token(shield=True):
-            session.unpinned(lambda connection: connection.execute("COMMIT"))
+            try:
+                session.unpinned(lambda connection: connection.execute("COMMIT"))
+            except DuckDBError as error:
+                if _REFUSED_COMMIT.search(str(error)):
+                    raise
+                raise commit_unknown(snapshot.backend.name, str(error)) from None
     return changed
 
 

@@ -5,13 +5,13 @@ from datetime import date
 
 from planloom.data.backend import Condition, Scan, ScanRequest
 from planloom.data.databases.base import DatabaseBackend
-from planloom.data.databases.salesforce.client import Rejected, SalesforceClient
-from planloom.data.databases.salesforce.schema import ObjectField, OrgSchema
+from planloom.data.databases.salesforce.client import Record, Rejected, SalesforceClient
+from planloom.data.databases.salesforce.schema import ObjectField, OrgSchema, SObject
 from planloom.data.databases.salesforce.selection import SelectedColumn, Selection
-from planloom.data.databases.salesforce.soql import literal, parse, render
+from planloom.data.databases.salesforce.soql import Tree, literal, parse, render, without_deleted
 from planloom.data.names import unique
 from planloom.data.records import ColumnInfo, QueryContext, QueryResult, Relationship, Source, TableInfo
-from planloom.data.sql.statement import Statement
+from planloom.data.sql.statement import Batch, Statement
 from planloom.errors import ToolError, UsageError
 
 _MAX_CHOICES, _SAMPLES = 50, 3
@@ -58,13 +58,17 @@ class SalesforceBackend(DatabaseBackend):
         tests = [test for each in request.conditions if (test := _test(sobject.fields[each.column.lower()], each))]
         where = f" WHERE {' AND '.join(tests)}" if tests else ""
         limit = "" if request.limit is None else f" LIMIT {request.limit}"
+
+        def first_page(text: str) -> Record:
+            return self._first_page(text, [(parse(text), sobject)])
+
         try:
-            page = self._client.query(soql + where + limit)
+            page = first_page(soql + where + limit)
         except Rejected:
             if not tests:
                 raise
             # To SQL, a text that is no record's id just matches nothing. To SOQL it is an error.
-            page = self._client.query(soql)
+            page = first_page(soql)
         return Scan(
             RecordReader(self._client, context).table(
                 page, [SelectedColumn(field.name, field) for field in fields], names
@@ -101,7 +105,7 @@ class SalesforceBackend(DatabaseBackend):
         soql = render(statement, context.timezone)
         selection = Selection(parse(soql), schema, restricted=self.source.tables is not None)
         read = tuple(map(self.label, dict.fromkeys(selection.objects)))
-        page = self._client.query(soql)
+        page = self._first_page(soql, selection.selects)
         if selection.only_counts:
             return QueryResult(from_columns({"count": [page["totalSize"]]}), (), read)
         names, warnings = unique([column.name for column in selection.columns])
@@ -109,7 +113,7 @@ class SalesforceBackend(DatabaseBackend):
             RecordReader(self._client, context).table(page, selection.columns, names), tuple(warnings), read
         )
 
-    def write(self, statement: Statement, context: QueryContext) -> int:
+    def write(self, batch: Batch, context: QueryContext) -> int:
         raise ToolError(f'Source "{self.name}" is Salesforce, which is only ever read.')
 
     def check(self, statement: Statement) -> None:
@@ -119,6 +123,13 @@ class SalesforceBackend(DatabaseBackend):
     def close(self) -> None:
         self._current = None
         self._client.close()
+
+    def _first_page(self, soql: str, selects: Sequence[tuple[Tree, SObject]]) -> Record:
+        """Archived activities come only with the deleted records of every object, so those are filtered out."""
+        if not any(sobject.is_archived for _, sobject in selects):
+            return self._client.query(soql)
+        deletable = [tree for tree, sobject in selects if sobject.is_archived or "isdeleted" in sobject.fields]
+        return self._client.query(without_deleted(soql, deletable), "queryAll")
 
     def _schema(self) -> OrgSchema:
         # With no lock, two threads may both ask at first, but neither waits where it can't be stopped.

@@ -61,9 +61,9 @@ class SalesforceClient:
             for reply in replies
         ]
 
-    def query(self, soql: str) -> Record:
-        """The first page."""
-        path = f"query/?{urlencode({'q': soql})}"
+    def query(self, soql: str, resource: str = "query") -> Record:
+        """The first page. The resource `queryAll` also gives archived records, and deleted ones."""
+        path = f"{resource}/?{urlencode({'q': soql})}"
         page: Record = self.get(path) if len(path) <= _MAX_ADDRESS else self.get_each([path])[0]
         if isinstance(page, ToolError):
             raise page
@@ -73,6 +73,11 @@ class SalesforceClient:
         """Those of this page and of all that follow it."""
         yield from page["records"]
         while not page["done"]:
+            if not page.get("nextRecordsUrl"):
+                raise ToolError(
+                    "Salesforce gave only part of the result, as it doesn't page a GROUP BY. "
+                    "Filter it, or leave out `source` to group in SQL."
+                )
             page = self.get(f"query/{page['nextRecordsUrl'].rpartition('/')[2]}")
             yield from page["records"]
 

@@ -40,6 +40,11 @@ class SObject:
     children: Mapping[str, ObjectLink]
 
     @property
+    def is_archived(self) -> bool:
+        """Whether Salesforce archives its old records, which a plain query then leaves out."""
+        return self.name in ("Task", "Event")
+
+    @property
     def columns(self) -> list[ObjectField]:
         """Without compound fields, whose parts are fields too, and without files, which queries give as links."""
         return [field for field in self.fields.values() if field.type not in ("address", "location", "base64")]

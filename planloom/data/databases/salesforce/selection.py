@@ -5,14 +5,16 @@ Under `tables`, a path that can't be shown to stay among them is refused. Otherw
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
 from planloom.data.databases.salesforce.schema import ObjectField, ObjectLink, OrgSchema, SObject
-from planloom.data.databases.salesforce.soql import Tree
+from planloom.data.databases.salesforce.soql import Tree, Word
 from planloom.data.names import UnknownName, no_column
 from planloom.errors import ToolError
+
+_Nodes = Sequence[Word | Tree]
 
 _CLAUSES = ("", "WHERE", "WITH", "USING", "GROUP", "ORDER", "LIMIT", "OFFSET", "HAVING")
 _WRAPPERS = ("TOLABEL", "FORMAT", "CONVERTCURRENCY")
@@ -40,6 +42,7 @@ class Selection:
         self._schema = schema
         self._restricted = restricted
         self.objects: list[str] = []
+        self.selects: list[tuple[Tree, SObject]] = []
         self.only_counts = _word(tree, 1) == "COUNT" and tree[2:3] == [[]] and _word(tree, 3) == "FROM"
         self.columns = self._select(tree, None)
 
@@ -47,6 +50,7 @@ class Selection:
         end = _from(tree)
         name = str(tree[end + 1])
         sobject = self._read(name if parent is None else self._child(parent, name).targets[0])
+        self.selects.append((tree, sobject))
         position = end + 2 + (_word(tree, end + 2) == "AS")
         alias = _word(tree, position)
         aliases = (sobject.name.upper(), name.upper(), *([] if alias in _CLAUSES else [alias]))
@@ -59,7 +63,7 @@ class Selection:
         numbers = count()
         return tuple(column for item in _items(tree[1:end]) for column in self._columns(item, scope, numbers))
 
-    def _visit(self, tree: Tree, scope: _FromClause) -> None:
+    def _visit(self, tree: _Nodes, scope: _FromClause) -> None:
         """Follows the paths and the semi-joins of the other clauses."""
         for node in tree:
             if isinstance(node, list):
@@ -70,7 +74,7 @@ class Selection:
             elif "." in node and node[0] != "'" and not node[0].isdigit() and not _is_amount(node):
                 self._path(node, scope)
 
-    def _columns(self, item: Tree, scope: _FromClause, numbers: Iterator[int]) -> list[SelectedColumn]:
+    def _columns(self, item: _Nodes, scope: _FromClause, numbers: Iterator[int]) -> list[SelectedColumn]:
         first, word = item[0], _word(item, 0)
         if isinstance(first, list):
             link = self._child(scope.object, str(first[_from(first) + 1]))
@@ -90,7 +94,7 @@ class Selection:
             return [replace(column, name=alias)]
         return [column if column.name else replace(column, name=f"expr{next(numbers)}")]
 
-    def _expression(self, item: Tree, scope: _FromClause) -> SelectedColumn:
+    def _expression(self, item: _Nodes, scope: _FromClause) -> SelectedColumn:
         """An aggregate has no name of its own."""
         function = _word(item, 0)
         if len(item) < 2 or not isinstance(arguments := item[1], list):
@@ -101,7 +105,7 @@ class Selection:
             kind = "float"
         return SelectedColumn(inner.name if function in _WRAPPERS else "", replace(inner.field, type=kind))
 
-    def _polymorphic(self, item: Tree, scope: _FromClause) -> list[SelectedColumn]:
+    def _polymorphic(self, item: _Nodes, scope: _FromClause) -> list[SelectedColumn]:
         """TYPEOF What WHEN Account THEN Phone ELSE Name END gives What.Phone and What.Name."""
         if self._restricted:
             raise ToolError("TYPEOF can't be used on a source that has `tables`. Query each object by itself.")
@@ -159,7 +163,7 @@ class Selection:
         return sobject
 
 
-def _word(tree: Tree, position: int) -> str:
+def _word(tree: _Nodes, position: int) -> str:
     return node.upper() if position < len(tree) and isinstance(node := tree[position], str) else ""
 
 
@@ -168,15 +172,15 @@ def _is_amount(token: str) -> bool:
     return token.rpartition(".")[2].isdigit()
 
 
-def _from(tree: Tree) -> int:
+def _from(tree: _Nodes) -> int:
     for position in range(2, len(tree)):
         if _word(tree, position) == "FROM" and _word(tree, position + 1):
             return position
     raise ToolError("The SOQL is malformed: write SELECT fields FROM object.")
 
 
-def _items(tree: Tree) -> list[Tree]:
-    items: list[Tree] = [[]]
+def _items(tree: _Nodes) -> list[list[Word | Tree]]:
+    items: list[list[Word | Tree]] = [[]]
     for node in tree:
         current = items[-1]
         if node == "," and (_word(current, 0) != "TYPEOF" or _word(current, len(current) - 1) == "END"):

@@ -1,6 +1,7 @@
 """SOQL as text. The API has no bound parameters, so each value becomes one literal, escaped by its type."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -10,8 +11,18 @@ from planloom.data.sql.statement import READ_ONLY, Statement
 from planloom.errors import ToolError
 from planloom.text import short_repr
 
-Tree = list["str | Tree"]
-"""Tokens, with a list for each pair of brackets."""
+
+class Word(str):
+    """A token, which knows its place in the text."""
+
+    start: int
+
+
+class Tree(list["Word | Tree"]):
+    """Tokens, with a tree for each pair of brackets."""
+
+    end: int
+
 
 _STRING = r"'(?:[^'\\]|\\.)*'"
 _TOKEN = re.compile(rf"{_STRING}|\d[\w.:+-]*|[$:]?\w+(?:\s*\.\s*\w+)*(?::\d+)?|\S", re.DOTALL)
@@ -22,6 +33,7 @@ _PLACES = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _MAX_DEPTH = 50
+_AFTER_WHERE = ("WITH", "GROUP", "ORDER", "LIMIT", "OFFSET")
 
 
 def render(statement: Statement, timezone: str) -> str:
@@ -62,23 +74,45 @@ def literal(value: Any, timezone: str) -> str:
 
 def parse(soql: str) -> Tree:
     """The tokens of one SELECT that changes nothing."""
-    stack: list[Tree] = [[]]
-    found = _TOKEN.findall(soql)
-    words = [token.upper() for token in found]
+    stack = [Tree()]
+    stack[0].end = len(soql)
+    found = list(_TOKEN.finditer(soql))
+    words = [match[0].upper() for match in found]
     # FOR VIEW, FOR REFERENCE and UPDATE TRACKING write to the records that they read.
     if words[:1] != ["SELECT"] or {"FOR", "UPDATE", ";"}.intersection(words):
         raise ToolError(f"{READ_ONLY.partition('.')[0]}. Salesforce takes no FOR or UPDATE clause here.")
-    for token in found:
-        if token == "(" and len(stack) < _MAX_DEPTH:
-            stack.append([])
+    for match in found:
+        if (token := match[0]) == "(" and len(stack) < _MAX_DEPTH:
+            stack.append(Tree())
         elif token == ")" and len(stack) > 1:
             group = stack.pop()
+            group.end = match.start()
             stack[-1].append(group)
         elif token in ("(", ")", "'"):
             break
         else:
-            stack[-1].append(token if token.startswith("'") else "".join(token.split()))
+            word = Word(token if token.startswith("'") else "".join(token.split()))
+            word.start = match.start()
+            stack[-1].append(word)
     else:
         if len(stack) == 1:
             return stack[0]
     raise ToolError("The SOQL is malformed: its brackets or quotes don't pair up.")
+
+
+def without_deleted(soql: str, selects: Iterable[Tree]) -> str:
+    """The text with a test of IsDeleted in each of these of its SELECTs."""
+    insertions = []
+    for tree in selects:
+        words = [node for node in tree if isinstance(node, Word)]
+        clauses = words[[word.upper() for word in words].index("FROM") + 2 :]
+        end = next((word.start for word in clauses if word.upper() in _AFTER_WHERE), tree.end)
+        if where := next((word for word in clauses if word.upper() == "WHERE"), None):
+            insertions += [(where.start + len(where), " IsDeleted = false AND ("), (end, ")")]
+        else:
+            insertions.append((end, " WHERE IsDeleted = false"))
+    for position, text in sorted(insertions, reverse=True):
+        rest = soql[position:].lstrip()
+        gap = " " if rest and not rest.startswith(")") and not text.endswith("(") else ""
+        soql = soql[:position].rstrip() + text + gap + rest
+    return soql

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,9 +10,10 @@ from planloom import cancellation, forks
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.catalog.profile import profiled
 from planloom.data.databases.base import DatabaseBackend
+from planloom.data.dialects import dialect_of
 from planloom.data.names import no_table
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
-from planloom.data.sql.statement import Statement
+from planloom.data.sql.statement import Batch, Statement, tokens
 from planloom.errors import ToolError
 from planloom.storage.address import Address
 
@@ -73,21 +74,41 @@ class ServerBackend(DatabaseBackend):
         return self._look_up(lambda c: list(foreign_keys(c, self._list(c), self.sql_name)))
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
-        from planloom.data.databases.server.driver import collect
+        from planloom.data.databases.server.driver import collect, typed
 
         def work(connection: sa.Connection) -> QueryResult:
-            checked, read = self._guard(connection).reading(statement)
-            table, warnings = collect(self._server.driver.read(connection, checked), context, "The result")
+            driver, guard = self._server.driver, self._guard(connection)
+            checked, read = guard.reading(statement)
+            table, warnings = collect(driver.read(connection, checked), context, "The result")
+            if any(field.type == "null" for field in table.schema):
+                columns = [column for title in read for column in driver.columns(connection, guard.relations[title])]
+                table = typed(table, columns, self.dialect)
             return QueryResult(table, tuple(warnings), tuple(map(self.label, read)))
 
         return self._server.read(work, context)
 
-    def write(self, statement: Statement, context: QueryContext) -> int:
-        server = self._server
+    def write(self, batch: Batch, context: QueryContext) -> int:
+        from planloom.data.databases.server.guard import ROW_CHANGES
+
+        server, dialect = self._server, dialect_of(self.dialect)
+        changes_rows = tokens(batch.statements[0].sql, self.dialect)[0].name in ROW_CHANGES
+        if len(batch.statements) > 1 and not dialect.has_transactions:
+            raise ToolError(
+                f'Source "{self.name}" speaks {self.dialect}, where a list of `params` can\'t be kept or undone as '
+                "one. Write one statement that covers every row."
+            )
+
+        def steps(connection: sa.Connection) -> Iterator[int]:
+            guard = self._guard(connection)
+            checked = batch.checked(lambda statement: guard.writing(statement).sql)
+            return (server.driver.write(connection, Statement(checked[each.sql], each.params)) for each in batch)
+
+        # Most servers commit a change to a table's definition as they make it.
+        at_once = not dialect.has_transactions or not (changes_rows or self.dialect == "postgresql")
         try:
-            return server.write(lambda c: server.driver.write(c, self._guard(c).writing(statement)), context)
+            return server.write(steps, context, at_once=at_once)
         finally:
-            self._writes += 1
+            self._writes += not (changes_rows and dialect.is_metered)
 
     def check(self, statement: Statement) -> None:
         self._look_up(lambda c: self._server.driver.check(c, self._guard(c).reading(statement)[0]), _SAMPLE_SECONDS)
@@ -112,7 +133,8 @@ class ServerBackend(DatabaseBackend):
         self._connections = None
 
     def _list(self, connection: sa.Connection) -> dict[str, Relation]:
-        present = {relation.title: relation for relation in self._server.driver.relations(connection)}
+        named = {title.partition(".")[0].lower() for title in self.source.tables or () if "." in title}
+        present = {relation.title: relation for relation in self._server.driver.relations(connection, named)}
         exact = set(self.source.tables or ()) & present.keys()
         # Of two tables that differ only in case, `tables` lets through the one that it spells.
         exact_lowered = {title.lower() for title in exact}

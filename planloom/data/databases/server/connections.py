@@ -1,7 +1,7 @@
 """Transactions on a server. Each can be stopped, a reading one is always rolled back, and no error has a password."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from planloom import background, cancellation
+from planloom.data.databases.base import commit_unknown
 from planloom.data.databases.server.driver import Driver
+from planloom.data.databases.server.mysql import MySQLDriver
 from planloom.data.names import UnknownName
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import READ_ONLY
@@ -22,6 +24,8 @@ T = TypeVar("T")
 
 _CANCELS, _CANCEL_SECONDS = 20, 0.1
 _NO_SUCH_NAME, _READ_ONLY_TRANSACTION = ("42P01", "42703"), "25006"
+# The connection failed, the statement's completion is unknown, or the server was stopped or broke down.
+_NO_OUTCOME = ("08", "40003", "57", "58", "70", "HY", "XX")
 
 
 class Connections:
@@ -33,11 +37,11 @@ class Connections:
             self.driver = _driver(address)
             self._engine = self.driver.engine(sa.make_url(address.url()))
         except (ImportError, sa.exc.NoSuchModuleError) as error:
-            fix = (
-                needs_extra("PostgreSQL", "postgres")
-                if address.scheme == "postgresql+psycopg"
-                else f"Install the SQLAlchemy dialect and driver for {address.scheme}://, or check its spelling."
-            )
+            fix = f"Install the SQLAlchemy dialect and driver for {address.scheme}://, or check its spelling."
+            if address.scheme == "postgresql+psycopg":
+                fix = needs_extra("PostgreSQL", "postgres")
+            elif address.dialect in ("mysql", "mariadb"):
+                fix += f" The simplest is `pip install pymysql`, with {address.dialect}+pymysql://."
             raise ToolError(f'Source "{source}" needs a driver that is missing ({error}). {fix}') from None
         except (sa.exc.SQLAlchemyError, ValueError):
             raise ToolError(
@@ -52,13 +56,25 @@ class Connections:
 
         return self._cancellable(transaction)
 
-    def write(self, work: Callable[[sa.Connection], T], context: QueryContext) -> T:
-        def transaction(connection: sa.Connection, stopped: threading.Event) -> T:
+    def write(self, steps: Callable[[sa.Connection], Iterable[int]], context: QueryContext, *, at_once: bool) -> int:
+        """The sum of what the steps give. `at_once` says that the server commits each of them as it runs."""
+
+        def transaction(connection: sa.Connection, stopped: threading.Event) -> int:
             self.driver.begin_writing(connection, context)
-            result = work(connection)
-            if not stopped.is_set():
+            remaining, changed, may_be_kept = steps(connection), 0, at_once
+            try:
+                for count in remaining:
+                    if stopped.is_set():
+                        return 0
+                    changed += count
+                may_be_kept = True
                 connection.commit()
-            return result
+                return changed
+            except Exception as error:
+                if not may_be_kept or isinstance(error, PlanloomError) or _is_refusal(error):
+                    raise
+                reason = self._reason(error)
+            raise commit_unknown(self._source, reason)
 
         return self._cancellable(transaction)
 
@@ -122,7 +138,7 @@ class Connections:
             ) from None
 
     def _explained(self, error: BaseException) -> ToolError:
-        state = getattr(getattr(error, "orig", error), "sqlstate", None)
+        state = _state(error)
         source = f'source "{self._source}", which speaks {self._address.dialect}'
         message = f"The query failed in {source}: {self._reason(error)}."
         if state in _NO_SUCH_NAME:
@@ -138,9 +154,26 @@ class Connections:
         return shorten(" ".join(self._address.scrubbed(text).split()), 1500).rstrip(".") or type(cause).__name__
 
 
+def _is_refusal(error: Exception) -> bool:
+    """Whether the server surely said no. Many drivers don't tell a lost connection from other trouble."""
+    if not isinstance(error, sa.exc.DBAPIError):
+        return False
+    state = _state(error)
+    is_answer = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError | sa.exc.DataError) or bool(state)
+    return is_answer and not error.connection_invalidated and not state.startswith(_NO_OUTCOME)
+
+
+def _state(error: BaseException) -> str:
+    """Its SQLSTATE, if the driver gives one."""
+    cause = getattr(error, "orig", error)
+    return str(getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None) or "")
+
+
 def _driver(address: Address) -> Driver:
     if address.scheme == "postgresql+psycopg":
         from planloom.data.databases.server.postgres import PostgresDriver
 
         return PostgresDriver(address.dialect)
+    if address.dialect in ("mysql", "mariadb"):
+        return MySQLDriver(address.dialect)
     return Driver(address.dialect)

@@ -12,7 +12,7 @@ from planloom.data.databases.server.driver import Driver, Relation
 from planloom.data.records import ColumnInfo, Relationship, TableInfo
 from planloom.data.sql.statement import Statement
 
-_SHORT = re.compile(r"(smallint|integer|bigint|real|double precision|boolean|numeric|date|timestamp)\b[^\[]*")
+_SHORT = re.compile(r"(smallint|integer|bigint|real|double precision|boolean|numeric|money|date|timestamp)\b[^\[]*")
 
 
 def outline(driver: Driver, connection: sa.Connection, relation: Relation, sql_name: str) -> TableInfo:

@@ -1,8 +1,7 @@
 """What is asked of a database, done in a way that any SQLAlchemy dialect allows, and its rows as a table."""
 
-import re
 import time
-from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,19 +11,16 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from planloom.data.databases.server.types import declared_type, described_type
+from planloom.data.dialects import dialect_of
 from planloom.data.names import unique
 from planloom.data.records import ColumnInfo, QueryContext
 from planloom.data.sql.statement import SqlToken, Statement, tokens
 from planloom.values import tables
 
 BATCH_ROWS = 100
-_STALE_SECONDS = 300
+_STALE_SECONDS, _METERED_STALE_SECONDS = 300, 86_400
 _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog", "performance_schema", "mysql", "sys"}
-_READ_ONLY = {
-    **dict.fromkeys(("postgresql", "oracle"), "SET TRANSACTION READ ONLY"),
-    **dict.fromkeys(("mysql", "mariadb"), "START TRANSACTION READ ONLY"),
-}
-_LIKE_A_MARK = re.compile(r"(?<![:\w$\\]):[\w$]+(?![:\w$])")
 
 
 @dataclass(frozen=True)
@@ -52,13 +48,14 @@ class RowStream:
 class Driver:
     def __init__(self, dialect: str) -> None:
         self.dialect = dialect
+        self._started = time.monotonic()
 
     def engine(self, url: sa.URL) -> sa.Engine:
         return sa.create_engine(url, pool_pre_ping=True, hide_parameters=True)
 
     def begin_reading(self, connection: sa.Connection, context: QueryContext) -> None:
-        if self.dialect in _READ_ONLY:
-            connection.exec_driver_sql(_READ_ONLY[self.dialect])
+        if read_only := dialect_of(self.dialect).read_only:
+            connection.exec_driver_sql(read_only)
 
     def begin_writing(self, connection: sa.Connection, context: QueryContext) -> None:
         connection.begin()
@@ -75,7 +72,7 @@ class Driver:
             with result:
                 yield from result
 
-        return RowStream([pa.field(name, pa.null()) for name in list(result.keys())], rows())
+        return RowStream(list(map(pa.field, result.keys(), self._types(connection, result.context.cursor))), rows())
 
     def write(self, connection: sa.Connection, statement: Statement) -> int:
         with connection.execute(self._text(statement), statement.params) as result:
@@ -84,12 +81,17 @@ class Driver:
     def check(self, connection: sa.Connection, statement: Statement) -> None:
         """Has the database compile a query without running it, where there is a way."""
 
-    def relations(self, connection: sa.Connection) -> list[Relation]:
+    def relations(self, connection: sa.Connection, named: Collection[str]) -> list[Relation]:
+        """`named` are the schemas that the source's `tables` mention."""
         inspector, found = sa.inspect(connection), []
-        default = inspector.default_schema_name
-        # To MySQL, the other schemas are the server's other databases.
-        others = [] if default and self.dialect in ("mysql", "mariadb") else inspector.get_schema_names()
-        for schema in dict.fromkeys([default, *(name for name in others if name.lower() not in _SYSTEM_SCHEMAS)]):
+        own = self._schema_in(connection.engine.url)
+        default = inspector.default_schema_name or own
+        if own is None:
+            others = [name for name in inspector.get_schema_names() if name.lower() not in _SYSTEM_SCHEMAS]
+        else:
+            others = [name for name in inspector.get_schema_names() if name.lower() in named] if named else []
+        # With no default, BigQuery would list every table twice.
+        for schema in dict.fromkeys([default, *others] if default or not others else others):
             views = inspector.get_view_names(schema)
             with suppress(NotImplementedError):
                 views = views + inspector.get_materialized_view_names(schema)
@@ -106,8 +108,9 @@ class Driver:
         return None
 
     def version(self, connection: sa.Connection) -> Hashable:
-        # No sign of change is common to all databases.
-        return time.monotonic() // _STALE_SECONDS
+        # No sign of change is common to all databases. Even listing a warehouse's columns may wake it.
+        seconds = _METERED_STALE_SECONDS if dialect_of(self.dialect).is_metered else _STALE_SECONDS
+        return (time.monotonic() - self._started) // seconds
 
     def quoted(self, connection: sa.Connection, *parts: str | None) -> str:
         preparer = connection.dialect.identifier_preparer
@@ -117,7 +120,8 @@ class Driver:
 
     def selected(self, name: str, column: ColumnInfo) -> str:
         """How the column, whose quoted name is `name`, is fetched for DuckDB."""
-        return name
+        # Most drivers give PostgreSQL's money as text.
+        return f"{name}::numeric" if (self.dialect, column.type) == ("postgresql", "MONEY") else name
 
     def select(self, columns: Iterable[str], origin: str, limit: int) -> str:
         body = f"{', '.join(columns)} FROM {origin}"
@@ -125,9 +129,22 @@ class Driver:
             return f"SELECT TOP {limit} {body}"
         return f"SELECT {body} " + (f"FETCH FIRST {limit} ROWS ONLY" if self.dialect == "oracle" else f"LIMIT {limit}")
 
+    def _schema_in(self, url: sa.URL) -> str | None:
+        """The one to keep to, where the others are the rest of a server's databases or of a company's warehouse."""
+        path = url.database or ""
+        if self.dialect == "snowflake":
+            return path.partition("/")[2] or url.normalized_query.get("schema", [None])[0]
+        if self.dialect == "databricks":
+            return url.normalized_query.get("schema", [None])[0]
+        return path or None if self.dialect in ("mysql", "mariadb", "bigquery", "awsathena") else None
+
+    def _types(self, connection: sa.Connection, cursor: Any) -> list[pa.DataType]:
+        return [described_type(column, self.dialect, connection.dialect.dbapi) for column in cursor.description]
+
     def _text(self, statement: Statement) -> sa.TextClause:
-        escaped = Statement(_LIKE_A_MARK.sub(r"\\\g<0>", statement.sql), statement.params)
-        return sa.text(with_marks(escaped, self.dialect, lambda name, _: f":{name} "))
+        # To SQLAlchemy, any other colon could be a mark too. No statement holds a NUL.
+        sql = with_marks(statement, self.dialect, lambda name, _: f"\0{name} ")
+        return sa.text(sql.replace(":", "\\:").replace("\0", ":"))
 
 
 def with_marks(statement: Statement, dialect: str, spell: Callable[[str, str], str]) -> str:
@@ -146,7 +163,9 @@ def rewritten(found: Sequence[SqlToken], changes: Mapping[SqlToken, str]) -> str
     parts: list[str] = []
     end = 0
     for token in found:
-        parts += [" " if token.start > end and parts else "", changes.get(token, token.text)]
+        # Two minus signs would become a comment in MySQL if a space came to follow them.
+        is_apart = parts and (token.start > end or parts[-1] == token.text == "-")
+        parts += [" " if is_apart else "", changes.get(token, token.text)]
         end = token.start + len(token.text)
     return "".join(parts)
 
@@ -170,6 +189,15 @@ def collect(found: RowStream, context: QueryContext, what: str) -> tuple[pa.Tabl
                 size += _size(cells[-1])
             context.require_room(size, what)
     return tables.assemble(list(map(_column, names, found.fields, columns))), warnings
+
+
+def typed(table: pa.Table, columns: Iterable[ColumnInfo], dialect: str) -> pa.Table:
+    """A column that has no value, and whose type the driver didn't say, takes the one that is declared for its name."""
+    declared = {column.name.lower(): column.type for column in columns}
+    for position, field in enumerate(table.schema):
+        if field.type == pa.null() and (name := declared.get(field.name.lower())):
+            table = table.set_column(position, field.name, pa.nulls(len(table), declared_type(name, dialect)))
+    return table
 
 
 def _column(name: str, field: pa.Field, cells: list[Any]) -> tables.Column:

@@ -1,6 +1,5 @@
 """Decides whether a statement may go to a server, and finds the tables that it names."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,31 +11,17 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from planloom.data.backend import quiet
 from planloom.data.databases.base import require_write
 from planloom.data.databases.server.driver import Relation, rewritten, with_marks
+from planloom.data.databases.server.words import require_contained, require_no_write, require_one_write
+from planloom.data.dialects import dialect_of
 from planloom.data.names import find, no_table
 from planloom.data.sql.analysis import visible_ctes
 from planloom.data.sql.statement import ONE_STATEMENT, READ_ONLY, SqlToken, Statement, tokens
 from planloom.errors import ToolError
 
-_SQLGLOT = {"postgresql": "postgres", "cockroachdb": "postgres", "mssql": "tsql", "mariadb": "mysql"}
 _READS = ("select", "with", "values", "table", "(")
-_ROW_CHANGES = ("insert", "update", "delete", "merge", "with")
+ROW_CHANGES = ("insert", "update", "delete", "merge", "with")
 _SCHEMA_CHANGES = ("create", "alter", "drop", "truncate", "comment")
 _WRITERS = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command, exp.NextValueFor)
-# These read files or secrets, run SQL given as text, or have effects that a rollback doesn't undo.
-_REFUSED = re.compile(
-    r"""pg_(read_|ls_|file_|hba_|ident_file|logdir|current_logfile|terminate_|cancel_|reload_|rotate_|promote|switch_
-        |create_|drop_|copy_|backup_|start_|stop_|wal_replay|replication_|logical_|log_|sync_|advisory_|try_advisory
-        |notify|import_|export_|nextoid|prewarm|truncate_|restore_|clear_|stat_file|stat_\w*reset|stat_activity
-        |stat_get_\w*activity|authid|shadow|user_mapping|subscription|largeobject)\w*
-    | lo_(import|export|creat|create|unlink|open|get|put|from_bytea|truncate\d*) | loread | lowrite
-    | (query|cursor|table|schema|database)_to_xml\w* | dblink\w* | crosstab\d | connectby | ts_stat | ts_rewrite
-    | brin_(de)?summarize\w* | gin_clean_pending_list | heap_force_\w+ | get_raw_page | set_config
-    | user_mapping_options | pg_stat_statements
-    | load_file | load_extension | outfile | dumpfile | openrowset | openquery | opendatasource | utl_(file|http)""",
-    re.VERBOSE,
-)
-_REFUSED_CALLS = ("crosstab", "readfile", "writefile", "get_lock")
-_SEQUENCES = ("nextval", "setval")
 
 
 @dataclass(frozen=True)
@@ -50,9 +35,15 @@ class Guard:
 
     def reading(self, statement: Statement) -> tuple[Statement, list[str]]:
         """The statement to send, and the tables that it reads."""
+        if dialect_of(self.dialect).parser is None:
+            raise ToolError(
+                f'Source "{self.source}" speaks {self.dialect}, in which a query can\'t be shown to only read. '
+                f"Leave out `source` and name its tables as {self.source}.TABLE: the query then runs in DuckDB."
+            )
         found = self._tokens(statement)
-        if found[0].name not in _READS or any(t.kind in ("word", "quoted") and t.name in _SEQUENCES for t in found):
+        if found[0].name not in _READS:
             raise ToolError(READ_ONLY)
+        require_no_write(found, self.dialect)
         statement = Statement(self._in_own_names(found), statement.params)
         # PostgreSQL judges for itself what is a query, so all of its syntax can be used.
         tree = self._parse(statement, required=self.restricted or self.dialect != "postgresql")
@@ -64,7 +55,8 @@ class Guard:
 
     def writing(self, statement: Statement) -> Statement:
         found = self._tokens(statement)
-        require_write(found[0].name, _ROW_CHANGES + (() if self.restricted else _SCHEMA_CHANGES), self.source)
+        require_write(found[0].name, ROW_CHANGES + (() if self.restricted else _SCHEMA_CHANGES), self.source)
+        require_one_write(found, self.dialect)
         statement = Statement(self._in_own_names(found), statement.params)
         if self.restricted and (tree := self._parse(statement, required=True)):
             if tree.find(exp.Into, exp.Command):
@@ -78,14 +70,9 @@ class Guard:
             found.pop()
         if not found or any(token.text == ";" for token in found):
             raise ToolError(ONE_STATEMENT)
-        for token, following in pairwise([*found, SqlToken("symbol", "", -1)]):
-            refused = _REFUSED.fullmatch(token.name) or (token.name in _REFUSED_CALLS and following.text == "(")
-            if token.kind in ("word", "quoted") and refused:
-                raise ToolError(f"{token.text} can't be used: a query reaches tables, not the server's files or state.")
-            if statement.sql[token.start : token.start + 3].lower() == 'u&"':
-                raise ToolError('Write names with their own characters, not as U&"...".')
-            if self.restricted and token.text.lower() == "table":
-                raise ToolError("Write SELECT * FROM name in place of TABLE name.")
+        require_contained(found, self.dialect)
+        if self.restricted and any(token.text.lower() == "table" for token in found):
+            raise ToolError("Write SELECT * FROM name in place of TABLE name.")
         return found
 
     def _in_own_names(self, found: Sequence[SqlToken]) -> str:
@@ -96,13 +83,12 @@ class Guard:
             for first, dot, last in zip(found, found[1:], found[2:], strict=False):
                 if first.name != prefix or dot.text != "." or find(f"{prefix}.{last.name}", self.relations):
                     continue
-                if title := find(last.name, [last.text.strip('"')] & self.relations.keys() or self.relations):
+                if title := find(last.name, [last.text.strip('"`')] & self.relations.keys() or self.relations):
                     changes |= {first: "", dot: "", last: self.qualified(self.relations[title])}
         return rewritten(found, changes)
 
     def _parse(self, statement: Statement, *, required: bool) -> exp.Expr | None:
-        name = _SQLGLOT.get(self.dialect, self.dialect)
-        dialect = name if sqlglot.Dialect.get(name) else None
+        dialect = dialect_of(self.dialect).parser
         try:
             with quiet("sqlglot"):
                 trees = sqlglot.parse(with_marks(statement, self.dialect, lambda *_: "(NULL)"), read=dialect)

@@ -1,9 +1,10 @@
 """PostgreSQL through psycopg: values are bound by the server, and rows arrive a few at a time."""
 
 import re
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Collection, Generator, Hashable, Sequence
 from datetime import timedelta
 from decimal import Decimal
+from functools import cache
 from random import SystemRandom
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
+from psycopg.types import TypeInfo
 from psycopg.types.json import JsonbDumper
 from psycopg.types.string import TextLoader
 
@@ -39,6 +41,9 @@ _VERSION = """WITH ours AS (SELECT oid, xmin AS made FROM pg_class WHERE oid >= 
     (SELECT sum(xmin::text::bigint) FROM pg_description WHERE objoid >= 16384),
     (SELECT sum(xmin::text::bigint) FROM pg_constraint WHERE conrelid IN (SELECT oid FROM ours)),
     (SELECT sum(pg_stat_get_analyze_count(oid) + pg_stat_get_autoanalyze_count(oid)) FROM ours)"""
+# The arrays of enums, and of text by another name such as citext, which psycopg would leave as one text.
+_TEXT_ARRAYS = "SELECT typarray, oid FROM pg_type WHERE typarray = ANY($1::oid[]) AND typcategory IN ('E', 'S')"
+_MONEY, _MONEY_DIGITS = psycopg.postgres.types["money"], "SELECT scale(0::money::numeric)"
 _RANGES = [f"{of}{kind}range" for of in ("int4", "int8", "num", "date", "ts", "tstz") for kind in ("", "multi")]
 _TYPES = {
     **dict.fromkeys(("int2", "int4", "int8", "oid"), pa.int64()),
@@ -68,6 +73,19 @@ class _IntervalLoader(Loader):
         return timedelta(days=int(days), microseconds=microseconds)
 
 
+@cache
+def _money_loader(digits: int) -> type[Loader]:
+    class MoneyLoader(Loader):
+        """The server writes an amount in its locale's way, always with so many digits after the point."""
+
+        def load(self, data: Buffer) -> Decimal:
+            text = bytes(data).decode()
+            sign = "-" if "-" in text or "(" in text else ""
+            return Decimal(f"{sign}{re.sub('[^0-9]', '', text)}e-{digits}")
+
+    return MoneyLoader
+
+
 class PostgresDriver(Driver):
     def engine(self, url: sa.URL) -> sa.Engine:
         options = {name: value for name, value in _DEFAULTS.items() if name not in url.query}
@@ -94,11 +112,23 @@ class PostgresDriver(Driver):
 
     def read(self, connection: sa.Connection, statement: Statement) -> RowStream:
         sql, values = self._numbered(statement)
-        fields = _declare(connection, sql, values)
+        columns = _declare(connection, sql, values)
+        codes = {column.type_code for column in columns}
+        unknown = [code for code in codes if psycopg.postgres.types.get(code) is None]
+        arrays = dict(_fetch(connection, _TEXT_ARRAYS, unknown)) if unknown else {}
+        digits = _fetch(connection, _MONEY_DIGITS)[0][0] if codes & {_MONEY.oid, _MONEY.array_oid} else 2
+        zone = getattr(_raw(connection).info.timezone, "key", "UTC")
+        fields = [
+            pa.field(each.name, pa.list_(pa.string()) if each.type_code in arrays else _arrow_type(each, zone, digits))
+            for each in columns
+        ]
 
         def rows() -> Generator[Sequence[Any], None, None]:
             # The declared cursor is not read, as a cursor's query never runs in parallel.
             with _cursor(connection) as cursor:
+                cursor.adapters.register_loader("money", _money_loader(digits))
+                for array, item in arrays.items():
+                    TypeInfo(f"type_{item}", item, array).register(cursor)
                 size = BATCH_ROWS if psycopg.capabilities.has_stream_chunked() else 1
                 yield from cursor.stream(sql, values, size=size)
 
@@ -112,7 +142,7 @@ class PostgresDriver(Driver):
     def check(self, connection: sa.Connection, statement: Statement) -> None:
         _declare(connection, with_marks(statement, self.dialect, lambda *_: "NULL"), [])
 
-    def relations(self, connection: sa.Connection) -> list[Relation]:
+    def relations(self, connection: sa.Connection, named: Collection[str]) -> list[Relation]:
         return [Relation(*row) for row in _fetch(connection, _RELATIONS)]
 
     def columns(self, connection: sa.Connection, relation: Relation) -> list[ColumnInfo]:
@@ -162,22 +192,21 @@ def _fetch(connection: sa.Connection, sql: str, *values: Any) -> list[Any]:
         return cursor.execute(sql, values).fetchall()
 
 
-def _declare(connection: sa.Connection, sql: str, values: Sequence[Any]) -> list[pa.Field]:
+def _declare(connection: sa.Connection, sql: str, values: Sequence[Any]) -> list[psycopg.Column]:
     """The query's columns. The server itself refuses a cursor for anything but one query that writes nothing."""
-    raw = _raw(connection)
-    with psycopg.RawServerCursor(raw, "planloom") as cursor:
+    with psycopg.RawServerCursor(_raw(connection), "planloom") as cursor:
         cursor.adapters.register_dumper(dict, JsonbDumper)
         cursor.execute(sql, values)
-        zone = getattr(raw.info.timezone, "key", "UTC")
-        return [pa.field(column.name, _arrow_type(column, zone)) for column in cursor.description or ()]
+        return cursor.description or []
 
 
-def _arrow_type(column: psycopg.Column, zone: str) -> pa.DataType:
+def _arrow_type(column: psycopg.Column, zone: str, money_digits: int) -> pa.DataType:
     info = psycopg.postgres.types.get(column.type_code)
     if info is None:
         return pa.string()
     scale = column.scale if column.scale and 0 < column.scale <= 38 else 0
     kinds = {**_TYPES, "numeric": pa.decimal128(38, scale), "timestamptz": pa.timestamp("us", zone)}
+    kinds["money"] = pa.decimal128(38, money_digits)
     kind = kinds.get(info.name, pa.string())
     if column.type_code == info.array_oid:
         return pa.list_(pa.string() if kind == pa.uuid() else kind)

@@ -15,7 +15,8 @@ from uuid import UUID
 import sqlalchemy as sa
 
 from planloom.data.backend import Condition, Scan, ScanRequest, require_copyable, scan_of
-from planloom.data.databases.server.driver import Driver, Relation, collect
+from planloom.data.databases.server.comparisons import special_columns, with_doubts
+from planloom.data.databases.server.driver import Driver, Relation, collect, typed
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement
 
@@ -51,10 +52,14 @@ def pull(
     origin = driver.quoted(connection, relation.schema, relation.name)
     origin += f" WHERE {' AND '.join(clauses)}" if clauses else ""
     selected = [driver.selected(driver.quoted(connection, name), columns[name]) for name in request.columns]
-    rows = driver.read(connection, Statement(driver.select(selected, origin, request.most_rows), params))
-    table, _ = collect(rows, context, f"The part of {label} that this query needs")
+    sql = driver.select(selected, origin, request.most_rows)
+    table, _ = collect(
+        driver.read(connection, Statement(sql, params)), context, f"The part of {label} that this query needs"
+    )
     require_copyable(table.num_rows, 0, label, context)
-    return scan_of(label, table)
+    table = typed(table, columns.values(), driver.dialect)
+    special = special_columns(connection, driver.dialect, relation)
+    return with_doubts(scan_of(label, table), table, label, special, request.conditions)
 
 
 def _clauses(name: str, type_name: str, condition: Condition, mark: Callable[[Any], str]) -> list[str]:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from planloom import forks
 from planloom.data.backend import Scan, ScanRequest
-from planloom.data.databases.base import DatabaseBackend, require_write
+from planloom.data.databases.base import DatabaseBackend, commit_unknown, require_write
 from planloom.data.databases.sqlite import describe
 from planloom.data.databases.sqlite.compiler import Compiled, Compiler
 from planloom.data.databases.sqlite.connection import adapted, batches, connect
 from planloom.data.databases.sqlite.snapshot import SQLiteSnapshot
 from planloom.data.names import unique
 from planloom.data.records import QueryContext, QueryResult, Relationship, Source, TableInfo
-from planloom.data.sql.statement import READ_ONLY, Statement, tokens
+from planloom.data.sql.statement import READ_ONLY, Batch, Statement, tokens
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
@@ -106,19 +106,26 @@ class SQLiteBackend(DatabaseBackend):
             tuple(map(self.label, compiled.tables)),
         )
 
-    def write(self, statement: Statement, context: QueryContext) -> int:
-        verbs = _ROW_CHANGES + (_SCHEMA_CHANGES if self.source.tables is None else ())
-        require_write(_verb(statement), verbs, self.name)
+    def write(self, batch: Batch, context: QueryContext) -> int:
+        verb, changed = _verb(batch.statements[0]), 0
+        require_write(verb, _ROW_CHANGES + (_SCHEMA_CHANGES if self.source.tables is None else ()), self.name)
         with self._open() as snapshot:
-            sql = self._compile(snapshot, statement).sql
+            compiled = batch.checked(lambda statement: self._compile(snapshot, statement).sql)
             # Closing the connection undoes whatever was not committed.
             with closing(connect(self._path, "rw")) as connection:
                 connection.execute("BEGIN IMMEDIATE")
                 with connection.cancellable(context):
-                    connection.execute(sql, adapted(statement.params)).fetchall()
-                (changed,) = connection.execute("SELECT changes()").fetchone()
-                connection.execute("COMMIT")
-        return int(changed) if _verb(statement) in _ROW_CHANGES else 0
+                    for statement in batch:
+                        connection.execute(compiled[statement.sql], adapted(statement.params)).fetchall()
+                        changed += connection.execute("SELECT changes()").fetchone()[0]
+                try:
+                    connection.execute("COMMIT")
+                except sqlite3.Error as error:
+                    # The disk may have failed after the commit reached it.
+                    if error.sqlite_errorname.startswith("SQLITE_IOERR"):
+                        raise commit_unknown(self.name, str(error)) from None
+                    raise
+        return changed if verb in _ROW_CHANGES else 0
 
     def check(self, statement: Statement) -> None:
         with self._open() as snapshot:
