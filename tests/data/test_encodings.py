@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from planloom.errors import ToolError
 from planloom.text import decode
 
-WESTERN = ["Peña", "São Paulo", "crème", "£5", "12 €", "“Best” offer", "Ångström"]
+WESTERN = ["Peña", "São Paulo", "crème", "£5 off", "12 € off", "“Best” offer", "Ångström"]
 OTHERS = [
     ("Возврат товара возможен", "cp1251"),
     ("Zażółć gęślą jaźń", "cp1250"),

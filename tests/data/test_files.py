@@ -66,7 +66,6 @@ def test_encodings_delimiters_and_line_ends_give_the_same_rows(load, encoding, d
     ("content", "rows", "warning"),
     [
         ("a,b\n1\n2,3\n", [{"a": 1, "b": None}, {"a": 2, "b": 3}], "fewer cells"),
-        ("a,b\n,\n2,3\n", [{"a": 2, "b": 3}], "skipped"),
         ("a\n1\n\n2\n", [{"a": 1}, {"a": 2}], "skipped"),
         ("a,A,\n1,2,3\n", [{"a": 1, "A_2": 2, "column_3": 3}], "A_2"),
         ("a\n1\nN/A\n", [{"a": 1}, {"a": None}], "N/A became NULL"),

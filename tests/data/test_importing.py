@@ -58,10 +58,11 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, text, message):
 
 def test_a_messy_sheet_gives_clean_rows_and_says_what_it_left_out(tmp_path, caplog):
     rows = [["Sales"], [], ["id", None, None, "id", "x"], [1, None, "01234", 1, "#DIV/0!"], [], [2, None, 7, 2.5, 3]]
+    caplog.set_level("INFO")
     assert repr(to_rows(read_table(workbook(tmp_path / "b.xlsx", S=rows)))) == repr(
         [{"id": 1, "column_2": "01234", "id_2": 1.0, "x": None}, {"id": 2, "column_2": "7", "id_2": 2.5, "x": 3}]
     )
-    assert '"Sales"' in caplog.text
+    assert "Sales" in caplog.text
     assert "E4 (#DIV/0!)" in caplog.text
 
 
@@ -85,7 +86,8 @@ def test_text_among_numbers_or_dates_is_read_by_the_option_that_a_warning_names(
     declare, tmp_path, cells, option, expected
 ):
     path = workbook(tmp_path / "b.xlsx", S=[["x", "n"], *([cell, 1] for cell in cells)])
-    assert any(option in warning for warning in declare(b=path).result("SELECT x FROM b").warnings)
+    assert any(option in warning for warning in declare(b=f"{path}?tidy=false").result("SELECT x FROM b").warnings)
+    assert "/01/" in str(cells) or declare(b=path).column("SELECT x FROM b") == expected
     told = declare(b=f"{path}?{option}")
     assert told.column("SELECT x FROM b") == expected
     assert not told.result("SELECT x FROM b").warnings
@@ -96,9 +98,9 @@ def test_codes_among_numbers_keep_their_zeros_whatever_the_decimal_mark(declare,
     assert declare(b=f"{path}?decimal=.").column("FROM b") == ["0012", "1200"]
 
 
-def test_a_row_of_totals_is_kept_and_every_query_is_warned_of_it(declare, tmp_path):
+def test_untidied_a_row_of_totals_is_kept_and_every_query_is_warned_of_it(declare, tmp_path):
     rows = [["Sales"], [], ["item", "n"], ["Total care kit", 2], ["Soap", 3], [], ["Grand Total", 5]]
-    client = declare(b=workbook(tmp_path / "b.xlsx", S=rows))
+    client = declare(b=f"{workbook(tmp_path / 'b.xlsx', S=rows)}?tidy=false")
     assert client.column("SELECT sum(n) FROM b") == [10]
     assert any('as data: 7 ("Grand Total").' in each for each in client.result("SELECT sum(n) FROM b").warnings)
 

@@ -52,8 +52,10 @@ def test_other_spellings_give_the_same_values(saved, cells, expected):
         (["1", "2", "ten"], "text=x", ["1", "2", "ten"]),
     ],
 )
-def test_an_ambiguous_column_is_text_and_warns_each_time_until_settled(saved, tmp_path, cells, option, expected):
-    client = saved(column(cells))
+def test_untidied_an_ambiguous_column_is_text_and_warns_each_time_until_settled(
+    saved, tmp_path, cells, option, expected
+):
+    client = saved(column(cells), "?tidy=false")
     assert client.column("FROM a") == cells
     assert all(option in client.result("SELECT x FROM a").warnings[0] for _ in range(2))
     assert not client.result("SELECT n FROM a").warnings
@@ -68,9 +70,10 @@ def test_the_last_row_settles_the_order_of_every_date(saved):
 
 
 @pytest.mark.parametrize("title", ["Sales, 2024\n\n", "Sales;;\n;;\n", '"Two\nlines"\r\n\r\n', "sep=;\nSales\n"])
-def test_a_title_is_left_out_with_a_warning(saved, title):
+def test_a_title_is_left_out_with_a_warning_only_if_untidied(saved, title):
     text = title + "a;b;c\n1;2;3\n4;5;6\n"
-    found, named = saved(text).result("FROM a"), saved(text, "?header_row=3").result("FROM a")
+    found, named = saved(text, "?tidy=false").result("FROM a"), saved(text, "?header_row=3").result("FROM a")
+    assert saved(text).result("FROM a") == named
     assert found.table.to_pydict() == named.table.to_pydict() == {"a": [1, 4], "b": [2, 5], "c": [3, 6]}
     assert "header_row=3" in found.warnings[0]
     assert not named.warnings
@@ -81,7 +84,7 @@ def test_the_delimiter_and_the_encoding_can_be_named(saved):
 
 
 def test_a_quoted_empty_cell_among_numbers_is_reported(saved):
-    assert '"" became NULL' in saved(column(['""', "1"])).result("FROM a").warnings[0]
+    assert '"" became NULL' in saved(column(['""', "1"]), "?tidy=false").result("FROM a").warnings[0]
     assert saved(column(['""', "1"]), "?text=x").column("FROM a") == ["", "1"]
 
 

@@ -20,8 +20,9 @@ from planloom.errors import ToolError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from planloom.data.files.conversion import ColumnSubset, DataFile
+    from planloom.data.files.conversion import DataFile
     from planloom.data.files.formats.layout import CsvLayout
+    from planloom.data.files.formats.readers import ColumnSubset
 
 T = TypeVar("T")
 
@@ -107,7 +108,7 @@ class FileReader:
         return self._headers(part)[part.position]
 
     def holds_table(self, file: Stored) -> bool:
-        from planloom.data.files.conversion import holds_table
+        from planloom.data.files.formats.csv_tables import holds_table
 
         try:
             return self.remembered("is a table", file, lambda: holds_table(self._location(Part(file)).path))
@@ -115,14 +116,14 @@ class FileReader:
             return False
 
     def cells(self, part: Part) -> list[list[Any]]:
-        from planloom.data.files.conversion import cells
+        from planloom.data.files.formats.readers import cells
 
         with self.reading(part.file.name):
             return cells(self._location(part))
 
     def read(self, part: Part) -> tuple[pa.Table, Findings]:
         """The whole table, in memory."""
-        from planloom.data.files.conversion import read
+        from planloom.data.files.formats.readers import read
 
         with self.reading(part.file.name):
             return read(self._location(part))
@@ -187,14 +188,15 @@ class FileReader:
         return TableLocation(path, part.sheet, self.options, part.position)
 
     def _headers(self, part: Part) -> list[tuple[str, ...]]:
-        from planloom.data.files.conversion import headers
+        from planloom.data.files.formats.readers import headers
 
         first = part._replace(position=0)
         return self.remembered(("headers", part.sheet), part.file, lambda: headers(self._location(first)))
 
     def _unconverted(self, part: Part) -> CsvLayout | None:
         """The layout of a large CSV file that has no whole copy yet."""
-        from planloom.data.files.conversion import cached, large_layout
+        from planloom.data.files.conversion import cached
+        from planloom.data.files.formats.readers import large_layout
 
         if FORMATS[part.file.suffix] != "delimited" or part.position:
             return None
@@ -209,7 +211,7 @@ class FileReader:
 
     def _subset(self, part: Part, columns: Collection[str]) -> ColumnSubset | None:
         """A query that needs more than the first one did converts everything, so that no third reading is needed."""
-        from planloom.data.files.conversion import ColumnSubset
+        from planloom.data.files.formats.readers import ColumnSubset
 
         if (layout := self._unconverted(part)) is None:
             return None

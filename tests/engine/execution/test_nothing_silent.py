@@ -49,9 +49,9 @@ def test_sqlite_gets_a_zoned_time_in_utc_and_a_bare_comparison_is_warned_of(make
     assert "datetime()" in bare.warnings[0]
 
 
-def test_a_header_of_numbers_is_warned_of(make_engine, tmp_path):
+def test_a_first_row_of_numbers_is_warned_of(make_engine, tmp_path):
     (tmp_path / "n.csv").write_text("1,2\n3,4\n")
-    assert "only numbers" in make_engine(sources={"n": tmp_path / "n.csv"}).run("run_sql('FROM n')").warnings[0]
+    assert "no header" in make_engine(sources={"n": tmp_path / "n.csv"}).run("run_sql('FROM n')").warnings[0]
 
 
 def test_a_tool_that_exits_fails_and_an_action_that_does_is_in_doubt(make_engine):

@@ -1,5 +1,10 @@
-"""File formats. Each is a module whose `read(part)` gives a table and its findings. CSV, which may not fit in
-memory, has `convert` instead, which writes Parquet. Parquet itself is read in place.
+"""File formats. `readers` is the way in, and chooses by `FORMATS`. Parquet itself is read in place.
+
+A CSV file or a sheet is read in stages, of which they share the last two:
+
+1. Bytes to cells: `layout` and `csv_tables`, or `workbook`.
+2. Cells to tables, with their headers and notes: `finder`.
+3. Columns to types: `inference`.
 """
 
 from collections.abc import Iterable
@@ -24,7 +29,7 @@ FORMATS: dict[str, str | None] = {
     ".xls": "workbook",
     ".ods": "workbook",
 }
-"""The module for each suffix. They are imported when first needed."""
+"""The kind of file that each suffix stands for."""
 
 
 class TableLocation(NamedTuple):

@@ -25,6 +25,7 @@ _NUMBERS = {
     # Whole numbers too long for BIGINT are identifiers.
     pa.decimal128(38, 18): rf"-?(0|[1-9]\d{{0,17}})|{_INTEGER}\.\d{{1,18}}",
 }
+NUMBER_TYPES = tuple(_NUMBERS)
 _DATE = r"([1-9]\d{3}|0\d\d[1-9])-\d\d-\d\d"
 _CLOCK = r"[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _OTHERS = {
@@ -44,7 +45,7 @@ _WRITTEN = re.compile(
 )
 _SHORT_YEAR = r"\d\d?[-/]\d\d?[-/]\d\d( \d.*)?|\d\d\.\d\d\.\d\d( \d.*)?|\d\d?-[A-Za-z]{3}-\d\d"
 _ORDER = "Add ?dates=day-first or ?dates=month-first after the path."
-_MARK = 'Add "?decimal=," or "?decimal=." after the path.'
+MARK_ADVICE = 'Add "?decimal=," or "?decimal=." after the path.'
 STAYED_TEXT = "Columns that look like numbers or dates are text"
 LOOKS_TYPED = rf"[-(\x{{2212}}]?(0|[1-9]\d*)([.,]\d+){{0,4}}[-)]?|{_DATE}|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
 
@@ -63,20 +64,19 @@ class CellFormat:
 
 
 def candidate_formats(options: FileOptions, delimiter: str) -> list[CellFormat]:
-    """In order of preference. Where two would read a whole column differently, one that keeps it as text is first."""
-    whole, *fractions = (CellFormat(kind, partial(_number, kind)) for kind in _NUMBERS)
+    """Without tidying, in order of preference. Of two that would differ, one that keeps a column as text is first."""
+    whole, *fractions = (CellFormat(kind, partial(plain_number, kind)) for kind in _NUMBERS)
     found = [whole]
     if options.decimal is None:
         # Semicolons are the sign of a country where a point may mark thousands.
         either = rf"-?(0|[1-9]\d{{0,2}}([,{'.' if delimiter == ';' else ''}]\d{{3}})?)"
         unsure = Doubt(
-            STAYED_TEXT, 'is text, as the mark in "{cell}" may be for decimals or for thousands.', advice=_MARK
+            STAYED_TEXT, 'is text, as the mark in "{cell}" may be for decimals or for thousands.', advice=MARK_ADVICE
         )
-        found.append(CellFormat(pa.string(), partial(_matching, either), unsure))
+        found.append(CellFormat(pa.string(), partial(matching, either), unsure))
     if options.decimal != ",":
         found += fractions
-    found += [CellFormat(kind, partial(_cast, kind, pattern)) for kind, pattern in _OTHERS.items()]
-    found += _date_formats(options)
+    found += non_numeric_formats(options)
     if options.decimal != "." and delimiter != ",":
         found += [CellFormat(kind, partial(_marked_number, kind, ",", "")) for kind in _NUMBERS]
     for mark in options.decimal or ".,":
@@ -87,6 +87,22 @@ def candidate_formats(options: FileOptions, delimiter: str) -> list[CellFormat]:
         groups = _SPACES + ("," if mark == "." else ".")
         found += [CellFormat(kind, partial(_marked_number, kind, mark, groups), guess) for kind in _NUMBERS]
     return found
+
+
+def non_numeric_formats(options: FileOptions) -> list[CellFormat]:
+    found = [CellFormat(kind, partial(_cast, kind, pattern)) for kind, pattern in _OTHERS.items()]
+    return found + _date_formats(options)
+
+
+def spaced_offset_format() -> CellFormat:
+    """For `2025-01-31 22:30:00 -0500` and `2025-01-31 22:30:00 UTC`."""
+    kind = pa.timestamp("us", "UTC")
+
+    def read(cells: pa.Array) -> pa.Array:
+        cells = pc.replace_substring_regex(cells, " ?(?:UTC|GMT)$", "Z")
+        return _cast(kind, _OTHERS[kind], pc.replace_substring_regex(cells, r" (?:UTC|GMT)?([+-][\d:]+)$", r"\1"))
+
+    return CellFormat(kind, read)
 
 
 def _date_formats(options: FileOptions) -> list[CellFormat]:
@@ -104,7 +120,7 @@ def _date_formats(options: FileOptions) -> list[CellFormat]:
             for order in ("day-first", "month-first")
             for kind in kinds
         ),
-        CellFormat(pa.string(), partial(_matching, _SHORT_YEAR), short),
+        CellFormat(pa.string(), partial(matching, _SHORT_YEAR), short),
     ]
 
 
@@ -112,17 +128,17 @@ def matches(pattern: str, cells: pa.Array) -> pa.Array:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
-def _matching(pattern: str, cells: pa.Array) -> pa.Array:
+def matching(pattern: str, cells: pa.Array) -> pa.Array:
     if not pc.all(matches(pattern, cells), min_count=0).as_py():
         raise FormatMismatch
     return cells
 
 
 def _cast(kind: pa.DataType, pattern: str, cells: pa.Array) -> pa.Array:
-    return _matching(pattern, cells).cast(kind)
+    return matching(pattern, cells).cast(kind)
 
 
-def _number(kind: pa.DataType, cells: pa.Array) -> pa.Array:
+def plain_number(kind: pa.DataType, cells: pa.Array) -> pa.Array:
     return cells.cast(kind) if _are_plain(cells) else _cast(kind, _NUMBERS[kind], cells)
 
 
@@ -155,10 +171,10 @@ def _marked_number(kind: pa.DataType, mark: str, groups: str, cells: pa.Array) -
     cells = pc.replace_substring(cells, "\u2212", "-")
     if groups:
         cells = pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
-    _matching(rf"-?(\d+{grouped})([{mark}]\d+)?([eE][+-]?\d+)?", cells)
+    matching(rf"-?(\d+{grouped})([{mark}]\d+)?([eE][+-]?\d+)?", cells)
     if groups:
         cells = pc.replace_substring_regex(cells, f"[{groups}]", "")
-    return _number(kind, pc.replace_substring(cells, mark, "."))
+    return plain_number(kind, pc.replace_substring(cells, mark, "."))
 
 
 def _either_order(cells: pa.Array) -> pa.Array:
@@ -170,9 +186,18 @@ def _either_order(cells: pa.Array) -> pa.Array:
 def _dates(kind: pa.DataType, order: str | None, year_digits: int, cells: pa.Array) -> pa.Array:
     distinct = pc.unique(cells).drop_null()
     if kind == pa.date32():
-        _matching("[^:]*", distinct)
+        matching("[^:]*", distinct)
     moments = [_moment(text, order, year_digits) for text in distinct.to_pylist()]
     return pa.array(moments, pa.timestamp("us")).cast(kind).take(pc.index_in(cells, distinct))
+
+
+def looks_like_date(text: str) -> bool:
+    """In any order of its parts, with or without a time and a zone."""
+    bare = re.sub(r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$", "", text)
+    for order in ("day-first", "month-first"):
+        with suppress(FormatMismatch):
+            return bool(_moment(bare, order, 2))
+    return False
 
 
 def _moment(text: str, order: str | None, year_digits: int) -> datetime:

@@ -1,21 +1,22 @@
-"""How a CSV file is laid out: its encoding, its delimiter and its header. An option overrides what is detected."""
+"""How a CSV file is written: its encoding and its delimiter. An option overrides what is detected."""
 
 import codecs
 import importlib.util
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from planloom import cancellation
-from planloom.data.files.formats import TableLocation, UnreadableFile, renamed
-from planloom.data.files.formats.header import HEADER_WITHIN, Row, filled, header_position, title_doubts
-from planloom.data.names import unique
+from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, limits
+from planloom.data.files.formats.numbers import NumberStyle, split
 from planloom.data.records import Doubt
 from planloom.text import guess_encoding
 
+HEADER_WITHIN = 50
 _BLOCK = 2**18
 
 
@@ -24,7 +25,7 @@ def _private_csv() -> Any:
     spec: Any = importlib.util.find_spec("_csv")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    module.field_size_limit(2**30)
+    module.field_size_limit(limits.MAX_CELL)
     return module
 
 
@@ -32,18 +33,65 @@ _CSV = _private_csv()
 
 
 @dataclass(frozen=True)
-class CsvLayout:
+class CsvFile:
     path: Path
     encoding: str
     delimiter: str
-    names: tuple[str, ...]
-    header_lines: int
     has_quotes: bool
     is_ascii: bool
+    states_delimiter: bool
+    """Whether its first line is such as "sep=;", which Excel reads."""
+    skips_spaces: bool
+    """Whether a space follows every delimiter."""
     doubts: tuple[Doubt, ...]
 
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row, with the line on which it ends."""
+        with self.path.open(encoding=_without_mark(self.encoding), newline="") as file:
+            yield from self.parse(file)
 
-def layout_of(part: TableLocation) -> CsvLayout:
+    def parse(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        reader, line = _CSV.reader(lines, delimiter=self.delimiter, skipinitialspace=self.skips_spaces, strict=True), 0
+        try:
+            for row in reader:
+                line = reader.line_num
+                yield line, row
+        except _CSV.Error as error:
+            if "field limit" in str(error):
+                raise limits.cell_too_long() from None
+            raise UnreadableFile(
+                f'The row on line {line + 1:,} has a stray quote ({error}). Close it, or write a " in a cell as "".'
+            ) from None
+        except UnicodeError:
+            raise UnreadableFile(
+                f"It is not {self.encoding} text. Save it as UTF-8, or add ?encoding=NAME after the path."
+            ) from None
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    """Where one table is in a CSV file, so that its rows can be streamed."""
+
+    file: CsvFile
+    names: tuple[str, ...]
+    positions: tuple[int, ...]
+    """Of each name's cell in a row."""
+    width: int
+    header_lines: int
+    style: NumberStyle
+    findings: Findings
+    footer: tuple[int, int] = (0, 0)
+    """How many rows, and how many bytes, follow the table."""
+    trims: bool = False
+    label_column: int | None = None
+    """Where to watch for totals, in a file of which only the ends were looked at."""
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+
+def csv_file(part: TableLocation) -> CsvFile:
     path, options = part.path, part.options
     sample, has_quotes, is_ascii = _survey(path)
     try:
@@ -52,55 +100,17 @@ def layout_of(part: TableLocation) -> CsvLayout:
         raise UnreadableFile(f"{error} Save it as UTF-8, or add ?encoding=NAME after the path.") from None
     with path.open(encoding=_without_mark(encoding), errors="replace", newline="") as file:
         lines = file.readlines(2**16)
-    # Excel reads a first line such as "sep=;".
     stated = re.match(r'"?sep=([,;|\t])"?\s*$', lines[0]) if lines else None
-    delimiter = options.delimiter or (stated[1] if stated else _delimiter(path, lines))
-
-    numbered = rows(path, encoding, delimiter)
-    top = list(islice(numbered, options.header_row or HEADER_WITHIN))
-    while not options.header_row and not any(any(row) for _, row in top) and (following := next(numbered, None)):
-        top.append(following)
-    grid = [[] if stated and line == 1 else list(map(_kind_of_cell, row)) for line, row in top]
-    if options.header_row and (len(grid) < options.header_row or not filled(grid[-1])):
-        raise UnreadableFile(f"Row {options.header_row} is empty. Set ?header_row= to the row of column names.")
-    if not any(map(filled, grid)):
-        raise UnreadableFile("It is empty. It needs at least a line of column names.")
-    start = options.header_row - 1 if options.header_row else _header(grid)
-    line, header = top[start]
-    names, repeats = unique([name.strip() or f"column_{n}" for n, name in enumerate(header, 1)])
-    doubts = renamed(repeats)
-    if not options.header_row:
-        doubts += title_doubts(grid[:start])
-        if all(name.strip().lstrip("-").replace(".", "", 1).isdigit() for name in header):
-            said = f"Row {start + 1} holds only numbers, and was taken for the column names."
-            advice = (
-                f"If it is data, put a line of names above it. Otherwise add ?header_row={start + 1} after the path."
-            )
-            doubts.append(Doubt("Headers were guessed", said, advice=advice))
-    if guess:
-        advice = f"Add ?encoding={encoding} after the path to confirm that, or name another encoding."
-        doubts.append(Doubt("Encodings were guessed", guess, advice=advice))
-    return CsvLayout(
-        path, encoding, delimiter, tuple(names), line, has_quotes or encoding != "utf-8", is_ascii, tuple(doubts)
+    try:
+        delimiter = options.delimiter or (stated[1] if stated else _delimiter(path, lines, options.tidies))
+    except _CSV.Error:
+        raise limits.cell_too_long() from None
+    advice = f"Add ?encoding={encoding} after the path to confirm that, or name another encoding."
+    doubts = (Doubt("Encodings were guessed", guess, advice=advice),) if guess else ()
+    is_spaced = options.tidies and _is_spaced(lines[: 4 * HEADER_WITHIN], delimiter)
+    return CsvFile(
+        path, encoding, delimiter, has_quotes or encoding != "utf-8", is_ascii, bool(stated), is_spaced, doubts
     )
-
-
-def rows(path: Path, encoding: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row, with the line on which it ends."""
-    with path.open(encoding=_without_mark(encoding), newline="") as file:
-        reader, line = _CSV.reader(file, delimiter=delimiter, strict=True), 0
-        try:
-            for row in reader:
-                line = reader.line_num
-                yield line, row
-        except _CSV.Error as error:
-            raise UnreadableFile(
-                f'The row on line {line + 1:,} has a stray quote ({error}). Close it, or write a " in a cell as "".'
-            ) from None
-        except UnicodeError:
-            raise UnreadableFile(
-                f"It is not {encoding} text. Save it as UTF-8, or add ?encoding=NAME after the path."
-            ) from None
 
 
 def _survey(path: Path) -> tuple[bytes, bool, bool]:
@@ -120,7 +130,7 @@ def _survey(path: Path) -> tuple[bytes, bool, bool]:
     return sample, has_quotes, is_ascii
 
 
-def _delimiter(path: Path, lines: list[str]) -> str:
+def _delimiter(path: Path, lines: list[str], tidies: bool) -> str:
     def evidence(delimiter: str) -> tuple[int, int]:
         """How many rows share a width, which is that of the first row or of most."""
         widths = [len(row) for row in islice(filter(None, _CSV.reader(lines, delimiter=delimiter)), HEADER_WITHIN)]
@@ -128,22 +138,30 @@ def _delimiter(path: Path, lines: list[str]) -> str:
         likely = [(n, width) for n, width in shared if width == widths[0] or n >= max(2, widths.count(1))]
         return max(likely, default=(0, 0))
 
-    return "\t" if path.suffix.lower() == ".tsv" else max(",;\t|", key=evidence)
+    if path.suffix.lower() == ".tsv":
+        return "\t"
+    best = max(",;\t|", key=evidence)
+    return next((other for other in ";\t|" if tidies and best == "," and _parts_numbers(lines, other)), best)
 
 
-def _header(grid: list[Row]) -> int:
-    """Unlike a sheet's, a row has a length of its own, which a header shares with the rows below it."""
-    first, found = next(index for index, row in enumerate(grid) if filled(row)), header_position(grid)
-    below = [row for row in grid[found + 1 :] if filled(row)]
-    fits = 2 * sum(len(row) == len(grid[found]) for row in below) > len(below)
-    # Rows of one length may as well be a header with blank names above its data, so these need to look like names.
-    is_padded = len(grid[first]) >= len(grid[found]) and not all(isinstance(c, str) for c in filled(grid[found]))
-    return found if fits and not (is_padded and filled(grid[found - 1])) else first
+def _parts_numbers(lines: list[str], delimiter: str) -> bool:
+    """Whether it gives rows of one width with numbers in them, though decimals and titles have more commas."""
+    rows = [row for row in islice(_CSV.reader(lines, delimiter=delimiter), 4 * HEADER_WITHIN) if len(row) > 1]
+    widths = Counter(map(len, rows))
+    if not widths or max(widths.values()) < 2:
+        return False
+    first, *rest = (row for row in rows if len(row) == widths.most_common(1)[0][0])
+    # In a file of commas, the other mark would be inside a cell, with a comma close by.
+    has_commas = any(re.search(r"\D,|,\D", cell) and not re.search(", ", cell) for row in rows for cell in row)
+    is_whole = len(rest) + 1 == len(lines) or not any(re.search(r"\d,\d", cell) for cell in first)
+    return not has_commas and is_whole and 2 * sum(any(split(cell.strip()) for cell in row) for row in rest) > len(rest)
 
 
-def _kind_of_cell(cell: str) -> str | int | None:
-    text = cell.strip()
-    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else text or None
+def _is_spaced(lines: list[str], delimiter: str) -> bool:
+    bare = [re.sub(r'"[^"]*"', "x", line).rstrip() for line in lines]
+    spaced = [line for line in bare if f"{delimiter} " in line]
+    tight = re.compile(rf"{re.escape(delimiter)}[^ {re.escape(delimiter)}]")
+    return delimiter != " " and len(spaced) > 1 and not any(map(tight.search, bare))
 
 
 def _without_mark(encoding: str) -> str:

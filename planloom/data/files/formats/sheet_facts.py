@@ -1,0 +1,188 @@
+"""What Calamine doesn't tell of a sheet, from the workbook's XML: errors, hidden rows, formulas and currencies.
+
+It gives an error cell as an empty one, and can only tell that a sheet is empty by loading it.
+"""
+
+import re
+import zlib
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
+
+from planloom import cancellation
+from planloom.data.files.formats import UnreadableFile
+from planloom.data.files.formats.grid import Merge
+from planloom.data.files.formats.numbers import CURRENCY
+
+Place = tuple[int, int]
+"""A cell's row, from 1, and its column, from 0."""
+_BUILT_IN_UNITS = {"9": "%", "10": "%"}
+_TRUE = ("1", "true")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+
+
+@dataclass
+class SheetFacts:
+    errors: dict[Place, str] = field(default_factory=dict)
+    """Such as `B7 (#DIV/0!)`."""
+    uncalculated: list[Place] = field(default_factory=list)
+    hidden_rows: list[range] = field(default_factory=list)
+    """In order."""
+    hidden_columns: list[range] = field(default_factory=list)
+    merges: list[Merge] = field(default_factory=list)
+    units: dict[int, dict[str, list[int]]] = field(default_factory=dict)
+    """For each column, the rows whose number is shown with each currency, or as a percentage."""
+
+    def hides_row(self, number: int) -> bool:
+        at = bisect_right(self.hidden_rows, number, key=lambda span: span.start)
+        return at > 0 and number in self.hidden_rows[at - 1]
+
+    def add_unit(self, place: Place, unit: str) -> None:
+        self.units.setdefault(place[1], {}).setdefault(unit, []).append(place[0])
+
+
+def cell_name(place: Place) -> str:
+    letters, rest = "", place[1] + 1
+    while rest:
+        rest, letter = divmod(rest - 1, 26)
+        letters = chr(ord("A") + letter) + letters
+    return f"{letters}{place[0]}"
+
+
+def xlsx_sheets(path: Path) -> list[str]:
+    with _archive(path) as archive:
+        return [name for name, member in _members(archive).items() if _has_value(archive, member)]
+
+
+def facts_of(path: Path, sheet: str) -> SheetFacts:
+    if path.suffix.lower() == ".xls":
+        return SheetFacts()
+    with _archive(path) as archive:
+        return _ods_facts(archive, sheet) if path.suffix.lower() == ".ods" else _xlsx_facts(archive, sheet)
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except (BadZipFile, ElementTree.ParseError, KeyError, ValueError, EOFError, zlib.error) as error:
+        raise UnreadableFile(
+            f"It is damaged, has a password, or is no {path.suffix[1:].lower()} workbook ({error}). Save it again."
+        ) from None
+
+
+def _members(archive: ZipFile) -> dict[str, str]:
+    """Where in the archive each sheet is."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    return {
+        sheet.attrib["name"]: targets[link][1:] if targets[link].startswith("/") else f"xl/{targets[link]}"
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+        for attribute, link in sheet.items()
+        if attribute.endswith("}id")
+    }
+
+
+def _has_value(archive: ZipFile, member: str) -> bool:
+    with archive.open(member) as file:
+        return any(node.text and node.tag.endswith(("}v", "}t")) for _, node in ElementTree.iterparse(file))
+
+
+def _xlsx_facts(archive: ZipFile, sheet: str) -> SheetFacts:
+    facts, member, units = SheetFacts(), _members(archive)[sheet], _style_units(archive)
+    if not units and not re.search(rb"""t=["']e["']|hidden=["'][1t]|[<:]f[ >]""", archive.read(member)):
+        return facts
+    zeros, has_result, number = [], False, 0
+    with archive.open(member) as file:
+        for _, node in ElementTree.iterparse(file):
+            if node.tag.endswith("}col") and node.get("hidden") in _TRUE:
+                facts.hidden_columns.append(range(int(node.attrib["min"]) - 1, int(node.attrib["max"])))
+            if not node.tag.endswith("}row"):
+                continue
+            cancellation.check()
+            number, column, namespace = int(node.get("r", number + 1)), -1, node.tag[:-3]
+            if node.get("hidden") in _TRUE:
+                facts.hidden_rows.append(range(number, number + 1))
+            for cell in node:
+                column = _column(name) if (name := cell.get("r")) else column + 1
+                place, value, kind = (number, column), cell.findtext(f"{namespace}v"), cell.get("t", "n")
+                if kind == "e":
+                    facts.errors[place] = f"{cell_name(place)} ({value})"
+                if kind == "n" and value and (unit := units.get(cell.get("s", "0"))):
+                    facts.add_unit(place, unit)
+                if cell.find(f"{namespace}f") is None:
+                    continue
+                if value is None or (not value and kind != "str"):
+                    facts.uncalculated.append(place)
+                elif value == "0":
+                    zeros.append(place)
+                else:
+                    has_result = True
+            node.clear()
+    # A program that can't calculate saves 0 for each formula, and asks the next one to do it.
+    if not has_result and re.search(rb"""fullCalcOnLoad=["'][1t]""", archive.read("xl/workbook.xml")):
+        facts.uncalculated += zeros
+    return facts
+
+
+def _column(name: str) -> int:
+    column = 0
+    for letter in name.rstrip("0123456789")[:3]:
+        column = 26 * column + ord(letter) - ord("A") + 1
+    return column - 1
+
+
+def _style_units(archive: ZipFile) -> dict[str, str]:
+    """The unit that each style shows, for those that show one."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles, units = ElementTree.fromstring(archive.read("xl/styles.xml")), dict(_BUILT_IN_UNITS)
+    for node in styles.iterfind("{*}numFmts/{*}numFmt"):
+        # [$€-407] is a currency with its locale, and _€ only leaves room for one.
+        code = re.sub(r"\[\$([^]-]*)[^]]*\]|\[[^]]*\]|_.", r"\1", node.get("formatCode", "")[:255])
+        if found := re.search(rf"(?<![A-Za-z])(?:{CURRENCY})(?![A-Za-z])|(?<![\\\" ])%", code):
+            units[node.get("numFmtId", "")] = found[0]
+    formats = (node.get("numFmtId", "") for node in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {str(style): units[each] for style, each in enumerate(formats) if each in units}
+
+
+def _ods_facts(archive: ZipFile, sheet: str) -> SheetFacts:
+    facts, number, is_ours = SheetFacts(), 1, False
+    with archive.open("content.xml") as file:
+        for event, node in ElementTree.iterparse(file, ("start", "end")):
+            if node.tag == f"{_TABLE}table":
+                if is_ours:
+                    break
+                is_ours = event == "start" and node.get(f"{_TABLE}name") == sheet
+            elif node.tag == f"{_TABLE}table-row" and event == "end":
+                cancellation.check()
+                if is_ours:
+                    after = number + int(node.get(f"{_TABLE}number-rows-repeated", 1))
+                    if node.get(f"{_TABLE}visibility", "visible") != "visible":
+                        facts.hidden_rows.append(range(number, after))
+                    _add_ods_cells(facts, node, number)
+                    number = after
+                node.clear()
+    return facts
+
+
+def _add_ods_cells(facts: SheetFacts, row: ElementTree.Element, number: int) -> None:
+    column = 0
+    for cell in row:
+        place, kind = (number, column), cell.get(f"{_OFFICE}value-type")
+        down, across = (int(cell.get(f"{_TABLE}number-{side}-spanned", 1)) - 1 for side in ("rows", "columns"))
+        if down or across:
+            facts.merges.append(Merge(number, column, number + down, column + across))
+        if any(name.endswith("}value-type") and value == "error" for name, value in cell.items()):
+            facts.errors[place] = f"{cell_name(place)} ({''.join(cell.itertext())})"
+        elif cell.get(f"{_TABLE}formula") and kind is None and not len(cell):
+            facts.uncalculated.append(place)
+        elif unit := "%" if kind == "percentage" else cell.get(f"{_OFFICE}currency"):
+            facts.add_unit(place, unit)
+        column += int(cell.get(f"{_TABLE}number-columns-repeated", 1))
