@@ -86,7 +86,7 @@ def holds_table(path: Path) -> bool:
     return is_typed or (not is_prose and 2 * len(lines) > sum(map(any, rows)))
 
 
-def _tables(part: TableLocation) -> list[_Ends] | list[TextTable]:
+def _tables(part: TableLocation) -> list[_Ends | TextTable]:
     file = csv_file(part)
     if file.path.stat().st_size > _SMALL_BYTES and (ends := _ends(file, part)):
         return [ends]

@@ -51,7 +51,7 @@ def find_heading(lines: Sequence[Line], first: int, floor: int, merges: Sequence
     at = _below_preamble(lines, first)
     verdict, number = judge(lines, at), lines[at].number
     if verdict is Verdict.DATA or (at > floor and _is_corner(lines, at - 1, verdict)):
-        if at > floor and lines[at - 1].is_lone_text and not lines[at].gap and _is_name(lines[at - 1]):
+        if at > floor and not lines[at].gap and _is_name(lines[at - 1], lines[at]):
             return named_heading(lines, at - 1)
         said = f"Row {number} looks like data, so the table has no header, and its columns are named by position."
         advice = f"If that row holds the column names, add ?header_row={number} after the path."
@@ -185,12 +185,14 @@ def _is_corner(lines: Sequence[Line], at: int, verdict_below: Verdict) -> bool:
     """Whether the line is the header of two columns, of which the first has no name."""
     line, below = lines[at], lines[at + 1]
     is_over_second = line.count == 1 and below.count == 2 and line.columns == below.columns[1:]
-    return is_over_second and not below.gap and verdict_below is Verdict.PLAIN and _is_name(line)
+    return is_over_second and not below.gap and verdict_below is Verdict.PLAIN and _is_name(line, below)
 
 
-def _is_name(line: Line) -> bool:
+def _is_name(line: Line, below: Line) -> bool:
     """Whether a lone cell just above data is a column's name, and not a title."""
-    return line.is_lone_text and (line.columns != [0] or (line.length > 1 and " " not in line.text))
+    # One column of numbers with commas in them looks like several, which must not pass in silence.
+    is_split = line.length == 1 and all(str(cell).strip("-$").replace(".", "").isdigit() for cell in below.values)
+    return line.is_lone_text and (line.columns != [0] or is_split or (line.length > 1 and " " not in line.text))
 
 
 def _groups(lines: Sequence[Line], at: int, merges: Sequence[Merge]) -> bool:

@@ -20,6 +20,8 @@ _SYMBOL = r"(?:US|AU|CA|NZ|HK|MX|NT|[ACRS])?\$|[€£¥￥₹₩₽₺₪₫₱�
 _WORD = rf"{'|'.join(_CODES.split())}|kr\.?|zł|Kč|Fr\.|Rs\.?|Rp"
 CURRENCY = f"{_SYMBOL}|{_WORD}"
 _SCALES = {"k": 3, "K": 3, "m": 6, "M": 6, "MM": 6, "mn": 6, "B": 9, "bn": 9, "thousand": 3, "million": 6, "billion": 9}
+# Before the digits and after them.
+_SIGNS: set[tuple[str, str]] = {("", ""), ("+", ""), ("-", ""), ("", "-"), ("(", ")")}
 # A word needs a space before the digits, since CAD100 is a code.
 _AROUND = re.compile(
     rf"(?P<open>[-+(]?) ?(?P<before>{_SYMBOL}|(?:{_WORD})(?= )|%)? ?(?P<inner>[-+(]?) ?#"
@@ -53,7 +55,7 @@ def surroundings(shape: str) -> Surroundings | None:
         return None
     signs = found["open"] + found["inner"], found["early"] + found["close"]
     unit = found["before"] or found["after"] or ""
-    if signs not in {("", ""), ("+", ""), ("-", ""), ("", "-"), ("(", ")")} or (found["before"] and found["after"]):
+    if signs not in _SIGNS or (found["before"] and found["after"]):
         return None
     if found["scale"] and unit in ("", "%"):
         return None  # 5M and 10K may be sizes or codes.

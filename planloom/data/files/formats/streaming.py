@@ -149,8 +149,10 @@ def _total_label(cells: pa.Array) -> str | None:
         return None
     starts = np.frombuffer(offsets, np.int32, len(cells), 4 * cells.offset)
     likely = np.flatnonzero(_STARTS_A_TOTAL.take(np.frombuffer(data, np.uint8).take(starts, mode="clip")))
-    cells = cells.take(likely) if len(likely) else ()
-    labels = cells.filter(matches(f"(?i:{TOTAL_WORDS}):?", cells)) if len(cells) else ()
+    if not len(likely):
+        return None
+    cells = cells.take(likely)
+    labels = cells.filter(matches(f"(?i:{TOTAL_WORDS}):?", cells))
     return str(labels[0]) if len(labels) else None
 
 
