@@ -8,9 +8,11 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from planloom.artifacts.artifact import Artifact, stored
 from planloom.engine.engine import Engine
 from planloom.engine.execution import runner
 from planloom.engine.execution.diff import records as diff_records
+from planloom.engine.execution.effects import Effects, effects_of
 from planloom.engine.execution.functions import environment_of
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.execution.runner import checked_params
@@ -32,7 +34,7 @@ from planloom.engine.records import AnswerStatus, Event, Run, RunStatus
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
 from planloom.engine.wiring import extended_tools
-from planloom.engine.workspace.corrections import CallRow, Correction, asked_in
+from planloom.engine.workspace.corrections import CallRow, Correction, asked_in, standing_corrections
 from planloom.engine.workspace.notes import Note
 from planloom.engine.workspace.saved_plans import require_name
 from planloom.engine.workspace.threads import PastTurn, ThreadHistory
@@ -131,6 +133,17 @@ class Internals:
 
     def asked_in(self, call_id: str) -> tuple[PrimitiveCall, list[CallRow]]:
         return asked_in(self._session.repos, call_id)
+
+    def standing_corrections(self, call: PrimitiveCall, inputs: list[Any]) -> list[Correction | None]:
+        return standing_corrections(self._session.repos, call, inputs)
+
+    def effects(self, run_id: str, offset: int, limit: int) -> Effects:
+        return effects_of(self._session.repos, run_id, offset, limit)
+
+    def uploaded_in_threads(self) -> list[Artifact]:
+        """The latest version of each file that was uploaded to a thread. The newest comes first."""
+        repos = self._session.repos
+        return [stored(row, repos.blobs) for row in repos.artifacts.imported_to_threads()]
 
     def harmless_changes(self, plan: Plan) -> set[Problem]:
         """Of the problems that `check` gives, those that don't keep a saved plan from running."""

@@ -65,6 +65,13 @@ class ArtifactRepository(Repository):
         latest = sa.select(sa.func.max(artifacts.c.number)).where(*here).group_by(artifacts.c.identifier)
         return self._rows(_ROWS.where(artifacts.c.number.in_(latest)).order_by(artifacts.c.number.desc()))
 
+    def imported_to_threads(self) -> list[ArtifactRow]:
+        """The latest version that no run made of each name in each thread, the newest first."""
+        imported = (artifacts.c.owner == self.owner, artifacts.c.thread != WORKSPACE, artifacts.c.run_id.is_(None))
+        latest = sa.select(sa.func.max(artifacts.c.number)).where(*imported, _PUBLISHED)
+        latest = latest.group_by(artifacts.c.thread, artifacts.c.identifier)
+        return self._rows(_ROWS.where(artifacts.c.number.in_(latest)).order_by(artifacts.c.number.desc()))
+
     def made_by(self, *run_ids: str) -> list[ArtifactRow]:
         """What these runs stored, published or not, in the order stored. Copies that were kept are left out."""
         rows = []

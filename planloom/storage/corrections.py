@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from planloom.storage.database import Repository
+from planloom.storage.database import Repository, matching
 from planloom.storage.schema import corrections
 from planloom.values import decode
 
@@ -43,10 +43,11 @@ class CorrectionRepository(Repository):
             connection.execute(corrections.delete().where(*same))
             connection.execute(corrections.insert(), {**vars(row), "owner": self.owner})
 
-    def all(self) -> list[CorrectionRow]:
-        """The newest first."""
+    def all(self, **equal: str) -> list[CorrectionRow]:
+        """The newest first, among those whose columns have the values given."""
         query = sa.select(*(corrections.c[column.name] for column in fields(CorrectionRow)))
-        query = query.where(corrections.c.owner == self.owner).order_by(corrections.c.number.desc())
+        query = query.where(*matching(corrections, {**equal, "owner": self.owner}))
+        query = query.order_by(corrections.c.number.desc())
         return [CorrectionRow(*row) for row in self.database.rows(query)]
 
     def last_made(self) -> str:

@@ -112,6 +112,12 @@ class AnswerRepository(Repository):
     def unfinished(self, thread: str) -> list[AnswerRow]:
         return self._rows(_ANSWERS.where(answers.c.thread == thread, _IS_UNFINISHED))
 
+    def times(self, thread: str) -> dict[str, str]:
+        """When each of the thread's questions was asked, by id, the oldest first."""
+        own = (answers.c.thread == thread, answers.c.owner == self.owner)
+        query = sa.select(answers.c.id, answers.c.created).where(*own).order_by(answers.c.number)
+        return dict(self.database.rows(query))
+
     def count(self, thread: str) -> int:
         counted = sa.select(sa.func.count()).where(answers.c.thread == thread, answers.c.owner == self.owner)
         return int(self.database.scalar(counted))

@@ -159,6 +159,10 @@ print(primitives_classify("What size?", ["{PRIVATE}"], ["small", "large"]))
         return self._waiting.pending[0].id
 
     @cached_property
+    def correction(self):
+        return self.engine.correct(self.call, "small").id
+
+    @cached_property
     def note(self):
         return self.engine.notes.add(f"Rule {self._number} is {PRIVATE}.").id
 

@@ -78,6 +78,16 @@ def asked_in(repos: Repositories, call_id: str) -> tuple[PrimitiveCall, list[Cal
     return call, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
 
 
+def standing_corrections(repos: Repositories, call: PrimitiveCall, inputs: list[Any]) -> list[Correction | None]:
+    """For each of these inputs of the call, the correction that a later run would use, wherever it was made."""
+    try:
+        digest, keys = call.question().digest, [row_key(each) for each in inputs]
+    except PrimitiveError:  # A call that is itself wrong can't have been corrected.
+        return [None] * len(inputs)
+    rows = {row.key: row for row in repos.corrections.all(question=digest)}
+    return [_record(rows[key]) if key in rows else None for key in keys]
+
+
 def correct(repos: Repositories, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
     if not isinstance(by, str | None):
         raise UsageError(f"by is a person's name, not {type(by).__name__}.")

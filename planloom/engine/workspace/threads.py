@@ -1,11 +1,13 @@
 """Threads: series of questions that build on each other."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from planloom.engine.execution.history import RunHistory
 from planloom.engine.planning.answers import answer_of, is_being_answered
 from planloom.engine.planning.progress import Progress
 from planloom.engine.records import Answer
@@ -14,6 +16,8 @@ from planloom.engine.workspace.runs import Runs
 from planloom.errors import ConflictError, NotFoundError, UsageError
 from planloom.storage.database import new_id
 from planloom.storage.threads import AnswerRow, ThreadRow
+
+_UNSETTLED = ("needs_approval", "in_doubt", "running")
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,26 @@ class ThreadHistory:
         rows = self._answers.latest(thread.id, limit, offset)[::-1]
         answering = [row for row in rows if is_being_answered(self._session, row)]
         return ThreadPage(thread, (self._unheld(row) for row in rows if row not in answering), answering)
+
+    def status(self, thread_id: str) -> str | None:
+        """That of a run that needs a person or is running, and otherwise that of the latest question."""
+        runs = RunHistory(self._session.repos)
+        for run_id, stored in self._session.repos.runs.statuses(thread_id).items():
+            if stored in _UNSETTLED and (status := runs.row(run_id).status) in _UNSETTLED:
+                return status
+        for row in self._answers.latest(thread_id, 1):
+            if row.status == "running" and not is_being_answered(self._session, row):
+                return "interrupted"
+            return "cancelled" if row.cancel_requested else row.status
+        return None
+
+    def runs_by_turn(self, thread_id: str) -> dict[str | None, list[str]]:
+        """The ids of the thread's runs, oldest first, under the question that each was for or else came after."""
+        asked, turns = self._answers.times(thread_id), defaultdict(list)
+        for row in reversed(self._session.repos.runs.find(thread=thread_id, with_output=False)):
+            before = (answer_id for answer_id in reversed(asked) if asked[answer_id] <= row.created)
+            turns[row.answer_id if row.answer_id in asked else next(before, None)].append(row.id)
+        return turns
 
     def answer(self, answer_id: str) -> Answer:
         """As it stands, even while it is being answered."""

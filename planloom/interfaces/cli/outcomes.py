@@ -51,7 +51,7 @@ def report_run(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     if run.status == "succeeded":
         for artifact in run.artifacts.values():
             cli.terminal.out.say()
-            views.draw_artifact(cli.terminal.out, artifact, cli.flags)
+            views.draw_artifact(cli.terminal.out, artifact, cli.flags, beside=run.artifacts.values())
     return report_run_status(cli, watcher, run)
 
 

@@ -1,6 +1,6 @@
 """Printing plans, artifacts, answers and other records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rich.table import Column, Table
@@ -33,28 +33,43 @@ def draw_plan(out: Stream, plan: "Plan") -> None:
     out.draw(listing)
 
 
-def draw_artifact(out: Stream, artifact: "Artifact", flags: "Flags", rows: int = _PREVIEW_ROWS) -> None:
+def draw_artifact(
+    out: Stream, artifact: "Artifact", flags: "Flags", rows: int = _PREVIEW_ROWS, beside: Iterable["Artifact"] = ()
+) -> None:
+    """A chart's rows are left out if a table that is drawn `beside` it has them."""
     version = f", version {artifact.version}" if artifact.version else ""
     out.draw(literal(artifact.title, "bold") + literal(f" ({artifact.identifier}{version})", "not bold dim"))
     if artifact.text is not None:
         out.write(artifact.text.rstrip("\n") + "\n")
     elif not out.quiet:
-        draw_rows(out, artifact.head(rows), columns=list(artifact.columns), total=artifact.row_count)
+        if table := next((each for each in beside if _is_chart_of(artifact, each)), None):
+            said = f"This is a chart of {table.identifier}. To draw it:"
+        else:
+            said = "This is a chart's data. To draw it:"
+            draw_rows(out, artifact.head(rows), columns=list(artifact.columns), total=artifact.row_count)
         if artifact.kind == "chart" and artifact.version:
             words = ["artifacts", "export", artifact.identifier, f"{artifact.identifier}.svg"]
             words += ["--version", str(artifact.version), *(["--thread", artifact.thread] if artifact.thread else [])]
-            draw_commands(out, "This is a chart's data. To draw it:", [flags.command(*words)])
+            draw_commands(out, said, [flags.command(*words)])
+
+
+def _is_chart_of(chart: "Artifact", table: "Artifact") -> bool:
+    if (chart.kind, table.kind) != ("chart", "table") or chart.row_count != table.row_count:
+        return False
+    names = list(chart.columns)
+    return {*names} <= {*table.columns} and chart.to_arrow().equals(table.to_arrow().select(names))
 
 
 def draw_answer(out: Stream, answer: "Answer", flags: "Flags") -> None:
     """The text, with each artifact that it points at drawn in place."""
-    for number, piece in enumerate(with_artifacts(answer.text, answer.artifacts)):
+    pieces = list(with_artifacts(answer.text, answer.artifacts))
+    for number, piece in enumerate(pieces):
         if number:
             out.say()
         if isinstance(piece, str):
             out.prose(literal(piece))
         else:
-            draw_artifact(out, piece, flags)
+            draw_artifact(out, piece, flags, beside=[each for each in pieces if not isinstance(each, str)])
 
 
 def draw_actions(out: Stream, calls: Sequence["Call"]) -> None:

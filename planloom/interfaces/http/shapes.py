@@ -232,12 +232,14 @@ class RunSummary(_RunHead):
     goal: str
     name: str | None
     version: int | None
+    params: dict[str, Any]
 
     @classmethod
     def of(cls, run: planloom.Run) -> Self:
         cut, plan = Cuts(), run.plan
         goal = cut("goal", plan.goal.partition("\n")[0], LINE)
-        return cls(**_run_fields(run, cut, LINE), goal=goal, name=plan.name, version=plan.version, cut=cut.names)
+        fields = _run_fields(run, cut, LINE) | {"params": cut("params", run.params, LINE)}
+        return cls(**fields, goal=goal, name=plan.name, version=plan.version, cut=cut.names)
 
 
 class Run(_RunHead):

@@ -54,3 +54,11 @@ class Planner(Script):
     def next_reply(self):
         self.may_reply.wait(PATIENCE_SECONDS)
         return super().next_reply()
+
+
+@contextmanager
+def second_tab(page):
+    """The same address in another tab of the same session."""
+    with page.context.new_page() as other:
+        other.goto(page.url)
+        yield other

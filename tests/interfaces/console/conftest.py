@@ -1,6 +1,8 @@
 """The console is driven as a person drives it: in Chromium, against the real server. Any console error fails a test."""
 
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +57,17 @@ class Console:
     def ask(self, question):
         self.page.locator(".composer textarea").fill(question)
         self.page.keyboard.press("Enter")
+
+    def look(self, name):
+        """Checks that the page fits a desk's window and a phone's. With SCREENSHOTS set, saves both in that folder."""
+        before = self.page.viewport_size
+        for width in (1280, 390):
+            self.page.set_viewport_size({"width": width, "height": 800})
+            if folder := os.environ.get("SCREENSHOTS"):
+                self.page.wait_for_timeout(100 + 3000 * self.page.locator(".chart").count())
+                self.page.screenshot(path=Path(folder, f"{name}-{width}.png"))
+            assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"too wide at {width}"
+        self.page.set_viewport_size(before)
 
     def expect_refusal(self, text):
         self._refusals.append(str(text))

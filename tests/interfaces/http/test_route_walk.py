@@ -81,6 +81,7 @@ REQUESTS = [
     Request("POST /v1/runs", {"source": TOTALS, "thread": "<thread>"}),
     Request("GET /v1/runs?thread=<thread>"),
     *(Request(f"GET /v1/runs/<run>{part}") for part in ("", "/output", "/calls", "/bundle", "/diff/<failed>")),
+    Request("GET /v1/runs/<run>/effects"),
     Request("DELETE /v1/runs/<run>"),
     Request("POST /v1/runs/<waiting>/approve", {"calls": ["<pending>"]}),
     Request("POST /v1/runs/<waiting>/reject"),
@@ -90,6 +91,8 @@ REQUESTS = [
     Request("POST /v1/runs/<run>/replay"),
     Request("GET /v1/calls/<call>/rows"),
     Request("POST /v1/calls/<call>/correct", {"value": "small"}),
+    Request("GET /v1/corrections"),
+    Request("DELETE /v1/corrections/<correction>"),
     Request("GET /v1/jobs?run=<run>"),
     Request("GET /v1/jobs?answer=<answer>"),
     Request("GET /v1/jobs/<job>"),
@@ -111,6 +114,7 @@ REQUESTS = [
     *_selections("GET /v1/artifacts/{}/versions"),
     *_selections("GET /v1/artifacts/{}/lineage"),
     *_selections("GET /v1/artifacts/{}/chart", "chart"),
+    *_selections("GET /v1/artifacts/{}/marks", "chart"),
     *_selections("POST /v1/artifacts/{}/keep"),
     *_selections("DELETE /v1/artifacts/{}"),
     Request("POST /query", {"interactions": [{"user_message": {"text": QUESTION}}]}),
@@ -123,13 +127,14 @@ NOT_IDS = {
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),
     *("excel", "filename", "sheet", "dates", "decimal", "delimiter", "encoding", "header_row", "tidy", "text"),
-    *("interactions", "artifacts", "system_instructions", "stream", "code"),
+    *("interactions", "artifacts", "system_instructions", "stream", "code", "width", "name"),
 }
 OPEN_TO_SAVED_PLANS = {
     *("GET /v1/status", "GET /v1/openapi.json", "DELETE /v1/session", "POST /v1/runs"),
     *("GET /v1/plans", "GET /v1/plans/{}", "GET /v1/plans/{}/versions"),
     *("GET /v1/jobs", "GET /v1/jobs/{}", "GET /v1/jobs/{}/events", "GET /v1/runs/{}", "GET /v1/runs/{}/output"),
-    *(f"GET /v1/artifacts/{{}}{part}" for part in ("", "/rows", "/download", "/chart")),
+    *(f"GET /v1/artifacts/{{}}{part}" for part in ("", "/rows", "/download", "/chart", "/marks")),
+    "GET /v1/runs/{}/effects",
     *(f"POST /console/render/{kind}" for kind in ("markdown", "python", "diff")),
 }
 PUBLIC = re.compile(r"(GET|HEAD) (/|/console/.+|/v1/health)|POST /v1/session")

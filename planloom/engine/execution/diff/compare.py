@@ -5,10 +5,15 @@ from collections import Counter
 
 from planloom.display.diff import unified
 from planloom.engine.execution.diff.causes import Side, ambient_causes, recorded_causes
-from planloom.engine.execution.diff.records import ArtifactDiff, RunDiff
+from planloom.engine.execution.diff.records import ArtifactDiff, RunDiff, brief
 from planloom.engine.execution.history import RunHistory
 from planloom.storage import Repositories
 from planloom.storage.artifacts import ArtifactRow
+from planloom.storage.packing import unpack
+from planloom.storage.runs import Entry
+from planloom.text import shorten
+
+_CALLS_SHOWN = 5
 
 
 def diff(repos: Repositories, a: str, b: str) -> RunDiff:
@@ -55,11 +60,21 @@ def _calls(old: Side, new: Side) -> str:
         Counter((entry.name, entry.key) for entry in side.entries if entry.is_settled and not entry.note("stored"))
         for side in (old, new)
     )
-    return "\n".join(
-        f"{sign} {name}: {count:,} that the other run did not make"
-        for sign, only in (("-", before - after), ("+", after - before))
-        for name, count in Counter(name for name, _ in only.elements()).items()
-    )
+    lines = []
+    for sign, side, only in (("-", old, before - after), ("+", new, after - before)):
+        entries = {(entry.name, entry.key): entry for entry in side.entries}
+        for name, count in Counter(name for name, _ in only.elements()).items():
+            lines.append(f"{sign} {name}: {count:,} that the other run did not make")
+            distinct = [entries[call] for call in only if call[0] == name]
+            lines += [f"{sign}   {_written(side, entry)}" for entry in distinct[:_CALLS_SHOWN]]
+            if len(distinct) > _CALLS_SHOWN:
+                lines.append(f"{sign}   and {len(distinct) - _CALLS_SHOWN:,} more")
+    return "\n".join(lines)
+
+
+def _written(side: Side, entry: Entry) -> str:
+    arguments = ", ".join(f"{name}={brief(value)}" for name, value in unpack(entry.arguments, side.blobs).items())
+    return f"{entry.name}({shorten(arguments, 600)})"
 
 
 def _changed(repos: Repositories, old: ArtifactRow, new: ArtifactRow) -> ArtifactDiff:

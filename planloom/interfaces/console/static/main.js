@@ -1,7 +1,7 @@
 // Starts the console: signs in, then draws the shell and its pages.
 
 import { button } from "./components/controls.js";
-import { empty, skeleton } from "./components/notices.js";
+import { clearToasts, empty, skeleton } from "./components/notices.js";
 import { shell } from "./components/shell.js";
 import { api } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
@@ -15,6 +15,7 @@ import { catalogPage } from "./pages/catalog.js";
 import { diffPage } from "./pages/diff.js";
 import { editorPage } from "./pages/editor.js";
 import { jobPage } from "./pages/job.js";
+import { notesPage } from "./pages/notes.js";
 import { planPage } from "./pages/plan.js";
 import { plansPage } from "./pages/plans.js";
 import { runPage } from "./pages/run.js";
@@ -38,6 +39,7 @@ const routes = {
   "/artifacts": artifactsPage,
   "/artifacts/:identifier": artifactPage,
   "/catalog": catalogPage,
+  "/notes": notesPage,
 };
 
 const app = document.getElementById("app");
@@ -57,6 +59,7 @@ function leave() {
   session?.abort();
   session = null;
   stopRouter();
+  clearToasts();
 }
 
 function askForKey(reason) {

@@ -3,6 +3,7 @@
 A sort is stable in both directions, and puts missing values last, so pages never overlap or skip a row.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from planloom.errors import UsageError, suggest
 from planloom.interfaces.http import shapes
 from planloom.interfaces.http.content.cache import Cache
 from planloom.interfaces.http.json_values import Cuts, within
+from planloom.values import Table
 from planloom.values.tables import cells_of, is_boxed
 
 _CACHE_BYTES = 512 * 2**20
@@ -55,9 +57,7 @@ class Pager:
             rows = self._cells(self._table(artifact, start + count).slice(max(start, 0), count)) if count else []
             rows = rows[::-1] if descending else rows
         else:
-            _require_sortable(artifact, sort)
-            table = self._table(artifact, total)
-            order = self._cache.get((artifact.digest, sort, descending), lambda: _order(table, sort, descending))
+            table, order = self._ordered(artifact, sort, descending)
             # Arrow's `take` would first join the chunks of each whole column.
             picked = [table.slice(row, 1) for row in order.slice(min(offset, total), count).to_pylist()]
             rows = self._cells(pa.concat_tables(picked)) if picked else []
@@ -75,6 +75,16 @@ class Pager:
             cut=cut.names + ["rows"] * bool(cut_cells),
             cut_cells=cut_cells,
         )
+
+    def sorted(self, artifact: Artifact, sort: str, descending: bool) -> Artifact:
+        """The artifact with its rows in the order of its sorted pages."""
+        table, order = self._ordered(artifact, sort, descending)
+        return replace(artifact, _load=lambda rows: Table(table.take(order), "rows"))
+
+    def _ordered(self, artifact: Artifact, sort: str, descending: bool) -> tuple[pa.Table, pa.Array]:
+        _require_sortable(artifact, sort)
+        table = self._table(artifact, artifact.row_count or 0)
+        return table, self._cache.get((artifact.digest, sort, descending), lambda: _order(table, sort, descending))
 
     def _table(self, artifact: Artifact, rows: int) -> pa.Table:
         """At least its first `rows`."""
@@ -124,6 +134,19 @@ def _order(table: pa.Table, name: str, descending: bool) -> pa.Array:
         except (TypeError, ArithmeticError):
             raise _unsortable(name) from None
         return pa.array(present + [row for row, missing in enumerate(is_missing) if missing], pa.uint32())
+    if pa.types.is_string(field.type) or pa.types.is_large_string(field.type):
+        data = _alphabetical_ranks(data)
     if field.type == pa.uuid():
         data = pa.chunked_array([chunk.storage for chunk in data.chunks], field.type.storage_type)
     return pc.array_sort_indices(data, order="descending" if descending else "ascending").cast(pa.uint32())
+
+
+def _alphabetical_ranks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Each text's place in Unicode's default order, which is a dictionary's: "Émile" comes before "zoe"."""
+    import duckdb
+
+    closed = ("enable_external_access", "autoinstall_known_extensions")
+    with duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(closed, False)}) as connection:
+        connection.register("texts", pa.table({"text": pc.unique(texts).drop_null()}))
+        ordered = connection.execute("FROM texts ORDER BY text COLLATE en, encode(text)").to_arrow_table()["text"]
+    return pc.index_in(texts, value_set=ordered.cast(texts.type).combine_chunks())

@@ -1,17 +1,41 @@
 """The rows of a primitive's call, and a person's corrections to them."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from fastapi import APIRouter
 from pydantic import Field
 
+from planloom.engine import internal
 from planloom.interfaces.http.auth import FullKey
 from planloom.interfaces.http.json_values import Cuts
-from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
+from planloom.interfaces.http.routes.parameters import Id, Limit, Offset, page_of
 from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Body, Cut, Page, Shape
 
 router = APIRouter(tags=["runs"])
+
+
+class Correction(Shape):
+    id: str
+    primitive: str
+    instructions: str
+    input: Any
+    value: Any
+    call_id: str
+    row: int
+    by: str | None
+    created: datetime
+    cut: Cut
+
+    @classmethod
+    def of(cls, correction: internal.Correction, size: int = PARAGRAPH) -> Self:
+        fields, cut = vars(correction), Cuts()
+        shown = {name: cut(name, fields[name], size, size) for name in ("instructions", "input", "value")}
+        return cls(**fields | shown, cut=cut.names)
+
+
+class CorrectionPage(Page[Correction]):
+    """Some of the corrections, which are `total` in all."""
 
 
 class CallRow(Shape):
@@ -21,6 +45,7 @@ class CallRow(Shape):
     input: Any
     answer: Any
     corrected: bool
+    correction: Correction | None = Field(description="The one that later runs will use for this input.")
     cut: Cut
 
 
@@ -38,28 +63,17 @@ class CorrectBody(Body):
     row: int | None = Field(None, strict=True, ge=0, lt=2**31, description="From 0. A call of one row needs none.")
 
 
-class Correction(Shape):
-    id: str
-    primitive: str
-    instructions: str
-    input: Any
-    value: Any
-    call_id: str
-    row: int
-    by: str | None
-    created: datetime
-    cut: Cut
-
-
 @router.get("/calls/{id}/rows")
 def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> CallRows:
     """The inputs of a primitive's call, the answers that its plan received, and what may be answered."""
     arguments, rows = caller.internals.asked_in(id)
-    items = []
-    for row in rows[offset : offset + limit]:
+    items, part = [], rows[offset : offset + limit]
+    standing = caller.internals.standing_corrections(arguments, [row.input for row in part])
+    for row, correction in zip(part, standing, strict=True):
         cut = Cuts()
         given, answer = cut("input", row.input, PARAGRAPH), cut("answer", row.answer, 5 * PARAGRAPH, PARAGRAPH)
-        items.append(CallRow(row=row.row, input=given, answer=answer, corrected=row.corrected, cut=cut.names))
+        shown = {"input": given, "answer": answer, "correction": correction and Correction.of(correction)}
+        items.append(CallRow(**vars(row) | shown, cut=cut.names))
     # A call that failed may have any arguments at all.
     cut, given = Cuts(), arguments.get("categories")
     labels = [label for label in given if isinstance(label, str)] if isinstance(given, list | dict) else None
@@ -79,6 +93,16 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
 @router.post("/calls/{id}/correct")
 def correct_call(caller: FullKey, id: Id, body: CorrectBody) -> Correction:
     """Fixes one answer. Later runs use it, and this one still replays as it was."""
-    fields, cut = vars(caller.engine.correct(id, body.value, row=body.row, by=caller.name)), Cuts()
-    shown = {name: cut(name, fields[name], PAGE, PAGE) for name in ("instructions", "input", "value")}
-    return Correction(**fields | shown, cut=cut.names)
+    return Correction.of(caller.engine.correct(id, body.value, row=body.row, by=caller.name), PAGE)
+
+
+@router.get("/corrections")
+def list_corrections(caller: FullKey, offset: Offset = 0, limit: Limit = 100) -> CorrectionPage:
+    """The newest first."""
+    return CorrectionPage(**page_of(caller.engine.corrections.list(), Correction.of, offset, limit))
+
+
+@router.delete("/corrections/{id}", status_code=204)
+def delete_correction(caller: FullKey, id: Id) -> None:
+    """Later runs go back to the model's answer."""
+    caller.engine.corrections.delete(id)

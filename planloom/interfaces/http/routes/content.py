@@ -14,7 +14,7 @@ from planloom.artifacts.draft import checked_identifier
 from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.content.downloads import INERT, MEDIA_TYPES, Format, described, download
 from planloom.interfaces.http.content.paging import Pager, Rows
-from planloom.interfaces.http.content.pictures import Pictures, Theme
+from planloom.interfaces.http.content.pictures import Marks, Pictures, Theme
 from planloom.interfaces.http.content.uploads import Upload
 from planloom.interfaces.http.json_values import Cuts
 from planloom.interfaces.http.routes.parameters import NAME, Id, InThread, Offset, Selected
@@ -23,6 +23,8 @@ from planloom.interfaces.http.shapes import PAGE, Artifact
 router = APIRouter(tags=["artifacts"])
 
 _Option = Annotated[str | None, Query(**NAME)]
+_Sort = Annotated[str | None, Query(description="A column's name.")]
+_Width = Annotated[int | None, Query(ge=200, le=2000, description="In pixels. By default the chart's own.")]
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -38,7 +40,7 @@ class _ContentWorkers:
 
 async def _content_workers(request: Request) -> _ContentWorkers:
     state = request.app.state
-    if not hasattr(state, "workshop"):
+    if not hasattr(state, "content_workers"):
         state.content_workers = _ContentWorkers()
     workers: _ContentWorkers = state.content_workers
     return workers
@@ -59,7 +61,7 @@ async def list_rows(
     workers: _Workers,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
-    sort: Annotated[str | None, Query(description="A column's name.")] = None,
+    sort: _Sort = None,
     descending: bool = False,
 ) -> Rows:
     """A page of a table, or of a chart's data. Equal values keep the table's order, and missing ones come last."""
@@ -69,12 +71,21 @@ async def list_rows(
 
 @router.get("/artifacts/{identifier}/chart", response_class=Response, responses=described(MEDIA_TYPES["svg"]))
 async def draw_chart(
-    caller: AnyKey, identifier: Id, selector: Selected, workers: _Workers, theme: Theme = "light"
+    caller: AnyKey, identifier: Id, selector: Selected, workers: _Workers, theme: Theme = "light", width: _Width = None
 ) -> Response:
     """A chart as a picture for an `<img>`. The dark one has no background. It needs the `charts` extra."""
     artifact = await run_sync(selector.find, caller, identifier)
-    picture = await run_sync(workers.pictures.svg, artifact, theme, limiter=workers.drawing)
+    picture = await run_sync(workers.pictures.svg, artifact, theme, width, limiter=workers.drawing)
     return Response(picture, headers=INERT, media_type=MEDIA_TYPES["svg"])
+
+
+@router.get("/artifacts/{identifier}/marks")
+async def list_marks(
+    caller: AnyKey, identifier: Id, selector: Selected, workers: _Workers, theme: Theme = "light", width: _Width = None
+) -> Marks:
+    """Where each bar, point or slice lies in the picture of this theme and width, and the values that it stands for."""
+    artifact = await run_sync(selector.find, caller, identifier)
+    return await run_sync(workers.pictures.marks, artifact, theme, width, limiter=workers.drawing)
 
 
 @router.get("/artifacts/{identifier}/download", response_class=Response, responses=described(*MEDIA_TYPES.values()))
@@ -86,9 +97,13 @@ async def download_artifact(
     format: Format | None = None,
     excel: Annotated[bool, Query(description="A csv file for Excel to open.")] = False,
     decimal: Annotated[Literal[".", ","], Query(description="With `excel`. A comma gives semicolons too.")] = ".",
+    sort: _Sort = None,
+    descending: bool = False,
 ) -> Response:
     """The whole artifact as a file: by default csv, or txt for a text. A chart's json is its Vega-Lite spec."""
     artifact = await run_sync(selector.find, caller, identifier)
+    if sort is not None:
+        artifact = await run_sync(workers.pager.sorted, artifact, sort, descending, limiter=workers.paging)
     return await run_sync(download, artifact, format, excel, decimal, limiter=workers.writing)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 import planloom
@@ -64,9 +64,12 @@ def check_plan(caller: FullKey, body: CheckBody) -> Checked:
 
 
 @router.get("/plans")
-def list_plans(caller: AnyKey, offset: Offset = 0, limit: Limit = 200) -> PlanPage:
-    """The latest version of each saved plan, in order of name."""
-    return PlanPage(**page_of(caller.engine.plans.list(), PlanSummary.of, offset, limit))
+def list_plans(
+    caller: AnyKey, name: Annotated[str | None, Query(**NAME)] = None, offset: Offset = 0, limit: Limit = 200
+) -> PlanPage:
+    """The latest version of each saved plan, in order of name. With `name`, only that one, if there is one."""
+    plans = [plan for plan in caller.engine.plans.list() if name in (None, plan.name)]
+    return PlanPage(**page_of(plans, PlanSummary.of, offset, limit))
 
 
 @router.get("/plans/{name}")

@@ -1,12 +1,14 @@
 """Runs as they are recorded."""
 
 from functools import partial
+from typing import Self
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
+from pydantic import Field
 
 from planloom.engine.internal import RunStatus
-from planloom.interfaces.http.auth import AnyKey, FullKey
+from planloom.interfaces.http.auth import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.content.downloads import INERT, attachment, described
 from planloom.interfaces.http.json_values import MOST_ITEMS, valid_text
 from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, require_readable
@@ -21,6 +23,24 @@ class RunPage(Page[RunSummary]):
 
 class CallPage(Page[Call]):
     """Some of a run's calls, which are `total` in all."""
+
+
+class Effects(Page[Call]):
+    """Some of the actions that a run began, which are `total` in all. Those that it inherited are left out."""
+
+    step_number: int | None = Field(description="The step in which it stopped, from 1, if that is known.")
+    deleted_artifacts: list[str] = Field(description="Those that it stored, and that have been deleted since.")
+
+    @classmethod
+    def of(cls, caller: KeyHolder, run_id: str, offset: int, limit: int) -> Self:
+        effects = caller.internals.effects(run_id, offset, limit)
+        return cls(
+            items=[Call.of(call) for call in effects.actions],
+            offset=offset,
+            total=effects.action_count,
+            step_number=None if effects.step is None else effects.step + 1,
+            deleted_artifacts=effects.deleted[:MOST_ITEMS],
+        )
 
 
 @router.get("/runs")
@@ -59,6 +79,13 @@ def list_calls(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) 
     # One row more than is shown, so that a longer table is seen to be cut.
     calls, total = caller.internals.runs.calls(id, offset, limit, table_rows=MOST_ITEMS + 1)
     return CallPage(items=[Call.of(call) for call in calls], offset=offset, total=total)
+
+
+@router.get("/runs/{id}/effects")
+def get_effects(caller: AnyKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> Effects:
+    """The actions that a run began, and how far it came. A key that is limited to saved plans gets only their count."""
+    require_readable(caller, id)
+    return Effects.of(caller, id, offset, 0 if caller.saved_plans_only else limit)
 
 
 @router.get("/runs/{id}/bundle", response_class=Response, responses=described("application/zip"))

@@ -9,11 +9,12 @@ from pydantic import Field
 from planloom.engine.internal import Actions
 from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.json_values import whole
-from planloom.interfaces.http.shapes import Shape
+from planloom.interfaces.http.shapes import Artifact, Shape
 
 router = APIRouter(tags=["workspace"])
 
 _URL = re.compile(r"\b[A-Za-z][\w+.-]{0,30}://\S*")
+_MOST_ARTIFACTS = 500
 _WITHHELD = "It could not be read. `planloom catalog`, on the server, says why."
 
 
@@ -41,6 +42,9 @@ class CatalogColumn(Shape):
     comment: str | None
     has_nulls: bool | None
     is_unique: bool | None
+    unit: str | None = Field(description="What its numbers count, as the file marks them.")
+    nulls: int | None = Field(description="How many of the sampled rows are null.")
+    text_because: str | None = Field(description="The cell that kept a column of mostly numbers or dates as text.")
 
 
 class CatalogTable(Shape):
@@ -56,6 +60,9 @@ class CatalogTable(Shape):
     problem: str | None
     comment: str | None
     sql: str | None = Field(description="The query of a declared view.")
+    notes: list[str] = Field(description="What is certain: titles, footnotes, and how it was read.")
+    doubts: list[str] = Field(description="What is not. Each query that one bears on is warned.")
+    family: str | None = Field(description="The table that unites this file with its like-shaped siblings.")
 
 
 class CatalogSource(Shape):
@@ -82,6 +89,7 @@ class Catalog(Shape):
     sources: list[CatalogSource]
     relationships: list[Relationship]
     warnings: list[str]
+    artifacts: list[Artifact] = Field(description="The workspace's tables and those uploaded to threads: up to 500.")
 
 
 @router.get("/status")
@@ -107,4 +115,6 @@ def get_catalog(caller: FullKey, refresh: bool = False) -> Catalog:
         for part in (source, *source["tables"]):
             if problem := part["problem"]:
                 part["problem"] = _URL.sub("(a URL)", problem) if is_local else _WITHHELD
-    return Catalog(**catalog)
+    stored = [*caller.engine.artifacts.list(), *caller.internals.uploaded_in_threads()]
+    tables = sorted((each for each in stored if each.kind == "table"), key=lambda each: each.created, reverse=True)
+    return Catalog(**catalog, artifacts=[Artifact.of(each) for each in tables[:_MOST_ARTIFACTS]])

@@ -3,26 +3,46 @@
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, spending } from "../lib/format.js";
+import { editOf } from "../lib/edits.js";
+import { counted, duration, spending } from "../lib/format.js";
 import { isFree, watchHere } from "../lib/jobs.js";
 import { markdown, preload } from "../lib/markdown.js";
+import { forThePage } from "../lib/messages.js";
 import { GRACE_MS } from "../lib/render.js";
 import { go, refresh } from "../lib/router.js";
 import { artifactCard } from "./artifact.js";
 import { button } from "./controls.js";
 import { decision } from "./decision.js";
+import { confirm } from "./dialog.js";
+import { effectsCard } from "./effects.js";
 import { card, links, meta, split } from "./layout.js";
+import { runningElsewhere } from "./live.js";
 import { cutNote, notice, statusBadge, warnings } from "./notices.js";
 import { planCard, ranPlanCard } from "./plan.js";
+import { errorTitle } from "./run.js";
+import { unlessStale } from "./stale.js";
 
 const LONG_QUESTION = 200;
+const RUN_ENDINGS = {
+  succeeded: "succeeded",
+  failed: "failed",
+  rejected: "was rejected",
+  cancelled: "was cancelled",
+  interrupted: "was interrupted",
+};
 
-export function turn({ question }, content) {
+export function turn({ question }, content, options) {
   const heading = h("h2.question", { class: question.length > LONG_QUESTION ? "long" : "" }, question);
-  return h("article.turn", h("header.row.spread", heading), content);
+  return h("article.turn", h("header.row.spread", heading, options), content);
 }
 
-const resume = (answer) => async () => watchHere(await api.post(path`/answers/${answer.id}/continue`));
+/** `source` is the plan that was on the screen, so that no other can run in its place. */
+function resume(answer, source) {
+  return async () => {
+    const job = await unlessStale(() => api.post(path`/answers/${answer.id}/continue`, { source }));
+    if (job) await watchHere(job);
+  };
+}
 
 function cancelButton(answer) {
   const cancel = async () => {
@@ -30,6 +50,30 @@ function cancelButton(answer) {
     await refresh();
   };
   return button("Cancel the question", cancel, { kind: "quiet" });
+}
+
+function review(answer) {
+  const { draft, drop } = editOf(`review ${answer.id}`, answer.plan.source);
+  const isEdited = draft.source !== draft.base;
+  const run = async () => {
+    const text = "You changed this plan in the editor. The plan on this page doesn't have those changes.";
+    if (isEdited && !(await confirm({ title: "Run it without your edit?", text, confirm: "Discard my edit and run" })))
+      return;
+    await resume(answer, answer.plan.source)();
+    drop();
+  };
+  const choices = h(
+    ".row",
+    button("Run the plan", run, { kind: isEdited ? "" : "primary", symbol: "play" }),
+    button(isEdited ? "Open your edit" : "Edit it first", to.editor({ review: answer.id }), {
+      kind: isEdited ? "primary" : "",
+      symbol: "edit",
+    }),
+    cancelButton(answer),
+  );
+  const text = answer.runs.length ? "The planner has written another plan, below. It is ready for review." : answer.text;
+  if (isEdited) return notice("warn", "You have an edit that has not run", "The plan below is without it.", choices);
+  return notice("info", null, text, choices);
 }
 
 function prose(answer, cited, onRedraw) {
@@ -43,26 +87,26 @@ function prose(answer, cited, onRedraw) {
   return [markdown(answer.text, embed, onRedraw), cutNote(answer, "text")];
 }
 
-function outcome(answer, cited, onRedraw) {
+function outcome(answer, cited, onRedraw, signal) {
+  const run = answer.runs.at(-1);
   const onward = (label) => button(label, resume(answer), { kind: "primary", symbol: "play" });
   switch (answer.status) {
     case "answered":
       return prose(answer, cited, onRedraw);
     case "needs_clarification":
       return notice("info", "A question for you", prose(answer, cited, onRedraw));
-    case "needs_review": {
-      const edit = button("Edit it first", to.editor({ answer: answer.id }), { symbol: "edit" });
-      return notice("info", null, answer.text, h(".row", onward("Run the plan"), edit, cancelButton(answer)));
-    }
+    case "needs_review":
+      return review(answer);
     case "needs_approval":
       if (isFree(answer))
         return notice(
           "info",
           null,
-          "Its run no longer waits for anyone.",
+          `Its run no longer waits for anyone${run ? `: it ${RUN_ENDINGS[run.status]}` : ""}.`,
           h(".row", onward("Continue the question"), cancelButton(answer)),
         );
-      return [decision(answer.runs.at(-1)) ?? notice("info", null, answer.text), h(".row.end", cancelButton(answer))];
+      if (run.status === "running") return runningElsewhere(run.id, signal);
+      return [warnings(run.warnings), decision(run), h(".row.end", cancelButton(answer))];
     default:
       if (answer.interrupted)
         return notice("warn", null, "The question was interrupted.", h(".row", onward("Continue the question")));
@@ -70,11 +114,11 @@ function outcome(answer, cited, onRedraw) {
   }
 }
 
-function plan(answer) {
+function plan(answer, runs) {
   const run = answer.runs.at(-1);
   if (answer.status === "needs_review" || run?.plan.source !== answer.plan.source) return planCard(answer.plan).element;
   const standalone = async () => go(to.job((await api.post(path`/answers/${answer.id}/plan`)).id));
-  return ranPlanCard(run, {
+  return ranPlanCard(run, runs.find(({ id }) => id === run.id)?.effects, {
     actions: [
       button("Edit", to.editor({ run: run.id }), { kind: "quiet", symbol: "edit" }),
       answer.status === "answered" &&
@@ -99,15 +143,42 @@ export function preloadAnswers(answers) {
   return Promise.race([Promise.all(texts.map(({ text }) => preload(text))), grace]);
 }
 
-export function answerView(answer) {
+/** What a question's runs did. A failure that the planner went on to repair, and that did nothing, is only listed. */
+export function runsOfQuestion(runs, isAnswered = false) {
+  return runs
+    .filter(({ status, exploration }) => status !== "running" && !exploration)
+    .map((run) => [
+      effectsCard(run, run.effects, { isLinked: true }),
+      run.status === "failed" &&
+        (!isAnswered || run.effects.total > 0) &&
+        notice("bad", `A plan failed: ${errorTitle(run.error)}`, forThePage(run.error.message), h("a", { href: to.run(run.id) }, "Open the failed run")),
+    ]);
+}
+
+function runList(runs) {
+  let count = 0;
+  const row = (run) => {
+    const link = h("a", { href: to.run(run.id) }, run.exploration ? "A look at the data" : `Run ${++count}`);
+    const { total } = run.effects;
+    return [h("div", link, meta(run.error && errorTitle(run.error), total > 0 && counted(total, "action"))), statusBadge(run.status)];
+  };
+  return card("Runs", links(runs.map(row)));
+}
+
+/** `runs` are all of the question's, as its thread lists them: with their effects, and with the explorations. */
+export function answerView(answer, runs, signal) {
   const cited = new Set();
-  const main = outcome(answer, cited, () => others.replaceWith(alsoStored(answer, cited)));
+  const main = outcome(answer, cited, () => others.replaceWith(alsoStored(answer, cited)), signal);
   const others = alsoStored(answer, cited);
-  const earlier = answer.runs
-    .slice(0, -1)
-    .map((run, i) => [h("a", { href: to.run(run.id) }, `Run ${i + 1}`), statusBadge(run.status)]);
-  const side = answer.plan && [plan(answer), earlier.length > 0 && card("Earlier runs", links(earlier)), others];
-  const view = split([warnings(answer.warnings), main, meta(spending(answer.usage))], side);
+  const isAnswered = answer.status === "answered";
+  const last = answer.runs.at(-1);
+  const isOnPlanCard = ({ id }) => answer.status !== "needs_review" && id === last?.id && last.plan.source === answer.plan.source;
+  const side = [answer.plan && plan(answer, runs), !runs.every(isOnPlanCard) && runList(runs)].filter(Boolean);
+  const history = runsOfQuestion(runs, isAnswered);
+  const view = split(
+    [warnings(answer.warnings), isAnswered ? [main, history] : [history, main], meta(spending(answer.usage))],
+    side.length > 0 && [side, others],
+  );
   if (answer.status === "needs_review") view.className = "stack review";
   return view;
 }

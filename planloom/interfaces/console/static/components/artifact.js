@@ -1,47 +1,40 @@
 // An artifact in a card: a table, a chart or a text, with its downloads.
 
 import { path, selector, to } from "../lib/address.js";
-import { api, download, url } from "../lib/api.js";
+import { api, download } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { theme } from "../lib/theme.js";
+import { drafts } from "../lib/session.js";
+import { chart } from "./chart.js";
 import { menu } from "./controls.js";
 import { badge, cutNote, deferred, notice } from "./notices.js";
 import { dataTable } from "./table.js";
 
 const FORMATS = {
-  table: { csv: "CSV", xlsx: "Excel", parquet: "Parquet", json: "JSON" },
+  table: { csv: "CSV", excel: "CSV for Excel", xlsx: "Excel", parquet: "Parquet", json: "JSON" },
   chart: { png: "PNG", svg: "SVG", json: "Vega-Lite", csv: "Its data as CSV" },
   text: { txt: "Text", md: "Markdown" },
 };
 
 const route = (artifact, part = "") => path`/artifacts/${artifact.identifier}` + part;
 
-export const rowsOf = (artifact, size) =>
-  dataTable(artifact.title, size, (view) => api.get(route(artifact, "/rows"), { ...selector(artifact), ...view }));
+// By content, so that a table's order is the same wherever it is shown, and in its download.
+const viewName = ({ digest }) => `table ${digest}`;
 
-/** The server draws it, and an image can't run a script. Where it can't be drawn, its data is shown instead. */
-async function chart(artifact, size) {
-  const query = () => ({ ...selector(artifact), theme: theme() });
-  const image = h("img", { alt: `Chart: ${artifact.title}`, src: url(route(artifact, "/chart"), query()) });
-  try {
-    await image.decode();
-  } catch (error) {
-    const { message } = await api.get(route(artifact, "/chart"), query()).then(
-      () => error,
-      (refusal) => refusal,
-    );
-    return [
-      h(".card-body", notice("warn", "The chart can't be drawn, so here is its data", message)),
-      await rowsOf(artifact, size),
-    ];
-  }
-  return h(".chart", image);
+export function rowsOf(artifact, size) {
+  const load = (view) => api.get(route(artifact, "/rows"), { ...selector(artifact), ...view });
+  const remember = (view) => drafts.set(viewName(artifact), view);
+  return dataTable(artifact.title, size, load, drafts.get(viewName(artifact)) ?? {}, remember);
 }
 
-addEventListener("planloom:theme", () => {
-  for (const image of document.querySelectorAll(".chart img"))
-    image.src = image.src.replace(/([?&]theme=)\w+/, `$1${theme()}`);
-});
+async function picture(artifact, size) {
+  const instead = (message) =>
+    h(
+      "div",
+      h(".card-body", notice("warn", "The chart can't be drawn, so here is its data", message)),
+      deferred(() => rowsOf(artifact, size)),
+    );
+  return chart(artifact.title, route(artifact), selector(artifact), instead);
+}
 
 async function text(artifact) {
   const whole = await api.get(route(artifact), selector(artifact));
@@ -49,11 +42,18 @@ async function text(artifact) {
 }
 
 export const contentOf = (artifact, size) =>
-  deferred(() => ({ table: rowsOf, chart, text })[artifact.kind](artifact, size));
+  deferred(() => ({ table: rowsOf, chart: picture, text })[artifact.kind](artifact, size));
 
 export function downloads(artifact, kind) {
-  const save = (format) => () =>
-    download(route(artifact, "/download"), { ...selector(artifact), format }, `${artifact.identifier}.${format}`);
+  const save = (choice) => () => {
+    // Excel expects the decimal mark of the machine's own locale.
+    const decimal = (0.5).toLocaleString().includes(",") ? "," : ".";
+    const [format, dialect] = choice === "excel" ? ["csv", { excel: true, decimal }] : [choice];
+    const isOfRows = artifact.kind === "table" || format === "csv";
+    const { sort, descending } = (isOfRows && drafts.get(viewName(artifact))) || {};
+    const query = { ...selector(artifact), format, ...dialect, sort, descending };
+    return download(route(artifact, "/download"), query, `${artifact.identifier}.${format}`);
+  };
   const items = Object.entries(FORMATS[artifact.kind]).map(([format, name]) => [name, save(format)]);
   return menu("Download", items, { kind, symbol: "download" });
 }

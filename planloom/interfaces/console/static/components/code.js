@@ -61,7 +61,15 @@ export function codeInput(label, code, onChange) {
     paint(...numbering);
   });
   if (code) highlight({ text: input.value });
-  return { element: h(".code-input", copy, input), paint };
+  /** `number` counts from 1 at this input's first line. */
+  const focusLine = (number) => {
+    const before = input.value.split("\n").slice(0, Math.max(number - 1, 0));
+    const start = before.reduce((length, line) => length + line.length + 1, 0);
+    input.focus({ preventScroll: true });
+    input.setSelectionRange(start, start);
+    (copy.children[before.length] ?? copy).scrollIntoView({ block: "center" });
+  };
+  return { element: h(".code-input", copy, input), paint, focusLine };
 }
 
 /** Fits the spans of an earlier text to `text`: what is before and after the edit keeps its colours. */

@@ -2,23 +2,28 @@
 
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { listed } from "../lib/format.js";
 import { drafts } from "../lib/session.js";
 import { button, checkbox, form, submit } from "./controls.js";
 import { upload } from "./upload.js";
 
 const draftName = (thread) => `question ${thread ?? ""}`;
 
-/** Starts the next question with the artifact's name, which is how the planner finds it. */
+const OPENING = /^In the (?:table|text|chart|artifact)s? ("[^"]+"(?:(?:, | and )"[^"]+")*): /;
+
+/** Starts the next question with the artifact's name, beside any named so far, which is how the planner finds it. */
 export function mention(artifact, thread) {
   const draft = drafts.get(draftName(thread)) ?? {};
-  const opening = `In the ${artifact.kind} "${artifact.identifier}": `;
-  const question = draft.question?.includes(opening) ? draft.question : opening + (draft.question ?? "");
+  const [opening = "", named = ""] = OPENING.exec(draft.question ?? "") ?? [];
+  const names = [...new Set([...(named.match(/"[^"]+"/g) ?? []), `"${artifact.identifier}"`])];
+  const kind = !opening || opening.startsWith(`In the ${artifact.kind}`) ? artifact.kind : "artifact";
+  const question = `In the ${kind}${names.length > 1 ? "s" : ""} ${listed(names)}: ${(draft.question ?? "").slice(opening.length)}`;
   drafts.set(draftName(thread), { ...draft, question });
   return question;
 }
 
 /** `onAsked` is given the job. While `waiting`, a question can be typed and not sent. */
-export function composer({ thread, label, waiting = false, onAsked }) {
+export function composer({ thread, label, waiting = false, mayAsk = () => true, onAsked }) {
   const draft = drafts.get(draftName(thread)) ?? {};
   const remember = () => drafts.set(draftName(thread), { question: input.value, review: review.checked });
   const input = h("textarea", {
@@ -43,10 +48,13 @@ export function composer({ thread, label, waiting = false, onAsked }) {
   const attach = async () => {
     const artifact = await upload(thread);
     if (!artifact) return;
-    input.value = mention(artifact, thread);
-    input.focus();
+    // The page may have been drawn again meanwhile, with another box.
+    const shown = document.querySelector(".composer textarea");
+    shown.value = mention(artifact, thread);
+    shown.focus();
   };
   const ask = async () => {
+    if (!(await mayAsk())) return;
     const job = await api.post("/ask", { question: input.value.trim(), thread, review: review.checked });
     input.value = "";
     remember();

@@ -13,7 +13,8 @@ async function whileBusy(element, work, onError) {
   try {
     await work();
   } catch (error) {
-    if (error.name !== "AbortError") onError(error);
+    // The sign-in page says that a session has ended.
+    if (error.name !== "AbortError" && (error.status !== 401 || element.isConnected)) onError(error);
   } finally {
     element.ariaBusy = null;
   }

@@ -3,25 +3,18 @@
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { counted, revealed, typedJson, valueText } from "../lib/format.js";
-import { continueQuestion, watchHere } from "../lib/jobs.js";
+import { counted, typedJson } from "../lib/format.js";
+import { continueQuestion, isActive, watchHere } from "../lib/jobs.js";
 import { go, refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
 import { button, field } from "./controls.js";
 import { dialog } from "./dialog.js";
-import { facts, meta } from "./layout.js";
+import { meta } from "./layout.js";
 import { cutNote, deferred, notice } from "./notices.js";
+import { unlessStale } from "./stale.js";
+import { argumentList } from "./trace.js";
 
 const MOST_CALLS = 200;
-
-/** Whole, and with hidden characters written out: a person must see exactly what they agree to. */
-export const argumentList = (call) =>
-  facts(
-    Object.entries(call.arguments).map(([name, value]) => [
-      revealed(name),
-      h("span.mono", revealed(valueText(value, 2))),
-    ]),
-  );
 
 function actionList(calls) {
   const item = (call) =>
@@ -43,7 +36,20 @@ const panel = (title, content, remark, ...choices) =>
     h(".card-foot", h("span", remark), h(".row", choices)),
   );
 
-const decide = async (run, verb, body) => watchHere(await api.post(path`/runs/${run.id}/${verb}`, body));
+const waitingFor = ({ status, pending }) => JSON.stringify([status, pending.map((call) => call.id)]);
+
+/** Gives undefined, and draws the page again, if someone has decided on the run since it was shown. */
+function send(run, verb, body) {
+  const hasMoved = async () =>
+    (await api.list("/jobs", { run: run.id })).some(isActive) ||
+    waitingFor(await api.get(path`/runs/${run.id}`)) !== waitingFor(run);
+  return unlessStale(() => api.post(path`/runs/${run.id}/${verb}`, body), hasMoved);
+}
+
+async function decide(run, verb, body) {
+  const job = await send(run, verb, body);
+  if (job) await watchHere(job);
+}
 
 function approval(run) {
   const count = counted(run.pending.length, "action");
@@ -58,9 +64,9 @@ function approval(run) {
       ),
       confirm: "Reject",
       kind: "danger",
-      action: () => api.post(path`/runs/${run.id}/reject`, { reason: reason.value.trim() || undefined }),
+      action: () => send(run, "reject", { reason: reason.value.trim() || undefined }),
     });
-    if (!rejected) return;
+    if (!rejected?.id) return;
     const job = run.answer_id && (await continueQuestion(run.answer_id));
     await (job ? go(to.thread(run.thread, { job: job.id }), { replace: true }) : refresh());
   };

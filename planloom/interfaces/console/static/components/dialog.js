@@ -3,12 +3,15 @@
 import { h, newId } from "../lib/dom.js";
 import { button, form, submit } from "./controls.js";
 
-/** Resolves when it has closed: to what `action` gave, or to undefined if it was dismissed. */
-export function dialog({ title, content, confirm, kind = "primary", action }) {
+/**
+ * Resolves when it has closed: to what `action` gave, or to undefined if it was dismissed. Dismissing it aborts
+ * the signal that `action` is given.
+ */
+export function dialog({ title, content, confirm, kind = "primary", isWide = false, action = () => true }) {
   const heading = h("h2", { id: newId() }, title);
   let result;
   const act = async () => {
-    result = (await action()) ?? true;
+    result = (await action(left.signal)) ?? true;
     element.close();
   };
   const choices = h(
@@ -16,9 +19,9 @@ export function dialog({ title, content, confirm, kind = "primary", action }) {
     button("Cancel", () => element.close()),
     submit(confirm, { kind }),
   );
-  const element = h("dialog.card", { "aria-labelledby": heading.id }, form(".stack", act, heading, content, choices));
+  const element = h("dialog.card", { "aria-labelledby": heading.id, class: isWide ? "wide" : "" }, form(".stack", act, heading, content, choices));
   const left = new AbortController();
-  addEventListener("hashchange", () => element.close(), left);
+  addEventListener("planloom:moved", () => element.close(), left);
   addEventListener("planloom:signed-out", () => element.close(), left);
   document.body.append(element);
   element.showModal();
@@ -31,5 +34,6 @@ export function dialog({ title, content, confirm, kind = "primary", action }) {
   });
 }
 
-export const confirmDeletion = (what, consequence, action) =>
-  dialog({ title: `Delete ${what}?`, content: h("p.muted", consequence), confirm: "Delete", kind: "danger", action });
+export const confirm = ({ text, ...options }) => dialog({ content: h("p.muted", text), kind: "danger", ...options });
+
+export const confirmDeletion = (what, text, action) => confirm({ title: `Delete ${what}?`, text, confirm: "Delete", action });

@@ -5,7 +5,7 @@ import { newStep, outline, sourceOf } from "../lib/outline.js";
 import { codeInput } from "./code.js";
 import { button, field, fold } from "./controls.js";
 
-/** Each gives `{element, mark(faultyLines)}`, and calls `onChange(source)` at every edit. */
+/** Each gives `{element, mark(faultyLines), reveal(line)}`, and calls `onChange(source)` at every edit. */
 export function fileEditor(plan, onChange) {
   let faulty = [];
   const input = codeInput("Source", plan.source, (source) => {
@@ -14,10 +14,10 @@ export function fileEditor(plan, onChange) {
   });
   const mark = (lines) => input.paint(1, (faulty = lines));
   mark([]);
-  return { element: h(".card-body", input.element), mark };
+  return { element: h(".card-body", input.element), mark, reveal: (line) => input.focusLine(line) };
 }
 
-export function stepsEditor(plan, onChange, { showCode }) {
+export function stepsEditor(plan, onChange, { showCode, failedLine }) {
   const parts = outline(plan);
   const codes = new Map();
   let faulty = [];
@@ -87,6 +87,15 @@ export function stepsEditor(plan, onChange, { showCode }) {
     parts.steps.map((step) => stepFields(step, showCode)),
   );
   const add = button("Add a step", () => restructure(parts.steps.push(newStep())), { symbol: "add" });
+  /** Opens the part that has this line, and gives a function that puts the caret there. */
+  function open(line) {
+    const part = parts.steps.findLast((step) => step.marker <= line) ?? parts.setup;
+    codes.get(part).element.parentElement.open = true;
+    return () => codes.get(part).focusLine(line - part.line + 1);
+  }
+
   mark([]);
-  return { element: h(".card-body.stack", field("Goal and assumptions", goal), setup, steps, h(".row", add)), mark };
+  if (failedLine) open(failedLine);
+  const element = h(".card-body.stack", field("Goal and assumptions", goal), setup, steps, h(".row", add));
+  return { element, mark, reveal: (line) => open(line)() };
 }

@@ -19,6 +19,7 @@ const PATHS = {
   moon: "M20 14.5A8.5 8.5 0 1 1 9.5 4 7.5 7.5 0 0 0 20 14.5",
   more: "M4 11.5h1v1H4zm7.5 0h1v1h-1zm7.5 0h1v1h-1z",
   next: "m9 6 6 6-6 6",
+  notes: "M5 4h14v11l-5 5H5zm9 16v-5h5M9 8.5h6M9 12h3",
   pause: "M9 6v12m6-12v12",
   plans: "M6 3h12v18l-6-4.5L6 21z",
   play: "M7 5v14l12-7z",

@@ -22,7 +22,7 @@ export function workingLine(text, onCancel) {
   const status = h("div", { role: "status" }, text);
   const stop = async () => {
     await onCancel();
-    status.textContent = "Cancelling";
+    status.textContent = "Cancelling. An action that has begun is left to finish.";
   };
   return {
     element: h(".card.row.working", h("span.spinner"), status, !server.saved_plans_only && button("Cancel", stop)),
@@ -38,6 +38,12 @@ export function refreshWhen(isOver, signal) {
     if (shouldRefresh) refresh();
     else refreshWhen(isOver, signal);
   }, POLL_MS);
+}
+
+/** A run that another process holds sends no events here, so it is looked at again until it ends. */
+export function runningElsewhere(id, signal) {
+  refreshWhen(async () => (await api.get(path`/runs/${id}`, {}, signal)).status !== "running", signal);
+  return workingLine("Running", () => api.post(path`/runs/${id}/cancel`)).element;
 }
 
 /** Calls `onEnd` with the job when it has ended, and `onEvent` with each event before that. */

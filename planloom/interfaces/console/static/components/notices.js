@@ -2,6 +2,7 @@
 
 import { announce, fill, h, keepingFocus } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { forThePage } from "../lib/messages.js";
 import { icon } from "./icons.js";
 
 const SYMBOLS = { good: "check", info: "info", plain: "info", warn: "alert", bad: "alert" };
@@ -25,7 +26,7 @@ export const notice = (tone, title, ...content) =>
   h(`.notice.${tone}`, icon(SYMBOLS[tone]), h(".stack", title && h("strong", title), content));
 
 export function failure(error, ...more) {
-  const element = notice("bad", null, error.message, more);
+  const element = notice("bad", null, forThePage(error.message), more);
   element.role = "alert";
   return element;
 }
@@ -46,7 +47,10 @@ export function warnings(messages) {
 export const cutNote = ({ cut }, name) =>
   cut.includes(name) && h("p.muted.small", "This is long, so only its start is shown.");
 
-/** Only good news goes before it is dismissed. */
+export const clearToasts = () => fill(document.getElementById("toasts"));
+addEventListener("planloom:moved", clearToasts);
+
+/** It goes when the person leaves the page, and good news goes sooner. */
 export function toast(tone, text) {
   const element = tone === "bad" ? failure({ message: text }) : notice(tone, null, text);
   const dismiss = () => keepingFocus(document.body, () => element.remove());

@@ -1,7 +1,7 @@
 // Fields made from a plan's parameters. Values go as typed: the server converts them, and refuses a lossy one.
 
 import { h } from "../lib/dom.js";
-import { typedJson, valueText, words } from "../lib/format.js";
+import { choiceText, typedJson, valueText, words } from "../lib/format.js";
 import { field } from "./controls.js";
 
 const HINTS = {
@@ -16,13 +16,19 @@ const HINTS = {
   object: "Text, or a JSON value",
 };
 
-function control({ type, required }, text) {
+const textOf = (value) => (value === null ? "" : valueText(value));
+
+function control({ type, required, choices }, text) {
+  if (choices) {
+    const option = (value) => h("option", { value: textOf(value) }, value === null ? "" : choiceText(value));
+    return h("select.input", { value: text, required }, [...(text || choices.includes(null) ? [] : [null]), ...choices].map(option));
+  }
   if (type === "bool") {
-    const choices = [...(text ? [] : [["", ""]]), ["true", "Yes"], ["false", "No"]];
+    const answers = [...(text ? [] : [["", ""]]), ["true", "Yes"], ["false", "No"]];
     return h(
       "select.input",
       { value: text, required },
-      choices.map(([value, label]) => h("option", { value }, label)),
+      answers.map(([value, label]) => h("option", { value }, label)),
     );
   }
   if (type === "list" || type === "dict") return h("textarea.input.mono", { value: text, required, rows: 2 });
@@ -42,7 +48,6 @@ function typed({ type, default: fallback }, text) {
 
 /** `values()` gives those that differ from their defaults. `given` are the values to start from. */
 export function paramFields(params, given = {}) {
-  const textOf = (value) => (value === null ? "" : valueText(value));
   const all = Object.values(params).map((param) => {
     const start = Object.hasOwn(given, param.name) ? given[param.name] : param.default;
     return { param, input: control(param, textOf(start)) };

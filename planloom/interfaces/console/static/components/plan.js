@@ -11,6 +11,7 @@ const MARKS = {
   running: ["info", "Running", () => h("span.spinner")],
   done: ["good", "Done", () => icon("check")],
   failed: ["bad", "Failed", () => icon("close")],
+  stopped: ["plain", "Stopped", () => icon("close")],
   paused: ["warn", "Waiting", () => icon("pause")],
 };
 
@@ -22,7 +23,7 @@ function step(title, part, number, faulty) {
   const element = h(
     "details.step",
     { open: isFaulty, ontoggle: code.highlight },
-    h("summary", { "data-focus": `step ${title}` }, mark, h(".step-words", title, note), icon("next", "chevron")),
+    h("summary", { "data-focus": `step at ${part.line}` }, mark, h(".step-words", title, note), icon("next", "chevron")),
     code.element,
   );
   let shown;
@@ -65,15 +66,15 @@ export function planCard(plan, { actions, faulty, foot } = {}) {
   return { element, steps };
 }
 
-/** A run's plan, marked with how far it came. */
-export function ranPlanCard(run, options) {
+const STOPS = { failed: "failed", rejected: "stopped", cancelled: "stopped" };
+
+/** A run's plan, marked with how far it came. Steps go by number, because two may have one title. */
+export function ranPlanCard(run, effects, options) {
   const { element, steps } = planCard(run.plan, { ...options, faulty: run.error?.line });
-  const stop = run.error ?? run.pending[0];
-  let reached = stop?.step ? run.plan.steps.indexOf(stop.step) : -1;
-  if (run.status === "succeeded") reached = steps.length;
+  const reached = run.status === "succeeded" ? steps.length : (effects?.step_number ?? 0) - 1;
   steps.forEach((each, i) => {
     if (i < reached) each.setState("done");
-    if (i === reached) each.setState(run.status === "failed" ? "failed" : "paused");
+    if (i === reached) each.setState(STOPS[run.status] ?? "paused");
   });
   return element;
 }

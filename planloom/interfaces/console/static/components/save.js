@@ -3,31 +3,37 @@
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { firstLine } from "../lib/format.js";
+import { checkedName } from "../lib/messages.js";
 import { go } from "../lib/router.js";
 import { field } from "./controls.js";
-import { dialog } from "./dialog.js";
+import { confirm, dialog } from "./dialog.js";
 import { toast } from "./notices.js";
 
-/** Resolves to whether it was saved, and then shows it. */
-export async function savePlan(source, suggested) {
-  const name = h("input.input", {
-    required: true,
-    value: suggested ?? "",
-    placeholder: "weekly-sales",
-    autocomplete: "off",
-  });
+const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,99}$/u;
+
+/** Resolves to whether it was saved, and then shows it. `own` is the name of the saved plan that it came from. */
+export async function savePlan(source, own) {
+  const input = h("input.input", { required: true, value: own ?? "", placeholder: "weekly-sales", autocomplete: "off" });
+  const mayReplace = ({ name, version, goal }) =>
+    confirm({
+      title: `"${name}" is in use`,
+      text: `It is the plan "${firstLine(goal) || name}". This one would take its place as version ${version + 1}, also for whatever runs it by name.`,
+      confirm: "Replace it",
+    });
   const saved = await dialog({
     title: "Save this plan",
-    content: field(
-      "Name",
-      name,
-      "A saved plan runs from a form, with no planner. A name that is in use gets a new version.",
-    ),
+    content: field("Name", input, "A saved plan runs from a form, with no planner."),
     confirm: "Save",
-    action: () => api.put(path`/plans/${name.value.trim()}`, { source }),
+    async action() {
+      const name = checkedName(input.value, NAME, 'up to 100 letters, digits, "_" and "-", as in "weekly-sales"');
+      const [taken] = name === own ? [] : await api.list("/plans", { name });
+      if (taken && !(await mayReplace(taken))) throw new Error(`"${name}" is in use. Choose another name.`);
+      return api.put(path`/plans/${name}`, { source });
+    },
   });
   if (!saved) return false;
+  await go(to.plan(saved.name));
   toast("good", `Saved "${saved.name}" as version ${saved.version}.`);
-  go(to.plan(saved.name));
   return true;
 }

@@ -16,6 +16,7 @@ const SECTIONS = [
   ["Plans", "plans", "plans"],
   ["Artifacts", "artifacts", "table"],
   ["Catalog", "catalog", "catalog"],
+  ["Notes", "notes", "notes"],
 ];
 const POLL_MS = 20_000;
 const RECONNECT_MS = 1500;
@@ -49,6 +50,7 @@ function connectionBanner(signal) {
     while (!signal.aborted && !(await isBack()));
     banner.textContent = "";
     announce("The connection is back.");
+    dispatchEvent(new Event("planloom:online"));
   };
   addEventListener("planloom:offline", lost, { signal });
   return banner;

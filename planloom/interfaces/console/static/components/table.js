@@ -2,6 +2,7 @@
 
 import { announce, fill, h } from "../lib/dom.js";
 import { counted, number, valueText } from "../lib/format.js";
+import { isUnitInCells, numberFormat } from "../lib/numbers.js";
 import { button, fold } from "./controls.js";
 import { failure } from "./notices.js";
 
@@ -43,20 +44,50 @@ export function pager(size, noun, onMove) {
   return { element: h(".card-foot.pager", range, controls), show };
 }
 
-/** `load({offset, limit, sort, descending})` gives `{columns, rows, offset, total}`. */
-export async function dataTable(label, wanted, load) {
-  const first = await load({ offset: 0, limit: wanted });
+const kindOf = ({ type }) => (NUMERIC.test(type) ? "numeric" : "");
+
+const heading = ({ name, unit }) => [name, unit && !isUnitInCells(unit) && h("span.unit", ` (${unit})`)];
+
+/** A page's rows. A number that is shown rounded, or with its unit, gives its stored value on hover. */
+function tableRows({ columns, rows, cut_cells = [] }) {
+  const isCut = new Set(cut_cells.map(String));
+  const formats = columns.map((column, i) => kindOf(column) && numberFormat(rows.map((row) => row[i]), column.unit));
+  const shown = (value, row, i) => {
+    const text = formats[i] && formats[i](value);
+    return [
+      text ? h(".cell", { title: text === String(value) ? null : value }, text) : cell(value),
+      isCut.has(`${row},${i}`) && h(".nothing", "Cut short: download for the rest"),
+    ];
+  };
+  const line = (values, row) => values.map((value, i) => h("td", { class: kindOf(columns[i]) }, shown(value, row, i)));
+  return rows.map((values, row) => h("tr", line(values, row)));
+}
+
+/** The start of a table, with each column's type. */
+export function sampleTable(label, page) {
+  const head = (column) => h("th", { scope: "col", class: kindOf(column) }, h("div", heading(column), h(".type", column.type)));
+  const table = h("table.grid", { "aria-label": label }, h("thead", h("tr", page.columns.map(head))), h("tbody", tableRows(page)));
+  return h(".scroll", table);
+}
+
+/**
+ * `load({offset, limit, sort, descending})` gives `{columns, rows, offset, total}`. `start` is the view to begin with,
+ * and `onView` is given each later one.
+ */
+export async function dataTable(label, wanted, load, start, onView) {
+  const offset = (start.offset ?? 0) - ((start.offset ?? 0) % wanted);
+  const first = await load({ ...start, offset, limit: wanted });
   // The server gives fewer rows of a very wide table.
-  const size = first.rows.length < first.total ? first.rows.length : wanted;
-  let view = { offset: 0, limit: size };
+  const size = offset + first.rows.length < first.total ? first.rows.length : wanted;
+  let view = { ...start, offset, limit: size };
   let latest;
-  const kinds = first.columns.map(({ type }) => (NUMERIC.test(type) ? "numeric" : ""));
-  const heads = first.columns.map(({ name, type, sortable }, i) => {
+  const heads = first.columns.map((column) => {
+    const { name, type, sortable } = column;
     const sorter = { type: "button", title: `${type}: click to sort`, onclick: () => sortBy(name) };
     return h(
       "th",
-      { scope: "col", class: kinds[i] },
-      sortable ? h("button", sorter, name) : h("div", { title: type }, name),
+      { scope: "col", class: kindOf(column) },
+      sortable ? h("button", sorter, heading(column)) : h("div", { title: type }, heading(column)),
     );
   });
   const [body, problem] = [h("tbody"), h("div")];
@@ -64,20 +95,7 @@ export async function dataTable(label, wanted, load) {
   const pages = pager(size, "row", (offset) => change({ offset }));
 
   function draw(page) {
-    const isCut = new Set(page.cut_cells.map(String));
-    const shown = (value, row, i) => [
-      cell(value),
-      isCut.has(`${row},${i}`) && h(".nothing", "Cut short: download for the rest"),
-    ];
-    fill(
-      body,
-      page.rows.map((values, row) =>
-        h(
-          "tr",
-          values.map((value, i) => h("td", { class: kinds[i] }, shown(value, row, i))),
-        ),
-      ),
-    );
+    fill(body, tableRows(page));
     const order = view.descending ? "descending" : "ascending";
     heads.forEach((head, i) => (head.ariaSort = first.columns[i].name === view.sort ? order : null));
     pages.show(page.offset, page.total);
@@ -94,7 +112,7 @@ export async function dataTable(label, wanted, load) {
     [latest, table.ariaBusy] = [null, null];
     fill(problem, error && h(".card-body", failure(error)));
     if (error) return;
-    view = asked;
+    onView((view = asked));
     draw(page);
   }
 

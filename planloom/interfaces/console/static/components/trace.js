@@ -5,12 +5,21 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, revealed, spending, valueText } from "../lib/format.js";
 import { button } from "./controls.js";
-import { argumentList } from "./decision.js";
 import { icon } from "./icons.js";
-import { PAGE_SIZE, meta, moreLinks } from "./layout.js";
+import { PAGE_SIZE, facts, meta, moreLinks } from "./layout.js";
 import { badge, cutNote, empty, notice, statusBadge } from "./notices.js";
 
-function entry(run, call) {
+/** Whole, and with hidden characters written out: a person must see exactly what they agree to. */
+export const argumentList = (call) =>
+  facts(
+    Object.entries(call.arguments).map(([name, value]) => [
+      revealed(name),
+      h("span.mono", revealed(valueText(value, 2))),
+    ]),
+  );
+
+/** A line that opens to the call's arguments. */
+export function callEntry(call) {
   const gist = Object.values(call.arguments)
     .map((value) => valueText(value).slice(0, 160))
     .join(", ")
@@ -21,9 +30,9 @@ function entry(run, call) {
     h("code", h("strong", call.name)),
     h("span.gist", revealed(gist)),
     call.kind === "action" && badge("Action", "info"),
-    call.cached && badge("Cached"),
+    call.cached && badge(call.kind === "action" ? "Made earlier" : "Cached"),
     call.corrected.length > 0 && badge("Corrected", "info"),
-    call.status !== "succeeded" && statusBadge(call.status),
+    call.status !== "succeeded" && (call.status === "started" ? badge("Outcome unknown", "warn") : statusBadge(call.status)),
     h("span.muted.small.numeric", call.seconds > 0 && duration(call.seconds)),
   );
   const body = h(
@@ -37,8 +46,12 @@ function entry(run, call) {
       h("code", call.id),
     ),
   );
+  return h("details.entry", summary, body);
+}
+
+function entry(run, call) {
   const review = call.kind === "primitive" && button("Review answers", to.call(run.id, call.id));
-  return h(".call", h("details.entry", summary, body), review);
+  return h(".call", callEntry(call), review);
 }
 
 export async function trace(run, query, signal) {

@@ -7,7 +7,8 @@ export const path = (texts, ...values) => String.raw({ raw: texts }, ...values.m
 
 export function withQuery(address, query = {}) {
   const given = Object.entries(query).filter(([, value]) => ![undefined, null, "", false].includes(value));
-  return given.length ? `${address}?${new URLSearchParams(given)}` : address;
+  const pairs = given.flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  return pairs.length ? `${address}?${new URLSearchParams(pairs)}` : address;
 }
 
 /**

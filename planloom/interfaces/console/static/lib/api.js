@@ -1,11 +1,12 @@
 // Calls the `/v1` API. It emits a window event for an ended session or a lost connection, for the shell to show.
 
 import { withQuery } from "./address.js";
+import { forThePage } from "./messages.js";
 
 /** `status` is 0 when the server gave no reply. */
 export class ApiError extends Error {
   constructor(status, message) {
-    super(message);
+    super(forThePage(message));
     this.status = status;
   }
 }
@@ -43,8 +44,8 @@ async function call(...request) {
 export const api = {
   get: (address, query, signal) => call("GET", address, { query, signal }),
   list: async (address, query, signal) => (await api.get(address, query, signal)).items,
-  post: (address, body = {}, query) => call("POST", address, { body, query }),
-  put: (address, body, query) => call("PUT", address, { body, query }),
+  post: (address, body = {}, query, signal) => call("POST", address, { body, query, signal }),
+  put: (address, body, query, signal) => call("PUT", address, { body, query, signal }),
   delete: (address, query) => call("DELETE", address, { query }),
 };
 

@@ -7,6 +7,12 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const firstLine = (text) => (text ?? "").trim().split("\n")[0];
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const valueText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+export const choiceText = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : valueText(value ?? "None"));
+export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
+export const paramsText = (params) =>
+  Object.entries(params)
+    .map(([name, value]) => `${name} = ${valueText(value)}`)
+    .join(", ");
 
 /** JSON that a person typed, to be sent on. Its numbers stay as written: a long id must not be rounded. */
 export function typedJson(text) {

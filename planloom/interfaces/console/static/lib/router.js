@@ -1,11 +1,13 @@
 // Hash routes. A page is an async function of `{params, query, signal}` that gives its content; `signal` aborts
-// when the person leaves it or it is drawn again.
+// when the person leaves it or it is drawn again. To reuse parts of what is on the screen, a page gives a function,
+// which is called as the content is replaced. Going to another page emits the window event `planloom:moved`.
 
 import { fill, focusOn, keepingFocus } from "./dom.js";
 
 const PATIENCE_MS = 150;
 let site = null;
 let shownPlace = null;
+let shownPath = null;
 let isFresh = true;
 let drawing = null;
 let visit = new AbortController();
@@ -41,7 +43,8 @@ function arrive() {
   const { pathname, searchParams } = here();
   const place = `${pathname} ${searchParams.get("offset")}`;
   isFresh ||= place !== shownPlace;
-  shownPlace = place;
+  if (pathname !== shownPath) dispatchEvent(new Event("planloom:moved"));
+  [shownPlace, shownPath] = [place, pathname];
   return (drawing = show());
 }
 
@@ -73,18 +76,18 @@ async function show() {
   clearTimeout(waiting);
   // A page that only leads on to another has no content.
   if (signal.aborted || !content) return;
+  const draw = () => fill(outlet, typeof content === "function" ? content() : content);
+  const landing = () => [...outlet.querySelectorAll("[data-landing]")].at(-1);
+  // A landing's value is its turn's place in a thread, from 0.
+  const turnNumber = () => Number(landing()?.dataset.landing ?? 0);
+  const [top, turnBefore] = isFresh ? [0, 0] : [scrollY, turnNumber()];
   if (isFresh) {
     isFresh = false;
-    fill(outlet, content);
-    scrollTo(0, 0);
-    const landing = [...outlet.querySelectorAll("[data-landing]")].at(-1);
-    landing?.closest("article:not(:first-of-type)")?.scrollIntoView();
-    focusOn(landing ?? outlet.querySelector("h1"), { preventScroll: true });
-  } else {
-    const top = scrollY;
-    keepingFocus(outlet, () => fill(outlet, content));
-    scrollTo(0, top);
-  }
+    draw();
+    focusOn(landing() ?? outlet.querySelector("h1"), { preventScroll: true });
+  } else keepingFocus(outlet, draw);
+  scrollTo(0, top);
+  if (turnNumber() > turnBefore) landing().closest("article").scrollIntoView();
   document.title = [outlet.querySelector("h1")?.textContent, "Planloom"].filter(Boolean).join(" · ");
   onShown(pathname);
 }

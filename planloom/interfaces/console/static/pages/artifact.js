@@ -26,8 +26,8 @@ function actions(artifact) {
   };
   const keep = async () => {
     const kept = await api.post(route(artifact, "/keep"), undefined, selector(artifact));
+    await go(to.artifact(kept));
     toast("good", `Every plan can now read "${identifier}".`);
-    go(to.artifact(kept));
   };
   const remove = async () => {
     const gone = await confirmDeletion(`"${identifier}"`, "Every version of it goes.", () =>

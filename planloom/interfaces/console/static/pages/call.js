@@ -1,14 +1,16 @@
 // The rows of a primitive's call, where a person corrects a model's answer.
 
 import { button, checkbox, field } from "../components/controls.js";
+import { removeButton } from "../components/corrections.js";
 import { dialog } from "../components/dialog.js";
 import { PAGE_SIZE, listing, moreLinks, page } from "../components/layout.js";
-import { badge, cutNote, empty, notice } from "../components/notices.js";
+import { badge, cutNote, empty } from "../components/notices.js";
 import { cell } from "../components/table.js";
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
-import { announce, fill, h } from "../lib/dom.js";
+import { announce, h } from "../lib/dom.js";
 import { counted, typedJson, valueText, words } from "../lib/format.js";
+import { refresh } from "../lib/router.js";
 
 /** The control for a row's answer, and a function that reads it. */
 function editor(call, answer) {
@@ -42,15 +44,23 @@ function editor(call, answer) {
 
 const shown = (answer) => (answer === null ? h("span.nothing", "No answer") : cell(answer));
 
+/** A run keeps the answer that it had. A correction made since is shown beside that, with a way to use it. */
+function answerOf({ answer, corrected, correction }, run) {
+  if (!correction || (corrected && JSON.stringify(correction.value) === JSON.stringify(answer)))
+    return h(".row", shown(answer), corrected && badge(correction ? "Corrected" : "Its correction was removed", "info"));
+  return h(
+    ".row",
+    h("del.muted", shown(answer)),
+    shown(correction.value),
+    badge("Corrected from the next run", "good"),
+    h("a.small", { href: to.editor({ run }) }, "Run it again"),
+  );
+}
+
 export async function callPage({ params, query, signal }) {
   const call = await api.get(path`/calls/${params.call}/rows`, { offset: query.offset, limit: PAGE_SIZE }, signal);
-  const next = h(".stack");
-  const places = new Map(
-    call.items.map((row) => [row, h(".row", shown(row.answer), row.corrected && badge("Corrected", "info"))]),
-  );
-
   async function correct(row) {
-    const [control, read] = editor(call, row.answer);
+    const [control, read] = editor(call, row.correction?.value ?? row.answer);
     const correction = await dialog({
       title: "Correct this answer",
       content: [h("blockquote.quoted", valueText(row.input)), control],
@@ -58,36 +68,24 @@ export async function callPage({ params, query, signal }) {
       action: () => api.post(path`/calls/${params.call}/correct`, { value: read(), row: row.row }),
     });
     if (!correction) return;
-    fill(
-      places.get(row),
-      h("del.muted", shown(row.answer)),
-      shown(correction.value),
-      badge("From the next run", "good"),
-    );
-    const again = button("Run it again", to.editor({ run: params.id }), { symbol: "play" });
-    fill(
-      next,
-      notice(
-        "good",
-        "Corrected",
-        "Later runs use your answer and don't ask the model. This run stays as it was.",
-        h(".row", again),
-      ),
-    );
+    await refresh();
     announce("Corrected. Later runs use your answer.");
   }
 
   const columns = {
     Row: [(row) => row.row, "numeric"],
     Input: [(row) => [cell(row.input), cutNote(row, "input")], "main"],
-    Answer: [(row) => places.get(row), "main"],
+    Answer: [(row) => answerOf(row, params.id), "main"],
     Change: [
-      (row) =>
+      (row) => [
         button("Correct", () => correct(row), {
           kind: "quiet",
           symbol: "edit",
           "aria-label": `Correct row ${row.row}`,
+          "data-focus": `correct ${row.row}`,
         }),
+        row.correction && removeButton(row.correction, `Remove the correction of row ${row.row}`),
+      ],
     ],
   };
   return page(
@@ -95,8 +93,8 @@ export async function callPage({ params, query, signal }) {
       title: `${words(call.primitive)}: ${counted(call.total, "row")}`,
       crumb: ["Trace", to.run(params.id, { view: "trace" })],
       about: valueText(call.instructions),
+      actions: button("All corrections", "#/notes?view=corrections"),
     },
-    next,
     h(
       ".card.answers",
       call.items.length

@@ -3,7 +3,7 @@
 
 import { liveDiff } from "../components/code.js";
 import { button, field, form, submit } from "../components/controls.js";
-import { dialog } from "../components/dialog.js";
+import { confirm } from "../components/dialog.js";
 import { fileEditor, stepsEditor } from "../components/editor.js";
 import { icon } from "../components/icons.js";
 import { card, page } from "../components/layout.js";
@@ -11,73 +11,26 @@ import { workingLine } from "../components/live.js";
 import { failure, notice } from "../components/notices.js";
 import { paramFields } from "../components/params.js";
 import { savePlan } from "../components/save.js";
-import { path, to } from "../lib/address.js";
+import { unlessStale } from "../components/stale.js";
 import { api } from "../lib/api.js";
 import { announce, fill, h, keepingFocus } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
+import { editOf, wordsAhead } from "../lib/edits.js";
+import { counted, listed } from "../lib/format.js";
 import { cancel, resultOf } from "../lib/jobs.js";
-import { outline } from "../lib/outline.js";
-import { go, refresh } from "../lib/router.js";
-import { drafts, server } from "../lib/session.js";
+import { forThePage } from "../lib/messages.js";
+import { refresh } from "../lib/router.js";
+import { server } from "../lib/session.js";
+import { subjectOf } from "../lib/subjects.js";
 
 const CHECK_AFTER_MS = 350;
-const STARTER = `"""Say hello."""
-
-name = param("name", "world")
-
-# %% Store a greeting
-store_table_artifact("greetings", "Greetings", [{"greeting": f"Hello, {name}"}])
-`;
-
-/** The plan that the address names, and what goes with it. */
-async function subjectOf(query, signal) {
-  if (query.run) {
-    const run = await api.get(path`/runs/${query.run}`, {}, signal);
-    const given = run.cut.includes("params") ? {} : run.params;
-    return { title: "Edit the plan", crumb: ["Run", to.run(run.id)], plan: run.plan, thread: run.thread, given };
-  }
-  if (query.answer) {
-    const { plan, thread } = await api.get(path`/answers/${query.answer}`, {}, signal);
-    return { title: "Review the plan", crumb: ["Thread", to.thread(thread)], plan, thread };
-  }
-  if (query.plan) {
-    const plan = await api.get(path`/plans/${query.plan}`, { version: query.version }, signal);
-    return { title: `Edit ${plan.name}`, crumb: [plan.name, to.plan(plan.name)], plan };
-  }
-  if (query.written) {
-    const { result } = await api.get(path`/jobs/${query.written}`, {}, signal);
-    return {
-      title: "Save the plan",
-      about: "It does the whole job from the sources. Read it, then save it.",
-      plan: result,
-    };
-  }
-  return {
-    title: "Write a plan",
-    crumb: ["Saved plans", "#/plans"],
-    plan: { source: STARTER },
-    thread: query.thread,
-    isNew: true,
-  };
-}
-
-const proseOf = (plan) => JSON.stringify([plan.goal, plan.steps]);
-
-function codeOf(plan) {
-  const { setup, steps } = outline(plan);
-  return [setup, ...steps].flatMap(({ code }) => code || []).join("\n");
-}
 
 export async function editorPage({ query, signal }) {
   const subject = await subjectOf(query, signal);
-  const { thread } = subject;
-  const name = location.hash;
+  if (!subject) return;
+  const { thread, error } = subject;
   const base = subject.plan.source;
-  // One question may have several plans reviewed in turn, and a draft of one must not stand in for the next.
-  if (query.answer && drafts.get(name)?.base !== base) drafts.drop(name);
-  // `agreed` is the last source whose code was known to follow its words.
-  const draft = drafts.get(name) ?? { base, source: base, agreed: base, given: subject.given };
-  const keep = (change) => drafts.set(name, Object.assign(draft, change));
+  const { draft, keep, drop } = editOf(subject.id, base);
+  const isRestored = !subject.isNew && (draft.source !== base || Boolean(draft.given));
   const check = (source = draft.source) => api.post("/check", { source, thread: thread ?? undefined });
   const [first, { plan: agreed }] = await Promise.all([check(), check(draft.agreed)]);
 
@@ -89,34 +42,48 @@ export async function editorPage({ query, signal }) {
   let diff;
   let timer;
 
-  function showChecked({ plan, problems }) {
-    editor.mark(problems.map(({ line }) => line));
+  const lineLink = (line) => button(`Line ${line}`, () => editor.reveal(line), { kind: "link" });
+  // A plan that doesn't parse has no steps to compare, for the moment.
+  const aheadIn = ({ plan }) => (subject.isNew || !(plan.goal + plan.steps) ? [] : wordsAhead(plan, agreed));
+  const aheadText = (parts) => `The words have changed, and the code has not, in ${listed(parts)}.`;
+
+  function showChecked(checked) {
+    const { plan, problems } = checked;
+    // The run's error is of the plan as it was. Its line means nothing once that has changed.
+    const failed = draft.source === base && error;
+    editor.mark([...problems.map(({ line }) => line), failed?.line]);
     const list = h(
       "ul",
-      problems.map(({ line, message }) => h("li", `Line ${line}: ${message}`)),
+      problems.map(({ line, message }) => h("li", lineLink(line), `: ${forThePage(message)}`)),
     );
-    fill(
-      verdict,
-      problems.length
-        ? notice("bad", counted(problems.length, "problem"), list)
-        : h(".row.verdict", icon("check"), "The check finds no problems"),
-    );
-    const isBehind =
-      !subject.isNew && plan.goal + plan.steps && proseOf(plan) !== proseOf(agreed) && codeOf(plan) === codeOf(agreed);
+    const where = failed?.line ? [lineLink(failed.line), ": "] : [];
+    const ahead = aheadIn(checked);
     const fix = server.model
       ? h(
           ".row",
           button("Update the code to match", () => revise()),
         )
       : "With no model configured, edit the code too.";
-    keepingFocus(side, () =>
-      fill(behind, isBehind && notice("warn", null, "The words have changed, and the code has not.", fix)),
-    );
-    // A question's parameters are the router's to give. A plan that doesn't parse declares none, for the moment.
-    if (query.answer || declared === JSON.stringify(plan.params) || (declared && problems.length)) return;
-    fields = paramFields(plan.params, draft.given);
+    keepingFocus(side, () => {
+      fill(
+        verdict,
+        error && notice(failed ? "bad" : "plain", `The run failed with ${error.type}`, h("div", where, forThePage(error.message))),
+        problems.length > 0 && notice("bad", counted(problems.length, "problem"), list),
+        !problems.length && !failed && h(".row.verdict", icon("check"), "The check finds no problems"),
+      );
+      fill(behind, ahead.length > 0 && notice("warn", null, aheadText(ahead), fix));
+    });
+    // A plan that doesn't parse declares no parameters, for the moment.
+    if (subject.isReview || declared === JSON.stringify(plan.params) || (declared && problems.length)) return;
+    fields = paramFields(plan.params, draft.given ?? givenTo(plan));
     declared = JSON.stringify(plan.params);
     fill(inputs, fields.elements.length > 0 && h(".eyebrow", "Parameters"), fields.elements);
+  }
+
+  /** The run's own values. One that was only the default gives way to a default that has been edited. */
+  function givenTo(plan) {
+    const isChosen = ([name, value]) => JSON.stringify(value) !== JSON.stringify(subject.plan.params[name]?.default);
+    return Object.fromEntries(Object.entries(subject.given ?? {}).filter((each) => plan.params[each[0]] && isChosen(each)));
   }
 
   function showChanges() {
@@ -133,6 +100,7 @@ export async function editorPage({ query, signal }) {
     const { source } = draft;
     const checked = await check();
     if (source === draft.source) showChecked(checked);
+    return checked;
   }
 
   function onChange(source) {
@@ -140,7 +108,7 @@ export async function editorPage({ query, signal }) {
     showChanges();
     clearTimeout(timer);
     timer = setTimeout(
-      () => signal.aborted || recheck().catch((error) => fill(verdict, failure(error))),
+      () => signal.aborted || recheck().catch((refusal) => fill(verdict, failure(refusal))),
       CHECK_AFTER_MS,
     );
   }
@@ -160,40 +128,32 @@ export async function editorPage({ query, signal }) {
       keep({ source, agreed: source, job: null, feedback: "" });
       await refresh();
       announce("The plan is revised. Read the changes before you run it.");
-    } catch (error) {
+    } catch (refusal) {
       if (signal.aborted) return;
       keep({ job: null });
       editor.element.inert = false;
-      keepingFocus(side, () => fill(progress, failure(error)));
+      keepingFocus(side, () => fill(progress, failure(refusal)));
     }
   }
 
   async function run() {
     if (draft.job) throw new Error("The plan is being revised. Wait for that, or cancel it.");
-    await recheck();
     const { source } = draft;
-    if (query.answer)
-      return go(to.thread(thread, { job: (await api.post(path`/answers/${query.answer}/continue`, { source })).id }));
-    const job = await api.post("/runs", { source, params: fields.values(), thread: thread ?? undefined });
-    go(to.job(job.id, { since: query.run }));
+    const checked = await recheck();
+    if (checked.problems.length) throw new Error(`Fix the ${checked.problems.length > 1 ? "problems" : "problem"} above first.`);
+    const ahead = aheadIn(checked);
+    const text = `${aheadText(ahead)} Only the code runs, so the result will not follow the new words.`;
+    if (ahead.length && !(await confirm({ title: "Run the code as it is?", text, confirm: "Run it anyway" }))) return;
+    await unlessStale(() => subject.start(source, fields.values()).then(drop), async () => subject.isReview);
   }
 
   async function save() {
-    if (await savePlan(draft.source, subject.plan.name)) drafts.drop(name);
+    if (await savePlan(draft.source, subject.plan.name)) drop();
   }
 
   async function startOver() {
-    const content = h("p.muted", "The plan goes back to what it was when you opened it.");
-    if (
-      await dialog({
-        title: "Discard your changes?",
-        content,
-        confirm: "Discard",
-        kind: "danger",
-        action: () => drafts.drop(name),
-      })
-    )
-      await refresh();
+    const text = "The plan and its parameters go back to what they were.";
+    if (await confirm({ title: "Discard your changes?", text, confirm: "Discard", action: drop })) await refresh();
   }
 
   async function switchView() {
@@ -203,6 +163,7 @@ export async function editorPage({ query, signal }) {
 
   const editor = (draft.asFile ? fileEditor : stepsEditor)(first.plan, onChange, {
     showCode: subject.isNew || !server.model,
+    failedLine: draft.source === base && error?.line,
   });
   const wish = h("textarea.input", {
     rows: 2,
@@ -217,7 +178,7 @@ export async function editorPage({ query, signal }) {
     field("Or say what should change", wish),
     h(".row.end", submit("Revise", { kind: "" })),
   );
-  const isToSave = Boolean(query.written);
+  const { isToSave } = subject;
   const choices = h(
     ".row.end",
     button("Save as…", save, { kind: isToSave ? "primary" : "", symbol: "plans" }),
@@ -238,5 +199,6 @@ export async function editorPage({ query, signal }) {
     symbol: "code",
     "data-focus": "view",
   });
-  return page(subject, h(".split.even", card("Plan", editor.element, view), side));
+  const restored = isRestored && notice("plain", null, "This has changes of yours that have not been run.", h(".row", button("Start again from the original", startOver)));
+  return page(subject, restored, h(".split.even", card("Plan", editor.element, view), side));
 }

@@ -20,7 +20,9 @@ export async function planPage({ params: { name }, query, signal }) {
     api.list(`${route}/versions`, {}, signal),
   ]);
   const { version } = plan;
-  const earlier = version > 1 && (await api.get(route, { version: version - 1 }, signal));
+  // A name's numbers go on after it is deleted, so the version before may be gone.
+  const before = versions.find((each) => each.version < version);
+  const earlier = before && (await api.get(route, { version: before.version }, signal));
 
   const fields = paramFields(plan.params);
   const run = async () => go(to.job((await api.post("/runs", { name, version, params: fields.values() })).id));

@@ -1,13 +1,13 @@
 // One run: what it made, what it waits for, its plan, and its trace.
 
-import { artifactCard } from "../components/artifact.js";
-import { button, field, fold, menu, tabs } from "../components/controls.js";
-import { decision, resumeButton } from "../components/decision.js";
-import { confirmDeletion, dialog } from "../components/dialog.js";
+import { compare } from "../components/compare.js";
+import { button, menu, tabs } from "../components/controls.js";
+import { confirmDeletion } from "../components/dialog.js";
 import { card, facts, links, meta, page, split } from "../components/layout.js";
-import { liveView, refreshWhen, workingLine } from "../components/live.js";
-import { cutNote, empty, failure, notice, statusBadge, warnings } from "../components/notices.js";
+import { liveView, runningElsewhere } from "../components/live.js";
+import { failure, notice, statusBadge } from "../components/notices.js";
 import { planCard, ranPlanCard } from "../components/plan.js";
+import { runOutcome } from "../components/run.js";
 import { savePlan } from "../components/save.js";
 import { trace } from "../components/trace.js";
 import { path, to } from "../lib/address.js";
@@ -18,26 +18,9 @@ import { isActive, jobFinder, sequel, watchHere } from "../lib/jobs.js";
 import { go, refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
 
-const MOST_DRAWN = 12;
+const FIRST_ACTIONS = 50;
 
 const route = (run, part = "") => path`/runs/${run.id}` + part;
-
-async function compare(run) {
-  const others = (await api.list("/runs", { limit: 100 })).filter(({ id }) => id !== run.id);
-  if (!others.length) throw new Error("There is no other run to compare this one with.");
-  const like =
-    others.find(({ goal, created }) => goal === firstLine(run.plan.goal) && created < run.created) ?? others[0];
-  const option = (each) =>
-    h("option", { value: each.id }, `${each.goal || each.id} · ${new Date(each.created).toLocaleString()}`);
-  const choice = h("select.input", { value: like.id }, others.map(option));
-  const other = await dialog({
-    title: "Compare runs",
-    content: field("Show what changed since", choice),
-    confirm: "Compare",
-    action: () => choice.value,
-  });
-  if (other) go(to.diff(other, run.id));
-}
 
 async function cancel(run) {
   await api.post(route(run, "/cancel"));
@@ -65,54 +48,6 @@ function actions(run) {
   ];
 }
 
-function stopped(run) {
-  const resume = !server.saved_plans_only && h(".row", resumeButton(run));
-  if (run.status === "interrupted")
-    return notice(
-      "warn",
-      "This run was interrupted",
-      "Resuming continues it from its journal, and repeats no action.",
-      resume,
-    );
-  if (!run.error || run.status === "in_doubt") return decision(run);
-  const { type, message, line, traceback } = run.error;
-  const details = traceback && fold("Traceback", h("pre", traceback));
-  return notice(
-    run.status === "failed" ? "bad" : "plain",
-    line ? `${type} at line ${line}` : type,
-    message,
-    details,
-    run.status === "failed" && resume,
-  );
-}
-
-function results(run) {
-  const artifacts = Object.values(run.artifacts);
-  const rest = artifacts
-    .slice(MOST_DRAWN)
-    .map((each) => h("a", { href: to.artifact(each) }, each.title || each.identifier));
-  const whole = button("Download all of it", () => download(route(run, "/output"), {}, `${run.id}.txt`), {
-    kind: "quiet",
-  });
-  const isCut = run.cut.includes("output");
-  const printed = [
-    h("pre.output", { tabindex: 0 }, run.output),
-    isCut && h(".card-foot", cutNote(run, "output"), whole),
-  ];
-  return [
-    artifacts.slice(0, MOST_DRAWN).map(artifactCard),
-    rest.length > 0 && card("More artifacts", links(rest)),
-    run.output && card("Output", printed),
-    !artifacts.length &&
-      !run.output &&
-      run.status === "succeeded" &&
-      h(
-        ".card",
-        empty("check", "Done", "The plan printed nothing and stored no artifact. Its calls are in the trace."),
-      ),
-  ];
-}
-
 function details(run) {
   const params = Object.entries(run.params).map(([name, value]) => [name, h("code", valueText(value))]);
   const verdict = ({ verdict, calls, by, reason, at }) =>
@@ -136,16 +71,10 @@ function details(run) {
   ];
 }
 
-/** A run that another process holds sends no events here, so it is looked at again until it ends. */
-function runningElsewhere(run, signal) {
-  refreshWhen(async () => (await api.get(route(run), {}, signal)).status !== "running", signal);
-  const line = workingLine("Running", () => cancel(run));
-  return split(line.element, planCard(run.plan).element);
-}
-
 export async function runPage({ params, query, signal }) {
   const job = (await jobFinder(query.job, signal))(({ run_id }) => run_id === params.id);
   const run = await api.get(path`/runs/${params.id}`, {}, signal);
+  const effects = await api.get(route(run, "/effects"), { limit: FIRST_ACTIONS }, signal);
   const next = !server.saved_plans_only && (await sequel(job));
   signal.throwIfAborted();
   if (next) return void go(to.thread(run.thread, { job: next.id }), { replace: true });
@@ -171,7 +100,7 @@ export async function runPage({ params, query, signal }) {
     announce(ended.error?.message ?? words(ended.result.status));
   };
   if (isActive(job)) return page(head, liveView(job, signal, { onEnd }));
-  if (isLive) return page(head, runningElsewhere(run, signal));
+  if (isLive) return page(head, split(runningElsewhere(run.id, signal), planCard(run.plan).element));
 
   const isTrace = query.view === "trace";
   const views = [
@@ -192,6 +121,6 @@ export async function runPage({ params, query, signal }) {
   ];
   const body = isTrace
     ? await trace(run, query, signal)
-    : split([notes, stopped(run), warnings(run.warnings), results(run)], [ranPlanCard(run), details(run)]);
+    : split([notes, runOutcome(run, effects)], [ranPlanCard(run, effects), details(run)]);
   return page(head, isFull && tabs("Views of the run", views), body);
 }

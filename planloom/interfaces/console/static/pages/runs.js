@@ -6,9 +6,9 @@ import { empty, statusBadge } from "../components/notices.js";
 import { to, withQuery } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, when, words } from "../lib/format.js";
+import { duration, paramsText, when, words } from "../lib/format.js";
 
-const FILTERS = ["needs_approval", "in_doubt", "running", "interrupted", "failed", "succeeded"];
+const FILTERS = ["needs_approval", "in_doubt", "running", "interrupted", "failed", "rejected", "cancelled", "succeeded"];
 
 function described(run) {
   const origin =
@@ -17,15 +17,15 @@ function described(run) {
     (run.answer_id && "For a question");
   return [
     h("a", { href: to.run(run.id) }, run.goal || "Untitled plan"),
-    meta(h("code", run.id), origin, run.error?.type),
+    meta(h("code", run.id), origin, paramsText(run.params), run.error?.type),
   ];
 }
 
 const COLUMNS = {
   Plan: [described, "main most"],
   Status: [(run) => statusBadge(run.status)],
-  Took: [(run) => run.status !== "running" && duration(run.seconds), "numeric"],
-  Started: [(run) => when(run.created)],
+  Took: [(run) => run.status !== "running" && duration(run.seconds), "numeric optional"],
+  Started: [(run) => when(run.created), "optional"],
 };
 
 export async function runsPage({ query, signal }) {
@@ -43,7 +43,7 @@ export async function runsPage({ query, signal }) {
     {
       title: thread ? "A thread's runs" : "Runs",
       crumb: thread && ["Thread", to.thread(thread)],
-      about: "From questions, plans, schedules and assistants",
+      about: "Wherever they were started: here, in a terminal or by another program",
       actions: button("Write a plan", to.editor({ thread }), { symbol: "code" }),
     },
     tabs("Status", [undefined, ...FILTERS].map(tab)),

@@ -2,7 +2,7 @@
 
 import { button } from "../components/controls.js";
 import { PAGE_SIZE, listing, moreLinks, page } from "../components/layout.js";
-import { empty } from "../components/notices.js";
+import { empty, statusBadge } from "../components/notices.js";
 import { to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -10,7 +10,8 @@ import { when } from "../lib/format.js";
 
 const COLUMNS = {
   "First question": [(thread) => h("a", { href: to.thread(thread.id) }, thread.title), "main most"],
-  "Last used": [(thread) => when(thread.updated)],
+  Status: [(thread) => thread.status && statusBadge(thread.status)],
+  "Last used": [(thread) => when(thread.updated), "optional"],
 };
 
 export async function threadsPage({ query, signal }) {
