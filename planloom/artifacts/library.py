@@ -21,6 +21,12 @@ class Artifacts:
 
     def put(self, identifier: str, data: Any, *, title: str | None = None, thread: str | None = None) -> Artifact:
         """Stores a new version: rows, a DataFrame, an Arrow table, text, a data file's `Path`, or an `Artifact`."""
+        return self._put(identifier, data, title, thread, {})
+
+    def _put(
+        self, identifier: str, data: Any, title: str | None, thread: str | None, units: dict[str, str]
+    ) -> Artifact:
+        """`units` are those that a file marked its columns with."""
         run_id = None
         if isinstance(data, Path):
             data = self._read_table(data)
@@ -31,6 +37,7 @@ class Artifacts:
         else:
             draft = (Draft.text if isinstance(data, str) else Draft.table)(identifier, identifier, data)
         draft = draft if title is None else replace(draft, title=title)
+        draft = replace(draft, details={**draft.details, "units": units}) if units else draft
         repos = self._repos
         with repos.store.writing() as holder:
             row = draft.write(repos.blobs, holder, repos.owner, thread or WORKSPACE, run_id)

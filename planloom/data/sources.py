@@ -165,6 +165,20 @@ class Sources:
             label, read = locate_cells(table, list(self._backends.values()))
             return label, read()
 
+    def columns(self, label: str) -> Sequence[str]:
+        """Those of a table that a query's result names."""
+        source, _, table = label.partition(".")
+        with _redacted():
+            return self.backend(source).columns(table or source)
+
+    def units(self, label: str) -> dict[str, str | None]:
+        """The unit of each of its columns. Only files mark them, so no database is asked."""
+        source, _, table = label.partition(".")
+        if not isinstance(backend := self.backend(source), FileSource):
+            return {}
+        with _redacted():
+            return {column.name: column.unit for column in backend.describe(table or source).columns}
+
     def cell_problems(self, table: str) -> list[str]:
         """What is surely wrong with that name. No cell is read."""
         try:

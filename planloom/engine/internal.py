@@ -38,6 +38,7 @@ from planloom.engine.workspace.corrections import CallRow, Correction, asked_in,
 from planloom.engine.workspace.notes import Note
 from planloom.engine.workspace.saved_plans import require_name
 from planloom.engine.workspace.threads import PastTurn, ThreadHistory
+from planloom.engine.workspace.units import units_of
 from planloom.models import Meter
 from planloom.primitives import PrimitiveCall
 from planloom.storage.database import new_id
@@ -139,6 +140,9 @@ class Internals:
 
     def effects(self, run_id: str, offset: int, limit: int) -> Effects:
         return effects_of(self._session.repos, run_id, offset, limit)
+
+    def units(self, artifact: Artifact) -> dict[str, str]:
+        return units_of(self._session, artifact)
 
     def uploaded_in_threads(self) -> list[Artifact]:
         """The latest version of each file that was uploaded to a thread. The newest comes first."""

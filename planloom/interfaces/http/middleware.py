@@ -162,7 +162,8 @@ class _LimitBodies:
         """The bytes that this request's body may have, and what to say if it has more."""
         if _is_sign_in(scope):
             return _SIGN_IN_BYTES, "This is too large to be a key."
-        if scope["method"] == "PUT" and scope["path"].startswith("/v1/artifacts/"):
+        is_preview = (scope["method"], scope["path"]) == ("POST", "/v1/uploads/preview")
+        if is_preview or (scope["method"] == "PUT" and scope["path"].startswith("/v1/artifacts/")):
             most = self.limits.max_upload_mb
             advice = f"An upload may have up to {most:g} MB. Send less, or raise the server's --max-upload-mb."
         else:

@@ -10,6 +10,7 @@ from tests.support.scripted import Script
 from tests.support.server import KEY
 
 PATIENCE_SECONDS = 60
+SEND_FIVE = '"""Remind them."""\n# %% Send\nfor name in "abcde":\n    send(name, {"subject": "Due"})\n'
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -62,3 +63,11 @@ def second_tab(page):
     with page.context.new_page() as other:
         other.goto(page.url)
         yield other
+
+
+def done(page):
+    return page.get_by_role("list", name="What was done").get_by_role("listitem")
+
+
+def waiting(page):
+    return page.get_by_role("list", name="Actions").get_by_role("listitem")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.interfaces.console.browsing import PATIENCE_SECONDS, Planner, address_of, chromium, sign_in
+from tests.support.mailbox import Mailbox
 from tests.support.server import serving
 
 # Chromium logs each refused request as an error. A test that means to cause one says so with `expect_refusal`.
@@ -25,6 +26,11 @@ def planner():
     scripted = Planner()
     yield scripted
     scripted.may_reply.set()
+
+
+@pytest.fixture
+def mailbox():
+    return Mailbox()
 
 
 class Console:

@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 
 from planloom import tool
 from tests.interfaces.console.browsing import PATIENCE_SECONDS
-from tests.support.files import workbook
 from tests.support.mailbox import MARK_SPAM, Mailbox
 from tests.support.samples import TOTALS
 
@@ -206,16 +205,3 @@ def test_a_question_outlasts_a_broken_stream_and_a_failure_of_its_model(console,
     console.press("Continue the question")
     expect(page.get_by_text("Here now.")).to_be_visible()
     expect(page.get_by_role("main").get_by_role("alert")).to_have_count(0)
-
-
-def test_a_refused_workbook_opens_the_field_that_names_a_sheet(console, page, planner, tmp_path):
-    engine = console.start(model=planner.model)
-    book = workbook(tmp_path / "book.xlsx", North=[["code"], ["0012"], [1200]], South=[["code"], [1]])
-    console.press("Upload a file")
-    page.get_by_label("File", exact=True).set_input_files(book)
-    console.expect_refusal(422)
-    console.press("Upload")
-    page.get_by_label("Sheet of a workbook").fill("North")
-    console.press("Upload")
-    expect(page.locator("#toasts")).to_contain_text("stored as text")
-    assert engine.artifacts.get("book").rows() == [{"code": "0012"}, {"code": "1200"}]

@@ -41,7 +41,10 @@ def test_a_columns_numbers_have_even_decimals_and_give_their_exact_value_on_hove
         "third": ([1 / 3, 12.5, float("inf")], ["0.333", "12.500", "Infinity"]),
         "tiny": ([2.1e-15, 0.04, 0.0], ["2.10e-15", "0.040000", "0.000000"]),
         "year": ([2024, 2025, 2**63 - 1], ["2024", "2025", str(2**63 - 1)]),
-        "exact": ([Decimal("12345678901234567890.12"), Decimal(2), None], ["12,345,678,901,234,567,890.12", "2.00", "null"]),
+        "exact": (
+            [Decimal("12345678901234567890.12"), Decimal(2), None],
+            ["12,345,678,901,234,567,890.12", "2.00", "null"],
+        ),
     }
     rows = [{name: values[row] for name, (values, _) in columns.items()} for row in range(3)]
     console.start().artifacts.put("numbers", rows)
@@ -52,7 +55,12 @@ def test_a_columns_numbers_have_even_decimals_and_give_their_exact_value_on_hove
 
 @pytest.mark.parametrize(
     ("mark", "encoding"),
-    [("bar", '{"x": x, "y": y}'), ("bar", '{"x": y, "y": x}'), ("line", '{"x": x, "y": y}'), ("arc", '{"theta": y, "color": x}')],
+    [
+        ("bar", '{"x": x, "y": y}'),
+        ("bar", '{"x": y, "y": x}'),
+        ("line", '{"x": x, "y": y}'),
+        ("arc", '{"theta": y, "color": x}'),
+    ],
     ids=["columns", "bars", "line", "pie"],
 )
 def test_a_chart_fills_its_card_and_gives_a_value_on_hover(console, page, mark, encoding, request):

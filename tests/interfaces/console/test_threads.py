@@ -7,26 +7,9 @@ from playwright.sync_api import expect
 
 from planloom import action
 from planloom.errors import ModelError
-from tests.interfaces.console.browsing import PATIENCE_SECONDS, second_tab
-from tests.support.mailbox import MARK_SPAM, Mailbox
+from tests.interfaces.console.browsing import PATIENCE_SECONDS, SEND_FIVE, done, second_tab, waiting
+from tests.support.mailbox import MARK_SPAM
 from tests.support.samples import TOTALS
-
-SEND_FIVE = '"""Remind them."""\n# %% Send\nfor name in "abcde":\n    send(name, {"subject": "Due"})\n'
-# The second action can't be listed until the first has been made.
-IN_TURN = 'if send("first")["ok"]:\n    send("second")\n'
-
-
-@pytest.fixture
-def mailbox():
-    return Mailbox()
-
-
-def done(page):
-    return page.get_by_role("list", name="What was done").get_by_role("listitem")
-
-
-def waiting(page):
-    return page.get_by_role("list", name="Actions").get_by_role("listitem")
 
 
 def test_an_edit_that_fails_after_its_actions_is_shown_with_them_above_the_repair(console, page, planner, mailbox):
@@ -119,6 +102,7 @@ def test_a_follow_up_warns_before_it_withdraws_what_waits(console, page, planner
     expect(page.get_by_role("dialog")).to_be_visible()
     console.press("Withdraw it and ask")
     expect(page.get_by_text("Never mind.")).to_be_visible()
+    expect(page.locator(".turn").first).to_contain_text("A later question was asked while it waited")
     assert mailbox.marked == []
 
 

@@ -107,6 +107,7 @@ REQUESTS = [
     Request("PUT /v1/notes/<note>", {"text": "A week starts on Monday"}),
     Request("DELETE /v1/notes/<note>"),
     Request("GET /v1/artifacts?thread=<thread>"),
+    Request("POST /v1/uploads/preview?filename=new.csv"),
     Request("PUT /v1/artifacts/new?filename=new.csv&thread=<thread>"),
     *_selections("GET /v1/artifacts/{}"),
     *_selections("GET /v1/artifacts/{}/rows"),
@@ -127,7 +128,7 @@ NOT_IDS = {
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),
     *("excel", "filename", "sheet", "dates", "decimal", "delimiter", "encoding", "header_row", "tidy", "text"),
-    *("interactions", "artifacts", "system_instructions", "stream", "code", "width", "name"),
+    *("interactions", "artifacts", "system_instructions", "stream", "code", "width", "name", "identifier"),
 }
 OPEN_TO_SAVED_PLANS = {
     *("GET /v1/status", "GET /v1/openapi.json", "DELETE /v1/session", "POST /v1/runs"),

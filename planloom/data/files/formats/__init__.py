@@ -42,10 +42,15 @@ class TableLocation(NamedTuple):
     """Which of the tables in that file or sheet, in reading order."""
 
 
+def options_for(suffix: str) -> tuple[str, ...]:
+    """The names of the options that bear on a file of this format."""
+    applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text", "tidy")}
+    return applicable.get(FORMATS.get(suffix.lower()) or "", ("tidy",))
+
+
 def check_options(path: Path, options: FileOptions) -> None:
     """Refuses an option that would do nothing to this one file."""
-    applicable = {"delimited": NAMES, "workbook": ("dates", "decimal", "header_row", "text", "tidy")}
-    options.require_among(applicable.get(FORMATS.get(path.suffix.lower()) or "", ("tidy",)), path.suffix or "database")
+    options.require_among(options_for(path.suffix), path.suffix or "database")
 
 
 def is_workbook(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """What is costly to make again, kept within a number of bytes.
 
-A key is made from a digest, so an entry is never stale. Only a caller that has been given the artifact knows to ask.
+A key is made from a digest or a version's id, so an entry is never stale. Only a caller that has been given the
+artifact knows to ask.
 """
 
 from collections import OrderedDict

@@ -3,7 +3,9 @@
 A sort is stable in both directions, and puts missing values last, so pages never overlap or skip a row.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +13,8 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from planloom import Artifact
+from planloom.artifacts import Draft
+from planloom.artifacts.artifact import unsaved
 from planloom.errors import UsageError, suggest
 from planloom.interfaces.http import shapes
 from planloom.interfaces.http.content.cache import Cache
@@ -27,6 +31,7 @@ _PAGE_CHARACTERS, _LEAST_CELL_CHARACTERS = 4_000_000, 200
 
 class RowsColumn(shapes.Column):
     sortable: bool
+    unit: str | None = Field(description="What its numbers count, where that is certain. With `%` they are fractions.")
 
 
 class Rows(shapes.Shape):
@@ -44,7 +49,9 @@ class Pager:
     def __init__(self) -> None:
         self._cache = Cache(_CACHE_BYTES, lambda kept: kept.get_total_buffer_size())
 
-    def page(self, artifact: Artifact, offset: int, limit: int, sort: str | None, descending: bool) -> Rows:
+    def page(
+        self, artifact: Artifact, offset: int, limit: int, sort: str | None, descending: bool, units: Mapping[str, str]
+    ) -> Rows:
         if artifact.kind == "text":
             raise UsageError(f'The artifact "{artifact.identifier}" is text, so it has no rows. Get or download it.')
         cut, total = Cuts(), artifact.row_count or 0
@@ -66,7 +73,12 @@ class Pager:
         cut_cells = [(y, x) for y, row in enumerate(written) for x, (_, has_cut) in enumerate(row) if has_cut]
         return Rows(
             columns=[
-                RowsColumn(name=cut("columns", name, shapes.PARAGRAPH), type=kind, sortable=_is_sortable(kind))
+                RowsColumn(
+                    name=cut("columns", name, shapes.PARAGRAPH),
+                    type=kind,
+                    sortable=_is_sortable(kind),
+                    unit=units.get(name),
+                )
                 for name, kind in columns
             ],
             rows=[[cell for cell, _ in row] for row in written],
@@ -96,6 +108,12 @@ class Pager:
     def _cells(table: pa.Table) -> list[tuple[Any, ...]]:
         indexes = range(min(table.num_columns, _MOST_COLUMNS))
         return list(zip(*(_values(table.field(index), table.column(index)) for index in indexes), strict=True))
+
+
+def first_rows(table: Table, count: int, units: Mapping[str, str]) -> Rows:
+    """The start of a table that is not stored."""
+    head = unsaved(Draft.table("preview", "", Table(table.arrow.slice(0, count), "rows")), "", datetime.now(UTC))
+    return Pager().page(head, 0, count, None, False, units).model_copy(update={"total": table.arrow.num_rows})
 
 
 def _values(field: pa.Field, data: pa.ChunkedArray) -> list[Any]:
@@ -145,8 +163,9 @@ def _alphabetical_ranks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """Each text's place in Unicode's default order, which is a dictionary's: "Émile" comes before "zoe"."""
     import duckdb
 
-    closed = ("enable_external_access", "autoinstall_known_extensions")
-    with duckdb.connect(config={"threads": 1, "temp_directory": "", **dict.fromkeys(closed, False)}) as connection:
+    with duckdb.connect(
+        config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False}
+    ) as connection:
         connection.register("texts", pa.table({"text": pc.unique(texts).drop_null()}))
-        ordered = connection.execute("FROM texts ORDER BY text COLLATE en, encode(text)").to_arrow_table()["text"]
+        ordered = connection.sql("FROM texts ORDER BY text COLLATE en, encode(text)").to_arrow_table()["text"]
     return pc.index_in(texts, value_set=ordered.cast(texts.type).combine_chunks())

@@ -30,8 +30,7 @@ _COMPOSED = ("facet", "repeat", "concat", "hconcat", "vconcat")
 _FACETS = ("facet", "row", "column")
 # A line is one mark. Unseen points give each of its values a place of its own.
 _POINTS = {"line": {"point": "transparent"}, "area": {"point": "transparent"}}
-# A browser that lacks the font draws labels wider than they were measured, and they must still clear the title.
-_AXES = {"axis": {"titlePadding": 16}}
+_SPACING = {"axisXQuantitative": {"labelSeparation": 12}, "axisXTemporal": {"labelSeparation": 12}}
 
 
 class Mark(Shape):
@@ -61,7 +60,9 @@ class Pictures:
         def drawn() -> bytes:
             # The page shows the artifact's title. The font has the widths by which the labels were laid out.
             config = {"font": "Arial, Liberation Sans, sans-serif", **_as_dict(spec.get("config"))}
-            chart = standalone(artifact.title, {"title": None, **spec, "config": config}, artifact._table(), artifact._timezone)
+            chart = standalone(
+                artifact.title, {"title": None, **spec, "config": config}, artifact._table(), artifact._timezone
+            )
             chart = chart if width is None else _fitted(chart, width)
             return draw(artifact.identifier, _darkened(chart) if theme == "dark" else chart, ".svg")
 
@@ -86,7 +87,7 @@ def _marks(group: ElementTree.Element, transform: str) -> Iterator[Mark]:
 def _fitted(chart: dict[str, Any], width: int) -> dict[str, Any]:
     """As wide as this in all, axes and legends included. Vega-Lite can't do that for a chart of several views."""
     encoding, config = _as_dict(chart.get("encoding")), _as_dict(chart.get("config"))
-    defaults: dict[str, dict[str, Any]] = {**_POINTS, **_AXES}
+    defaults: dict[str, dict[str, Any]] = {**_POINTS, **_SPACING}
     if not any(key in chart for key in _COMPOSED) and not any(key in encoding for key in _FACETS):
         chart = {**chart, "width": width, "autosize": {"type": "fit-x", "contains": "padding"}}
         defaults["axisXDiscrete"] = {"labelAngle": _label_angle(chart, width)}

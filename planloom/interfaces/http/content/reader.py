@@ -1,48 +1,72 @@
 """The program that reads an uploaded table, as `artifacts import` does.
 
 A small file can unfold into more than a machine holds, so it is read in a process with limits of its own. The request
-is JSON on stdin. The table goes to `TABLE` in the current folder, and the warnings or the error to stdout, as JSON.
+is the JSON in `REQUEST`, in the current folder. The table goes to `TABLE` beside it, and what was found in reading it,
+or the error, to stdout, as JSON.
 """
 
 import json
-import logging.handlers
 import resource
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-TABLE = "table.arrow"
+REQUEST, TABLE = "request.json", "table.arrow"
 
 
-def read(location: str, reading: dict[str, Any], most_bytes: int, memory_bytes: int, seconds: int) -> dict[str, Any]:
+def main(memory_bytes: int, seconds: int, **request: Any) -> dict[str, Any]:
     from planloom.data.files.formats.limits import OutOfRoom
-    from planloom.data.files.importing import read_table
-    from planloom.data.files.reader import ReadSettings
     from planloom.errors import UsageError
-    from planloom.values import Table
 
     # The server stops it sooner. This ends it if the server is gone.
     signal.alarm(seconds + 5)
     for limit, most in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, memory_bytes)):
         with suppress(ValueError, OSError):  # A lower limit is already in force.
             resource.setrlimit(limit, (most, most))
-    logging.getLogger("planloom").addHandler(warnings := logging.handlers.BufferingHandler(sys.maxsize))
+    outcome: dict[str, Any] = {}
     try:
-        table = Table.of(read_table(Path(location), ReadSettings(**reading)))
+        _read(outcome, **request)
     except UsageError as error:
-        return {"too_large": True} if isinstance(error.__cause__, MemoryError | OutOfRoom) else {"error": str(error)}
+        is_large = isinstance(error.__cause__, MemoryError | OutOfRoom)
+        outcome |= {"too_large": True} if is_large else {"error": str(error)}
     except MemoryError:
-        return {"too_large": True}
+        outcome["too_large"] = True
     except Exception as error:  # Parsers raise all sorts at a damaged file.
-        return {"error": f"It is damaged, or is not what its name says ({type(error).__name__})."}
+        outcome["error"] = f"It is damaged, or is not what its name says ({type(error).__name__})."
+    return outcome
+
+
+def _read(
+    outcome: dict[str, Any],
+    file: str,
+    sheet: str | None,
+    options: str,
+    reading: dict[str, Any],
+    most_bytes: int,
+    lists_sheets: bool,
+) -> None:
+    """Fills `outcome` as it goes, so that a file's sheets are known even if the chosen one can't be read."""
+    from planloom.data.doubts import warning_lines
+    from planloom.data.files.importing import read_file, table_names
+    from planloom.data.files.reader import ReadSettings
+    from planloom.values import Table
+
+    settings = ReadSettings(**reading)
+    if lists_sheets:
+        outcome["sheets"] = sheets = table_names(Path(file + options), settings)
+        sheet = sheets[0] if sheet is None and len(sheets) > 1 else sheet
+    imported = read_file(Path(file + ("" if sheet is None else f"#{sheet}") + options), settings)
+    table, findings = Table.of(imported.table), imported.findings
     if table.arrow.nbytes > most_bytes:
-        return {"too_large": True}
-    with Path(TABLE).open("wb") as file:
-        file.writelines(table.ipc_pieces())
-    return {"warnings": [record.getMessage() for record in warnings.buffer]}
+        raise MemoryError
+    with Path(TABLE).open("wb") as written:
+        written.writelines(table.ipc_pieces())
+    warnings = warning_lines([replace(doubt, table=file) for doubt in findings.doubts])
+    outcome |= {"warnings": warnings, "notes": findings.notes, "units": findings.units}
 
 
 if __name__ == "__main__":
-    json.dump(read(**json.load(sys.stdin)), sys.stdout)
+    json.dump(main(**json.loads(Path(REQUEST).read_text())), sys.stdout)

@@ -5,10 +5,11 @@ import os
 import re
 import subprocess
 import sys
+import time
 import zipfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -17,7 +18,8 @@ import anyio
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from planloom.data.files.formats import FORMATS, is_workbook
+from planloom.data.files.formats import FORMATS, is_workbook, options_for
+from planloom.data.files.formats.options import NAMES
 from planloom.engine.internal import Settings, read_settings
 from planloom.errors import StorageError, UsageError
 from planloom.interfaces.http.content import reader
@@ -27,9 +29,23 @@ from planloom.values import Table
 
 _TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".log")
 _STEM = "planloom-upload"
-_SECONDS = 600
+_SECONDS, _CHECK_SECONDS = 600, 0.1
+# A table in a zip file may be in a folder of it.
+_NOT_IN_MEMBERS = r"[?\x00]|(^|/)\.\.(/|$)"
 # Arrow and its threads reserve this much before they hold any data.
 _READER_MB = 1536
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a file holds. `data` is None if it can't be read, and then `problem` says why."""
+
+    data: Table | str | None
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    sheets: list[str] = field(default_factory=list)
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,7 @@ class Upload:
             raise self._fault(f"It is of no known format. Its name must end in one of {', '.join(known)} or .gz.")
         if self.sheet is not None and self.suffix in _TEXT_SUFFIXES:
             raise self._fault(f"A {self.suffix} file has no sheets. Leave `sheet` out.")
-        if self.sheet is not None and re.search(r"[/?\x00]", self.sheet):
+        if self.sheet is not None and re.search(_NOT_IN_MEMBERS if self.suffix == ".zip" else r"[/?\x00]", self.sheet):
             raise self._fault("A sheet's name has no / or ? in it. Check `sheet`.")
         for name, _ in self.options if self.suffix in _TEXT_SUFFIXES else ():
             if name != "encoding":
@@ -76,21 +92,33 @@ class Upload:
             message = f"The server could not take in {self.filename}: {error.strerror}. Free some disk space."
             raise StorageError(message) from error
 
-    def read(self, path: Path, settings: Settings) -> tuple[Table | str, list[str]]:
-        """The content, and the warnings about how it was read."""
-        if not path.stat().st_size:
-            raise self._fault("It is empty. Send the file itself as the request's body.")
-        return self._text(path.read_bytes()) if self.suffix in _TEXT_SUFFIXES else self._table(path, settings)
+    @property
+    def applicable(self) -> Sequence[str]:
+        """The names of the options that bear on this format."""
+        if self.suffix in _TEXT_SUFFIXES:
+            return ["encoding"]
+        return NAMES if self.suffix == ".zip" else options_for(self.suffix.removesuffix(".gz"))
 
-    def _text(self, data: bytes) -> tuple[str, list[str]]:
+    def read(self, path: Path, settings: Settings, is_abandoned: Callable[[], bool], *, lists_sheets: bool) -> Content:
+        """It stops once `is_abandoned`. If it `lists_sheets`, the first of them is read unless another is named."""
+        if not path.stat().st_size:
+            raise self._fault("The file is empty.")
+        if self.suffix in _TEXT_SUFFIXES:
+            return self._text(path.read_bytes())
+        return self._table(path, settings, is_abandoned, lists_sheets)
+
+    def _text(self, data: bytes) -> Content:
         named = dict(self.options).get("encoding")
         with suppress(ValueError, LookupError):
             text, guess = decode(data, named)
             if "\0" not in text:
-                return text, [f"{self.filename}: {guess} If that is wrong, give `encoding`."] if guess else []
-        raise self._fault(f"It is not text in {named or 'a usual encoding'}. Save it as UTF-8, or give its `encoding`.")
+                return Content(text, [f"{self.filename}: {guess} If that is wrong, give `encoding`."] if guess else [])
+        fault = self._fault(
+            f"It is not text in {named or 'a usual encoding'}. Save it as UTF-8, or give its `encoding`."
+        )
+        return Content(None, problem=str(fault))
 
-    def _table(self, path: Path, settings: Settings) -> tuple[Table, list[str]]:
+    def _table(self, path: Path, settings: Settings, is_abandoned: Callable[[], bool], lists_sheets: bool) -> Content:
         most_bytes = int(settings.max_value_mb * 2**20)
         too_large = Refusal(
             413,
@@ -100,33 +128,55 @@ class Upload:
         )
         if (is_workbook(path) or self.suffix == ".zip") and _unpacked_bytes(path) > most_bytes:
             raise too_large
-        location = path.name + ("" if self.sheet is None else f"#{self.sheet}")
-        location += f"?{urlencode(self.options, quote_via=quote)}" if self.options else ""
-        reading = vars(read_settings(settings))
-        limits = {"most_bytes": most_bytes, "memory_bytes": (settings.memory_mb + _READER_MB) * 2**20}
-        try:
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", reader.__name__],
-                input=json.dumps({"location": location, "reading": reading, "seconds": _SECONDS, **limits}).encode(),
-                capture_output=True,
-                cwd=path.parent,
-                env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "TMPDIR": str(path.parent)},
-                timeout=_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise self._fault(f"It was not read in {_SECONDS} seconds. Send it in parts, or as Parquet.") from None
-        if done.returncode > 0:
+        request = {
+            "file": path.name,
+            "sheet": self.sheet,
+            "options": f"?{urlencode(self.options, quote_via=quote)}" if self.options else "",
+            "lists_sheets": lists_sheets,
+            "reading": vars(read_settings(settings)),
+            "seconds": _SECONDS,
+            "most_bytes": most_bytes,
+            "memory_bytes": (settings.memory_mb + _READER_MB) * 2**20,
+        }
+        if "too_large" in (outcome := self._run_reader(request, path.parent, is_abandoned)):
+            raise too_large
+        sheets = outcome.get("sheets", [])
+        if "error" in outcome:
+            reason = re.sub(rf"\A{_STEM}.*? can't be imported\. ", "", outcome["error"])
+            return Content(None, sheets=sheets, problem=str(self._fault(self._renamed(reason, path))))
+        warnings, notes = ([self._renamed(each, path) for each in outcome[name]] for name in ("warnings", "notes"))
+        return Content(
+            Table.from_ipc(path.with_name(reader.TABLE).read_bytes()), warnings, notes, outcome["units"], sheets
+        )
+
+    def _run_reader(self, request: dict[str, Any], folder: Path, is_abandoned: Callable[[], bool]) -> dict[str, Any]:
+        (folder / reader.REQUEST).write_text(json.dumps(request))
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", reader.__name__],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=folder,
+            env={"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "TMPDIR": str(folder)},
+        ) as process:
+            try:
+                said = self._reply(process, is_abandoned)
+            finally:
+                process.kill()
+        if process.returncode > 0:
             raise self._fault("Its reader failed. Check that the file is whole, and is what its name says.")
         # A library that is refused memory aborts.
-        outcome: dict[str, Any] = {"too_large": True} if done.returncode else json.loads(done.stdout)
-        if "too_large" in outcome:
-            raise too_large
-        if "error" in outcome:
-            raise self._fault(self._renamed(outcome["error"].removeprefix(f"{location} can't be imported. "), path))
-        warnings = [
-            self._renamed(each.replace(f"{location}: ", f"{path.name}: "), path) for each in outcome["warnings"]
-        ]
-        return Table.from_ipc(path.with_name(reader.TABLE).read_bytes()), warnings
+        return {"too_large": True} if process.returncode else dict(json.loads(said))
+
+    def _reply(self, process: "subprocess.Popen[bytes]", is_abandoned: Callable[[], bool]) -> bytes:
+        deadline = time.monotonic() + _SECONDS
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=_CHECK_SECONDS)[0]
+            if is_abandoned():
+                raise ClientDisconnect
+            if time.monotonic() > deadline:
+                raise self._fault(f"It was not read in {_SECONDS} seconds. Send it in parts, or as Parquet.")
 
     def _renamed(self, message: str, path: Path) -> str:
         """The reader's words, about the client's file and not the server's copy."""

@@ -12,10 +12,25 @@ from planloom.interfaces.http.routes import (
     runs,
     session,
     threads,
+    uploads,
     workspace,
 )
 
 ROUTERS = [
     each.router
-    for each in (long_work, jobs, session, workspace, threads, runs, diffs, calls, plans, notes, artifacts, content)
+    for each in (
+        long_work,
+        jobs,
+        session,
+        workspace,
+        threads,
+        runs,
+        diffs,
+        calls,
+        plans,
+        notes,
+        artifacts,
+        content,
+        uploads,
+    )
 ]

@@ -1,12 +1,14 @@
 """Artifacts: which there are, their versions, and where each came from."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from planloom.errors import ConflictError
 from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.json_values import Cuts
-from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, Selected, page_of
+from planloom.interfaces.http.routes.parameters import NAME, Id, InThread, Limit, Offset, Selected, page_of
 from planloom.interfaces.http.shapes import PAGE, PARAGRAPH, Artifact, ArtifactSummary, Cut, Page, Shape
 
 router = APIRouter(tags=["artifacts"])
@@ -50,9 +52,16 @@ class ArtifactPage(Page[ArtifactSummary]):
 
 
 @router.get("/artifacts")
-def list_artifacts(caller: FullKey, thread: InThread = None, offset: Offset = 0, limit: Limit = 200) -> ArtifactPage:
+def list_artifacts(
+    caller: FullKey,
+    thread: InThread = None,
+    identifier: Annotated[str | None, Query(**NAME, description="Only this one.")] = None,
+    offset: Offset = 0,
+    limit: Limit = 200,
+) -> ArtifactPage:
     """The latest version of each of the workspace's artifacts, or of a thread's. The newest comes first."""
-    return ArtifactPage(**page_of(caller.engine.artifacts.list(thread=thread), ArtifactSummary.of, offset, limit))
+    found = [each for each in caller.engine.artifacts.list(thread=thread) if identifier in (None, each.identifier)]
+    return ArtifactPage(**page_of(found, ArtifactSummary.of, offset, limit))
 
 
 @router.get("/artifacts/{identifier}")

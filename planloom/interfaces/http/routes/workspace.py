@@ -72,6 +72,7 @@ class CatalogSource(Shape):
     description: str | None
     writable: bool
     tables: list[CatalogTable]
+    skipped: list[str] = Field(description="Each file of a folder that is not read, with the reason.")
     problem: str | None
 
 

@@ -1,6 +1,6 @@
 // One turn of a thread: the answer with its tables and charts in place, beside the plan that it came from.
 
-import { path, to } from "../lib/address.js";
+import { path, to, withQuery } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { editOf } from "../lib/edits.js";
@@ -10,6 +10,7 @@ import { markdown, preload } from "../lib/markdown.js";
 import { forThePage } from "../lib/messages.js";
 import { GRACE_MS } from "../lib/render.js";
 import { go, refresh } from "../lib/router.js";
+import { amendedNotice, assumptionsCard, changesNotice, switchedSince } from "./amendments.js";
 import { artifactCard } from "./artifact.js";
 import { button } from "./controls.js";
 import { decision } from "./decision.js";
@@ -17,7 +18,7 @@ import { confirm } from "./dialog.js";
 import { effectsCard } from "./effects.js";
 import { card, links, meta, split } from "./layout.js";
 import { runningElsewhere } from "./live.js";
-import { cutNote, notice, statusBadge, warnings } from "./notices.js";
+import { badge, cutNote, notice, statusBadge, warnings } from "./notices.js";
 import { planCard, ranPlanCard } from "./plan.js";
 import { errorTitle } from "./run.js";
 import { unlessStale } from "./stale.js";
@@ -31,9 +32,13 @@ const RUN_ENDINGS = {
   interrupted: "was interrupted",
 };
 
-export function turn({ question }, content, options) {
+export function turn({ question, answer, run }, content, options) {
   const heading = h("h2.question", { class: question.length > LONG_QUESTION ? "long" : "" }, question);
-  return h("article.turn", h("header.row.spread", heading, options), content);
+  return h(
+    "article.turn",
+    h("header.row.spread", h(".row", heading, (answer ?? run)?.amends && badge("Amendment", "info")), options),
+    content,
+  );
 }
 
 /** `source` is the plan that was on the screen, so that no other can run in its place. */
@@ -71,7 +76,9 @@ function review(answer) {
     }),
     cancelButton(answer),
   );
-  const text = answer.runs.length ? "The planner has written another plan, below. It is ready for review." : answer.text;
+  const text = answer.runs.length
+    ? "The planner has written another plan, below. It is ready for review."
+    : answer.text;
   if (isEdited) return notice("warn", "You have an edit that has not run", "The plan below is without it.", choices);
   return notice("info", null, text, choices);
 }
@@ -106,7 +113,11 @@ function outcome(answer, cited, onRedraw, signal) {
           h(".row", onward("Continue the question"), cancelButton(answer)),
         );
       if (run.status === "running") return runningElsewhere(run.id, signal);
-      return [warnings(run.warnings), decision(run), h(".row.end", cancelButton(answer))];
+      return [
+        warnings(run.warnings.filter((each) => !answer.warnings.includes(each))),
+        decision(run),
+        h(".row.end", cancelButton(answer)),
+      ];
     default:
       if (answer.interrupted)
         return notice("warn", null, "The question was interrupted.", h(".row", onward("Continue the question")));
@@ -114,14 +125,18 @@ function outcome(answer, cited, onRedraw, signal) {
   }
 }
 
-function plan(answer, runs) {
+function plan(answer, runs, isAmended) {
   const run = answer.runs.at(-1);
-  if (answer.status === "needs_review" || run?.plan.source !== answer.plan.source) return planCard(answer.plan).element;
+  if (answer.status === "needs_review") return planCard(answer.plan).element;
+  const edit = (subject) => !isAmended && button("Edit", to.editor(subject), { kind: "quiet", symbol: "edit" });
+  if (run?.plan.source !== answer.plan.source)
+    return planCard(answer.plan, { actions: edit({ answer: answer.id }) }).element;
   const standalone = async () => go(to.job((await api.post(path`/answers/${answer.id}/plan`)).id));
   return ranPlanCard(run, runs.find(({ id }) => id === run.id)?.effects, {
     actions: [
-      button("Edit", to.editor({ run: run.id }), { kind: "quiet", symbol: "edit" }),
-      answer.status === "answered" &&
+      edit({ run: run.id }),
+      !isAmended &&
+        answer.status === "answered" &&
         run.status === "succeeded" &&
         button("Save", standalone, { kind: "quiet", symbol: "plans" }),
     ],
@@ -144,15 +159,29 @@ export function preloadAnswers(answers) {
 }
 
 /** What a question's runs did. A failure that the planner went on to repair, and that did nothing, is only listed. */
-export function runsOfQuestion(runs, isAnswered = false) {
+export function runsOfQuestion(runs, answer) {
+  // An approval lists all that was done, and a failed amendment's text gives its error.
+  const isListed = answer?.pending.length > 0;
+  const isSaid = answer?.amends && answer.status === "failed";
   return runs
     .filter(({ status, exploration }) => status !== "running" && !exploration)
     .map((run) => [
-      effectsCard(run, run.effects, { isLinked: true }),
+      !isListed && effectsCard(run, run.effects, { isLinked: true }),
       run.status === "failed" &&
-        (!isAnswered || run.effects.total > 0) &&
-        notice("bad", `A plan failed: ${errorTitle(run.error)}`, forThePage(run.error.message), h("a", { href: to.run(run.id) }, "Open the failed run")),
+        !isSaid &&
+        (answer?.status !== "answered" || run.effects.total > 0) &&
+        notice(
+          "bad",
+          `A plan failed: ${errorTitle(run.error)}`,
+          forThePage(run.error.message),
+          h("a", { href: to.run(run.id) }, "Open the failed run"),
+        ),
     ]);
+}
+
+function viewsCard({ views }) {
+  const row = (name) => h("a", { href: withQuery("#/catalog", { find: `views.${name}` }) }, h("code", `views.${name}`));
+  return views.length > 0 && card("Views used", links(views.map(row)));
 }
 
 function runList(runs) {
@@ -160,23 +189,43 @@ function runList(runs) {
   const row = (run) => {
     const link = h("a", { href: to.run(run.id) }, run.exploration ? "A look at the data" : `Run ${++count}`);
     const { total } = run.effects;
-    return [h("div", link, meta(run.error && errorTitle(run.error), total > 0 && counted(total, "action"))), statusBadge(run.status)];
+    return [
+      h("div", link, meta(run.error && errorTitle(run.error), total > 0 && counted(total, "action"))),
+      statusBadge(run.status),
+    ];
   };
   return card("Runs", links(runs.map(row)));
 }
 
-/** `runs` are all of the question's, as its thread lists them: with their effects, and with the explorations. */
-export function answerView(answer, runs, signal) {
+/**
+ * `runs` are all of the question's, as its thread lists them: with their effects, and with the explorations.
+ * `amended` is the answer that it amends, if that is on the page.
+ */
+export function answerView({ answer, runs, amended, isAmended }, signal) {
   const cited = new Set();
   const main = outcome(answer, cited, () => others.replaceWith(alsoStored(answer, cited)), signal);
   const others = alsoStored(answer, cited);
   const isAnswered = answer.status === "answered";
   const last = answer.runs.at(-1);
-  const isOnPlanCard = ({ id }) => answer.status !== "needs_review" && id === last?.id && last.plan.source === answer.plan.source;
-  const side = [answer.plan && plan(answer, runs), !runs.every(isOnPlanCard) && runList(runs)].filter(Boolean);
-  const history = runsOfQuestion(runs, isAnswered);
+  const isOnPlanCard = ({ id }) =>
+    answer.status !== "needs_review" && id === last?.id && last.plan.source === answer.plan.source;
+  const side = [
+    !isAmended && assumptionsCard(answer),
+    answer.plan && plan(answer, runs, isAmended),
+    viewsCard(answer),
+    !runs.every(isOnPlanCard) && runList(runs),
+  ].filter(Boolean);
+  const history = runsOfQuestion(runs, answer);
+  const pair = isAnswered && last?.amends && [last.amends, last.id];
+  const changes = changesNotice(answer, { switched: switchedSince(answer, amended), runs: pair });
   const view = split(
-    [warnings(answer.warnings), isAnswered ? [main, history] : [history, main], meta(spending(answer.usage))],
+    [
+      isAmended && isAnswered && amendedNotice(),
+      changes,
+      warnings(answer.warnings),
+      isAnswered ? [main, history] : [history, main],
+      meta(spending(answer.usage)),
+    ],
     side.length > 0 && [side, others],
   );
   if (answer.status === "needs_review") view.className = "stack review";

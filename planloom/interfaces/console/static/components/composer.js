@@ -45,14 +45,13 @@ export function composer({ thread, label, waiting = false, mayAsk = () => true, 
     "data-focus": "review",
     onchange: remember,
   });
-  const attach = async () => {
-    const artifact = await upload(thread);
-    if (!artifact) return;
-    // The page may have been drawn again meanwhile, with another box.
-    const shown = document.querySelector(".composer textarea");
-    shown.value = mention(artifact, thread);
-    shown.focus();
-  };
+  const attach = () =>
+    upload(thread, (artifact) => {
+      // The page may have been drawn again meanwhile, with another box.
+      const shown = document.querySelector(".composer textarea");
+      shown.value = mention(artifact, thread);
+      shown.focus();
+    });
   const ask = async () => {
     if (!(await mayAsk())) return;
     const job = await api.post("/ask", { question: input.value.trim(), thread, review: review.checked });

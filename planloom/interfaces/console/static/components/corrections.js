@@ -36,6 +36,13 @@ const COLUMNS = {
 
 export async function correctionsList(query, signal) {
   const found = await api.get("/corrections", { offset: query.offset, limit: PAGE_SIZE }, signal);
-  const none = empty("edit", "No corrections", 'To correct a model\'s answer, open its run, then "Trace", then "Review answers".');
-  return [h(".card.answers", found.items.length ? listing(COLUMNS, found.items) : none), moreLinks("#/notes", query, found)];
+  const none = empty(
+    "edit",
+    "No corrections",
+    'To correct a model\'s answer, open its run, then "Trace", then "Review answers".',
+  );
+  return [
+    h(".card.answers", found.items.length ? listing(COLUMNS, found.items) : none),
+    moreLinks("#/notes", query, found),
+  ];
 }

@@ -3,13 +3,14 @@
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { counted, typedJson } from "../lib/format.js";
+import { counted, listed, typedJson, when } from "../lib/format.js";
 import { continueQuestion, isActive, watchHere } from "../lib/jobs.js";
 import { go, refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
 import { button, field } from "./controls.js";
 import { dialog } from "./dialog.js";
-import { meta } from "./layout.js";
+import { doneList } from "./effects.js";
+import { card, meta } from "./layout.js";
 import { cutNote, deferred, notice } from "./notices.js";
 import { unlessStale } from "./stale.js";
 import { argumentList } from "./trace.js";
@@ -51,8 +52,29 @@ async function decide(run, verb, body) {
   if (job) await watchHere(job);
 }
 
+/** By this run, and by those that it repairs or amends: approving the same thing in other words would do it twice. */
+function alreadyDone({ done, cut }) {
+  const more = cut.includes("done") && h(".card-foot", "There are more, in the traces of the runs that made them.");
+  return done.length > 0 && card(`Already done: ${counted(done.length, "action")}`, [doneList(done), more]);
+}
+
+function fetchedNote({ fetched }) {
+  const reads = Object.entries(fetched).map(([name, at]) => [h("code", name), " ", when(at)]);
+  return (
+    reads.length > 0 &&
+    h(
+      ".card-foot",
+      meta(
+        "Based on data that is not fetched again:",
+        reads.map((each) => h("span", each)),
+      ),
+    )
+  );
+}
+
 function approval(run) {
   const count = counted(run.pending.length, "action");
+  const calls = run.pending.map((call) => call.id);
   const reject = async () => {
     const reason = h("textarea.input", { rows: 2 });
     const rejected = await dialog({
@@ -64,20 +86,26 @@ function approval(run) {
       ),
       confirm: "Reject",
       kind: "danger",
-      action: () => send(run, "reject", { reason: reason.value.trim() || undefined }),
+      action: () => send(run, "reject", { calls, reason: reason.value.trim() || undefined }),
     });
     if (!rejected?.id) return;
     const job = run.answer_id && (await continueQuestion(run.answer_id));
     await (job ? go(to.thread(run.thread, { job: job.id }), { replace: true }) : refresh());
   };
-  const approve = () => decide(run, "approve", { calls: run.pending.map((call) => call.id) });
-  return panel(
-    `${count} ${run.pending.length === 1 ? "waits" : "wait"} for your approval`,
-    actionList(run.pending),
-    "Approval covers exactly these calls.",
-    button("Reject", reject),
-    button(`Approve ${count}`, approve, { kind: "primary", symbol: "check" }),
-  );
+  const further = h("input.input", { type: "number", min: 0, max: 1_000_000, step: 1, placeholder: "0" });
+  const approve = () => further.reportValidity() && decide(run, "approve", { calls, further: Number(further.value) });
+  const names = listed([...new Set(run.pending.map((call) => call.name))]);
+  const allowance = h("label.further", "Also allow up to", further, `further calls of ${names} in this run, unseen`);
+  return [
+    alreadyDone(run),
+    panel(
+      `${count} ${run.pending.length === 1 ? "waits" : "wait"} for your approval`,
+      [actionList(run.pending), fetchedNote(run), h(".card-foot", allowance)],
+      "Any other call will ask again.",
+      button("Reject", reject),
+      button(`Approve ${count}`, approve, { kind: "primary", symbol: "check" }),
+    ),
+  ];
 }
 
 function doubt(run) {

@@ -19,7 +19,11 @@ export function dialog({ title, content, confirm, kind = "primary", isWide = fal
     button("Cancel", () => element.close()),
     submit(confirm, { kind }),
   );
-  const element = h("dialog.card", { "aria-labelledby": heading.id, class: isWide ? "wide" : "" }, form(".stack", act, heading, content, choices));
+  const element = h(
+    "dialog.card",
+    { "aria-labelledby": heading.id, class: isWide ? "wide" : "" },
+    form(".stack", act, heading, content, choices),
+  );
   const left = new AbortController();
   addEventListener("planloom:moved", () => element.close(), left);
   addEventListener("planloom:signed-out", () => element.close(), left);
@@ -36,4 +40,5 @@ export function dialog({ title, content, confirm, kind = "primary", isWide = fal
 
 export const confirm = ({ text, ...options }) => dialog({ content: h("p.muted", text), kind: "danger", ...options });
 
-export const confirmDeletion = (what, text, action) => confirm({ title: `Delete ${what}?`, text, confirm: "Delete", action });
+export const confirmDeletion = (what, text, action) =>
+  confirm({ title: `Delete ${what}?`, text, confirm: "Delete", action });

@@ -29,7 +29,11 @@ export function effectsCard(run, { items, total }, { isLinked = false } = {}) {
       keepingFocus(body, () => draw([...calls, ...next]));
     };
     const rest = calls.length > 0 && calls.length < total;
-    fill(body, doneList(calls), rest && h(".card-foot", `${number(calls.length)} of ${number(total)}`, button("Show more", more)));
+    fill(
+      body,
+      doneList(calls),
+      rest && h(".card-foot", `${number(calls.length)} of ${number(total)}`, button("Show more", more)),
+    );
   };
   draw(items);
   const areKnown = items.every(({ status }) => status === "succeeded");

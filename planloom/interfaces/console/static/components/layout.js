@@ -39,6 +39,12 @@ export const facts = (pairs) =>
     pairs.filter(Boolean).map(([name, value]) => [h("dt", name), h("dd", value)]),
   );
 
+export const bullets = (texts) =>
+  h(
+    "ul",
+    texts.map((text) => h("li", text)),
+  );
+
 /** Each of `rows` is a link, then remarks. */
 export const links = (rows) =>
   h(

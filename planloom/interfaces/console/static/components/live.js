@@ -13,7 +13,7 @@ import { failure, notice } from "./notices.js";
 import { planCard } from "./plan.js";
 
 const DOING = { route: "Reading the question", explore: "Exploring the data", plan: "Thinking" };
-const STARTING = { replay: "Replaying", plan_from: "Making one plan of the whole job" };
+const STARTING = { replay: "Replaying", amend: "Amending", plan_from: "Making one plan of the whole job" };
 const POLL_MS = 1500;
 const MOST_OUTPUT = 20_000;
 

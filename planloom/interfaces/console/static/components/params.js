@@ -21,7 +21,11 @@ const textOf = (value) => (value === null ? "" : valueText(value));
 function control({ type, required, choices }, text) {
   if (choices) {
     const option = (value) => h("option", { value: textOf(value) }, value === null ? "" : choiceText(value));
-    return h("select.input", { value: text, required }, [...(text || choices.includes(null) ? [] : [null]), ...choices].map(option));
+    return h(
+      "select.input",
+      { value: text, required },
+      [...(text || choices.includes(null) ? [] : [null]), ...choices].map(option),
+    );
   }
   if (type === "bool") {
     const answers = [...(text ? [] : [["", ""]]), ["true", "Yes"], ["false", "No"]];
@@ -46,7 +50,7 @@ function typed({ type, default: fallback }, text) {
   }
 }
 
-/** `values()` gives those that differ from their defaults. `given` are the values to start from. */
+/** `given` are the values to start from. `values(also)` gives those that differ from their defaults, or are in `also`. */
 export function paramFields(params, given = {}) {
   const all = Object.values(params).map((param) => {
     const start = Object.hasOwn(given, param.name) ? given[param.name] : param.default;
@@ -55,8 +59,10 @@ export function paramFields(params, given = {}) {
   const hint = ({ description, type }) => (description ? valueText(description) : HINTS[type]);
   return {
     elements: all.map(({ param, input }) => field(words(param.name), input, hint(param))),
-    values() {
-      const changed = all.filter(({ param, input }) => input.value !== textOf(param.default));
+    values(also = {}) {
+      const changed = all.filter(
+        ({ param, input }) => input.value !== textOf(param.default) || Object.hasOwn(also, param.name),
+      );
       return Object.fromEntries(changed.map(({ param, input }) => [param.name, typed(param, input.value)]));
     },
   };

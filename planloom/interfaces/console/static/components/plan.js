@@ -23,7 +23,13 @@ function step(title, part, number, faulty) {
   const element = h(
     "details.step",
     { open: isFaulty, ontoggle: code.highlight },
-    h("summary", { "data-focus": `step at ${part.line}` }, mark, h(".step-words", title, note), icon("next", "chevron")),
+    h(
+      "summary",
+      { "data-focus": `step at ${part.line}` },
+      mark,
+      h(".step-words", title, note),
+      icon("next", "chevron"),
+    ),
     code.element,
   );
   let shown;

@@ -6,6 +6,7 @@ import { h } from "../lib/dom.js";
 import { listed, words } from "../lib/format.js";
 import { forThePage } from "../lib/messages.js";
 import { server } from "../lib/session.js";
+import { changesNotice } from "./amendments.js";
 import { artifactCard } from "./artifact.js";
 import { button, fold } from "./controls.js";
 import { decision, resumeButton } from "./decision.js";
@@ -20,7 +21,14 @@ export const errorTitle = ({ type, line }) => (line ? `${type} at line ${line}` 
 function stopped(run) {
   const resume = !server.saved_plans_only && h(".row", resumeButton(run));
   if (run.status === "interrupted")
-    return notice("warn", "This run was interrupted", "Resuming continues it from its journal, and repeats no action.", resume);
+    return notice(
+      "warn",
+      "This run was interrupted",
+      "Resuming continues it from its journal, and repeats no action.",
+      resume,
+    );
+  if (run.decisions.at(-1)?.verdict === "withdrawn")
+    return notice("plain", "Withdrawn", "An amendment took its place. The actions that it waited for were not made.");
   if (["rejected", "cancelled"].includes(run.status) && !run.error)
     return notice("plain", words(run.status), "The actions that it waited for, if any, were not made.");
   if (!run.error || run.status === "in_doubt") return null;
@@ -32,12 +40,16 @@ function stopped(run) {
 
 function deleted(identifiers) {
   const which = identifiers.length === 1 ? "Its artifact was deleted" : "Its artifacts were deleted";
-  return identifiers.length > 0 && notice("plain", which, `It stored ${listed(identifiers.map((each) => `"${each}"`))}.`);
+  return (
+    identifiers.length > 0 && notice("plain", which, `It stored ${listed(identifiers.map((each) => `"${each}"`))}.`)
+  );
 }
 
 function results(run, effects) {
   const artifacts = Object.values(run.artifacts);
-  const rest = artifacts.slice(MOST_DRAWN).map((each) => h("a", { href: to.artifact(each) }, each.title || each.identifier));
+  const rest = artifacts
+    .slice(MOST_DRAWN)
+    .map((each) => h("a", { href: to.artifact(each) }, each.title || each.identifier));
   const whole = button("Download all of it", () => download(path`/runs/${run.id}/output`, {}, `${run.id}.txt`), {
     kind: "quiet",
   });
@@ -53,14 +65,19 @@ function results(run, effects) {
     run.output && card("Output", printed),
     isBare &&
       run.status === "succeeded" &&
-      h(".card", empty("check", "Done", "The plan printed nothing and stored no artifact. Its calls are in the trace.")),
+      h(
+        ".card",
+        empty("check", "Done", "The plan printed nothing and stored no artifact. Its calls are in the trace."),
+      ),
   ];
 }
 
 export const runOutcome = (run, effects) => [
+  changesNotice(run, { runs: run.status === "succeeded" && run.amends && [run.amends, run.id] }),
   stopped(run),
   warnings(run.warnings),
-  effectsCard(run, effects),
+  // An approval lists all that was done.
+  !run.pending.length && effectsCard(run, effects),
   decision(run),
   results(run, effects),
 ];

@@ -14,7 +14,12 @@ const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,99}$/u;
 
 /** Resolves to whether it was saved, and then shows it. `own` is the name of the saved plan that it came from. */
 export async function savePlan(source, own) {
-  const input = h("input.input", { required: true, value: own ?? "", placeholder: "weekly-sales", autocomplete: "off" });
+  const input = h("input.input", {
+    required: true,
+    value: own ?? "",
+    placeholder: "weekly-sales",
+    autocomplete: "off",
+  });
   const mayReplace = ({ name, version, goal }) =>
     confirm({
       title: `"${name}" is in use`,

@@ -51,7 +51,14 @@ const heading = ({ name, unit }) => [name, unit && !isUnitInCells(unit) && h("sp
 /** A page's rows. A number that is shown rounded, or with its unit, gives its stored value on hover. */
 function tableRows({ columns, rows, cut_cells = [] }) {
   const isCut = new Set(cut_cells.map(String));
-  const formats = columns.map((column, i) => kindOf(column) && numberFormat(rows.map((row) => row[i]), column.unit));
+  const formats = columns.map(
+    (column, i) =>
+      kindOf(column) &&
+      numberFormat(
+        rows.map((row) => row[i]),
+        column.unit,
+      ),
+  );
   const shown = (value, row, i) => {
     const text = formats[i] && formats[i](value);
     return [
@@ -65,8 +72,14 @@ function tableRows({ columns, rows, cut_cells = [] }) {
 
 /** The start of a table, with each column's type. */
 export function sampleTable(label, page) {
-  const head = (column) => h("th", { scope: "col", class: kindOf(column) }, h("div", heading(column), h(".type", column.type)));
-  const table = h("table.grid", { "aria-label": label }, h("thead", h("tr", page.columns.map(head))), h("tbody", tableRows(page)));
+  const head = (column) =>
+    h("th", { scope: "col", class: kindOf(column) }, h("div", heading(column), h(".type", column.type)));
+  const table = h(
+    "table.grid",
+    { "aria-label": label },
+    h("thead", h("tr", page.columns.map(head))),
+    h("tbody", tableRows(page)),
+  );
   return h(".scroll", table);
 }
 

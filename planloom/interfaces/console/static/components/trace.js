@@ -7,7 +7,7 @@ import { duration, revealed, spending, valueText } from "../lib/format.js";
 import { button } from "./controls.js";
 import { icon } from "./icons.js";
 import { PAGE_SIZE, facts, meta, moreLinks } from "./layout.js";
-import { badge, cutNote, empty, notice, statusBadge } from "./notices.js";
+import { badge, cutNote, empty, notice, statusBadge, warnings } from "./notices.js";
 
 /** Whole, and with hidden characters written out: a person must see exactly what they agree to. */
 export const argumentList = (call) =>
@@ -29,15 +29,17 @@ export function callEntry(call) {
     icon("next", "chevron"),
     h("code", h("strong", call.name)),
     h("span.gist", revealed(gist)),
-    call.kind === "action" && badge("Action", "info"),
+    call.kind === "action" && h("span.badge.info.action", "Action"),
     call.cached && badge(call.kind === "action" ? "Made earlier" : "Cached"),
     call.corrected.length > 0 && badge("Corrected", "info"),
-    call.status !== "succeeded" && (call.status === "started" ? badge("Outcome unknown", "warn") : statusBadge(call.status)),
+    call.status !== "succeeded" &&
+      (call.status === "started" ? badge("Outcome unknown", "warn") : statusBadge(call.status)),
     h("span.muted.small.numeric", call.seconds > 0 && duration(call.seconds)),
   );
   const body = h(
     ".stack",
     call.error && notice("bad", null, call.error),
+    warnings(call.doubts),
     h(".scroll.arguments", argumentList(call)),
     cutNote(call, "arguments"),
     meta(

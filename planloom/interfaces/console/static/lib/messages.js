@@ -1,10 +1,15 @@
 // The engine's messages are written for a terminal or a program. Here their advice names what a page offers instead.
 
 const REWORDINGS = [
-  [/(:|\. To use it anywhere, keep it for the workspace:) planloom artifacts keep \S+ --thread \w+/g, '. Open the artifact and choose "Keep for the workspace".'],
+  [
+    /(:|\. To use it anywhere, keep it for the workspace:) planloom artifacts keep \S+ --thread \w+/g,
+    '. Open the artifact and choose "Keep for the workspace".',
+  ],
   [/ `planloom (corrections list|runs show|correct)[^`]*` [^.]*\./g, ""],
+  [/Settle (that|its action) with `resolve`( first)?/g, "Say on its page whether the action happened"],
   [/ Find out, then settle it with `resolve`\./g, ""],
   [/(^|\. )run_[0-9a-f]{16} /g, "$1This run "],
+  [/, and run_[0-9a-f]{16} /g, ", and another "],
   [/(^|\. )answer_[0-9a-f]{16} /g, "$1This question "],
 ];
 
@@ -28,9 +33,16 @@ const AFTER_THE_PATH = new RegExp(`\\b([Aa])dd (${ONE_OPTION}) after the path`, 
 
 /** A reader's message, whose advice about options is turned to the upload form's fields. */
 export function forTheForm(message) {
-  const fields = (options) => [...new Set([...options.matchAll(new RegExp(OPTION, "g"))].map(([, name]) => `"${OPTION_LABELS[name]}"`))];
+  const fields = (options) => [
+    ...new Set([...options.matchAll(new RegExp(OPTION, "g"))].map(([, name]) => `"${OPTION_LABELS[name]}"`)),
+  ];
   return message
-    .replace(AFTER_THE_PATH, (_, initial, options) => `${initial === "A" ? "Set" : "set"} ${fields(options).join(" or ")}`)
+    .replace(/ Advice: To import a table, add #NAME after the path\./g, ' Choose among them under "Sheet or table".')
+    .replaceAll(" Advice: ", " ")
+    .replace(
+      AFTER_THE_PATH,
+      (_, initial, options) => `${initial === "A" ? "Set" : "set"} ${fields(options).join(" or ")}`,
+    )
     .replace(new RegExp(`${OPTION}[\\w-]*`, "g"), (_, name) => `"${OPTION_LABELS[name]}"`)
     .replace(/give (its )?`encoding`/g, 'set "Encoding"');
 }

@@ -23,7 +23,11 @@ export const isUnitInCells = (unit) => unit === "%" || CURRENCY_SIGN.test(unit) 
  */
 export function numberFormat(values, unit) {
   const isPercent = unit === "%";
-  const needed = values.filter(isNumber).map((value) => decimalsOf(value * (isPercent ? 100 : 1)));
+  // A float can't hold the last digits of a long decimal, so those are counted as they are written.
+  const written = (value) => (typeof value === "string" && !isPercent && /\.(\d*[1-9])/.exec(value)?.[1].length) || 0;
+  const neededBy = (value) =>
+    written(value) > 0 && written(value) <= MOST_DECIMALS ? written(value) : decimalsOf(value * (isPercent ? 100 : 1));
+  const needed = values.filter(isNumber).map(neededBy);
   const isMoney = isUnitInCells(unit) && !isPercent;
   const most = Math.max(0, ...needed);
   const decimals = isMoney && most ? Math.max(most, 2) : most;
@@ -36,7 +40,8 @@ export function numberFormat(values, unit) {
   return (value) => {
     if (!isNumber(value) || !Number.isFinite(Number(value))) return null;
     let text = digits.format(value);
-    if (Number(value) !== 0 && !/[1-9]/.test(text)) text = isPercent ? `${(value * 100).toExponential(2)}%` : Number(value).toExponential(2);
+    if (Number(value) !== 0 && !/[1-9]/.test(text))
+      text = isPercent ? `${(value * 100).toExponential(2)}%` : Number(value).toExponential(2);
     if (typeof value === "number" && Math.abs(value) >= 1e21) text = String(value);
     if (CURRENCY_SIGN.test(unit)) return text.replace(/^-?/, (sign) => sign + unit);
     return isMoney ? `${text}\u00a0${unit}` : text;

@@ -12,21 +12,36 @@ name = param("name", "world")
 store_table_artifact("greetings", "Greetings", [{"greeting": f"Hello, {name}"}])
 `;
 
-const newRun = (thread, since) => async (source, params) =>
-  go(to.job((await api.post("/runs", { source, params, thread: thread ?? undefined })).id, { since }));
+const AMENDS = "Running it amends the original: what that waits for is withdrawn, and no action is made twice.";
+
+const newRun = (thread) => async (source, params) =>
+  go(to.job((await api.post("/runs", { source, params, thread: thread ?? undefined })).id));
+
+const amendment = (address, thread) => async (source, params) => {
+  const job = await api.post(`${address}/amend`, { source, params });
+  await go(thread ? to.thread(thread, { job: job.id }) : to.job(job.id));
+};
 
 async function ofRun(id, signal) {
   const run = await api.get(path`/runs/${id}`, {}, signal);
   return {
     id: `run ${id}`,
     title: "Edit the plan",
-    crumb: ["Run", to.run(id)],
+    about: !run.exploration && AMENDS,
+    crumb: run.answer_id ? ["Thread", to.thread(run.thread)] : ["Run", to.run(id)],
     plan: run.plan,
     thread: run.thread,
     given: run.cut.includes("params") ? {} : run.params,
     error: run.status === "failed" ? run.error : null,
-    start: newRun(run.thread, id),
+    start: run.exploration ? newRun(run.thread) : amendment(path`/runs/${id}`, run.thread),
   };
+}
+
+/** For an answer whose plan never ran. */
+async function ofAnswer(id, signal) {
+  const { plan, thread } = await api.get(path`/answers/${id}`, {}, signal);
+  const [crumb, start] = [["Thread", to.thread(thread)], amendment(path`/answers/${id}`, thread)];
+  return { id: `answer ${id}`, title: "Edit the plan", about: AMENDS, crumb, plan, thread, start };
 }
 
 /** A review that is over leads back to its thread. It leaves no entry in the tab's history for Back to reopen. */
@@ -39,13 +54,22 @@ async function ofReview(id, signal) {
     await go(to.thread(thread, { job: job.id }), { replace: true });
   };
   // A question's parameters are the router's to give.
-  return { id: `review ${id}`, title: "Review the plan", crumb: ["Thread", to.thread(thread)], plan, thread, isReview: true, start };
+  return {
+    id: `review ${id}`,
+    title: "Review the plan",
+    crumb: ["Thread", to.thread(thread)],
+    plan,
+    thread,
+    isReview: true,
+    start,
+  };
 }
 
 /** `id` names the edit's draft, and `start(source, params)` runs it. Gives nothing if it has led to another page. */
 export async function subjectOf(query, signal) {
   if (query.run) return ofRun(query.run, signal);
-  if (query.review ?? query.answer) return ofReview(query.review ?? query.answer, signal);
+  if (query.review) return ofReview(query.review, signal);
+  if (query.answer) return ofAnswer(query.answer, signal);
   if (query.plan) {
     const plan = await api.get(path`/plans/${query.plan}`, { version: query.version }, signal);
     const crumb = [plan.name, to.plan(plan.name)];
@@ -54,7 +78,14 @@ export async function subjectOf(query, signal) {
   if (query.written) {
     const { result } = await api.get(path`/jobs/${query.written}`, {}, signal);
     const about = "It does the whole job from the sources. Read it, then save it.";
-    return { id: `written ${query.written}`, title: "Save the plan", about, plan: result, isToSave: true, start: newRun() };
+    return {
+      id: `written ${query.written}`,
+      title: "Save the plan",
+      about,
+      plan: result,
+      isToSave: true,
+      start: newRun(),
+    };
   }
   return {
     id: `new ${query.thread ?? ""}`,

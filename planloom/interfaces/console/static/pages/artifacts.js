@@ -27,10 +27,7 @@ const COLUMNS = {
 export async function artifactsPage({ query, signal }) {
   const { thread, offset } = query;
   const found = await api.get("/artifacts", { thread, offset, limit: PAGE_SIZE }, signal);
-  const add = async () => {
-    const artifact = await upload(thread);
-    if (artifact) go(to.artifact(artifact));
-  };
+  const add = () => upload(thread, (artifact) => go(to.artifact(artifact)));
   const none = empty(
     "table",
     "No artifacts yet",

@@ -47,7 +47,11 @@ const shown = (answer) => (answer === null ? h("span.nothing", "No answer") : ce
 /** A run keeps the answer that it had. A correction made since is shown beside that, with a way to use it. */
 function answerOf({ answer, corrected, correction }, run) {
   if (!correction || (corrected && JSON.stringify(correction.value) === JSON.stringify(answer)))
-    return h(".row", shown(answer), corrected && badge(correction ? "Corrected" : "Its correction was removed", "info"));
+    return h(
+      ".row",
+      shown(answer),
+      corrected && badge(correction ? "Corrected" : "Its correction was removed", "info"),
+    );
   return h(
     ".row",
     h("del.muted", shown(answer)),

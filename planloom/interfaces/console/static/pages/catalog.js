@@ -1,8 +1,8 @@
 // What the planner knows: the sources, their tables and columns, how they join, and the tools.
 
-import { button } from "../components/controls.js";
+import { button, fold } from "../components/controls.js";
 import { icon } from "../components/icons.js";
-import { card, listing, meta, page } from "../components/layout.js";
+import { bullets, card, listing, meta, page } from "../components/layout.js";
 import { badge, empty, notice, toast, warnings } from "../components/notices.js";
 import { to } from "../lib/address.js";
 import { api } from "../lib/api.js";
@@ -41,9 +41,8 @@ function columns(table, relationships) {
   );
 }
 
-const bullets = (texts) => h("ul", texts.map((text) => h("li", text)));
-
-const remarks = ({ notes, doubts, family }) => [
+const remarks = ({ notes, doubts, family, sql }) => [
+  sql && h("pre.quoted", sql),
   doubts.length > 0 && notice("warn", "Doubts", bullets(doubts)),
   notes.length > 0 && notice("plain", "Notes", bullets(notes)),
   family && h("p.muted", "Its rows are also in ", h("code", family), "."),
@@ -60,14 +59,18 @@ function storedEntry(artifact, open) {
   );
   const body = h(".stack");
   const described = { Column: [({ name }) => h("code", name), "main most"], Type: [({ type }) => type] };
-  const ontoggle = () => fill(body, listing(described, artifact.columns), h("a", { href: to.artifact(artifact) }, "Open the table"));
+  const ontoggle = () =>
+    fill(body, listing(described, artifact.columns), h("a", { href: to.artifact(artifact) }, "Open the table"));
   return h("details.entry", { open, ontoggle }, summary, body);
 }
 
 /** Its columns are drawn when it is opened: a catalog may have thousands of tables. */
 function tableEntry(table, relationships, open) {
   const body = h(".stack");
-  const size = meta(table.row_count !== null && counted(table.row_count, "row"), counted(table.columns.length, "column"));
+  const size = meta(
+    table.row_count !== null && counted(table.row_count, "row"),
+    counted(table.columns.length, "column"),
+  );
   const summary = h(
     "summary",
     icon("next", "chevron"),
@@ -79,7 +82,13 @@ function tableEntry(table, relationships, open) {
     size,
   );
   const ontoggle = () =>
-    fill(body, table.problem && notice("bad", null, table.problem), table.comment, remarks(table), columns(table, relationships));
+    fill(
+      body,
+      table.problem && notice("bad", null, table.problem),
+      table.comment,
+      remarks(table),
+      columns(table, relationships),
+    );
   return h("details.entry", { open, ontoggle }, summary, body);
 }
 
@@ -98,17 +107,20 @@ export async function catalogPage({ query, signal }) {
   function draw() {
     const wanted = search.value.trim().toLowerCase();
     const matches = ({ sql_name, identifier, title = "", columns }) =>
-      [sql_name ?? `artifacts.${identifier}`, title, ...columns.map(({ name }) => name)].some((name) => name.toLowerCase().includes(wanted));
+      [sql_name ?? `artifacts.${identifier}`, title, ...columns.map(({ name }) => name)].some((name) =>
+        name.toLowerCase().includes(wanted),
+      );
     const stored = catalog.artifacts.filter(matches);
     const found = catalog.sources
       .map((source) => [source, source.tables.filter(matches)])
       .filter(([, tables]) => tables.length || !wanted);
     const open = found.flatMap(([, tables]) => tables).length + stored.length <= MOST_OPENED;
-    const source = ([{ name, kind, writable, description, problem }, tables]) =>
+    const source = ([{ name, kind, writable, description, problem, skipped }, tables]) =>
       card(
         name,
         [
           (description || problem) && h(".card-body.stack", description, problem && notice("bad", null, problem)),
+          skipped.length > 0 && h(".card-body", fold(`Not read: ${counted(skipped.length, "file")}`, bullets(skipped))),
           tables.map((table) => tableEntry(table, catalog.relationships, open)),
         ],
         [writable && badge("Writable", "warn"), badge(kind)],
@@ -122,7 +134,12 @@ export async function catalogPage({ query, signal }) {
           h("code", "--source NAME=PATH_OR_URL"),
           ".",
         ]);
-    const uploads = stored.length > 0 && card("Uploaded and stored tables", stored.map((each) => storedEntry(each, open)));
+    const uploads =
+      stored.length > 0 &&
+      card(
+        "Uploaded and stored tables",
+        stored.map((each) => storedEntry(each, open)),
+      );
     fill(list, found.length || uploads ? [found.map(source), uploads] : h(".card", none));
   }
 

@@ -67,7 +67,12 @@ export async function editorPage({ query, signal }) {
     keepingFocus(side, () => {
       fill(
         verdict,
-        error && notice(failed ? "bad" : "plain", `The run failed with ${error.type}`, h("div", where, forThePage(error.message))),
+        error &&
+          notice(
+            failed ? "bad" : "plain",
+            `The run failed with ${error.type}`,
+            h("div", where, forThePage(error.message)),
+          ),
         problems.length > 0 && notice("bad", counted(problems.length, "problem"), list),
         !problems.length && !failed && h(".row.verdict", icon("check"), "The check finds no problems"),
       );
@@ -83,7 +88,9 @@ export async function editorPage({ query, signal }) {
   /** The run's own values. One that was only the default gives way to a default that has been edited. */
   function givenTo(plan) {
     const isChosen = ([name, value]) => JSON.stringify(value) !== JSON.stringify(subject.plan.params[name]?.default);
-    return Object.fromEntries(Object.entries(subject.given ?? {}).filter((each) => plan.params[each[0]] && isChosen(each)));
+    return Object.fromEntries(
+      Object.entries(subject.given ?? {}).filter((each) => plan.params[each[0]] && isChosen(each)),
+    );
   }
 
   function showChanges() {
@@ -140,11 +147,17 @@ export async function editorPage({ query, signal }) {
     if (draft.job) throw new Error("The plan is being revised. Wait for that, or cancel it.");
     const { source } = draft;
     const checked = await recheck();
-    if (checked.problems.length) throw new Error(`Fix the ${checked.problems.length > 1 ? "problems" : "problem"} above first.`);
+    if (checked.problems.length)
+      throw new Error(`Fix the ${checked.problems.length > 1 ? "problems" : "problem"} above first.`);
     const ahead = aheadIn(checked);
     const text = `${aheadText(ahead)} Only the code runs, so the result will not follow the new words.`;
     if (ahead.length && !(await confirm({ title: "Run the code as it is?", text, confirm: "Run it anyway" }))) return;
-    await unlessStale(() => subject.start(source, fields.values()).then(drop), async () => subject.isReview);
+    // An amendment keeps each value that isn't sent, so one that is put back to its default must be.
+    const params = fields.values(givenTo(checked.plan));
+    await unlessStale(
+      () => subject.start(source, params).then(drop),
+      async () => subject.isReview,
+    );
   }
 
   async function save() {
@@ -199,6 +212,13 @@ export async function editorPage({ query, signal }) {
     symbol: "code",
     "data-focus": "view",
   });
-  const restored = isRestored && notice("plain", null, "This has changes of yours that have not been run.", h(".row", button("Start again from the original", startOver)));
+  const restored =
+    isRestored &&
+    notice(
+      "plain",
+      null,
+      "This has changes of yours that have not been run.",
+      h(".row", button("Start again from the original", startOver)),
+    );
   return page(subject, restored, h(".split.even", card("Plan", editor.element, view), side));
 }

@@ -18,7 +18,8 @@ function changes(note) {
   const edit = async () => {
     const text = h("textarea.input", { required: true, rows: 3, value: note.text });
     const action = () => api.put(route, { text: text.value });
-    if (await dialog({ title: "Edit the note", content: field("Note", text), confirm: "Save", action })) await refresh();
+    if (await dialog({ title: "Edit the note", content: field("Note", text), confirm: "Save", action }))
+      await refresh();
   };
   const remove = async () => {
     const consequence = "Later questions no longer follow it. Plans that were written under it stay as they are.";
@@ -55,7 +56,11 @@ function newNote() {
 
 async function notesList(query, signal) {
   const found = await api.get("/notes", { offset: query.offset, limit: PAGE_SIZE }, signal);
-  const none = empty("notes", "No notes yet", "Write a definition or a rule once, and every later question follows it.");
+  const none = empty(
+    "notes",
+    "No notes yet",
+    "Write a definition or a rule once, and every later question follows it.",
+  );
   return [
     newNote(),
     h(".card.answers", found.items.length ? listing(COLUMNS, found.items) : none),

@@ -2,7 +2,7 @@
 
 import { compare } from "../components/compare.js";
 import { button, menu, tabs } from "../components/controls.js";
-import { confirmDeletion } from "../components/dialog.js";
+import { confirm, confirmDeletion } from "../components/dialog.js";
 import { card, facts, links, meta, page, split } from "../components/layout.js";
 import { liveView, runningElsewhere } from "../components/live.js";
 import { failure, notice, statusBadge } from "../components/notices.js";
@@ -27,6 +27,19 @@ async function cancel(run) {
   await refresh();
 }
 
+/** A new intent, where "Edit and run again" amends this one. */
+async function runAfresh({ plan, params, thread, cut }) {
+  if (cut.includes("params")) throw new Error("Its parameters are too long for the console to send again.");
+  const job = await confirm({
+    title: "Run it afresh?",
+    text: "A new run has today's clock, and knows nothing of this one: it makes every action again.",
+    confirm: "Run",
+    kind: "primary",
+    action: () => api.post("/runs", { source: plan.source, params, thread: thread ?? undefined }),
+  });
+  if (job) go(to.job(job.id));
+}
+
 function actions(run) {
   const remove = async () => {
     const consequence = "Its journal is erased, so it can't be replayed. The artifacts that it made current stay.";
@@ -35,6 +48,7 @@ function actions(run) {
   const canCancel = ["needs_approval", "interrupted", "in_doubt"].includes(run.status);
   const replay = async () => watchHere(await api.post(route(run, "/replay")));
   const more = [
+    !run.exploration && !canCancel && ["Run it afresh", () => runAfresh(run)],
     ["Save the plan", () => savePlan(run.plan.source, run.plan.name)],
     ["Download a bundle", () => download(route(run, "/bundle"), {}, `${run.id}.zip`)],
     canCancel && ["Cancel the run", () => cancel(run)],
@@ -50,17 +64,18 @@ function actions(run) {
 
 function details(run) {
   const params = Object.entries(run.params).map(([name, value]) => [name, h("code", valueText(value))]);
-  const verdict = ({ verdict, calls, by, reason, at }) =>
+  const verdict = ({ verdict, calls, further, by, reason, at }) =>
     h(
       "div",
       `${words(verdict)}: ${counted(calls.length, "action")}`,
+      further > 0 && `, and up to ${counted(further, "further call")}`,
       meta(by && `By ${by}`, when(at)),
       reason && h("p.lines", reason),
     );
   const record = [
     ["Run", h("code", run.id)],
     ["Spent", spending(run.usage).join(", ")],
-    ["Clock", run.now],
+    ["Clock", h("time", { title: run.now }, run.now.replace("T", " ").replace(/\.\d+/, "").replace(/Z$/, " UTC"))],
     ["Seed", String(run.seed)],
     ["Isolation", run.isolation],
   ];
@@ -91,12 +106,13 @@ export async function runPage({ params, query, signal }) {
       when(run.created),
       !isLive && duration(run.seconds),
       saved,
+      run.amends && h("a", { href: to.run(run.amends) }, "Open the run that it amends"),
       run.thread && h("a", { href: to.thread(run.thread) }, "Open its thread"),
     ],
     actions: isFull && !isLive && actions(run),
   };
   const onEnd = async (ended) => {
-    await go(to.run(run.id, { since: query.since, job: ended.id }), { replace: true });
+    await go(to.run(run.id, { job: ended.id }), { replace: true });
     announce(ended.error?.message ?? words(ended.result.status));
   };
   if (isActive(job)) return page(head, liveView(job, signal, { onEnd }));
@@ -104,8 +120,8 @@ export async function runPage({ params, query, signal }) {
 
   const isTrace = query.view === "trace";
   const views = [
-    ["Results", to.run(run.id, { since: query.since }), !isTrace],
-    [`Trace (${number(run.call_count)})`, to.run(run.id, { since: query.since, view: "trace" }), isTrace],
+    ["Results", to.run(run.id), !isTrace],
+    [`Trace (${number(run.call_count)})`, to.run(run.id, { view: "trace" }), isTrace],
   ];
   const notes = [
     job?.error && failure(job.error),
@@ -116,8 +132,6 @@ export async function runPage({ params, query, signal }) {
         "The replay is identical",
         "Its output and artifacts came out the same, with no tool and no model called.",
       ),
-    query.since &&
-      notice("info", null, h("a", { href: to.diff(query.since, run.id) }, "See what changed since the earlier run")),
   ];
   const body = isTrace
     ? await trace(run, query, signal)

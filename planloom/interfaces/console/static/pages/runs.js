@@ -8,7 +8,16 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, paramsText, when, words } from "../lib/format.js";
 
-const FILTERS = ["needs_approval", "in_doubt", "running", "interrupted", "failed", "rejected", "cancelled", "succeeded"];
+const FILTERS = [
+  "needs_approval",
+  "in_doubt",
+  "running",
+  "interrupted",
+  "failed",
+  "rejected",
+  "cancelled",
+  "succeeded",
+];
 
 function described(run) {
   const origin =

@@ -1,5 +1,6 @@
 // A thread: its questions and answers, every run made in it, the one being worked on, and a box for the next.
 
+import { amendedNotice } from "../components/amendments.js";
 import { answerView, preloadAnswers, runsOfQuestion, turn } from "../components/answer.js";
 import { composer } from "../components/composer.js";
 import { button, menu } from "../components/controls.js";
@@ -35,13 +36,25 @@ function options(thread) {
 
 /** Oldest first, each `{id, question, answer, runs}`. A run that was for no question is a turn with only its `run`. */
 function turnsOf(thread) {
+  const isAmended = ({ id }) => [...thread.answers, ...thread.runs].some(({ amends }) => amends === id);
+  const isFor = (id, run) => id && run.turn === id && (run.answer_id === id || run.exploration);
   const after = (id) =>
     thread.runs
-      .filter((run) => run.turn === id && (!id || run.answer_id !== id))
-      .map((run) => ({ id: run.id, question: run.goal || "Untitled plan", run, runs: [run] }));
+      .filter((run) => run.turn === id && !isFor(id, run))
+      .map((run) => ({
+        id: run.id,
+        question: run.goal || "Untitled plan",
+        run,
+        runs: [run],
+        isAmended: isAmended(run),
+      }));
   const asked = [...thread.answers, ...thread.answering].map((each) => {
-    const runs = thread.runs.filter((run) => run.answer_id === each.id);
-    return [{ id: each.id, question: each.question, answer: each.status && each, runs }, after(each.id)];
+    const runs = thread.runs.filter((run) => isFor(each.id, run));
+    const amended = thread.answers.find(({ id }) => id === each.amends);
+    return [
+      { id: each.id, question: each.question, answer: each.status && each, runs, amended, isAmended: isAmended(each) },
+      after(each.id),
+    ];
   });
   return [after(null), asked].flat(Infinity);
 }
@@ -58,11 +71,14 @@ function answeredElsewhere(thread, id, signal) {
   return workingLine("It is being answered", () => api.post(path`/answers/${id}/cancel`)).element;
 }
 
-function runView({ id, status, params, created, effects }, signal) {
+function runView({ run: { id, status, params, created, effects }, isAmended }, signal) {
   const whole = async () => {
     const run = await api.get(path`/runs/${id}`);
-    const edit = button("Edit", to.editor({ run: id }), { kind: "quiet", symbol: "edit" });
-    return split(runOutcome(run, effects), ranPlanCard(run, effects, { actions: edit }));
+    const edit = !isAmended && button("Edit", to.editor({ run: id }), { kind: "quiet", symbol: "edit" });
+    return split(
+      [isAmended && amendedNotice(), runOutcome(run, effects)],
+      ranPlanCard(run, effects, { actions: edit }),
+    );
   };
   return [
     meta(statusBadge(status), paramsText(params), when(created), h("a", { href: to.run(id) }, "Open the run")),
@@ -105,8 +121,8 @@ export async function threadPage({ params, query, signal }) {
 
   function content(each) {
     if (each === subject) return [liveView(job, signal, { onEnd }), runsOfQuestion(each.runs)];
-    if (each.run) return runView(each.run, signal);
-    return each.answer ? answerView(each.answer, each.runs, signal) : answeredElsewhere(thread, each.id, signal);
+    if (each.run) return runView(each, signal);
+    return each.answer ? answerView(each, signal) : answeredElsewhere(thread, each.id, signal);
   }
 
   const label = thread.answers.at(-1)?.status === "needs_clarification" ? "Your reply" : "Ask a follow-up";
@@ -126,8 +142,13 @@ export async function threadPage({ params, query, signal }) {
       return element;
     });
     if (isWorking && !subject) {
-      const onEvent = ({ type }) => type === "answer_started" && isNew && refresh();
-      elements.push(turn({ question: "Your question" }, liveView(job, signal, { onEnd, onEvent })));
+      const onEvent = ({ type }) => ["answer_started", "run_started"].includes(type) && isNew && refresh();
+      elements.push(
+        turn(
+          { question: job.kind === "amend" ? "Your amendment" : "Your question" },
+          liveView(job, signal, { onEnd, onEvent }),
+        ),
+      );
     }
     elements.forEach((each, i) => {
       const heading = each.querySelector("h2");
