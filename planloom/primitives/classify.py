@@ -11,12 +11,13 @@ from planloom.models import LocalModel
 from planloom.primitives.inputs import quoted, text_of
 from planloom.primitives.primitive import Primitive, Question
 from planloom.primitives.replies import Labels, read_json
+from planloom.primitives.solvers.packs import checked_rows_per_request
 from planloom.primitives.task import BadReply, Task, render
 from planloom.values import to_json
 
 _GUIDE = (
     "primitives_classify(instructions, inputs_to_classify, categories, allow_multiple=False, *, examples=None, "
-    'on_error="raise") -> list\n'
+    'on_error="raise", rows_per_request=1) -> list\n'
     "    A label for each input. `categories` is a list, or better a dict from label to description; include one for "
     '"none of these". `examples` maps a label to inputs.'
 )
@@ -34,6 +35,7 @@ def classify(
     *,
     examples: Any = None,
     on_error: str = "raise",
+    rows_per_request: int = 1,
 ) -> Question:
     categories = _categories(categories)
     examples = _examples(examples, categories)
@@ -47,8 +49,9 @@ def classify(
     schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
     system = render("classify", categories=categories, **asked)
     parse = functools.partial(_parse_several if allow_multiple else _parse_one, _labels(tuple(categories)))
+    rows = checked_rows_per_request(rows_per_request)
     return Question(
-        Task("classify", system, schema, parse, reply_tokens=10, embedded=nearest),
+        Task("classify", system, schema, parse, reply_tokens=10, embedded=nearest, rows_per_request=rows),
         instructions,
         options=[categories, examples, allow_multiple],
         validate=functools.partial(_validate_several if allow_multiple else _validate_one, categories),

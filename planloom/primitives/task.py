@@ -39,6 +39,7 @@ class Task:
     """`parse` gives an answer or a RowFailure, or raises BadReply. `reply_tokens` is a guess, for estimates of cost.
 
     `embedded` gives the embedded model's answers to several rows, for a task that needs no language model.
+    `rows_per_request` above 1 needs a schema. It is no part of the digest.
     """
 
     purpose: str
@@ -47,6 +48,7 @@ class Task:
     parse: Callable[[str], Any]
     reply_tokens: int
     embedded: Callable[[LocalModel, list[str]], Sequence[Any]] | None = None
+    rows_per_request: int = 1
 
     @functools.cached_property
     def digest(self) -> str:
@@ -61,8 +63,7 @@ class Task:
         return sha256(f"{self.digest}{len(model_id)}:{model_id}{text}")
 
     def request(self, text: str, fault: str | None = None) -> Request:
-        # Escaping would alter the text. It can't close a tag that is named after its own digest.
-        tag = f"input-{sha256(text)[:16]}" if _TAG.search(text) else "input"
+        tag = tag_for(text)
         fault = fault and fault.replace("<", "&lt;")
         return Request(self.purpose, self.system, render("row", tag=tag, text=text, fault=fault), self.schema)
 
@@ -76,6 +77,11 @@ class Task:
         if not reply.text.strip():
             raise BadReply("the reply was empty")
         return self.parse(reply.text.strip())
+
+
+def tag_for(text: str) -> str:
+    # Escaping would alter the text. It can't close a tag that is named after its own digest.
+    return f"input-{sha256(text)[:16]}" if _TAG.search(text) else "input"
 
 
 def render(template: str, **variables: Any) -> str:

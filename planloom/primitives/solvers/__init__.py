@@ -4,6 +4,7 @@ from planloom.models import Dispatcher, Model
 from planloom.models.local import as_embedded
 from planloom.primitives.solvers.base import Solver
 from planloom.primitives.solvers.embedded import EmbeddedSolver
+from planloom.primitives.solvers.packed import PackedSolver
 from planloom.primitives.solvers.per_row import PerRowSolver
 from planloom.storage.cache import Cache
 
@@ -11,4 +12,6 @@ from planloom.storage.cache import Cache
 def solvers_for(model: Model, dispatcher: Dispatcher, cache: Cache | None) -> list[Solver]:
     """One run's solvers. A task goes to the first that can solve it, and the last can solve any."""
     per_row = PerRowSolver(model, dispatcher, cache)
-    return [EmbeddedSolver(local, cache), per_row] if (local := as_embedded(model)) else [per_row]
+    if local := as_embedded(model):
+        return [EmbeddedSolver(local, cache), per_row]
+    return [PackedSolver(model, dispatcher, per_row), per_row]

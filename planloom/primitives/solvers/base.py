@@ -65,7 +65,7 @@ class Batch:
         if repeats:
             self.context.meter.count_cache_hits(repeats)
 
-    def report_progress(self) -> None:
+    def report_progress(self, unrecorded: int = 0) -> None:
         """Also raises if the run is cancelled or out of time."""
         if (now := time.monotonic()) < self._next_report:
             return
@@ -73,7 +73,7 @@ class Batch:
         cancellation.check()
         if now > self.context.deadline:
             raise LimitError("The time limit passed while waiting for a model. Raise wall_seconds, or use fewer rows.")
-        self.context.progress(self._done, len(self._keys))
+        self.context.progress(self._done + unrecorded, len(self._keys))
 
     def finish(self) -> list[Any]:
         self.context.progress(self._done, len(self._keys))
