@@ -29,7 +29,7 @@ import httpx2
 from benchmarks.measure import Report, timed
 from planloom import Engine
 from planloom.models import AnthropicModel, FunctionModel
-from planloom.models.dispatcher import PendingRequest
+from planloom.models.pending import PendingRequest
 from planloom.models.providers.anthropic import SMALL
 
 SERVER = Path(__file__).parents[1] / "tests/support/messages_server.py"

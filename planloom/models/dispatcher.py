@@ -1,8 +1,8 @@
 """The one limit on model calls in flight, shared by all of an Engine's runs.
 
-There are never more threads than `concurrency`, and a request that waits for a retry holds none. Runs take turns,
-and a caller who is blocked on one reply goes before any batch. Futures are completed outside the lock, because
-their callbacks are other people's code.
+There are at most `concurrency` threads, besides those whose requests were given up, and a request that waits for a
+retry holds none. Runs take turns, and a caller who is blocked on one reply goes before any batch. Futures are completed
+outside the lock, because their callbacks are other people's code.
 """
 
 import heapq
@@ -14,18 +14,22 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 from planloom import background, cancellation, forks
 from planloom.cancellation import Cancelled, Token
-from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError, redact
+from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
+from planloom.models import timeouts
 from planloom.models.meter import Budget, Meter, Reservation
-from planloom.models.pacing import Attempts, Throttle, Unfinished
+from planloom.models.pacing import Throttle
+from planloom.models.pending import PendingRequest
 from planloom.models.protocol import Model, RateLimited, Reply, Request, RequestRejected, TransientFailure
 
 _IDLE_SECONDS = 30.0
+# After a request is given up, its slot is freed, and then its connection is closed. A reply that comes first is kept.
+_FREE_SECONDS, _HANG_UP_SECONDS = 0.5, 2.0
 _OUT_OF_TIME = "The time limit passed while waiting for a model. Raise wall_seconds, or work on fewer rows."
 _CLOSED = "This Engine is closed, so it can't call a model. Make a new one."
-_RESEND = {None: "broke off its reply", "schema_enforcement_failed": "could not fit its reply to the schema"}
 
 # One run's requests to one model: (not urgent, model id, budget).
 _QueueKey = tuple[bool, str, Budget]
@@ -34,63 +38,24 @@ _QueueKey = tuple[bool, str, Budget]
 Permit = Callable[[bool], AbstractContextManager[None]]
 
 
-class PendingRequest(Future[Reply]):
-    """The future of one reply. Unlike a plain Future, it can be cancelled whenever it is waiting for a retry."""
+@dataclass(eq=False)
+class _Slot:
+    """One attempt at a request, which counts as in flight until it ends or until `free_at`."""
 
-    def __init__(self, model: Model, request: Request, meter: Meter, deadline: float | None, urgent: bool) -> None:
-        super().__init__()
-        self.model, self.request, self.meter = model, request, meter
-        self.deadline, self.urgent = math.inf if deadline is None else deadline, urgent
-        self.attempts = Attempts()
-        # Whoever holds the claim alone may send the request or end it, and an ended one stays claimed.
-        self._claim = threading.Lock()
-        self.cancel_requested = False
+    call: PendingRequest
+    reservation: Reservation
+    throttle: Throttle
+    patience: timeouts.Patience
+    since: float
+    free_at: float = math.inf
 
-    def claim(self) -> bool:
-        return self._claim.acquire(blocking=False)
-
-    def unclaim(self) -> None:
-        self._claim.release()
-
-    def running(self) -> bool:
-        return self._claim.locked() and not self.done()
-
-    def cancel(self) -> bool:
-        self.cancel_requested = True
-        if self.claim():
-            super().cancel()
-            self.set_running_or_notify_cancel()
-        return self.cancelled()
-
-    def send(self, reservation: Reservation, permit: AbstractContextManager[None]) -> Reply:
-        """Make one attempt under `permit`, and charge or release its reservation."""
-        try:
-            with permit:
-                reply = self._ask()
-        except BaseException:
-            self.meter.release(reservation)
-            raise
-        self.meter.charge(reservation, reply)
-        if reply.stop_reason in _RESEND:
-            raise Unfinished(f'Model "{self.model.id}" {_RESEND[reply.stop_reason]}.')
-        return reply
-
-    def _ask(self) -> Reply:
-        try:
-            # A reply is paid for and cached, so the model's own work is never cut short.
-            with Token(shield=True), forks.contained():
-                reply = self.model.complete(self.request)
-        except (ModelError, LimitError, SettingsError):
-            raise
-        except Exception as error:
-            raise RequestRejected(redact(f'Model "{self.model.id}" raised {type(error).__name__}: {error}')) from error
-        if not isinstance(reply, Reply):
-            raise ModelError(f'Model "{self.model.id}" returned {type(reply).__name__}. Return Reply(text).')
-        return reply
+    @property
+    def is_given_up(self) -> bool:
+        return self.free_at < math.inf
 
 
-# A claimed request, with its share of the budget or the reason to refuse it.
-_Turn = tuple[PendingRequest, Reservation | PlanloomError]
+# A claimed request, in its slot or with the reason to refuse it.
+_Turn = _Slot | tuple[PendingRequest, PlanloomError]
 
 
 class Dispatcher:
@@ -111,6 +76,7 @@ class Dispatcher:
         self._retries: list[tuple[float, int, PendingRequest, bool]] = []
         self._order = itertools.count()
         self._throttles: dict[str, Throttle] = {}
+        self._slots: set[_Slot] = set()
         self._threads = 0
 
     def submit(self, model: Model, request: Request, meter: Meter, *, deadline: float | None = None) -> Future[Reply]:
@@ -125,14 +91,19 @@ class Dispatcher:
                 cancellation.wait(call)
             return call.result()
         finally:
-            call.cancel()
+            if not (call.cancel() or call.done()):
+                self._give_up(lambda other: other is call)
+
+    def give_up(self, meter: Meter) -> None:
+        """For work that has ended, and has cancelled what it queued: its requests in flight keep nobody waiting."""
+        self._give_up(lambda call: call.meter.is_part_of(meter))
 
     def close(self) -> None:
-        """Fail what is waiting. Calls in flight are not waited for."""
+        """Fail what is waiting. Calls in flight are given up."""
         with self._changed:
             self._closed = True
             dropped = self._withdraw(lambda call: True)
-            self._changed.notify_all()
+            self._give_up(lambda call: True)
         for call in dropped:
             call.set_exception(ModelError(_CLOSED))
 
@@ -144,21 +115,25 @@ class Dispatcher:
                 self._throttles[call.model.id] = Throttle(self.concurrency)
             self._queue_of(call).append(call)
             self._changed.notify()
-            if self._threads < self.concurrency:
-                background.start_service(self._work, "model")
-                self._threads += 1
+            self._add_thread()
         return call
+
+    def _add_thread(self) -> None:
+        if self._threads < self.concurrency and not self._closed:
+            background.start_service(self._work, "model")
+            self._threads += 1
 
     def _queue_of(self, call: PendingRequest) -> deque[PendingRequest]:
         return self._queues.setdefault((not call.urgent, call.model.id, call.meter.budget), deque())
 
     def _work(self) -> None:
         while turn := self._next_turn():
-            call, admission = turn
-            if isinstance(admission, Reservation):
-                self._attempt(call, admission)
-            else:
-                call.set_exception(admission)
+            if isinstance(turn, tuple):
+                turn[0].set_exception(turn[1])
+                continue
+            self._attempt(turn)
+            if turn.is_given_up:
+                return
 
     def _next_turn(self) -> _Turn | None:
         """Wait for a request and claim it. None tells the thread to exit."""
@@ -166,6 +141,10 @@ class Dispatcher:
             idle_until = time.monotonic() + _IDLE_SECONDS
             while not self._closed:
                 now = time.monotonic()
+                given_up = [slot for slot in self._slots if slot.free_at < math.inf]
+                for slot in given_up:
+                    if slot.free_at <= now:
+                        self._free(slot)
                 self._requeue_due(now)
                 if turn := self._take(now):
                     if self._queues or self._retries:
@@ -173,9 +152,8 @@ class Dispatcher:
                     return turn
                 if now >= idle_until and not (self._queues or self._retries):
                     break
-                moments = [throttle.paused_until for throttle in self._throttles.values()] + [
-                    due for due, *_ in self._retries[:1]
-                ]
+                moments = [throttle.paused_until for throttle in self._throttles.values()]
+                moments += [due for due, *_ in self._retries[:1]] + [slot.free_at for slot in given_up]
                 self._changed.wait(min((at - now for at in moments if at > now), default=_IDLE_SECONDS))
             self._threads -= 1
             return None
@@ -207,8 +185,13 @@ class Dispatcher:
                 break
             call = queue.popleft()
             if call.claim():
-                throttle.in_flight += isinstance(admission, Reservation)
-                return call, admission
+                if not isinstance(admission, Reservation):
+                    return call, admission
+                until = call.deadline + _HANG_UP_SECONDS
+                patience = timeouts.patience_for(call.request, call.attempts.failures, throttle.slowest_reply, until)
+                self._slots.add(slot := _Slot(call, admission, throttle, patience, now))
+                throttle.in_flight += 1
+                return slot
             if isinstance(admission, Reservation):
                 call.meter.release(admission)
         return None
@@ -223,27 +206,32 @@ class Dispatcher:
         except (LimitError, SettingsError) as refusal:
             return refusal
 
-    def _attempt(self, call: PendingRequest, reservation: Reservation) -> None:
-        throttle = self._throttles[call.model.id]
+    def _attempt(self, slot: _Slot) -> None:
+        call = slot.call
         try:
-            with Token(lambda: self._check_wanted(call)):
-                reply = call.send(reservation, self._shared_permit(call.urgent))
-        except Cancelled:
-            with self._changed:
-                throttle.in_flight -= 1
-            call.unclaim()
-            call.cancel()
+            with Token(lambda: self._check_wanted(call)), timeouts.within(slot.patience):
+                reply = call.send(slot.reservation, self._shared_permit(call.urgent))
         except TransientFailure as failure:
-            self._retry(call, throttle, failure)
+            self._retry(slot, failure)
+        except Cancelled:
+            self._drop(slot)
         except BaseException as error:
-            self._fail(call, throttle, error)
+            self._fail(slot, error)
         else:
             with self._changed:
-                throttle.succeeded(time.monotonic())
+                slot.throttle.succeeded(now := time.monotonic())
+                slot.throttle.slowest_reply = max(slot.throttle.slowest_reply, now - slot.since)
             # The slot stays taken while callbacks store the reply, so a kill loses no more than was in flight.
             call.set_result(reply)
-            with self._changed:
-                throttle.in_flight -= 1
+            self._free(slot)
+
+    def _free(self, slot: _Slot) -> None:
+        with self._changed:
+            if slot in self._slots:
+                self._slots.remove(slot)
+                slot.throttle.in_flight -= 1
+            if slot.is_given_up:  # Its thread will take no other request, and its budget is free again.
+                self._changed.notify()
 
     def _check_wanted(self, call: PendingRequest) -> None:
         if call.cancel_requested:
@@ -253,35 +241,57 @@ class Dispatcher:
         if time.monotonic() > call.deadline:
             raise LimitError(_OUT_OF_TIME)
 
-    def _retry(self, call: PendingRequest, throttle: Throttle, failure: TransientFailure) -> None:
+    def _retry(self, slot: _Slot, failure: TransientFailure) -> None:
+        call, throttle = slot.call, slot.throttle
         try:
             with self._changed:
-                if self._closed:
-                    raise ModelError(_CLOSED)
+                self._check_wanted(call)
                 now = time.monotonic()
                 due = min(now + throttle.retry_delay(failure, call.attempts, now, call.deadline), call.deadline)
                 backing_off = not isinstance(failure, RateLimited)
-                throttle.in_flight -= 1
+                self._free(slot)
                 throttle.backing_off += backing_off
                 call.unclaim()
                 heapq.heappush(self._retries, (due, next(self._order), call, backing_off))
-        except ModelError as error:
-            self._fail(call, throttle, error)
+        except Cancelled:
+            self._drop(slot)
+        except PlanloomError as error:
+            self._fail(slot, error)
         else:
             if call.cancel_requested:
                 call.cancel()
 
-    def _fail(self, call: PendingRequest, throttle: Throttle, error: BaseException) -> None:
+    def _drop(self, slot: _Slot) -> None:
+        self._free(slot)
+        slot.call.unclaim()
+        slot.call.cancel()
+
+    def _fail(self, slot: _Slot, error: BaseException) -> None:
         """Fail a request. A fatal error also fails all that its run has queued for the same model."""
-        failed = [call]
+        failed = [call := slot.call]
         with self._changed:
-            throttle.in_flight -= 1
-            if not isinstance(error, RequestRejected):
+            self._free(slot)
+            if not (isinstance(error, RequestRejected) or slot.is_given_up):
                 failed += self._withdraw(
                     lambda other: other.model is call.model and other.meter.budget is call.meter.budget
                 )
         for each in failed:
             each.set_exception(error)
+
+    def _give_up(self, matches: Callable[[PendingRequest], bool]) -> None:
+        """Their threads no longer count, because a model's own code may never return."""
+        with self._changed:
+            now = time.monotonic()
+            for slot in self._slots:
+                if matches(slot.call) and not slot.is_given_up:
+                    slot.call.cancel_requested, slot.free_at = True, now + _FREE_SECONDS
+                    slot.patience.until = min(slot.patience.until, now + _HANG_UP_SECONDS)
+                    self._threads -= 1
+                    if self._queues or self._retries:
+                        self._add_thread()
+            # Retries that are due leave the count of those backing off, which holds back everyone's new requests.
+            self._retries = sorted((0 if matches(retry[2]) else retry[0], *retry[1:]) for retry in self._retries)
+            self._changed.notify_all()
 
     def _withdraw(self, matches: Callable[[PendingRequest], bool]) -> list[PendingRequest]:
         """Claim the waiting requests that match. Once ended, they are skipped in their queues."""

@@ -145,6 +145,9 @@ class Meter:
         child.budget, child._parent = self.budget, self
         return child
 
+    def is_part_of(self, other: "Meter") -> bool:
+        return self is other or (self._parent is not None and self._parent.is_part_of(other))
+
     def count_cache_hits(self, n: int) -> None:
         with self.budget.lock:
             self._add(Usage(cache_hits=n))

@@ -42,7 +42,7 @@ class Throttle:
     def __init__(self, concurrency: int) -> None:
         self.in_flight = 0
         self.backing_off = 0
-        self.paused_until = 0.0
+        self.paused_until = self.slowest_reply = 0.0
         self._concurrency = concurrency
         self._limit = float(concurrency)
         self._rate_limited_above = concurrency

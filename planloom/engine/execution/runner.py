@@ -196,7 +196,10 @@ class _Execution:
         self._pauses = Pauses(row, self._run_ctx, self._program, self._journal, self._approvals, self._prefetcher)
 
     def run(self) -> Run:
-        return self._reporter.telemetry.follow(self._run, self._run_ctx.meter.usage)
+        try:
+            return self._reporter.telemetry.follow(self._run, self._run_ctx.meter.usage)
+        finally:
+            self._session.services.dispatcher.give_up(self._run_ctx.meter)
 
     def _run(self) -> Run:
         try:

@@ -13,7 +13,9 @@ from typing import Any
 from planloom import forks
 from planloom.errors import ModelError, redact, suggest
 from planloom.models.protocol import PrefixedRequest, Reply, Request
+from planloom.models.providers import connections
 from planloom.models.providers.errors import Provider, public_url
+from planloom.models.timeouts import LONGEST_SECONDS
 
 PLANNER = "claude-sonnet-5-6"
 SMALL = "claude-haiku-5-5"
@@ -108,6 +110,9 @@ class AnthropicModel:
         import anthropic
 
         arguments = self._arguments(request)
+        # A client's own time-out stands. With the SDK's default, it would refuse a `max_tokens` above 21,333.
+        if client.timeout == anthropic.DEFAULT_TIMEOUT:
+            arguments["timeout"] = connections.timeout(max(LONGEST_SECONDS, self._max_tokens / 30))
         try:
             return client.messages.create(**arguments)
         except anthropic.AuthenticationError:
@@ -147,7 +152,9 @@ class AnthropicModel:
                     if_unreachable="Check the network, and ANTHROPIC_BASE_URL if it is set.",
                 )
                 provider.check()
-                self._connection = client.with_options(max_retries=0, timeout=self._timeout(client)), provider
+                if http := getattr(client, "_client", None):
+                    connections.watch(http)
+                self._connection = client.with_options(max_retries=0), provider
             return self._connection
 
     def _new_client(self) -> Any:
@@ -162,14 +169,6 @@ class AnthropicModel:
         if not (client.api_key or client.auth_token or client.credentials):
             raise self._no_credentials()
         return client
-
-    def _timeout(self, client: Any) -> Any:
-        """The client's own, but long enough for `max_tokens`: with its default the SDK refuses above 21,333."""
-        import anthropic
-
-        if client.timeout != anthropic.DEFAULT_TIMEOUT:
-            return client.timeout
-        return anthropic.Timeout(max(900, self._max_tokens / 30), connect=10)
 
     def _no_credentials(self, error: Exception | None = None) -> ModelError:
         reason = f" ({redact(str(error))})" if error else ""

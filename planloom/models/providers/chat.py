@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from planloom import forks
 from planloom.errors import ModelError, SettingsError
 from planloom.models.protocol import TOO_LONG, Reply, Request
+from planloom.models.providers import connections
 from planloom.models.providers.errors import Provider, public_url
 
 if TYPE_CHECKING:
@@ -130,7 +131,9 @@ class ChatModel:
         address, _, query = provider.url.partition("?")
         url = f"{address.rstrip('/')}/chat/completions{'?' if query else ''}{query}"
         try:
-            return self._http().post(url, content=json.dumps(_body_of(self._name, request)), headers=headers)
+            client, body = self._http(), json.dumps(_body_of(self._name, request))
+            timeout = connections.timeout() if self._owns_client else client.timeout
+            return client.post(url, content=body, headers=headers, timeout=timeout)
         except httpx2.InvalidURL:
             raise SettingsError(f'The address of model "{self.id}" is not a URL. {provider.if_unreachable}') from None
         except httpx2.RequestError as error:
@@ -141,9 +144,10 @@ class ChatModel:
 
         with self._lock:
             if self._client is None:
-                # The dispatcher limits the connections, and a local server may queue a request for minutes.
+                # The dispatcher limits the connections.
                 limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-                self._client = httpx2.Client(timeout=httpx2.Timeout(900, connect=10), limits=limits)
+                self._client = httpx2.Client(limits=limits)
+            connections.watch(self._client)
             return self._client
 
 
