@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from planloom.data.backend import ParquetFile
-from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, readers, renamed, uniting
+from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, parquet, readers, renamed, uniting
 from planloom.data.files.formats.readers import ColumnSubset
 from planloom.data.files.stamp import Stamp, settled_stamp, stamp
 from planloom.data.names import unique
 from planloom.data.records import Doubt
 
 # Raise it when a format reads the same file differently, so that old copies are made again.
-_READER_VERSION = 6
+READER_VERSION = 6
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,13 @@ class DataFile:
     """The columns that the copy holds, unless it holds all."""
 
     def head(self, rows: int) -> pa.Table:
+        """Fewer, if they are very large."""
         with pq.ParquetFile(self.parquet.path) as file:
-            batches = [batch for batch, _ in zip(file.iter_batches(rows), range(1), strict=False)]
+            batches: list[pa.RecordBatch] = []
+            for batch in parquet.batches(file, rows):
+                batches.append(batch.slice(0, rows - sum(map(len, batches))))
+                if sum(map(len, batches)) == rows or sum(each.nbytes for each in batches) > parquet.BATCH_BYTES:
+                    break
             return pa.Table.from_batches(batches, file.schema_arrow).rename_columns(list(self.parquet.columns))
 
 
@@ -60,7 +65,7 @@ def load_family(members: Mapping[str, TableLocation], cache_dir: Path) -> DataFi
     versions = {part.path: settled_stamp(part.path) for part in members.values()}
     newest = max(versions.values(), key=lambda version: version.changed)
     folder = os.path.commonpath([path.parent for path in versions])
-    keys = ("family", folder), (versions, _READER_VERSION), dict(members)
+    keys = ("family", folder), (versions, READER_VERSION), dict(members)
     copy = cache_dir / f"{'-'.join(map(_digest, keys))}.parquet"
     if file := _reopened(copy, newest):
         return file
@@ -86,7 +91,7 @@ def _make(copy: Path, versions: Mapping[Path, Stamp], write: Callable[[Path], Fi
 
 
 def _copy_path(part: TableLocation, version: Stamp, cache_dir: Path, columns: Sequence[str] | None) -> Path:
-    keys = str(part.path), (version, _READER_VERSION), (part.sheet, part.position, part.options, columns)
+    keys = str(part.path), (version, READER_VERSION), (part.sheet, part.position, part.options, columns)
     return cache_dir / f"{'-'.join(map(_digest, keys))}.parquet"
 
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from planloom import cancellation, forks
 from planloom.data.files import archives
 from planloom.data.files.archives import Stored
 from planloom.data.files.formats import FORMATS, Findings, TableLocation, UnreadableFile, limits
 from planloom.data.files.formats.options import FileOptions
+from planloom.data.files.memo import Memo
 from planloom.data.files.stamp import Stamp, settled_stamp
 from planloom.errors import ToolError
 
@@ -46,7 +47,7 @@ class ReadSettings:
 
     @contextmanager
     def limited(self) -> Iterator[None]:
-        late = limits.PastLimit(f"Reading it takes more than the limit of {self.wall_seconds:,g} s (wall_seconds).")
+        late = limits.OutOfTime(f"Reading it takes more than the limit of {self.wall_seconds:,g} s (wall_seconds).")
         with limits.within(self.memory_mb), cancellation.timeout(self.wall_seconds, late):
             try:
                 yield
@@ -83,17 +84,17 @@ class FileReader:
         self.source = source
         self.options = settings.applied_to(options)
         self._settings, self._cache_dir = settings, cache_dir
-        self._known: dict[Hashable, tuple[Stamp, Any]] = {}
+        self._memo = Memo(cache_dir, self.options)
         self._loaded: dict[Part, DataFile] = {}
         self._loading = forks.lock()
 
     def forget(self) -> None:
-        self._known, self._loaded = {}, {}
+        self._memo, self._loaded = Memo(self._cache_dir, self.options), {}
 
     def sheets(self, file: Stored) -> list[str]:
         from planloom.data.files.formats.workbook import sheets
 
-        return self.remembered("sheets", file, lambda: sheets(self.plain(file)))
+        return list(self._shared("sheets", file, lambda: sheets(self._location(Part(file)).path)))
 
     def firsts(self, file: Stored) -> list[Part]:
         """The first table of the file, or of each sheet if it has several."""
@@ -111,7 +112,7 @@ class FileReader:
         from planloom.data.files.formats.csv_tables import holds_table
 
         try:
-            return self.remembered("is a table", file, lambda: holds_table(self._location(Part(file)).path))
+            return bool(self._shared("is a table", file, lambda: holds_table(self._location(Part(file)).path)))
         except ReadFailure:
             return False
 
@@ -155,7 +156,7 @@ class FileReader:
                 with self._one_at_a_time():
                     return load_family(locations, self._cache_dir)
         except ReadFailure as failure:
-            if "wall_seconds" not in failure.reason:
+            if not isinstance(failure.__context__, limits.OutOfTime):
                 for part in members.values():
                     self.load(part)  # Its error names the file.
             raise
@@ -165,10 +166,7 @@ class FileReader:
 
     def remembered(self, what: Hashable, file: Stored, find: Callable[[], T]) -> T:
         with self.reading(file.name):
-            version, known = settled_stamp(file.path), self._known.get((what, file))
-            if known is None or known[0] != version:
-                known = self._known[what, file] = version, find()
-        return cast(T, known[1])
+            return self._memo.get(what, file, find)
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
@@ -182,6 +180,10 @@ class FileReader:
         except (OSError, pa.ArrowException, UnreadableFile) as error:
             raise ReadFailure(f'{name} (source "{self.source}") can\'t be read. {error}', str(error)) from None
 
+    def _shared(self, what: Hashable, file: Stored, find: Callable[[], Any]) -> Any:
+        with self.reading(file.name):
+            return self._memo.shared(what, file, find)
+
     def _location(self, part: Part) -> TableLocation:
         path = self.plain(part.file)
         self.remembered("is within limits", part.file, lambda: limits.require_readable(path))
@@ -191,7 +193,9 @@ class FileReader:
         from planloom.data.files.formats.readers import headers
 
         first = part._replace(position=0)
-        return self.remembered(("headers", part.sheet), part.file, lambda: headers(self._location(first)))
+        return list(
+            map(tuple, self._shared(("headers", part.sheet), part.file, lambda: headers(self._location(first))))
+        )
 
     def _unconverted(self, part: Part) -> CsvLayout | None:
         """The layout of a large CSV file that has no whole copy yet."""

@@ -71,6 +71,16 @@ def test_a_file_past_a_limit_is_refused_by_its_name(make_engine, tmp_path, name)
         engine.artifacts.put("t", tmp_path / name)
 
 
+def test_a_parquet_file_of_huge_cells_is_sampled_in_part_and_not_imported(make_engine, tmp_path):
+    cells = pa.DictionaryArray.from_arrays([0] * 10_000, ["x" * MB])
+    pq.write_table(pa.table({"a": cells}), path := tmp_path / "a.parquet", store_schema=False)
+    engine = make_engine(sources={"t": path}, memory_mb=64)
+    (table,) = engine.catalog().sources[0].tables
+    assert (table.row_count, table.sampled_rows < 100) == (10_000, True)
+    with pytest.raises(UsageError, match="memory_mb"):
+        engine.artifacts.put("t", path)
+
+
 def test_reading_outside_a_run_obeys_wall_seconds(make_engine, tmp_path):
     path = files_in(tmp_path, {"a.jsonl": '{"a": 1}\n' * 50_000}) / "a.jsonl"
     engine = make_engine(sources={"t": path}, wall_seconds=0.001)

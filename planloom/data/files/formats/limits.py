@@ -36,6 +36,10 @@ class OutOfRoom(PastLimit):
     """It would take more than `memory_mb`."""
 
 
+class OutOfTime(PastLimit):
+    """It has taken more than `wall_seconds`."""
+
+
 @contextmanager
 def within(memory_mb: int) -> Iterator[None]:
     token = _memory_mb.set(memory_mb)

@@ -16,7 +16,9 @@ from planloom.data.files.formats import (
     UnreadableFile,
     csv_tables,
     delimited,
+    limits,
     objects,
+    parquet,
     renamed,
     untidied,
     workbook,
@@ -63,6 +65,7 @@ def cells(part: TableLocation) -> list[list[Any]]:
     if format_of(part) == "workbook":
         return workbook.cells(part)
     table = read(part)[0]
+    limits.require_cells(*table.shape)
     return [table.column_names, *(list(row.values()) for row in tables.to_rows(table))]
 
 
@@ -148,8 +151,7 @@ def _in_memory(part: TableLocation) -> tuple[pa.Table, Findings]:
 
 
 def _whole(path: Path, findings: Findings) -> tuple[pa.Table, Findings]:
-    with pq.ParquetFile(path) as file:
-        table = file.read()
+    table = parquet.whole(path)
     names, repeats = unique(table.column_names)
     findings.doubts += renamed(repeats)
     return table.rename_columns(names) if repeats else table, findings

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from planloom import cancellation
-from planloom.data.files.formats import Findings, TableLocation, delimited, readers
+from planloom.data.files.formats import Findings, TableLocation, delimited, parquet, readers
 from planloom.data.files.formats.delimited import HeldTable, TextTable
 from planloom.data.files.formats.numbers import NumberStyle
 from planloom.data.files.formats.sheet_columns import typed_table
@@ -95,8 +95,7 @@ def _write_typed_apart(members: Mapping[str, TableLocation], target: Path) -> Fi
     with pq.ParquetWriter(target, schema) as writer:
         for filename, path in paths.items():
             with pq.ParquetFile(path) as file:
-                for batch in file.iter_batches():
-                    cancellation.check()
+                for batch in parquet.batches(file):
                     own = dict(zip(map(str.lower, own_names[filename]), batch.columns, strict=True))
                     columns = [_cast(own.get(name.lower()), kind, len(batch)) for name, kind in shared.items()]
                     writer.write_table(pa.table([*columns, pa.repeat(filename, len(batch))], schema=schema))
