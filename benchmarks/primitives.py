@@ -177,6 +177,22 @@ def cpu(report, rows=1000, rounds=3):
     report.at_most("CPU for each row, against the bare SDK", ours / theirs, 1.25, detail)
 
 
+def packed(report, rows=2000, size=50, rounds=3):
+    def cost(name, code):
+        """Seconds, and CPU ms a row."""
+        started = time.perf_counter()
+        cpu = cpu_ms_a_row(lambda: run(engine, rows, name, code), rows)
+        return time.perf_counter() - started, cpu
+
+    in_packs = BATCH.replace("]))", f"], rows_per_request={size}))")
+    with serving(latency=0.05) as server, warm_engine(server.model()) as engine:
+        costs = [(*cost(f"single {turn}", BATCH), *cost(f"packed {turn}", in_packs)) for turn in range(rounds)]
+    single, single_cpu, took, cpu = map(statistics.median, zip(*costs, strict=True))
+    detail = f"{took:.2f} s against {single:.2f} s, at 50 ms a call; median of {rounds}"
+    report.at_least(f"{rows:,} rows, {size} a request, speed against one a request", single / took, 8, detail)
+    report.at_most("its CPU for each row", cpu, 0.5, f"against {single_cpu:.2f} ms, in the host process", " ms")
+
+
 def aiohttp(report, rows=1000):
     async def gather(url):
         slots, transport = asyncio.Semaphore(CONCURRENCY), anthropic.DefaultAioHttpClient()
@@ -268,7 +284,7 @@ def large(report, few=10_000, many=100_000):
     report.note("its memory for each further row", f"{(big - small) / (many - few):,.0f} bytes", detail)
 
 
-USUAL = [batch, loop, chain, cpu, again, killed, limited, overloaded, large]
+USUAL = [batch, loop, chain, cpu, packed, again, killed, limited, overloaded, large]
 CASES = {case.__name__: case for case in [*USUAL, aiohttp]}
 
 if __name__ == "__main__":

@@ -1,51 +1,82 @@
 """The ticket benchmark: plans against in-context tool calling, on synthetic data.
 
-    python -m benchmarks.tickets suite FOLDER          writes the suite, at 10 and 50 tickets
-    python -m benchmarks.tickets report RESULT.json... [--plot FILE.svg]
+    python -m benchmarks.tickets ask plan|react SIZE RESULT.json
+    python -m benchmarks.tickets report [RESULT.json...] [--plot FILE.svg]
 
-A result is the output of `planloom eval FOLDER/suite.jsonl --strategy plan|react --json`. The report sums them up, and
-runs each of their plans again at 1,000 and 10,000 tickets. There no model is called: the planner's replies are scripted
-and the primitives are answered from the ground truth. Tokens are then counted as four characters each.
+`ask` puts the question to Anthropic's models, at ANTHROPIC_BASE_URL if that is set. `report` sums up such results, and
+those of `planloom eval --json`. It also runs plans/tickets.py at each size, with single rows, packed, and packed and
+learned. There no model is called: the planner's replies are scripted, the primitives are answered from the ground
+truth, and a token is four characters. The exit status is 1 if a target is missed.
 """
 
 import argparse
 import json
 import re
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.ticket_suite import varied, write_suite
-from planloom import Engine, FunctionModel, evaluate
-from planloom.errors import nearest
-from planloom.evals.tickets import WORDINGS
+import anthropic
 
-SEED, SMALL, LARGE = 2026, [10, 50], [1000, 10_000]
+from benchmarks.ticket_suite import varied, write_suite
+from planloom import AnthropicModel, Engine, FunctionModel, evaluate
+from planloom.evals.tickets import WORDINGS
+from planloom.models.providers.anthropic import PLANNER, SMALL
+
+SEED, SIZES = 2026, [10, 50, 200, 1000, 10_000]
 NAMES = {"plan": "plans", "react": "tool calling"}
+PLAN = (Path(__file__).parent / "plans/tickets.py").read_text(encoding="utf-8")
+SINGLE, PACKED, LEARNED = "plans, single rows", "plans, packed", "plans, packed and learned"
+ARGUMENTS = {SINGLE: "", PACKED: ", rows_per_request=50", LEARNED: ", rows_per_request=50, min_agreement=0.95"}
+MOST_TOKENS_A_TICKET = 80
 CATEGORY_OF = {complaint: category for category, wordings in WORDINGS.items() for _, complaint in wordings}
 COMPLAINT = re.compile("|".join(map(re.escape, CATEGORY_OF)))
+PACKED_ROW = re.compile(r'<input id="(\d+)">(.*?)</input>', re.DOTALL)
+HOUR = 3600
+
+
+def trial(size, strategy, **settings):
+    with tempfile.TemporaryDirectory() as folder, Engine(folder, **settings) as engine:
+        suite = write_suite(Path(folder, "suite"), [size], seed=SEED)
+        return evaluate(suite, engine=engine, strategy=strategy).to_dict()
+
+
+def ask(strategy, size, path, max_model_calls):
+    client = anthropic.Anthropic(timeout=HOUR)
+    models = {"model": AnthropicModel(PLANNER, client=client), "fast_model": AnthropicModel(SMALL, client=client)}
+    result = trial(size, strategy, **models, max_model_calls=max_model_calls, wall_seconds=4 * HOUR)
+    path.write_text(json.dumps(result, indent=1), encoding="utf-8")
+    print_table({(NAMES[strategy], size, "model"): result["cases"]})
 
 
 def scripted(plan):
     replies = iter([f"<plan>\n{plan}\n</plan>", "<answer>These are the five.</answer>"])
 
+    def truth(text):
+        return {"label": CATEGORY_OF[COMPLAINT.search(text)[0]]}
+
     def reply(request):
-        if request.purpose == "classify":
-            labels = request.schema["properties"]["label"]["enum"]
-            return json.dumps({"label": nearest(CATEGORY_OF[COMPLAINT.search(request.prompt)[0]], labels, cutoff=0.3)})
-        return next(replies) if request.purpose == "plan" else json.dumps({"route": "plan"})
+        if request.purpose != "classify":
+            return next(replies) if request.purpose == "plan" else json.dumps({"route": "plan"})
+        answers = [{"id": int(id), **truth(text)} for id, text in PACKED_ROW.findall(request.prompt)]
+        return json.dumps({"answers": answers} if answers else truth(request.prompt))
 
     return FunctionModel(reply)
 
 
-def at_scale(plan, suite):
-    with tempfile.TemporaryDirectory() as folder, Engine(folder, model=scripted(plan), max_model_calls=None) as engine:
-        return evaluate(suite, engine=engine).to_dict()["cases"][0]
+def from_ground_truth(name, size):
+    plan = PLAN.replace("texts, categories)", f"texts, categories{ARGUMENTS[name]})")
+    return trial(size, "plan", model=scripted(plan), max_model_calls=None)["cases"]
 
 
-def tokens(case):
-    return case["usage"]["input_tokens"] + case["usage"]["output_tokens"]
+def tokens(cases):
+    return mean(case["usage"]["input_tokens"] + case["usage"]["output_tokens"] for case in cases)
+
+
+def peak(cases):
+    return max(case["peak_context"] for case in cases)
 
 
 def least_to_read(size):
@@ -54,35 +85,34 @@ def least_to_read(size):
     return sum(len(t.subject) + len(t.body) + sum(len(body) for _, body in t.comments) for t in tickets) // 4
 
 
-def report(paths, plot):
-    cases = defaultdict(list)
-    for result in (json.loads(path.read_text()) for path in paths):
-        for case in result["cases"]:
-            cases[result["strategy"], int(case["id"].removeprefix("tickets-"))].append(case)
-    plans = [case["plan"] for size in SMALL for case in cases["plan", size] if case["plan"]]
-    for size in LARGE:
-        with tempfile.TemporaryDirectory() as folder:
-            suite = write_suite(Path(folder), [size], seed=SEED)
-            cases["plan", size] = [at_scale(plan, suite) for plan in plans]
+def print_table(groups):
+    print("| strategy | tickets | answered by | right | requests | longest request, characters | total tokens | cost |")
+    print("|---" * 8 + "|")
+    for (name, size, by), cases in groups.items():
+        right = f"{sum(case['passed'] for case in cases)} of {len(cases)}"
+        requests, costs = mean(case["usage"]["model_calls"] for case in cases), [c["usage"]["cost"] for c in cases]
+        cost = "" if None in costs else f"${mean(costs):.3f}"
+        figures = f"{requests:,.0f} | {peak(cases):,} | {tokens(cases):,.0f} | {cost}"
+        print(f"| {name} | {size:,} | {by} | {right} | {figures} |")
 
-    points = []
-    print(
-        "| strategy | tickets | right | different answers | peak context | total tokens | seconds |\n"
-        + "|---" * 7
-        + "|"
-    )
-    for (strategy, size), group in sorted(cases.items()):
-        right, answers = sum(case["passed"] for case in group), {json.dumps(case["answer"]) for case in group}
-        peak, total = max(case["peak_context"] for case in group), mean(map(tokens, group))
-        seconds = mean(case["seconds"] for case in group)
-        cells = [NAMES[strategy], f"{size:,}", f"{right} of {len(group)}", len(answers), f"{peak:,}", f"{total:,.0f}"]
-        print("|", " | ".join(map(str, cells)), f"| {seconds:.1f} |")
-        points += [point(NAMES[strategy], size, total, peak / 4)]
-    for size in LARGE:
-        print(f"| tool calling | {size:,} | not run | | | at least {least_to_read(size):,} | |")
-    floor = [point("tool calling, lower bound", size, *[least_to_read(size)] * 2) for size in SMALL + LARGE]
+
+def report(paths, plot):
+    groups = defaultdict(list)
+    for result in (json.loads(path.read_text(encoding="utf-8")) for path in paths):
+        for case in result["cases"]:
+            groups[NAMES[result["strategy"]], int(case["id"].removeprefix("tickets-")), "model"].append(case)
+    groups |= {(name, size, "ground truth"): from_ground_truth(name, size) for name in ARGUMENTS for size in SIZES}
+    print_table(groups)
+    floor, most = {size: least_to_read(size) for size in SIZES}, SIZES[-1]
+    each, total = (tokens(groups[name, most, "ground truth"]) for name in (PACKED, LEARNED))
+    print(f"\nThe tickets' text alone, by size: {floor}")
+    print(f"Packed: {each / most:.1f} tokens for each of {most:,} tickets. The target is {MOST_TOKENS_A_TICKET}.")
+    print(f"Packed and learned: {total:,.0f} tokens. The target is below {floor[most]:,}.")
     if plot:
-        draw([row for rows in points + floor for row in rows], plot)
+        drawn = [(name, size, cases) for (name, size, _), cases in groups.items() if name != NAMES["plan"]]
+        rows = [row for name, size, cases in drawn for row in point(name, size, tokens(cases), peak(cases) / 4)]
+        draw(rows + [row for size, n in floor.items() for row in point("tool calling, lower bound", size, n, n)], plot)
+    return each / most > MOST_TOKENS_A_TICKET or total >= floor[most]
 
 
 def point(strategy, size, total, peak):
@@ -102,11 +132,15 @@ def draw(rows, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("command", choices=["suite", "report"])
-    parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--plot", type=Path)
-    options = parser.parse_args()
-    if options.command == "suite":
-        print(write_suite(options.paths[0], SMALL, seed=SEED))
-    else:
-        report(options.paths, options.plot)
+    commands = parser.add_subparsers(required=True)
+    asking, reporting = commands.add_parser("ask"), commands.add_parser("report")
+    asking.add_argument("strategy", choices=NAMES)
+    asking.add_argument("size", type=int)
+    asking.add_argument("path", type=Path)
+    asking.add_argument("--max-model-calls", type=int, default=100)
+    asking.set_defaults(command=ask)
+    reporting.add_argument("paths", nargs="*", type=Path)
+    reporting.add_argument("--plot", type=Path)
+    reporting.set_defaults(command=report)
+    options = vars(parser.parse_args())
+    sys.exit(options.pop("command")(**options))

@@ -18,6 +18,7 @@ import argparse
 import asyncio
 import hashlib
 import json
+import re
 import socket
 import threading
 from collections import Counter
@@ -103,6 +104,14 @@ def instance(schema: Json, pick: int, root: Json = None) -> Json:
         return [instance(schema.get("items", {}), pick, root)]
     text = FORMAT_SAMPLES.get(schema.get("format", ""), f"text {pick}")
     return {"string": text, "integer": pick % 100, "number": pick % 100, "boolean": pick % 2 == 0}.get(kind)
+
+
+def arbitrary_reply(schema: Json, pick: int, prompt: str) -> Json:
+    """A pack of rows gets an answer for each."""
+    if not (ids := re.findall(r'^<input\S* id="(\d+)">$', prompt, re.MULTILINE)):
+        return instance(schema, pick)
+    row = schema["properties"]["answers"]["items"]
+    return {"answers": [instance(row, pick + int(id)) | {row["required"][0]: int(id)} for id in ids]}
 
 
 def plain(content: Json) -> str:
@@ -212,7 +221,7 @@ class MessagesServer:
                 text = await self.ask_relay(self.relay, prompt)
             else:
                 await asyncio.sleep(self.latency)
-                text = json.dumps(instance(schema, pick)) if schema else f"text {pick}"
+                text = json.dumps(arbitrary_reply(schema, pick, prompt)) if schema else f"text {pick}"
         finally:
             self.in_flight -= 1
         self.stats["answered"] += 1
