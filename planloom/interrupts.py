@@ -86,18 +86,22 @@ def deferred() -> Iterator[None]:
             deliver()
 
 
-@contextmanager
-def allowed() -> Iterator[None]:
-    """Around a user's own code, which gets its signals at once."""
-    global _is_deferring
-    if not (_is_deferring and _on_main_thread()):
-        yield
-        return
-    try:
-        _is_deferring = False
-        yield
-    finally:
-        _is_deferring = True
+class allowed:
+    """Around a user's own code, which gets its signals at once.
+
+    Not a generator: one that a signal kept from resuming would run its `finally` long after `deferred()` had ended.
+    """
+
+    def __enter__(self) -> None:
+        global _is_deferring
+        self._was_deferring = _is_deferring and _on_main_thread()
+        if self._was_deferring:
+            _is_deferring = False
+
+    def __exit__(self, *exception: object) -> None:
+        global _is_deferring
+        if self._was_deferring:
+            _is_deferring = True
 
 
 def deferring(cls: C) -> C:

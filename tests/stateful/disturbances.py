@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from planloom import ConflictError, UsageError
 
-# A forked child starts a sandbox of its own, which costs as much as two sequences.
-WEIGHTS = {"plain": 76, "ctrl-c": 18, "kill": 4, "fork": 2}
+# A forked child starts a sandbox of its own, which costs as much as three sequences. A late kill is a fork.
+WEIGHTS = {"plain": 75, "ctrl-c": 22, "kill": 2.5, "fork": 0.5}
 
 
 class Outcome(NamedTuple):

@@ -1,5 +1,6 @@
 """Wherever Ctrl-C lands, it is raised promptly, and leaves nothing locked."""
 
+import gc
 import random
 import signal
 import sys
@@ -85,6 +86,21 @@ def test_a_callback_is_interrupted_at_once(engine):
         engine.run("pass", on_event=on_event)
     assert not reached
     assert engine.runs.list()[0].status == "interrupted"
+
+
+def test_ctrl_c_as_a_callback_returns_leaves_later_ones_deferred(make_engine):
+    engine, handlers = make_engine(), []
+
+    def at_the_next_call(frame, event, argument):
+        if event == "call":
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        engine.run("pass", on_event=lambda event: sys.setprofile(at_the_next_call))
+    gc.collect()
+    engine.run("pass", on_event=lambda event: handlers.append(signal.getsignal(signal.SIGINT)))
+    assert handlers[0] is not signal.default_int_handler
 
 
 def test_a_programs_own_handler_may_use_the_engine(make_engine):
