@@ -16,7 +16,7 @@ from planloom.text_budget import leading
 
 _MAX_SKIPPED = 20
 # Of a large folder's tables, so many are described in full, and so many more by their columns. The rest are named.
-_IN_FULL, _IN_BRIEF = 3, 12
+_IN_FULL, _IN_BRIEF = 3, 9
 
 
 class Description(NamedTuple):

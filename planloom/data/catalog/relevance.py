@@ -11,7 +11,7 @@ from planloom import text
 from planloom.data.catalog.graph import Graph, JoinPath
 from planloom.data.records import SourceInfo, TableInfo
 
-_NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE = 4.0, 1.5, 1.0, 0.75, 0.5
+_NAME, _VALUE, _COLUMN, _COMMENT, _SOURCE, _FOOTNOTE = 4.0, 1.5, 1.0, 0.75, 0.5, 0.25
 # A question rarely names all that it must join, so a table shares in the scores of its neighbours and its source.
 _NEIGHBOUR, _HOPS, _SAME_SOURCE = 0.4, 3, 0.5
 _MAX_SUBJECTS = 4
@@ -122,10 +122,11 @@ def _subjects(order: Sequence[str], matches: dict[str, dict[str, float]]) -> lis
 
 def _phrases(source: SourceInfo, table: TableInfo) -> Iterator[tuple[frozenset[str], float]]:
     """Sets of words, each of which counts where a question has all of it."""
-    comments = " ".join(filter(None, [table.comment, *table.notes, *(column.comment for column in table.columns)]))
+    comments = " ".join(filter(None, [table.comment, *table.notes[:1], *(column.comment for column in table.columns)]))
     places = [
         (_SOURCE, words(source.name) | words(source.description or "")),
         (_COMMENT, words(comments)),
+        (_FOOTNOTE, words(" ".join(table.notes[1:]))),
         (_NAME / 2, words(table.name)),
     ]
     yield words(table.name), _NAME
@@ -145,6 +146,7 @@ def _file_phrases(folder: SourceInfo) -> Iterator[tuple[str, frozenset[str], flo
     for table in tables:
         yield table.sql_name, words(table.name) - usual, _NAME
         for column in table.columns:
+            yield table.sql_name, words(column.name), _NAME / 2
             held = {word for value in column._vocabulary for word in words(value)}
             yield from ((table.sql_name, frozenset([word]), _COMMENT) for word in held)
             match column.range:

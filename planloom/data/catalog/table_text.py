@@ -105,7 +105,7 @@ def _declaration(column: ColumnInfo) -> str:
 
 
 def _unit(column: ColumnInfo) -> str:
-    return "% as a fraction" if column.unit == "%" else shorten(" ".join(str(column.unit).split()), 40)
+    return "% as fraction" if column.unit == "%" else shorten(" ".join(str(column.unit).split()), 40)
 
 
 def _comment(text: str | None) -> str:
