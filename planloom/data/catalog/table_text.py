@@ -12,7 +12,8 @@ from planloom.data.records import ColumnInfo, Sample, SourceInfo, TableInfo
 from planloom.errors import without_advice
 from planloom.text import shorten
 
-_MAX_DESCRIPTION, _MAX_REMARKS, _MAX_MATCHES, _MAX_MEMBERS = 500, 1_200, 5, 4
+_MAX_DESCRIPTION, _MAX_MATCHES, _MAX_MEMBERS = 500, 5, 4
+_MAX_REMARKS, _SHORTEST_REMARK = 2_100, 120
 
 
 def heading(source: SourceInfo) -> str:
@@ -30,13 +31,14 @@ def heading(source: SourceInfo) -> str:
 
 
 def in_full(table: TableInfo, members: Sequence[TableInfo], asked: frozenset[str], *, terse: bool = False) -> str:
-    """`members` are the files that it unites. With `terse`, a table that is shown whole has no samples as well."""
+    """`members` are the files that it unites. `terse` cuts notes shorter, and gives no samples beside whole rows."""
     lines = [_title(table, members) + _comment(table.comment)]
     if table.sql:
         lines.append(f"  Defined as: {_shortened(table.sql)}")
     if members:
         lines.append(f"  Each file is also a table: {_some(members, asked)}")
-    lines += _remarks("Notes", table.notes) + _remarks("Doubts", table.doubts)
+    room = _MAX_REMARKS // 3 if terse else _MAX_REMARKS
+    lines += _remarks("Notes", table.notes, room) + _remarks("Doubts", table.doubts, room)
     for column in table.columns:
         facts = [] if terse and table._rows else list(_facts(table, column, asked))
         if column.text_because is not None:
@@ -92,10 +94,16 @@ def _some(members: Sequence[TableInfo], asked: frozenset[str]) -> str:
     return f"{', '.join(shown)} and {len(members) - len(shown):,} more"
 
 
-def _remarks(label: str, texts: Sequence[str], room: int = _MAX_REMARKS) -> list[str]:
-    """A long one is cut, so that it doesn't crowd out the rest."""
-    each = max(room // max(len(texts), 1), 150)
-    shown = [shorten(" ".join(without_advice(text).split()), each) for text in texts[: room // each]]
+def _remarks(label: str, texts: Sequence[str], room: int) -> list[str]:
+    """The longest are cut, as far as it takes for all to fit, and then the last are left out."""
+    shown = [" ".join(without_advice(text).split()) for text in texts[: room // _SHORTEST_REMARK * 2]]
+    longest = room
+    while sum(min(len(text), longest) for text in shown) > room:
+        if longest > _SHORTEST_REMARK:
+            longest = max(longest * 4 // 5, _SHORTEST_REMARK)
+        else:
+            shown.pop()
+    shown = [shorten(text, longest) for text in shown]
     more = f" and {len(texts) - len(shown):,} more" if len(texts) > len(shown) else ""
     return [f"  {label}: {_listed(shown)}{more}"] if shown else []
 

@@ -26,6 +26,7 @@ from planloom.engine.planning.templates import render
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
+from planloom.errors import without_advice
 from planloom.models import Request
 from planloom.models.protocol import PrefixedRequest
 from planloom.text import words
@@ -178,7 +179,7 @@ class _Brief:
 
     def _trouble(self, budget: int) -> str:
         lines = [*(self._last.problems if self._last else ()), *(descriptions.trouble(self._run) if self._run else ())]
-        return leading([clip(line, budget // 3) for line in lines], budget, "problems")
+        return leading([clip(without_advice(line), budget // 3) for line in lines], budget, "problems")
 
     def _acted(self, budget: int) -> str:
         if not self._workspace.can_act():

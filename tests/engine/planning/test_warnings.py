@@ -57,3 +57,11 @@ def test_advice_goes_to_the_engines_owner_and_to_no_model_or_user(ambiguous, scr
     [plain] = ambiguous.as_user("ada").ask("Which days?").warnings
     assert "?dates=" in advised and advised.startswith(f"{plain} Advice: ") and "?dates=" not in plain
     assert plain in script.prompt and not any("?dates=" in request.prompt for request in script.requests)
+
+
+def test_the_advice_in_an_error_reaches_no_model_or_answer(make_shop, script, tmp_path):
+    (path := tmp_path / "sales.csv").write_text("a,b\n\n1,2\n")
+    script(*["<plan>run_sql('SELECT * FROM sales')</plan>"] * 7)
+    answer = make_shop(sources={"sales": f"{path}?header_row=2"}).ask("Totals?")
+    assert "?header_row=" in answer.runs[0].error.message and "Row 2 is empty" in answer.text
+    assert not any("?header_row=" in text for text in [answer.text, *(each.prompt for each in script.requests)])

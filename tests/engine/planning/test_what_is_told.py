@@ -44,6 +44,16 @@ def test_a_tiny_table_is_shown_whole_and_nulls_are_counted(first_request, tmp_pa
     assert "p8@example.com" not in text
 
 
+def test_a_files_notes_units_and_doubts_are_told(first_request, tmp_path):
+    (path := tmp_path / "sales.csv").write_text(
+        'Sales by region\n\nregion,sales,share\nEast,"$1,200.50",60%\nWest,$800.00,40%\nTotal,"$2,000.50",100%\n'
+        "\nSource: the ledger\n"
+    )
+    told = first_request(sources={"sales": path}).prompt
+    assert all(part in told for part in ("Sales by region", "Source: the ledger", "Doubts", "Total"))
+    assert "($)" in told and "(% as fraction)" in told
+
+
 def test_without_sampling_nothing_of_a_files_cells_is_told(first_request, tmp_path):
     (path := tmp_path / "pay.csv").write_text("Secret title\n\nname,pay\nAda,10\nBo,20\nCy,30\nDi,40\nEd,withheld\n")
     told = first_request(sources={"pay": path}).prompt

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from planloom.data.files.formats.options import NAMES, FileOptions
 from planloom.data.records import Doubt
-from planloom.errors import ToolError
+from planloom.errors import ToolError, with_advice
 
 FORMATS: dict[str, str | None] = {
     ".csv": "delimited",
@@ -83,3 +83,7 @@ def renamed(texts: Iterable[str]) -> list[Doubt]:
 
 class UnreadableFile(ToolError):
     """What is wrong with a file, and the fix. The back end adds which file it is."""
+
+    def __init__(self, message: str, advice: str | None = None) -> None:
+        """`advice` is a fix by an option."""
+        super().__init__(with_advice(message, advice))

@@ -85,7 +85,7 @@ def find_tables(grid: Grid, header_row: int | None = None) -> list[FoundTable]:
     lines = lines_of(enumerate(grid.rows, 1), width)
     header_at = next((at for at, line in enumerate(lines) if line.number == header_row), None)
     if header_row and header_at is None:
-        raise UnreadableFile(f"Row {header_row} is empty. Set ?header_row= to the row of column names.")
+        raise UnreadableFile(f"Row {header_row} is empty.", "Set ?header_row= to the row of column names.")
     if not lines:
         raise UnreadableFile("It is empty. It needs at least a line of column names.")
     if len(lines) > 3 and all(line.gap for line in lines[1:]):
@@ -99,7 +99,7 @@ def find_tables(grid: Grid, header_row: int | None = None) -> list[FoundTable]:
     groups = _by_header(blocks)
     if len(groups) > _MOST_TABLES:
         raise limits.PastLimit(
-            f"It seems to hold more than the limit of {_MOST_TABLES} tables. To read it as one, add ?tidy=false."
+            f"It seems to hold more than the limit of {_MOST_TABLES} tables.", "To read it as one, add ?tidy=false."
         )
     tables = [_table(group, grid, style) for group in groups]
     _add_notes(tables, blocks)
@@ -173,8 +173,8 @@ def _require_names(block: Block, delimiter: str) -> None:
 
 def too_many_cells(line: int, cells: int, width: int, delimiter: str) -> UnreadableFile:
     return UnreadableFile(
-        f"Line {line:,} has {cells} cells, but the header has {width}. Quote any cell that holds "
-        f"{delimiter!r}, or add ?header_row=NUMBER or ?delimiter=CHARACTER after the path."
+        f"Line {line:,} has {cells} cells, but the header has {width}.",
+        f"Quote any cell that holds {delimiter!r}, or add ?header_row=NUMBER or ?delimiter=CHARACTER after the path.",
     )
 
 

@@ -64,7 +64,7 @@ class CsvFile:
             ) from None
         except UnicodeError:
             raise UnreadableFile(
-                f"It is not {self.encoding} text. Save it as UTF-8, or add ?encoding=NAME after the path."
+                f"It is not {self.encoding} text.", "Save it as UTF-8, or add ?encoding=NAME after the path."
             ) from None
 
 
@@ -97,7 +97,7 @@ def csv_file(part: TableLocation) -> CsvFile:
     try:
         encoding, guess = (codecs.lookup(options.encoding).name, None) if options.encoding else guess_encoding(sample)
     except ValueError as error:
-        raise UnreadableFile(f"{error} Save it as UTF-8, or add ?encoding=NAME after the path.") from None
+        raise UnreadableFile(str(error), "Save it as UTF-8, or add ?encoding=NAME after the path.") from None
     with path.open(encoding=_without_mark(encoding), errors="replace", newline="") as file:
         lines = file.readlines(2**16)
     stated = re.match(r'"?sep=([,;|\t])"?\s*$', lines[0]) if lines else None

@@ -34,7 +34,7 @@ def layout_of(part: TableLocation) -> CsvLayout:
         top.append(following)
     grid = [[] if file.states_delimiter and line == 1 else list(map(_kind_of_cell, row)) for line, row in top]
     if options.header_row and (len(grid) < options.header_row or not filled(grid[-1])):
-        raise UnreadableFile(f"Row {options.header_row} is empty. Set ?header_row= to the row of column names.")
+        raise UnreadableFile(f"Row {options.header_row} is empty.", "Set ?header_row= to the row of column names.")
     if not any(map(filled, grid)):
         raise UnreadableFile("It is empty. It needs at least a line of column names.")
     start = options.header_row - 1 if options.header_row else _header(grid)
@@ -64,7 +64,9 @@ def read_sheet(part: TableLocation) -> tuple[pa.Table, Findings]:
     named = part.options.header_row
     start = named - 1 if named else header_position(rows)
     if start >= len(rows) or not filled(rows[start]):
-        raise UnreadableFile(f'Row {named} of sheet "{sheet}" is empty. Set ?header_row= to the row of column names.')
+        raise UnreadableFile(
+            f'Row {named} of sheet "{sheet}" is empty.', "Set ?header_row= to the row of column names."
+        )
     body = [row for row in rows[start + 1 :] if filled(row)]
     columns = [(name, [row[index] for row in body]) for index, name in enumerate(rows[start])]
     columns = [(name, cells) for name, cells in columns if name is not None or filled(cells)]
