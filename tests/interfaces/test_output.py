@@ -48,6 +48,17 @@ def test_catalog_and_doctor_describe_the_workspace(planloom):
     assert planloom("doctor", "--json").json["model"] is None
 
 
+def test_the_catalog_shows_what_is_known_of_a_folders_files(planloom):
+    Path("exports").mkdir()
+    Path("exports/logo.png").write_bytes(b"")
+    for month in ("jan", "feb"):
+        Path(f"exports/{month}.csv").write_text("Our takings\n\nday,paid,tip\n01/02/2025,$5.50,\n03/04/2025,$6.00,1\n")
+    shown = planloom("catalog", "--source", "exports=exports").out
+    assert shown.count("paid") == 1 and "exports.feb, exports.jan" in shown
+    for part in ("Our takings", "DOUBLE, $", "2 NULLs", "Doubt: ", "Advice: Add ?dates=", "Not read: logo.png"):
+        assert part in shown
+
+
 @pytest.mark.parametrize("terminal", ["0", "1"])
 def test_data_is_never_markup_or_an_escape(planloom, monkeypatch, terminal):
     monkeypatch.setenv("TTY_COMPATIBLE", terminal)
