@@ -109,6 +109,11 @@ class PrimitiveCall(dict[str, Any]):
             return int(rows.arrow.num_rows)
         return len(rows) if isinstance(rows, list) else None
 
+    def request_count(self) -> int:
+        """The fewest requests that its rows need, when none is cached."""
+        rows = self.row_count()
+        return 1 if rows is None else -(-rows // max(1, int(self.get("rows_per_request", 1))))
+
     def row_fingerprints(self) -> set[str]:
         """Equal for two rows that would share an answer, whichever of the primitive's functions was called."""
         # An empty argument is taken for one that was left out, since the functions differ in which they have.

@@ -21,6 +21,10 @@ def row_count(bound: Bound) -> int | None:
     return _call(bound).row_count()
 
 
+def request_count(bound: Bound) -> int:
+    return _call(bound).request_count()
+
+
 def row_keys(bound: Bound) -> set[str]:
     return _call(bound).row_fingerprints()
 

@@ -12,7 +12,7 @@ from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.executor import CallExecutor, is_store
 from planloom.engine.execution.gate import Gate, GateCall, RehearsalPolicy
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.rehearsal.guesses import row_count, site_of
+from planloom.engine.execution.rehearsal.guesses import request_count, site_of
 from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule
 from planloom.errors import PlanloomError
 from planloom.sandbox import Failure, Program
@@ -114,7 +114,7 @@ class _Worker(RehearsalPolicy):
             return self._executor.perform(attempt.call.name, bound, attempt.context(self._executor, ""))
 
     def _ask(self, attempt: GateCall, bound: Bound) -> Any:
-        schedule, rows = self._schedule, row_count(bound)
+        schedule, rows = self._schedule, request_count(bound)
         if rows == 0:
             return []
         # With the cache on, a repeated call gets the first one's answer.
@@ -126,8 +126,8 @@ class _Worker(RehearsalPolicy):
                 self._wait(lambda: call.is_over)
                 if call.is_done:
                     return call.result
-            elif call is None and slot == attempt.slot and schedule.is_small(rows or 1):
-                self._propose(PredictedCall(attempt, bound, rows or 1, self._queue))
+            elif call is None and slot == attempt.slot and schedule.is_small(rows):
+                self._propose(PredictedCall(attempt, bound, rows, self._queue))
         return self._guessed(schedule.guesses.guess(attempt, bound, self._variant))
 
     def _propose(self, call: PredictedCall) -> None:

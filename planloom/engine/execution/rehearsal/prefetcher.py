@@ -8,7 +8,7 @@ from planloom.engine.execution.context import CallContext
 from planloom.engine.execution.executor import CallExecutor
 from planloom.engine.execution.gate import GateCall
 from planloom.engine.execution.journal import Journal
-from planloom.engine.execution.rehearsal.guesses import Site, row_count, site_of
+from planloom.engine.execution.rehearsal.guesses import Site, request_count, site_of
 from planloom.engine.execution.rehearsal.lookahead import Lookahead
 from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule
 from planloom.sandbox import Program
@@ -85,7 +85,7 @@ class Prefetcher:
                 queue.last_used = self._calls
                 schedule.reach(call, queue)
             elif call is None:
-                call = schedule.calls[attempt.slot] = PredictedCall(attempt, bound, row_count(bound) or 1, None)
+                call = schedule.calls[attempt.slot] = PredictedCall(attempt, bound, request_count(bound) or 1, None)
                 is_repeat = attempt.slot[1] > 0 and self._executor.run_ctx.config.cache
                 if self._slow_at[site_of(attempt)] and schedule.is_small(call.rows) and not is_repeat:
                     self._missed()

@@ -26,7 +26,7 @@ _WASTE_SHARE = 0.05
 
 @dataclass(eq=False)
 class PredictedCall:
-    """One call. `queue` is None for a call that the real worker makes itself."""
+    """One call. `queue` is None for a call that the real worker makes itself. A pack counts as one of its `rows`."""
 
     attempt: GateCall
     bound: Bound
