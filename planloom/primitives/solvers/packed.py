@@ -79,6 +79,7 @@ class PackedSolver(Solver):
         of_packs = PackTask.of(task)
         groups = self._groups(of_packs, batch.unanswered, task.rows_per_request)
         packed = [key for group in groups for key in group]
+        batch.context.meter.require(self._model, *self._needs(task, of_packs, batch.unanswered, groups))
         while groups:
             outcomes = self._send(batch, of_packs, groups)
             long = [group for group, outcome in zip(groups, outcomes, strict=True) if outcome is INPUT_TOO_LONG]
@@ -107,6 +108,17 @@ class PackedSolver(Solver):
             groups[-1].append(key)
             left -= tokens
         return groups
+
+    def _needs(
+        self, task: Task, of_packs: PackTask, rows: Mapping[str, str], groups: list[list[str]]
+    ) -> tuple[int, int, int]:
+        """The requests, input tokens and output tokens of these packs, and of the rows that must go alone."""
+        tokens, room = {key: estimate_tokens(text) for key, text in rows.items()}, self.max_input_tokens(task)
+        packed = [tokens.pop(key) + ID_TOKENS for group in groups for key in group]
+        alone = [count + task.prefix_tokens for count in tokens.values() if room is None or count <= room]
+        sent = len(groups) * of_packs.prefix_tokens + sum(packed) + sum(alone)
+        replies = len(packed) * (task.reply_tokens + ID_TOKENS) + len(alone) * task.reply_tokens
+        return len(groups) + len(alone), sent, replies
 
     def _send(self, batch: Batch, task: PackTask, groups: list[list[str]]) -> list[Any]:
         """Each pack's outcome. The good answers are cached and recorded as they come."""
