@@ -102,11 +102,11 @@ class Model:
         same = identity(call.name, call.arguments)
         return self.has_happened(call) and all(identity(each.name, each.arguments) != same for each in made)
 
-    def observe(self, *, is_approval=False):
+    def observe(self, *, reads_afresh=False):
         """Reads the records and the ledger afresh, and checks them."""
         self._read_records()
         for effect in self.world.effects()[len(self.effects) :]:
-            self._check_effect(effect, is_approval)
+            self._check_effect(effect, reads_afresh)
             self.effects.append(effect)
         due = self.world.due()
         for intent in self.intents.values():
@@ -134,14 +134,14 @@ class Model:
             require(time.monotonic() < deadline, "held for ever", "nobody is working on it, yet it is running")
             time.sleep(0.02)
 
-    def _check_effect(self, effect, is_approval):
+    def _check_effect(self, effect, reads_afresh):
         intent, what = self.intents[effect.arguments["intent"]], f"{effect.name}({effect.arguments})"
         require(not self.has_happened(effect), "twice", what)
         if effect.is_late:
             return
         require("deny" not in (self.mode, intent.mode), "acted under deny", what)
         require(effect.run_id not in self.ended, "acted after its end", what)
-        require(effect.was_due or not is_approval, "approval acted on a stale read", what)
+        require(effect.was_due or not reads_afresh, "approval acted on a stale read", what)
         if exactly(effect.run_id, effect.name, effect.arguments) in self.approved:
             return
         if self.further[effect.run_id, effect.name]:

@@ -27,7 +27,7 @@ class Step:
     then: Callable = lambda outcome: None
     has_events: bool = True
     may_be_refused: bool = False
-    is_approval: bool = False
+    reads_afresh: bool = False
 
 
 class Operation(NamedTuple):
@@ -128,6 +128,9 @@ def approve(model, chance, run):
         options["further"] = chance.randint(1, 2)
         model.further[run.id, shown[0].name] += options["further"]
 
+    # Only then may a pause say that its queries can't be repeated.
+    has_acted = any(call.kind == "action" and call.status in ("succeeded", "failed") for call in run.calls)
+
     def all_were_made(outcome):
         [after] = [each for each in model.runs if each.id == run.id]
         went_on = after.status in ("succeeded", "needs_approval") and outcome.kind == "returned"
@@ -140,7 +143,7 @@ def approve(model, chance, run):
         lambda engine, on_event: engine.approve(run.id, calls=[c.id for c in shown], on_event=on_event, **options),
         all_were_made,
         may_be_refused=model.mode == "deny",
-        is_approval=True,
+        reads_afresh=not (has_acted and any("not repeated on approval" in each for each in run.warnings)),
     )
 
 

@@ -84,7 +84,7 @@ def _make(model, move, tell):
             raise Broken(f"{outcome.kind} {outcome.detail.strip().splitlines()[-1][:12]}", outcome.detail)
         if outcome.kind == "returned":
             model.known.add(outcome.detail)
-    model.observe(is_approval=step.is_approval)
+    model.observe(reads_afresh=step.reads_afresh)
     tell("state", ", ".join(run.status for run in model.runs))
     forked = outcome and outcome.kind != "kill" and move.disturbance in ("fork", "kill")
     blow = [outcome.kind] if outcome and outcome.kind in ("ctrl-c", "kill") else []
