@@ -72,6 +72,8 @@ class Conversation:
 
     def _start(self) -> None:
         fields = {**vars(self._program), "limits": vars(self._limits)}
+        while not self._worker.is_received():
+            self._tick()
         try:
             self._send(wire.pack(Kind.JOB, fields))
             kind, _, size = self._reader.header()

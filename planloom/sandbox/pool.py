@@ -4,18 +4,23 @@ There is one parent for each configuration in a process, and it always has a spa
 on sockets, never on process ids. When the host closes a worker's exit socket, the parent kills that worker and sends
 back how it ended. When the control socket closes, it kills them all and exits. The kernel closes both, however the
 host dies.
+
+macOS may flush a socket whose only reference is in flight, so the host keeps its copies of those that it sends until
+the parent has acknowledged them.
 """
 
 import atexit
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +30,7 @@ from planloom.sandbox.records import Isolation
 
 _BOOT = Path(__file__).absolute().parent / "worker" / "boot.py"
 _EXIT_SECONDS = 5
+_ACKNOWLEDGEMENT_SECONDS = 0.005
 
 _lock = threading.RLock()
 _parents: dict[tuple[Isolation, tuple[str, ...], tuple[str, ...]], "_Parent"] = {}
@@ -45,18 +51,31 @@ class Worker:
 
     def __init__(self, parent: "_Parent") -> None:
         self.parent = parent
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+        with contextlib.ExitStack() as ours:
             self.channel, channel = socket.socketpair()
             ours.enter_context(self.channel)
-            theirs.enter_context(channel)
+            ours.enter_context(channel)
             self._exit_socket, exit_socket = socket.socketpair()
             ours.enter_context(self._exit_socket)
-            theirs.enter_context(exit_socket)
+            ours.enter_context(exit_socket)
             # If the parent is dead, the channel reads as closed, and whoever uses it finds out then.
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(parent.control, [b"w"], [channel.fileno(), exit_socket.fileno()])
+            parent.in_flight.append([channel, exit_socket])
+            self._sent = parent.in_flight[-1]
             ours.pop_all()
         _workers.add(self)
+
+    def is_received(self) -> bool:
+        """Whether the parent has the sockets, or is dead. It waits a moment. Until then, they can't read as closed."""
+        with _lock:
+            self.parent.read_acknowledgements()
+            if not self._sent:
+                return True
+            (poller := select.poll()).register(self.parent.control, select.POLLIN)
+        # Briefly, because another thread may read this acknowledgement.
+        poller.poll(1000 * _ACKNOWLEDGEMENT_SECONDS)
+        return False
 
     def kill(self) -> None:
         """Asks the parent to kill the worker. Any thread may call it."""
@@ -66,6 +85,10 @@ class Worker:
     def wait(self) -> Exit | None:
         """Kills the worker and waits until it has gone. None if its parent is not there to say how."""
         self.kill()
+        with _lock:
+            self.parent.read_acknowledgements()
+            if self._sent:  # It has been given no plan, and a parent that is still starting would take long to say so.
+                return None
         try:
             self._exit_socket.settimeout(_EXIT_SECONDS)
             report = self._exit_socket.recv(256)
@@ -78,6 +101,7 @@ class Worker:
             _workers.discard(self)
             self.channel.close()
             self._exit_socket.close()
+            _close_all(self._sent)
 
 
 class _Parent:
@@ -108,6 +132,23 @@ class _Parent:
             ours.pop_all()
         self.spare: Worker | None = None
         self._last_error = ""
+        # For each request that has not been acknowledged, the oldest first, its sockets.
+        self.in_flight: deque[list[socket.socket]] = deque()
+        self._is_serving = False
+
+    def read_acknowledgements(self) -> None:
+        """Closes the host's copies of what has arrived, or never will. The caller has the lock."""
+        try:
+            while said := self.control.recv(4096, socket.MSG_DONTWAIT):
+                self._is_serving = True
+                for _ in range(said.count(b"a")):
+                    _close_all(self.in_flight.popleft())
+        except BlockingIOError:
+            return
+        except OSError:
+            pass
+        while self.in_flight:
+            _close_all(self.in_flight.popleft())
 
     def last_error(self) -> str:
         """The last line that the parent wrote to standard error."""
@@ -121,8 +162,9 @@ class _Parent:
         """Ends the parent and its workers, and waits for that."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             self.control.shutdown(socket.SHUT_WR)
-            # It has sent a byte if it is serving. If it is still importing it has no workers, and needn't finish.
-            if self.control.recv(1, socket.MSG_DONTWAIT):
+            self.read_acknowledgements()
+            # If it is still importing it has no workers, and needn't finish.
+            if self._is_serving:
                 self.process.wait(_EXIT_SECONDS)
         if self.process.returncode is None:
             with contextlib.suppress(OSError):
@@ -135,7 +177,13 @@ class _Parent:
         if self.spare:
             self.spare.close()
         self.control.close()
+        self.read_acknowledgements()
         self._log.close()
+
+
+def _close_all(sockets: list[socket.socket]) -> None:
+    while sockets:
+        sockets.pop().close()
 
 
 def warm(isolation: Isolation, imports: tuple[str, ...], private: tuple[str, ...]) -> "_Parent":

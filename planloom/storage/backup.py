@@ -23,7 +23,9 @@ from planloom.storage.store import Store
 _ROWS_AT_ONCE = 200
 # The rest belong to one copy: where its files are, who holds its work, and who is signed in to it.
 _RECORDS = [
-    table for table in schema.metadata.sorted_tables if table not in (claims, workspace, schema.leases, schema.sessions)
+    table
+    for table in schema.metadata.sorted_tables
+    if table not in (claims, workspace, schema.leases, schema.commits, schema.sessions)
 ]
 _NOT_TAKEN_UP = {
     "type": "Restored",

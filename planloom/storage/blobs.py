@@ -1,7 +1,8 @@
 """Large values, named by the digest of what they hold. Tables are Parquet.
 
-A blob is whole or absent. Its holder's claim is committed before it is written. Once a blob's last claim has gone,
-its file's name is never used again, so an erasure can't harm a run that needs the same data, however late it lands.
+A blob is whole or absent, and storing it again repairs one that was damaged. Its holder's claim is committed before it
+is written. Once a blob's last claim has gone, its file's name is never used again, so an erasure can't harm a run that
+needs the same data, however late it lands.
 """
 
 import hashlib
@@ -135,7 +136,7 @@ class Blobs:
             self._location.require_place(connection)
             file = self.claim(name, holder)
         try:
-            if not self._backend.has(file):
+            if not (self._backend.has(file) and self._is_sound(name, file)):
                 self._backend.write(file, write)
         except OSError as error:
             raise StorageError(
@@ -143,6 +144,16 @@ class Blobs:
                 f"{self._backend.fix}, then resume the run."
             ) from error
         return name
+
+    def _is_sound(self, name: str, file: str) -> bool:
+        """Whether the file holds what its name says. One that does is never replaced under its readers."""
+        try:
+            if not name.endswith(".parquet"):
+                return hashlib.sha256(self._backend.read(file)).hexdigest() == digest_of(name)
+            with self._backend.open(file) as opened:
+                return read_parquet(opened, pre_buffer=self._backend.is_remote).digest == digest_of(name)
+        except Exception:  # Arrow has many ways to fail on damaged bytes. An outage fails the write too.
+            return False
 
     @contextmanager
     def _erasing(self) -> Iterator[None]:
@@ -167,7 +178,7 @@ class Blobs:
         except (OSError, ValueError) as error:
             if self._backend.is_outage(error):
                 raise StorageError(f"{data} can't be read: {reason(error)}. {self._backend.fix}.") from error
-            raise StorageError(f"{data} is damaged: {error}. Restore it from a backup.") from error
+            raise StorageError(f"{data} is damaged: {error}. Restore it from a backup, or store it again.") from error
 
 
 def write_parquet(table: Table, file: BinaryIO) -> None:

@@ -1,7 +1,8 @@
 """One process holds a run at a time, in a PostgreSQL workspace: a lease is a row, which one thread keeps renewing.
 
-A lease lapses when it expires by the database's clock, or when its holder's connection has gone. Whoever sees that
-deletes the row before acting on it, so a lease that anyone has taken for lapsed can never be renewed or confirmed.
+A lease lapses when it expires by the database's clock, or when its holder's connection has gone while the server
+stayed up. Whoever sees that deletes the row before acting on it, so a lease that anyone has taken for lapsed can never
+be renewed or confirmed.
 """
 
 import logging
@@ -26,10 +27,16 @@ log = logging.getLogger("planloom")
 
 _LONGEST_REST_SECONDS = 2.0
 _EXPIRY = "clock_timestamp() + make_interval(secs => :seconds)"
-# A holder's connection keeps the advisory lock numbered `session` for as long as it lasts.
-_LAPSED = """(expires <= clock_timestamp() OR CASE WHEN session = :session THEN token <> ALL(:tokens)
-    ELSE pg_try_advisory_xact_lock_shared(session) END)"""
-_TAKE = sa.text(f"INSERT INTO leases VALUES (:name, :token, :session, {_EXPIRY}) ON CONFLICT DO NOTHING RETURNING name")
+# A holder's connection keeps the advisory lock numbered `session` for as long as it lasts. Its low bits tell the
+# server's start, because a restart takes every such lock from holders that are alive.
+_STARTS = 2**20
+_START = f"mod((extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint, {_STARTS})"
+_LAPSED = f"""(expires <= clock_timestamp() OR CASE WHEN session = :session THEN token <> ALL(:tokens)
+    WHEN mod(session, {_STARTS}) <> {_START} THEN false ELSE pg_try_advisory_xact_lock_shared(session) END)"""
+# The row is there already if the answer to a first try was lost.
+_TAKE = sa.text(f"""WITH taken AS
+    (INSERT INTO leases VALUES (:name, :token, :session, {_EXPIRY}) ON CONFLICT DO NOTHING RETURNING name)
+    SELECT name FROM taken UNION ALL SELECT name FROM leases WHERE name = :name AND token = :token""")
 _LOOK = sa.text(f"SELECT {_LAPSED} FROM leases WHERE name = :name")
 _NAMES = sa.text("SELECT name FROM leases")
 # A row that is locked is one under which a write is being committed.
@@ -118,6 +125,7 @@ class Leases:
             if not self._ask(_TAKE, name=name, token=lease.token):
                 return None
             self._held[lease.token] = lease
+            self._note_need()
             return lease
 
     def _release(self, lease: Lease) -> None:
@@ -126,6 +134,10 @@ class Leases:
             if self._held.pop(lease.token, None) and not self._ask(_REAP, name=lease.name):
                 # A write that was begun under it is still being committed. It lapses as soon as that ends.
                 self._ask(_EXPIRE, token=lease.token)
+            self._note_need()
+
+    def _note_need(self) -> None:
+        self._backend.needed_until = max((lease.good_until for lease in self._held.values()), default=0.0)
 
     def _keep_renewing(self) -> None:
         """Ends, with the connection, when it finds that nothing is held."""
@@ -149,15 +161,17 @@ class Leases:
                 lease.good_until = good_until
             else:
                 lease.is_lost = True
+        self._note_need()
 
     def _ask(self, statement: sa.TextClause, **values: str) -> list[Any]:
-        """The first column. A connection that turns out to be dead is replaced, once."""
-        try:
-            return self._execute(statement, values)
-        except sa.exc.DBAPIError as error:
-            if not error.connection_invalidated:
-                raise
-            return self._execute(statement, values)
+        """The first column. A connection that turns out to be dead is replaced."""
+        for _ in range(2):
+            try:
+                return self._execute(statement, values)
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+        return self._execute(statement, values)
 
     def _execute(self, statement: sa.TextClause, values: dict[str, str]) -> list[Any]:
         connection = self._connected()
@@ -172,11 +186,13 @@ class Leases:
         if not self._is_renewing:
             background.start_service(self._keep_renewing, "leases")
             self._is_renewing = True
-        connection, session = self._backend.connect(), secrets.randbits(63)
+        connection = self._backend.connect()
         # It must never go back to the pool, where its lock would make a dead holder's leases look alive.
         connection.detach()
         try:
-            # No lease outlives a crash of the server, so none need wait for the disk.
+            session = secrets.randbits(43) * _STARTS + connection.exec_driver_sql(f"SELECT {_START}").scalar_one()
+            cast(Any, connection.connection.dbapi_connection).may_reconnect = False
+            # The first write under a lease takes it to the disk, so it need not wait for that itself.
             connection.exec_driver_sql(f"SET synchronous_commit = off; SELECT pg_advisory_lock({session})")
         except BaseException:
             connection.close()

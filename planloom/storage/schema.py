@@ -339,3 +339,11 @@ leases = Table(
     Column("session", Whole, nullable=False),
     Column("expires", DateTime(timezone=True), nullable=False),
 )
+
+# Each PostgreSQL connection's last commit, so that one whose answer was lost can be looked up.
+commits = Table(
+    "commits",
+    metadata,
+    Column("token", Name, primary_key=True),
+    Column("created", DateTime(timezone=True), nullable=False),
+)

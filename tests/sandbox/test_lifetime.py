@@ -2,16 +2,19 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from planloom.errors import SandboxError
-from planloom.sandbox import Sandbox
+from planloom.sandbox import Sandbox, pool
 from tests.support.waiting import until
 
 pytestmark = [
@@ -206,3 +209,16 @@ def test_a_package_that_is_missing_or_broken_is_named(recorder, tmp_path, monkey
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(SandboxError, match="RuntimeError: it is broken"):
         recorder().run(Sandbox(imports=["broken_package"]), "pass")
+
+
+def test_sent_sockets_stay_open_until_the_parent_has_them(recorder, sandbox, ids):
+    """macOS may flush a socket whose only reference is in flight."""
+    parent = ids()[1]
+    assert parent > 1 and parent in living(parent)
+    with mock.patch.object(socket, "send_fds", wraps=socket.send_fds) as send, ExitStack() as stack:
+        os.kill(parent, signal.SIGSTOP)
+        stack.callback(os.kill, parent, signal.SIGCONT)
+        stack.callback(pool.take(sandbox.isolation, sandbox._imports, sandbox._exposed).close)
+        sent = {path: path.readlink() for path in (Path(f"/proc/self/fd/{each}") for each in send.call_args.args[2])}
+    assert recorder().run(sandbox, "pass").fault is None
+    assert not any(path.exists() and path.readlink() == target for path, target in sent.items())

@@ -92,3 +92,20 @@ def test_data_that_is_damaged_or_gone_is_said_to_be(engine, store):
     backend.remove(path)
     with pytest.raises(StorageError, match="is gone"):
         engine.artifacts.get("t").rows()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda data: data[:-9], lambda data: data[:20] + bytes(30) + data[50:], lambda data: data[::-1]],
+    ids=["emptied", "cut", "zeroed", "reversed"],
+)
+def test_storing_the_same_data_again_repairs_it_for_all_who_hold_it(engine, store, damage):
+    rows, text, backend = [{"a": n} for n in range(1000)], "long text " * 100_000, store.blobs._backend
+    engine.artifacts.put("rows", rows), engine.artifacts.put("text", text)
+    for path, _ in list(backend.files()):
+        if "/" in path:
+            backend.write(path, lambda file, data=damage(backend.read(path)): file.write(data))  # noqa: B008
+    with pytest.raises(StorageError, match="damaged"):
+        engine.artifacts.get("rows").rows()
+    engine.artifacts.put("rows_again", rows), engine.artifacts.put("text_again", text)
+    assert (engine.artifacts.get("rows").rows(), engine.artifacts.get("text").text) == (rows, text)

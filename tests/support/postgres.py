@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ PASSWORD = "dummy p@ss/word"
 @dataclass(frozen=True)
 class Postgres:
     port: int
+    # Stops the server with a signal, and starts it again after so many seconds.
+    restart: Callable[..., None] | None = None
 
     def url(self, database="postgres", password=PASSWORD):
         secret = f":{quote(password, safe='${}')}" if password else ""
@@ -63,12 +66,15 @@ def running_postgres():
         setup = ["-U", "tester", "-A", "scram-sha-256", f"--pwfile={secret}", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run([programs / "initdb", "-D", "data", *setup], check=True, capture_output=True, **options)
         probe.bind(("127.0.0.1", 0))
-        server = Postgres(probe.getsockname()[1])
+        port = probe.getsockname()[1]
         probe.close()
-        command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(server.port), "-k", "", "-F"]
-        with log.open("w") as output:
-            process = subprocess.Popen(command, stdout=output, stderr=output, **options)
-        try:
+        command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+        process = None
+
+        def start():
+            nonlocal process
+            with log.open("w") as output:
+                process = subprocess.Popen(command, stdout=output, stderr=output, **options)
             deadline = time.monotonic() + 60
             while True:
                 try:
@@ -78,6 +84,16 @@ def running_postgres():
                     assert process.poll() is None, log.read_text()
                     assert time.monotonic() < deadline, log.read_text()
                     time.sleep(0.05)
+
+        def restart(how=signal.SIGINT, seconds=0):
+            process.send_signal(how)
+            process.wait()
+            time.sleep(seconds)
+            start()
+
+        server = Postgres(port, restart)
+        try:
+            start()
             yield server
         finally:
             process.send_signal(signal.SIGQUIT)

@@ -77,6 +77,7 @@ class _Parent:
         request, descriptors, _, _ = socket.recv_fds(self._control, 1, 2)
         if not request:
             raise EOFError
+        self._control.send(b"a")
         if len(descriptors) < 2:
             print("it has too many open files; raise `ulimit -n`.", file=sys.stderr)
             for descriptor in descriptors:

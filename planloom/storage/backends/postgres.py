@@ -1,9 +1,12 @@
 """A workspace's records in the schema `planloom` of a PostgreSQL database, whose other schemas are never touched.
 
 As in SQLite, writers take turns and a reader sees one moment. A writer that stalls in its turn is disconnected.
+A server that goes away is waited for, until this process's leases would lapse.
 """
 
+import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +18,12 @@ from planloom import forks
 from planloom.errors import SettingsError, StorageError
 from planloom.extras import needs_extra
 from planloom.storage.address import Address
+from planloom.storage.fence import clock
 
 _PATIENCE_SECONDS = 120
 _CROWDED_PATIENCE_SECONDS = 30
+# From the start of an outage, for a process that holds no lease.
+_OUTAGE_PATIENCE_SECONDS = 5
 # The two keys of the writers' advisory lock. Such locks belong to one database, and so to one workspace.
 _TURN = (int.from_bytes(b"plan"), int.from_bytes(b"loom"))
 _NOT_GRANTED, _TOO_LARGE, _FORBIDDEN = "55P03", "54000", "42501"
@@ -81,23 +87,16 @@ class Postgres:
             use_native_hstore=False,
         )
         self.engine.dialect.statement_compiler = _Compiler
-        sa.event.listen(self.engine, "connect", _configure, insert=True)
+        # On `clock`: when the last of this process's leases lapses, and since when the server has been away.
+        self.needed_until, self._away_since = 0.0, -math.inf
+        sa.event.listen(self.engine, "do_connect", self._open)
         forks.in_child(self._forget_connections)
 
     def connect(self) -> sa.Connection:
-        deadline = time.monotonic() + _CROWDED_PATIENCE_SECONDS
-        while True:
-            try:
-                return self.engine.connect()
-            except sa.exc.OperationalError as error:
-                # A refusal to connect carries no code.
-                is_crowded = "too many" in str(error.orig) or "connection slots" in str(error.orig)
-                if not is_crowded or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.2)
+        return self.engine.connect()
 
     def begin_reading(self, connection: sa.Connection) -> None:
-        _begin(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     def begin_writing(self, connection: sa.Connection) -> None:
         # READ COMMITTED, because a snapshot would date from before the wait for the turn.
@@ -109,7 +108,7 @@ class Postgres:
         deadline = time.monotonic() + _PATIENCE_SECONDS + 2 * self.lease_seconds
         while True:
             try:
-                _begin(connection, begin)
+                connection.exec_driver_sql(begin)
                 return
             except sa.exc.OperationalError as error:
                 if _code(error.orig) != _NOT_GRANTED or time.monotonic() > deadline:
@@ -133,6 +132,7 @@ class Postgres:
         # IF NOT EXISTS would need the right to create a schema even where there is one.
         if not connection.exec_driver_sql("SELECT 1 FROM pg_namespace WHERE nspname = 'planloom'").first():
             connection.exec_driver_sql("CREATE SCHEMA planloom")
+        connection.exec_driver_sql("COMMIT")  # With no token, since there may be no table for it yet.
         connection.commit()
 
     def scrub(self, connection: sa.Connection) -> None:
@@ -146,7 +146,34 @@ class Postgres:
         fix = _FIXES.get(_code(cause), "Check the setting database, and that the server is running.")
         return StorageError(f"The workspace's database, {self.place}, can't be used: {reason}. {fix}")
 
+    def _open(self, dialect: Any, record: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+        from planloom.storage.backends.reconnecting import Reconnecting
+
+        return Reconnecting(lambda: self._reach(lambda: dialect.connect(*arguments, **options)))
+
+    def _reach(self, connect: Callable[[], Any]) -> Any:
+        """A server that has never answered is not waited for, since the setting is more likely to be wrong."""
+        import psycopg
+
+        began = clock()
+        while True:
+            try:
+                connection = connect()
+                connection.execute(_SESSION)
+            except psycopg.OperationalError as error:
+                self._away_since = min(self._away_since, clock())
+                # A refusal to connect carries no code.
+                is_crowded = "too many" in str(error) or "connection slots" in str(error)
+                until = max(self.needed_until, self._away_since + min(_OUTAGE_PATIENCE_SECONDS, self.lease_seconds))
+                if clock() > (began + _CROWDED_PATIENCE_SECONDS if is_crowded else until):
+                    raise
+                time.sleep(0.2 if is_crowded else 0.05)
+            else:
+                self._away_since = math.inf
+                return connection
+
     def _forget_connections(self) -> None:
+        self.needed_until = 0.0
         forks.abandon(self.engine.pool)
         self.engine.dispose(close=False)
 
@@ -166,20 +193,5 @@ def _parsed(address: Address) -> sa.URL:
     )
 
 
-def _begin(connection: sa.Connection, statement: str) -> None:
-    """The server may have dropped a connection while it lay in the pool. The second try gets a new one."""
-    try:
-        connection.exec_driver_sql(statement)
-    except sa.exc.DBAPIError as error:
-        if not error.connection_invalidated:
-            raise
-        connection.rollback()
-        connection.exec_driver_sql(statement)
-
-
 def _code(cause: BaseException | None) -> str:
     return getattr(cause, "sqlstate", None) or ""
-
-
-def _configure(connection: Any, _: Any) -> None:
-    connection.execute(_SESSION)

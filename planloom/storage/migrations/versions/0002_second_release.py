@@ -18,3 +18,8 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("details", Json))
     op.execute("UPDATE runs SET intent = COALESCE(answer_id, id)")
     op.create_index("runs_by_intent", "runs", ["intent"])
+    op.create_table(
+        "commits",
+        sa.Column("token", Name, primary_key=True),
+        sa.Column("created", sa.DateTime(timezone=True), nullable=False),
+    )
