@@ -12,6 +12,7 @@ import os
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -63,6 +64,11 @@ def deliver() -> None:
         if call := _pending.pop(next(iter(_pending.copy()), 0), None):
             with forks.contained():
                 call()
+
+
+def came_from_a_handler(error: BaseException) -> bool:
+    ours = (deliver.__code__, _Handler.__call__.__code__)
+    return any(frame.f_code in ours for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 @contextmanager

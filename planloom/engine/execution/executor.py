@@ -12,6 +12,7 @@ from planloom.engine.execution.context import CallContext, RunContext
 from planloom.engine.execution.functions import FUNCTIONS, YIELDING, Function
 from planloom.engine.execution.journal import failure_of
 from planloom.engine.execution.tool_thread import TimedOut, ToolThread
+from planloom.engine.execution.unexpected import explained, is_unexpected
 from planloom.errors import (
     InDoubt,
     LimitError,
@@ -62,6 +63,10 @@ class CallExecutor:
             raise ToolError(f'The tool "{call.name}" is not available here.')
         except _THE_PLANS_FAULT as error:
             return self._failure(call.name, error)
+        except Exception as error:
+            if not is_unexpected(error):
+                raise
+            return self._failure(call.name, ToolError(f"Bad call of {call.name}: {explained(error)}"))
 
     def perform(self, name: str, bound: Bound, ctx: CallContext) -> Any:
         """The call's value, or its `Failure`."""
@@ -73,6 +78,10 @@ class CallExecutor:
             raise
         except _THE_PLANS_FAULT as error:
             return self._failure(name, error)
+        except Exception as error:
+            if self.kinds[name] == "action" or not is_unexpected(error):  # An action may have happened.
+                raise
+            return self._failure(name, ToolError(f"{name} failed: {explained(error)}"))
 
     def _function(self, name: str) -> Function | None:
         return None if self.kinds.get(name) in ("tool", "action") and name in YIELDING else FUNCTIONS.get(name)

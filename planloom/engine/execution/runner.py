@@ -33,6 +33,7 @@ from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
 from planloom.engine.execution.reporter import Reporter
 from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
+from planloom.engine.execution.unexpected import explained, is_unexpected
 from planloom.engine.options import OnEvent, Options
 from planloom.engine.plans.drift import drift, redefined_views
 from planloom.engine.plans.environment import tools_for
@@ -40,7 +41,7 @@ from planloom.engine.plans.params import declared_params, resolve_params
 from planloom.engine.plans.plan import Plan, syntax_tree
 from planloom.engine.records import Run
 from planloom.engine.session import Session
-from planloom.errors import PlanloomError, StorageError
+from planloom.errors import PlanloomError, RunError, StorageError
 from planloom.models import Meter, Usage, cache_id
 from planloom.primitives import Primitives
 from planloom.storage import Repositories
@@ -210,9 +211,17 @@ class _Execution:
         except (Stop, PlanloomError) as cause:
             ending = self._stopped(cause)
         except BaseException as cause:
-            self._finish(self._stopped(cause))
-            raise
-        self._finish(ending)
+            if not is_unexpected(cause):
+                self._finish(self._stopped(cause))
+                raise
+            ending = self._stopped(RunError(f"The run could not go on: {explained(cause)}"))
+        try:
+            self._finish(ending)
+        except Exception as error:
+            if not is_unexpected(error):
+                raise
+            ending = Ending("failed", {"type": "RunError", "message": f"The run can't be stored: {explained(error)}"})
+            self._recorder.abandon({"error": ending.error})
         if self._run_ctx.config.amends and ending.status == "succeeded":
             record_changes(self._session.repos, self._run_ctx.config.amends, self._row.id)
         run = RunHistory(self._session.repos).with_journal(self._row.id, self._journal)

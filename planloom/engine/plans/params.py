@@ -138,7 +138,8 @@ def _type(name: str, node: ast.expr | None) -> type | None:
 
 def _literal(name: str, node: ast.expr) -> Any:
     """A literal, or a value type built from literals, such as `date(2024, 1, 31)`."""
-    with suppress(ValueError, TypeError, ArithmeticError):
+    with suppress(ValueError, TypeError, ArithmeticError, RecursionError):
+        ast.dump(node)  # It fails for a number that has too many digits to be shown in a message.
         if not isinstance(node, ast.Call):
             value = ast.literal_eval(node)
             return value if value is ... else plain(value)

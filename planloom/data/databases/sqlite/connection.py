@@ -108,7 +108,10 @@ def is_database(path: Path) -> bool:
 
 def adapted(params: Mapping[str, Any]) -> dict[str, Any]:
     """The values as SQLite stores them."""
-    return {name: _adapted(name, value) for name, value in params.items()}
+    try:
+        return {name: _adapted(name, value) for name, value in params.items()}
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise ToolError(f"A parameter's value can't be given to SQLite: {error}.") from None
 
 
 def _adapted(name: str, value: Any) -> Any:
@@ -118,7 +121,8 @@ def _adapted(name: str, value: Any) -> Any:
         # As text it would compare greater than every number, so it is text only where a float would lose digits.
         if value.is_infinite() or value != value.to_integral_value():
             return float(value) if Decimal(str(float(value))) == value else str(value)
-        value = int(value)
+        # Converting a huge one takes minutes, and it is refused below either way.
+        value = int(value) if value.adjusted() < 19 or not value else 2**63
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise ToolError(f"The value of :{name} is too large for SQLite's 64-bit integers. Pass it as text.")
     if isinstance(value, float) and math.isnan(value):
