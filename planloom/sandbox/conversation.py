@@ -21,6 +21,8 @@ from planloom.sandbox.wire import Buffer, ClosedError, Kind
 
 _TICK_SECONDS = 0.04
 _START_SECONDS = 300
+# Short, because another thread may read the acknowledgement that this one waits for.
+_RECEIPT_SECONDS = 0.005
 _MAX_REPORT = MB
 _WORTH_RELEASING = 16 * MB
 # What a table costs the host however small it is, so that a flood of empty ones meets the limit too.
@@ -72,7 +74,7 @@ class Conversation:
 
     def _start(self) -> None:
         fields = {**vars(self._program), "limits": vars(self._limits)}
-        while not self._worker.is_received():
+        while not self._worker.is_received(_RECEIPT_SECONDS):
             self._tick()
         try:
             self._send(wire.pack(Kind.JOB, fields))

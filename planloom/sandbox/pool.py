@@ -12,6 +12,7 @@ the parent has acknowledged them.
 import atexit
 import contextlib
 import json
+import math
 import os
 import select
 import signal
@@ -20,7 +21,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +30,6 @@ from planloom.sandbox.records import Isolation
 
 _BOOT = Path(__file__).absolute().parent / "worker" / "boot.py"
 _EXIT_SECONDS = 5
-_ACKNOWLEDGEMENT_SECONDS = 0.005
 
 _lock = threading.RLock()
 _parents: dict[tuple[Isolation, tuple[str, ...], tuple[str, ...]], "_Parent"] = {}
@@ -61,20 +60,19 @@ class Worker:
             # If the parent is dead, the channel reads as closed, and whoever uses it finds out then.
             with contextlib.suppress(ConnectionError):
                 socket.send_fds(parent.control, [b"w"], [channel.fileno(), exit_socket.fileno()])
-            parent.in_flight.append([channel, exit_socket])
-            self._sent = parent.in_flight[-1]
+            parent.requests += 1
+            self._number, self._sent = parent.requests, (channel, exit_socket)
             ours.pop_all()
         _workers.add(self)
 
-    def is_received(self) -> bool:
-        """Whether the parent has the sockets, or is dead. It waits a moment. Until then, they can't read as closed."""
+    def is_received(self, seconds: float = 0) -> bool:
+        """Whether the parent has the sockets, or is dead. Until this has said so, they can't read as closed."""
         with _lock:
-            self.parent.read_acknowledgements()
-            if not self._sent:
+            if self.parent.acknowledged() >= self._number:
+                self._close_sent()
                 return True
             (poller := select.poll()).register(self.parent.control, select.POLLIN)
-        # Briefly, because another thread may read this acknowledgement.
-        poller.poll(1000 * _ACKNOWLEDGEMENT_SECONDS)
+        poller.poll(1000 * seconds)
         return False
 
     def kill(self) -> None:
@@ -85,10 +83,8 @@ class Worker:
     def wait(self) -> Exit | None:
         """Kills the worker and waits until it has gone. None if its parent is not there to say how."""
         self.kill()
-        with _lock:
-            self.parent.read_acknowledgements()
-            if self._sent:  # It has been given no plan, and a parent that is still starting would take long to say so.
-                return None
+        if not self.is_received():  # Then it has no plan, and a parent that is still starting would be slow to answer.
+            return None
         try:
             self._exit_socket.settimeout(_EXIT_SECONDS)
             report = self._exit_socket.recv(256)
@@ -101,7 +97,11 @@ class Worker:
             _workers.discard(self)
             self.channel.close()
             self._exit_socket.close()
-            _close_all(self._sent)
+            self._close_sent()
+
+    def _close_sent(self) -> None:
+        for each in self._sent:
+            each.close()
 
 
 class _Parent:
@@ -132,23 +132,18 @@ class _Parent:
             ours.pop_all()
         self.spare: Worker | None = None
         self._last_error = ""
-        # For each request that has not been acknowledged, the oldest first, its sockets.
-        self.in_flight: deque[list[socket.socket]] = deque()
-        self._is_serving = False
+        self.requests = self._bytes_read = 0
 
-    def read_acknowledgements(self) -> None:
-        """Closes the host's copies of what has arrived, or never will. The caller has the lock."""
+    def acknowledged(self) -> float:
+        """How many requests have arrived, and infinity once no more can. The caller has the lock."""
         try:
             while said := self.control.recv(4096, socket.MSG_DONTWAIT):
-                self._is_serving = True
-                for _ in range(said.count(b"a")):
-                    _close_all(self.in_flight.popleft())
+                self._bytes_read += len(said)
         except BlockingIOError:
-            return
+            return self._bytes_read - 1  # The first says that it is serving.
         except OSError:
             pass
-        while self.in_flight:
-            _close_all(self.in_flight.popleft())
+        return math.inf
 
     def last_error(self) -> str:
         """The last line that the parent wrote to standard error."""
@@ -162,9 +157,9 @@ class _Parent:
         """Ends the parent and its workers, and waits for that."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             self.control.shutdown(socket.SHUT_WR)
-            self.read_acknowledgements()
+            self.acknowledged()
             # If it is still importing it has no workers, and needn't finish.
-            if self._is_serving:
+            if self._bytes_read:
                 self.process.wait(_EXIT_SECONDS)
         if self.process.returncode is None:
             with contextlib.suppress(OSError):
@@ -177,13 +172,7 @@ class _Parent:
         if self.spare:
             self.spare.close()
         self.control.close()
-        self.read_acknowledgements()
         self._log.close()
-
-
-def _close_all(sockets: list[socket.socket]) -> None:
-    while sockets:
-        sockets.pop().close()
 
 
 def warm(isolation: Isolation, imports: tuple[str, ...], private: tuple[str, ...]) -> "_Parent":

@@ -24,7 +24,7 @@ INSERT INTO commits SELECT '{token}', now() WHERE txid_current_if_assigned() IS 
 
 class _Statement(NamedTuple):
     send: Callable[[psycopg.Cursor[Any]], object]
-    count: int
+    rowcount: int
     result: Any
 
 
@@ -115,7 +115,7 @@ class Reconnecting:
             return False
         for statement in self._sent:
             statement.send(cursor := self.plain.cursor())
-            if cursor.rowcount != statement.count or _cells(cursor.pgresult) != _cells(statement.result):
+            if cursor.rowcount != statement.rowcount or _cells(cursor.pgresult) != _cells(statement.result):
                 return False
         return True
 
