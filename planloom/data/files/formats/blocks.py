@@ -137,9 +137,8 @@ def _ends_before(block: Block, profile: Profile, lines: list[Line], at: int, aft
     if not profile.kinds:
         if not gap or not block.header:
             return False
-        header = block.header[0]
-        is_apart = line.columns[-1] > header.columns[-1] or ends_in_colon(header.values[0])
-        return is_apart or (could_be_names(line) and judge(lines, after) is Verdict.HEADER)
+        is_apart = line.columns[-1] > max(block.heading.names) or ends_in_colon(block.header[0].values[0])
+        return is_apart or (could_be_names(line) and judge(lines, after) in (Verdict.HEADER, Verdict.LIKELY))
     if line.count > 1 and could_be_names(line) and _starts_table(block, profile, lines, after, gap, is_titled):
         return True
     return bool(gap) and _is_foreign(block, profile, run_from(lines, after))
@@ -162,7 +161,7 @@ def _starts_table(block: Block, profile: Profile, lines: list[Line], at: int, ga
 def _is_foreign(block: Block, profile: Profile, run: Sequence[Line]) -> bool:
     """Whether rows that follow an empty row are of another shape."""
     rows = [line for line in run if line.count > 1 and not has_total_label(line)]
-    if not rows:
+    if not rows or (has_total_label(run[0]) and all(is_footnote(line.values[0]) for line in rows)):
         return False
     first = rows[0].values[0]
     if is_footnote(first) or (ends_in_colon(first) and not ends_in_colon(block.body[0].values[0])):
@@ -207,7 +206,7 @@ def _is_footer(line: Line, block: Block) -> bool:
     if column > min(profile.kinds, default=0):
         return False
     labels = [other.cells[column] for other in others]
-    if is_footnote(first) and not any(map(is_footnote, labels)):
+    if is_footnote(first) and not any(map(is_footnote, labels[: (len(labels) + 1) // 2])):
         return not profile.typed or not any(kind_of(line.cells[at]) in TYPED for at in profile.typed) or line.count < 3
     words = len(first.split())
     if _is_odd(line, profile):

@@ -135,7 +135,16 @@ def matching(pattern: str, cells: pa.Array) -> pa.Array:
 
 
 def _cast(kind: pa.DataType, pattern: str, cells: pa.Array) -> pa.Array:
-    return matching(pattern, cells).cast(kind)
+    return (cells if kind == pa.date32() and _are_iso_days(cells) else matching(pattern, cells)).cast(kind)
+
+
+def _are_iso_days(cells: pa.Array) -> bool:
+    """Whether every cell has ten bytes and no leading zero, so that a cast is check enough."""
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+    if not len(cells) or bounds[-1] - bounds[0] != 10 * (len(cells) - cells.null_count) or np.diff(bounds).max() != 10:
+        return False
+    return bool(np.frombuffer(data, np.uint8, bounds[-1])[bounds[0] :: 10].min() > ord("0"))
 
 
 def plain_number(kind: pa.DataType, cells: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ import re
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from planloom.data.files.formats.numbers import amount
 from planloom.data.files.formats.streaming import Stream
 from planloom.data.files.formats.totals import Columns, Summary, Totals, agreement
 from planloom.data.files.formats.vocabulary import TOTAL_WORDS, Label
+from planloom.data.files.stamp import Stamp, stamp
 from planloom.data.records import Doubt
 
 _SMALL_BYTES = 2**18
@@ -60,7 +62,7 @@ def table_at(part: TableLocation) -> TextTable:
 def plain_layout(part: TableLocation) -> CsvLayout | None:
     """The layout, if the file is one table whose columns can each be read alone."""
     file = csv_file(part)
-    ends = _ends(file, part)
+    ends = _ends(file, part, stamp(part.path))
     return ends.layout if ends and not ends.total else None
 
 
@@ -88,7 +90,7 @@ def holds_table(path: Path) -> bool:
 
 def _tables(part: TableLocation) -> list[_Ends | TextTable]:
     file = csv_file(part)
-    if file.path.stat().st_size > _SMALL_BYTES and (ends := _ends(file, part)):
+    if file.path.stat().st_size > _SMALL_BYTES and (ends := _ends(file, part, stamp(part.path))):
         return [ends]
     if not _fits_in_memory(file):
         said = (
@@ -185,7 +187,9 @@ def _below_header(file: CsvFile, part: TableLocation) -> CsvLayout:
     return _layout(file, replace(table, names=names), line_ends)
 
 
-def _ends(file: CsvFile, part: TableLocation) -> _Ends | None:
+@lru_cache(maxsize=4)
+def _ends(file: CsvFile, part: TableLocation, version: Stamp) -> _Ends | None:
+    """One query asks for it up to three times."""
     head, line_ends = _rows(file, (part.options.header_row or 0) + _END_ROWS)
     tail = _tail(file)
     if (

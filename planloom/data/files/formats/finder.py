@@ -91,7 +91,7 @@ def find_tables(grid: Grid, header_row: int | None = None) -> list[FoundTable]:
     if len(lines) > 3 and all(line.gap for line in lines[1:]):
         lines = [replace(line, gap=line.gap - 1) for line in lines]  # It is double-spaced.
     sample = lines[:_STYLE_ROWS] + lines[_STYLE_ROWS:][-_STYLE_ROWS:]
-    style = NumberStyle(grid.delimiter, proven_marks({cell for line in sample for cell in line.cells}))
+    style = NumberStyle(grid.delimiter, proven_marks({cell for line in sample for cell in line.cells}, grid.delimiter))
 
     parts, margin = ([lines], []) if header_row else regions(lines)
     blocks = [block for part in parts for block in find_blocks(part, grid.merges, header_at)]
@@ -129,6 +129,7 @@ def _table(blocks: list[Block], grid: Grid, style: NumberStyle) -> FoundTable:
     cancellation.check()
     heading, findings = blocks[0].heading, Findings(doubts=list(blocks[0].heading.doubts))
     body, starts, titles = list[Line](), set[int](), list[str | None]()
+    are_titled = any(block.title for block in blocks[1:])
     for block in blocks:
         if grid.delimiter:
             _require_names(block, grid.delimiter)
@@ -137,7 +138,7 @@ def _table(blocks: list[Block], grid: Grid, style: NumberStyle) -> FoundTable:
         starts.update(len(body) + at for at, pair in enumerate(pairwise(sections or ()), 1) if pair[0] != pair[1])
         starts.add(len(body))
         body += _moved(rows, min(heading.names, default=0) - min(block.heading.names, default=0))
-        titles += sections or [block.title.text if block.title and len(blocks) > 1 else None] * len(rows)
+        titles += sections or [block.title.text if block.title and are_titled else None] * len(rows)
 
     totals = find_totals(body, starts, style.mark)
     if aside := set(map(id, totals.aside)):

@@ -86,7 +86,7 @@ def run_from(lines: Sequence[Line], at: int) -> Sequence[Line]:
 def could_be_names(line: Line) -> bool:
     kinds = [Kind.DATE if year_of(cell) else kind_of(cell) for cell in line.values]
     # A row of data usually starts with its date.
-    return not {Kind.NUMBER, Kind.BOOLEAN} & set(kinds) and (kinds[0] is not Kind.DATE or Kind.TEXT not in kinds)
+    return not {Kind.NUMBER, Kind.BOOLEAN} & set(kinds) and (kinds[0] is not Kind.DATE or len(set(kinds)) == 1)
 
 
 def has_total_label(line: Line) -> bool:
@@ -124,8 +124,13 @@ def judge(lines: Sequence[Line], at: int, below: Sequence[Line] | None = None) -
 
 def _beneath(lines: Sequence[Line], at: int) -> list[Line]:
     """The rows that a header there would name. An empty row may come first, unless another header follows it."""
-    run = [line for line in run_from(lines, at + 1) if not line.is_lone_text]
-    if run and lines[at + 1].gap and could_be_names(run[0]):
+    run = run_from(lines, at + 1)
+    if run and not run[0].gap and len(run) < _MOST_ROWS and all(map(could_be_names, run)):
+        at += len(run)  # The rest of a header, or all of a table of text.
+        if (following := run_from(lines, at + 1)) and not could_be_names(following[0]):
+            run = following
+    run = [line for line in run if not line.is_lone_text]
+    if run and run[0].number > lines[at].number and lines[at + 1].gap and could_be_names(run[0]):
         return []
     return [line for line in run if not has_total_label(line)] or run
 
@@ -224,7 +229,7 @@ def _continues(lines: Sequence[Line], heading: Heading, merges: Sequence[Merge])
     named = [column for column in typed if not is_blank(line.cells[column])]
     if not named or judge(lines, at) is not Verdict.HEADER or line.is_lone_text:
         return False
-    if _repeats(above) or any(is_blank(above.cells[column]) for column in named if column > above.columns[0]):
+    if _repeats(above) or any(is_blank(above.cells[column]) for column in line.columns if column > above.columns[0]):
         return True
     words = {line.cells[column] for column in named if kind_of(line.cells[column]) is Kind.TEXT}
     if len(words) < max(2, len(typed)) or _is_units_row(lines, at):
@@ -244,7 +249,7 @@ def _is_units(line: Line, columns: Sequence[int]) -> bool:
 
 
 def _is_units_row(lines: Sequence[Line], at: int) -> bool:
-    if at + 1 >= len(lines):
+    if at + 1 >= len(lines) or lines[at].gap:
         return False
     line, profile = lines[at], Profile.of(_beneath(lines, at))
     if any(kind_of(cell) in TYPED and not is_unit(cell) for cell in line.values):

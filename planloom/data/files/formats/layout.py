@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from planloom import cancellation
 from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, limits
 from planloom.data.files.formats.numbers import NumberStyle, split
+from planloom.data.files.stamp import Stamp, settled_stamp
 from planloom.data.records import Doubt
 from planloom.text import guess_encoding
 
@@ -93,7 +95,7 @@ class CsvLayout:
 
 def csv_file(part: TableLocation) -> CsvFile:
     path, options = part.path, part.options
-    sample, has_quotes, is_ascii = _survey(path)
+    sample, has_quotes, is_ascii = _survey(path, settled_stamp(path))
     try:
         encoding, guess = (codecs.lookup(options.encoding).name, None) if options.encoding else guess_encoding(sample)
     except ValueError as error:
@@ -113,7 +115,8 @@ def csv_file(part: TableLocation) -> CsvFile:
     )
 
 
-def _survey(path: Path) -> tuple[bytes, bool, bool]:
+@lru_cache(maxsize=4)
+def _survey(path: Path, version: Stamp) -> tuple[bytes, bool, bool]:
     """The file's start and first bytes that aren't ASCII, whether it has a quote, and whether it is all ASCII."""
     with path.open("rb") as file:
         sample = block = file.read(_BLOCK)

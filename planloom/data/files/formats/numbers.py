@@ -129,7 +129,7 @@ class NumberStyle:
         return NumberStyle(delimiters[0] if len(set(delimiters)) == 1 else "", frozenset().union(*marks))
 
 
-def proven_marks(cells: Iterable[Any]) -> frozenset[str]:
+def proven_marks(cells: Iterable[Any], delimiter: str) -> frozenset[str]:
     """The decimal marks of those cells that can be read in only one way."""
     marks: set[str] = set()
     for cell in cells:
@@ -139,7 +139,8 @@ def proven_marks(cells: Iterable[Any]) -> frozenset[str]:
             continue
         digits, around = parts
         if not _EITHER_MARK.fullmatch(digits):
-            if digits.count(".") != 3:  # As in an IP address.
+            is_list = delimiter == "," and not around.unit and re.fullmatch("[0-9]+,[0-9]", digits)
+            if digits.count(".") != 3 and not is_list:  # Nor is an IP address any proof.
                 marks.update(mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
         elif around.unit in ("$", "£") and "," in digits:
             marks.add(".")

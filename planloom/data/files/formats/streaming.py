@@ -41,17 +41,24 @@ class Stream:
         self._layout = layout
         self._tidies = tidies
         self._is_regular = not layout.file.skips_spaces
+        # Unless quotes or the encoding are to be checked, or a row may be empty, no other column need be built.
+        self._skips_columns = layout.file.is_ascii and not layout.file.has_quotes
 
     def batches(self, names: Collection[str]) -> Iterator[dict[str, pa.Array]]:
         """Every row is checked in full, whichever columns are wanted."""
         layout, spans_lines, empty, found = self._layout, False, 0, Findings()
         unnamed = set(range(layout.width)) - set(layout.positions)
         wanted = {name: at for name, at in zip(layout.names, layout.positions, strict=True) if name in names}
-        for batch in self._regular_batches() if self._is_regular else self._ragged_batches():
+        built = sorted({*wanted.values(), *unnamed, *([] if layout.label_column is None else [layout.label_column])})
+        built = built if self._skips_columns and self._is_regular else list(range(layout.width))
+        for batch in self._regular_batches(built) if self._is_regular else self._ragged_batches():
             cancellation.check()
             spans_lines = spans_lines or (layout.file.has_quotes and any(map(_has_line_end, batch)))
-            kept = _without_empty_rows(batch)
-            empty += len(batch[0]) - len(kept[0])
+            kept = dict(zip(built, _without_empty_rows(batch), strict=True))
+            empty += len(batch[0]) - len(kept[built[0]])
+            if empty and len(built) < layout.width:
+                self._skips_columns = False
+                raise StartAgain
             if layout.label_column is not None and (label := _total_label(kept[layout.label_column])):
                 said = f'Rows that may be totals of other rows are read as data, such as one of "{label}".'
                 found.add(Findings(doubts=[Doubt(MAY_BE_TOTALS, said)]))
@@ -93,7 +100,7 @@ class Stream:
         while batch := [row + [""] * (width - len(row)) for row in islice(remaining, size)]:
             yield [pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*batch, strict=True)]
 
-    def _regular_batches(self) -> Iterator[list[pa.Array]]:
+    def _regular_batches(self, positions: list[int]) -> Iterator[list[pa.Array]]:
         layout, file = self._layout, self._layout.file
         names = [str(position) for position in range(layout.width)]
         try:
@@ -117,6 +124,7 @@ class Stream:
                     ),
                     arrow_csv.ConvertOptions(
                         column_types=dict.fromkeys(names, pa.string()),
+                        include_columns=[names[at] for at in positions],
                         check_utf8=not file.is_ascii,
                         null_values=[""],
                         strings_can_be_null=True,

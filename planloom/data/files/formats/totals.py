@@ -89,7 +89,7 @@ class Columns(NamedTuple):
     def of(body: Sequence[Line]) -> "Columns":
         step = max(1, len(body) // SAMPLE_ROWS)
         sample = [line for line in body[::step] if not any(map(label_of, line.values))] or body[:SAMPLE_ROWS]
-        kinds = Profile.of(sample).kinds
+        kinds = dict(sorted((Profile.of(body[::step]).kinds | Profile.of(sample).kinds).items()))
         figures = [at for at, kind in kinds.items() if kind is Kind.NUMBER]
         labels = [at for at, kind in kinds.items() if kind in (Kind.TEXT, Kind.DATE)]
         is_first = len(figures) > 1 and figures[0] == min(kinds)
@@ -216,6 +216,9 @@ class _Search:
                 continue
             summaries = self._summaries(start, end)
             sums, others = agreement(stated, summaries)
+            if not sums and not others and self._columns.label(line) is Label.TOTAL:
+                pairs = [(cell, summary) for cell, summary in zip(stated, summaries, strict=True) if cell]
+                sums = bool(pairs) and all(cell.value == its.least == its.most == 0 for cell, its in pairs)
             # With no label, 3 after 1 and 2 is as likely to be chance.
             is_chance = (
                 is_strict and sums == 1 and all(abs(cell.value) < 10 and cell.step in (0, 1) for cell in stated if cell)
@@ -238,23 +241,28 @@ class _Search:
     def _is_suspect(self, at: int, label: Label, has_totals: bool) -> bool:
         is_last = at == len(self._body) - 1
         if label is Label.WITH_TOTAL:
-            first = self._body[at].values[0]
-            return bool(label_of(first)) and (is_last or has_totals) and self._has_figures(at)
+            first, above = self._body[at].values[0], range(max(0, at - (2 if has_totals else SAMPLE_ROWS)), at)
+            near = [self._body[n] for n in above if self._is_data[n]]
+            is_new = bool(label_of(first)) and all(row.values[0] != first for row in near)
+            return is_new and (is_last or has_totals) and self._exceeds(self._body[at], near)
         return label is Label.TOTAL or has_totals or (is_last and self._body[at].gap > 0)
+
+    def _exceeds(self, line: Line, rows: list[Line]) -> bool:
+        """Whether one of its figures is larger than theirs, as a sum usually is."""
+        for column in self._columns.figures if rows else ():
+            own, *others = (amount(row.cells[column], self._mark) for row in (line, *rows))
+            if own and all(abs(other.value) < abs(own.value) for other in others if other):
+                return True
+        return False
 
     def _sums_the_rest(self, at: int) -> bool:
         """For a first or last row, such as a country above its regions, or a last row that has no label."""
         line, body = self._body[at], self._body
         stated = [amount(line.cells[column], self._mark) for column in self._columns.figures]
         is_bare = at > 1 and self._columns.is_unlabelled(line) and sum(map(self._columns.is_unlabelled, body)) == 1
-        # A sum is larger than its parts, which a few rows show before every number is read.
+        # A few rows rule most tables out, before every number is read.
         near = [row for row in body[1:SAMPLE_ROWS] if row is not line and not self._columns.label(row)]
-        pairs = zip(stated, self._columns.figures, strict=True)
-        if not near or not any(
-            cell
-            and all(abs(other.value) < abs(cell.value) for row in near if (other := amount(row.cells[n], self._mark)))
-            for cell, n in pairs
-        ):
+        if not self._exceeds(line, near):
             return False
         summaries = self._summaries(*((0, at) if at else (1, len(body))))
         exact = [cell and Amount(cell.value, 1e-9) for cell in stated]

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from planloom.data.files.formats.numbers import CURRENCY
@@ -17,6 +18,7 @@ _QUALIFIERS = "general|général|generale|geral|complessivo|overall|all"
 _TOTAL = re.compile(rf"[\W_]*(?:(?:{_TOTALS})(?: (?:{_QUALIFIERS}))?|{_UNSPACED_TOTALS}|計|overall total)[\W_]*")
 _WITH_TOTAL = re.compile(rf"^[\W_]*(?:{_TOTALS})\b|\b(?:{_TOTALS}|ergebnis)[\W_]*(?:\(.*\))?$|{_UNSPACED_TOTALS}")
 TOTAL_WORDS = f"{_TOTALS}|{_UNSPACED_TOTALS}"
+_LETTER = re.compile(r"[^\W\d]")
 _STATISTIC = re.compile(r"(?:average|avg|mean|median|durchschnitt|mittelwert|moyenne|promedio|media|média)\W*")
 
 _FOOTNOTE = re.compile(
@@ -53,7 +55,12 @@ class Label(Enum):
 
 
 def label_of(cell: Any) -> Label | None:
-    if not isinstance(cell, str) or len(cell) > 80 or "% of " in cell:
+    return _label_of_text(cell) if isinstance(cell, str) and len(cell) <= 80 and _LETTER.search(cell) else None
+
+
+@lru_cache(maxsize=4096)
+def _label_of_text(cell: str) -> Label | None:
+    if "% of " in cell:
         return None
     if _WITH_TOTAL.search(text := " ".join(cell.lower().split())) or text == "計":
         return Label.TOTAL if _TOTAL.fullmatch(text) else Label.WITH_TOTAL
