@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
@@ -17,6 +17,9 @@ from planloom.data.files.formats import UnreadableFile, limits
 from planloom.data.files.stamp import settled_stamp
 
 _BLOCK = 2**20
+# Python unpacks the other methods in one piece, however large.
+_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
+_DAMAGED = zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, KeyError, UnicodeError, RuntimeError
 
 
 class Stored(NamedTuple):
@@ -48,6 +51,8 @@ def members(path: Path) -> list[str]:
     """The files in a zip file, without those that macOS adds."""
     with _unpacking(), zipfile.ZipFile(path) as archive:
         found = [member for member in archive.infolist() if not member.is_dir()]
+    if len(found) > limits.MAX_MEMBERS:
+        raise limits.PastLimit(f"It holds more than the limit of {limits.MAX_MEMBERS:,} files. Unpack it.")
     limits.require_unpacked(sum(member.file_size for member in found), path.stat().st_size)
     names = [member.filename for member in found if not member.filename.startswith("__MACOSX/")]
     if len(set(names)) < len(names):
@@ -59,49 +64,68 @@ def unpacked(file: Stored, cache_dir: Path) -> Path:
     """The plain file: itself, or a copy in the cache that lasts until it changes."""
     if not file.is_packed:
         return file.path
-    folder, version = cache_dir / f"unpacked_{_digest(file)}", repr(settled_stamp(file.path))
-    target, origin = folder / re.sub(r"[^\w. -]", "_", file.name)[-60:], folder / "origin"
+    copy = _Copy(file, cache_dir, repr(settled_stamp(file.path)))
+    if copy.is_current():
+        return copy.path
+    with _unpacking():
+        if file.member is None:
+            with gzip.open(file.path) as packed:
+                copy.write(packed)
+            return copy.path
+        with zipfile.ZipFile(file.path) as archive:
+            _unzip(archive, copy)
+            # Opening a zip file lists all of it, so its small files of the same kind are unpacked while it is open.
+            for member in archive.infolist():
+                is_kin = member.filename.lower().endswith(file.suffix) and member.compress_type in _METHODS
+                other = copy._replace(file=Stored(file.path, member.filename))
+                if is_kin and member.file_size < _BLOCK and not other.is_current():
+                    with suppress(*_DAMAGED):  # It is reported when it is wanted.
+                        _unzip(archive, other)
+    return copy.path
 
-    def is_current() -> bool:
-        return target.exists() and origin.exists() and origin.read_text() == version
 
-    if not is_current():
-        cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache_dir) as scratch:
-            draft, packed_size = Path(scratch, "draft"), file.path.stat().st_size
-            with _unpacking(), _opened(file) as packed, draft.open("wb") as plain:
+class _Copy(NamedTuple):
+    file: Stored
+    cache_dir: Path
+    version: str
+
+    @property
+    def path(self) -> Path:
+        return self.cache_dir / f"unpacked_{_digest(self.file)}" / re.sub(r"[^\w. -]", "_", self.file.name)[-60:]
+
+    def is_current(self) -> bool:
+        origin = self.path.with_name("origin")
+        return self.path.exists() and origin.exists() and origin.read_text() == self.version
+
+    def write(self, packed: IO[bytes] | gzip.GzipFile) -> None:
+        self.cache_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.cache_dir) as scratch:
+            draft, packed_size = Path(scratch, "draft"), self.file.path.stat().st_size
+            with draft.open("wb") as plain:
                 while block := packed.read(_BLOCK):
                     cancellation.check()
                     limits.require_unpacked(plain.tell() + len(block), packed_size)
                     plain.write(block)
             # Another process may by now be reading its own copy, which must not change under it.
-            if not is_current():
-                folder.mkdir(exist_ok=True)
-                draft.replace(target)
-                origin.write_text(version)
-    return target
+            if not self.is_current():
+                self.path.parent.mkdir(exist_ok=True)
+                draft.replace(self.path)
+                self.path.with_name("origin").write_text(self.version)
 
 
-@contextmanager
-def _opened(file: Stored) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    if file.member is None:
-        with gzip.open(file.path) as stream:
-            yield stream
-    else:
-        with zipfile.ZipFile(file.path) as archive:
-            # Python unpacks the other methods in one piece, however large.
-            if archive.getinfo(file.member).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise UnreadableFile("It is packed by another method than Deflate. Unpack it, or zip it again.")
-            with archive.open(file.member) as member:
-                yield gzip.GzipFile(fileobj=member) if file.member.lower().endswith(".gz") else member
+def _unzip(archive: zipfile.ZipFile, copy: _Copy) -> None:
+    member = archive.getinfo(str(copy.file.member))
+    if member.compress_type not in _METHODS:
+        raise UnreadableFile("It is packed by another method than Deflate. Unpack it, or zip it again.")
+    with archive.open(member) as packed:
+        copy.write(gzip.GzipFile(fileobj=packed) if member.filename.lower().endswith(".gz") else packed)
 
 
 @contextmanager
 def _unpacking() -> Iterator[None]:
-    damaged = zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, KeyError, UnicodeError
     try:
         yield
-    except (*damaged, RuntimeError) as error:
+    except _DAMAGED as error:
         reason = "has a password" if "encrypted" in str(error) else f"is damaged or cut short ({error})"
         raise UnreadableFile(f"The archive {reason}. Unpack it, or pack it again.") from None
 

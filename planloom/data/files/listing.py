@@ -91,6 +91,7 @@ class Listing:
             members = archives.members(path)
         before, place = len(self.data), PurePosixPath(name)
         for member in members:
+            cancellation.check()
             if not self._is_hidden(cited_as := f"{name}/{member}" if name else member):
                 inside = PurePosixPath(member.lstrip("/")).parent
                 self._add(Stored(path, member), cited_as, place.with_suffix("") / inside if name else inside)

@@ -18,6 +18,8 @@ MAX_COLUMNS = 16_384
 MAX_CELL = 2**24
 """In characters. A line of a CSV file has as many bytes at most."""
 MAX_NESTING = 100
+MAX_MEMBERS = 10_000
+"""Files in a zip file."""
 MAX_PACKING = 200
 """How many times its own size an archive may unpack to, once that is over `_ALWAYS_UNPACKED`."""
 _ALWAYS_UNPACKED = 2**28

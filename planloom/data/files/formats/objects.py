@@ -22,7 +22,8 @@ from planloom.values.tables import from_columns
 _DOUBLE_DIGITS = 17
 # A key that a row lacks still takes a place in a list and in a column.
 _GAP_BYTES = 16
-_objects = count()
+_MARK_BYTES = {b"{": 200, b"[": 80, b",": 40, b"\n": 10}
+_parsed_values = count()
 Row = dict[str, Any]
 
 
@@ -61,7 +62,7 @@ def _bytes_within_limits(path: Path) -> bytes:
     """The parser can't be stopped at a size, so what it will build is reckoned from the punctuation."""
     limits.require_room(3 * path.stat().st_size)
     data = path.read_bytes()
-    limits.require_room(3 * len(data) + 150 * data.count(b"{") + 80 * data.count(b"[") + 40 * data.count(b","))
+    limits.require_room(3 * len(data) + sum(size * data.count(mark) for mark, size in _MARK_BYTES.items()))
     return data
 
 
@@ -148,9 +149,14 @@ def _parsed(text: str, line: int | None) -> Any:
         raise UnreadableFile(f"{f'Line {line:,}' if line else 'It'} can't be kept as it is: {error}.") from None
 
 
-def _object(pairs: list[tuple[str, Any]]) -> Row:
-    if not next(_objects) % 1000:
+def _check_now_and_then() -> None:
+    """The parser comes back to Python only through its hooks."""
+    if not next(_parsed_values) % 1000:
         cancellation.check()
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Row:
+    _check_now_and_then()
     found = dict(pairs)
     if len(found) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
@@ -160,6 +166,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Row:
 
 def _fraction(text: str) -> float | Decimal:
     """A float, unless that would lose digits."""
+    _check_now_and_then()
     number = float(text)
     if repr(number) == text:
         return number

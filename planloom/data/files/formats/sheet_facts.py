@@ -10,17 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
 from planloom import cancellation
-from planloom.data.files.formats import UnreadableFile
+from planloom.data.files.formats import UnreadableFile, limits
 from planloom.data.files.formats.grid import Merge
 from planloom.data.files.formats.numbers import CURRENCY
 
 Place = tuple[int, int]
 """A cell's row, from 1, and its column, from 0."""
 _BUILT_IN_UNITS = {"9": "%", "10": "%"}
+_NODE_BYTES = 150
 _TRUE = ("1", "true")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -77,13 +79,39 @@ def _archive(path: Path) -> Iterator[ZipFile]:
         ) from None
 
 
+def _bytes(archive: ZipFile, member: str) -> bytes:
+    """No more than the archive declares, which is what was held to the limits."""
+    with archive.open(member) as file:
+        return file.read(archive.getinfo(member).file_size)
+
+
+def _tree(archive: ZipFile, member: str) -> ElementTree.Element:
+    data = _bytes(archive, member)
+    limits.require_room(_NODE_BYTES * data.count(b"<"))
+    return ElementTree.fromstring(data)
+
+
+def _nodes(file: IO[bytes], events: tuple[str, ...] = ("end",)) -> Iterator[tuple[str, ElementTree.Element]]:
+    """Each row is emptied once it has been given."""
+    held = rows = 0
+    for number, (event, node) in enumerate(ElementTree.iterparse(file, events), 1):
+        if not number % 1000:
+            cancellation.check()
+            limits.require_room(_NODE_BYTES * (held + rows))
+        yield event, node
+        held += 1
+        if event == "end" and node.tag.endswith(("}row", "}table-row")):
+            held, rows = 0, rows + 1
+            node.clear()
+
+
 def _members(archive: ZipFile) -> dict[str, str]:
     """Where in the archive each sheet is."""
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    links = _tree(archive, "xl/_rels/workbook.xml.rels")
     targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
     return {
         sheet.attrib["name"]: targets[link][1:] if targets[link].startswith("/") else f"xl/{targets[link]}"
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+        for sheet in _tree(archive, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet")
         for attribute, link in sheet.items()
         if attribute.endswith("}id")
     }
@@ -91,21 +119,20 @@ def _members(archive: ZipFile) -> dict[str, str]:
 
 def _has_value(archive: ZipFile, member: str) -> bool:
     with archive.open(member) as file:
-        return any(node.text and node.tag.endswith(("}v", "}t")) for _, node in ElementTree.iterparse(file))
+        return any(node.text and node.tag.endswith(("}v", "}t")) for _, node in _nodes(file))
 
 
 def _xlsx_facts(archive: ZipFile, sheet: str) -> SheetFacts:
     facts, member, units = SheetFacts(), _members(archive)[sheet], _style_units(archive)
-    if not units and not re.search(rb"""t=["']e["']|hidden=["'][1t]|[<:]f[ >]""", archive.read(member)):
+    if not units and not re.search(rb"""t=["']e["']|hidden=["'][1t]|[<:]f[ >]""", _bytes(archive, member)):
         return facts
     zeros, has_result, number = [], False, 0
     with archive.open(member) as file:
-        for _, node in ElementTree.iterparse(file):
+        for _, node in _nodes(file):
             if node.tag.endswith("}col") and node.get("hidden") in _TRUE:
                 facts.hidden_columns.append(range(int(node.attrib["min"]) - 1, int(node.attrib["max"])))
             if not node.tag.endswith("}row"):
                 continue
-            cancellation.check()
             number, column, namespace = int(node.get("r", number + 1)), -1, node.tag[:-3]
             if node.get("hidden") in _TRUE:
                 facts.hidden_rows.append(range(number, number + 1))
@@ -124,9 +151,8 @@ def _xlsx_facts(archive: ZipFile, sheet: str) -> SheetFacts:
                     zeros.append(place)
                 else:
                     has_result = True
-            node.clear()
     # A program that can't calculate saves 0 for each formula, and asks the next one to do it.
-    if not has_result and re.search(rb"""fullCalcOnLoad=["'][1t]""", archive.read("xl/workbook.xml")):
+    if not has_result and re.search(rb"""fullCalcOnLoad=["'][1t]""", _bytes(archive, "xl/workbook.xml")):
         facts.uncalculated += zeros
     return facts
 
@@ -142,7 +168,7 @@ def _style_units(archive: ZipFile) -> dict[str, str]:
     """The unit that each style shows, for those that show one."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
-    styles, units = ElementTree.fromstring(archive.read("xl/styles.xml")), dict(_BUILT_IN_UNITS)
+    styles, units = _tree(archive, "xl/styles.xml"), dict(_BUILT_IN_UNITS)
     for node in styles.iterfind("{*}numFmts/{*}numFmt"):
         # [$€-407] is a currency with its locale, and _€ only leaves room for one.
         code = re.sub(r"\[\$([^]-]*)[^]]*\]|\[[^]]*\]|_.", r"\1", node.get("formatCode", "")[:255])
@@ -155,20 +181,17 @@ def _style_units(archive: ZipFile) -> dict[str, str]:
 def _ods_facts(archive: ZipFile, sheet: str) -> SheetFacts:
     facts, number, is_ours = SheetFacts(), 1, False
     with archive.open("content.xml") as file:
-        for event, node in ElementTree.iterparse(file, ("start", "end")):
+        for event, node in _nodes(file, ("start", "end")):
             if node.tag == f"{_TABLE}table":
                 if is_ours:
                     break
                 is_ours = event == "start" and node.get(f"{_TABLE}name") == sheet
-            elif node.tag == f"{_TABLE}table-row" and event == "end":
-                cancellation.check()
-                if is_ours:
-                    after = number + int(node.get(f"{_TABLE}number-rows-repeated", 1))
-                    if node.get(f"{_TABLE}visibility", "visible") != "visible":
-                        facts.hidden_rows.append(range(number, after))
-                    _add_ods_cells(facts, node, number)
-                    number = after
-                node.clear()
+            elif node.tag == f"{_TABLE}table-row" and event == "end" and is_ours:
+                after = number + int(node.get(f"{_TABLE}number-rows-repeated", 1))
+                if node.get(f"{_TABLE}visibility", "visible") != "visible":
+                    facts.hidden_rows.append(range(number, after))
+                _add_ods_cells(facts, node, number)
+                number = after
     return facts
 
 
