@@ -116,6 +116,8 @@ def test_a_workspace_of_the_first_release_stays_untidy_and_warns_until_its_owner
     assert (engine.settings.tidy, run.output, "tidy" in " ".join(run.warnings).lower()) == (False, "70\n", True)
     assert engine.run(TOTAL.replace("FROM t", "FROM clean")).warnings == []
     assert engine.run(TOTAL.replace("FROM t", "FROM chosen")).output == "35\n"
+    family = make_engine(old, sources={"t": tmp_path / "*.csv"}).run(TOTAL)
+    assert (family.output, "In a.csv: It is read without tidying" in family.warnings[0]) == ("80\n", True)
     caplog.clear()
     assert (engine.artifacts.put("a", path).row_count, "tidy" in caplog.text.lower()) == (4, True)
 

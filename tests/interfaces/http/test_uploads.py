@@ -1,5 +1,6 @@
 """Files sent to the server become artifacts, or are refused in the sender's own terms."""
 
+import gzip
 import io
 import tempfile
 import zipfile
@@ -133,3 +134,11 @@ def test_a_body_over_the_limit_stores_nothing(engine, upload):
 
 def test_an_unknown_thread_takes_no_upload(upload):
     assert upload("a.txt", "a", thread="thread_0").status_code == 404
+
+
+@pytest.mark.slow
+def test_a_packed_upload_is_tidied_unless_it_says_not_to_be(upload):
+    packed = gzip.compress(b"item,amount\na,10\nb,20\nc,5\nTotal,35\n")
+    tidied, untidied = upload("a.csv.gz", packed).json(), upload("a.csv.gz", packed, tidy=False).json()
+    assert (tidied["row_count"], untidied["row_count"], untidied["warnings"]) == (3, 4, [])
+    assert tidied["warnings"][0].startswith("a.csv.gz: ")

@@ -30,6 +30,8 @@ FORMATS: dict[str, str | None] = {
     ".ods": "workbook",
 }
 """The kind of file that each suffix stands for."""
+UNTIDIED = "Tidying would read files differently"
+"""A kind of doubt."""
 
 
 class TableLocation(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from planloom import cancellation
-from planloom.data.files.formats import Findings, TableLocation, UnreadableFile, limits
+from planloom.data.files.formats import UNTIDIED, Findings, TableLocation, UnreadableFile, limits
 from planloom.data.files.formats.shapes import of_one_shape
 from planloom.data.names import listing
 from planloom.data.records import Doubt
@@ -48,7 +48,7 @@ def read(part: TableLocation) -> tuple[pa.Table, Findings]:
                 columns[key] = of_one_shape(cells) or cells
             elif part.options.compare_tidy and of_one_shape(cells):
                 said = f'Column "{key}" holds objects whose keys differ. It is text here, and a struct when tidied.'
-                notes.append(Doubt("Tidying would read files differently", said, key, "Set tidy to true or false."))
+                notes.append(Doubt(UNTIDIED, said, key, "Set tidy to true or false."))
         if not columns:
             raise UnreadableFile("It is empty. It needs at least one object with a key.")
         if guess:

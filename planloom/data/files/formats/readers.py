@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from planloom.data.files.formats import (
     FORMATS,
+    UNTIDIED,
     Findings,
     TableLocation,
     UnreadableFile,
@@ -204,6 +205,4 @@ def _changed_columns(ours: pq.ParquetFile, theirs: pq.ParquetFile, names: Sequen
 
 def _difference(change: str, column: str | None = None) -> Doubt:
     advice = "Check your saved plans and set tidy to true, or set it to false to keep this reading."
-    return Doubt(
-        "Tidying would read files differently", f"It is read without tidying. Tidied, {change}.", column, advice
-    )
+    return Doubt(UNTIDIED, f"It is read without tidying. Tidied, {change}.", column, advice)

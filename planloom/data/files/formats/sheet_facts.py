@@ -79,14 +79,21 @@ def _archive(path: Path) -> Iterator[ZipFile]:
         ) from None
 
 
-def _bytes(archive: ZipFile, member: str) -> bytes:
-    """No more than the archive declares, which is what was held to the limits."""
+def _holds(archive: ZipFile, member: str, pattern: bytes) -> bool:
+    """For a short pattern."""
     with archive.open(member) as file:
-        return file.read(archive.getinfo(member).file_size)
+        text = b""
+        while block := file.read(2**20):
+            cancellation.check()
+            if re.search(pattern, text := text[-100:] + block):
+                return True
+    return False
 
 
 def _tree(archive: ZipFile, member: str) -> ElementTree.Element:
-    data = _bytes(archive, member)
+    with archive.open(member) as file:
+        # No more than the archive declares, which is what was held to the limits.
+        data = file.read(archive.getinfo(member).file_size)
     limits.require_room(_NODE_BYTES * data.count(b"<"))
     return ElementTree.fromstring(data)
 
@@ -124,7 +131,7 @@ def _has_value(archive: ZipFile, member: str) -> bool:
 
 def _xlsx_facts(archive: ZipFile, sheet: str) -> SheetFacts:
     facts, member, units = SheetFacts(), _members(archive)[sheet], _style_units(archive)
-    if not units and not re.search(rb"""t=["']e["']|hidden=["'][1t]|[<:]f[ >]""", _bytes(archive, member)):
+    if not units and not _holds(archive, member, rb"""t=["']e["']|hidden=["'][1t]|[<:]f[ >]"""):
         return facts
     zeros, has_result, number = [], False, 0
     with archive.open(member) as file:
@@ -152,7 +159,7 @@ def _xlsx_facts(archive: ZipFile, sheet: str) -> SheetFacts:
                 else:
                     has_result = True
     # A program that can't calculate saves 0 for each formula, and asks the next one to do it.
-    if not has_result and re.search(rb"""fullCalcOnLoad=["'][1t]""", _bytes(archive, "xl/workbook.xml")):
+    if not has_result and _holds(archive, "xl/workbook.xml", rb"""fullCalcOnLoad=["'][1t]"""):
         facts.uncalculated += zeros
     return facts
 

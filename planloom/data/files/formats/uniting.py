@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from planloom import cancellation
-from planloom.data.files.formats import Findings, TableLocation, delimited, parquet, readers
+from planloom.data.files.formats import UNTIDIED, Findings, TableLocation, delimited, parquet, readers
 from planloom.data.files.formats.delimited import HeldTable, TextTable
 from planloom.data.files.formats.numbers import NumberStyle
 from planloom.data.files.formats.sheet_columns import typed_table
@@ -37,7 +37,11 @@ def write(members: Mapping[str, TableLocation], target: Path) -> Findings:
         typed = readers.write_for_sql(table.append_column(label, pa.array(labels, pa.string())), typed, target)
     else:
         typed = delimited.write(list(texts.values()), names, options, target, {label: list(texts)})
-    return readers.with_types(_findings({name: text.findings for name, text in texts.items()}, own_names), typed)
+    found = {filename: text.findings for filename, text in texts.items()}
+    for filename, part in members.items() if options.compare_tidy else ():
+        alone = readers.write(part, target.with_name("member"))
+        found[filename].doubts += [doubt for doubt in alone.doubts if doubt.kind == UNTIDIED]
+    return readers.with_types(_findings(found, own_names), typed)
 
 
 def _agree_on_decimals(styles: Sequence[NumberStyle]) -> bool:
