@@ -12,6 +12,7 @@ from planloom.artifacts import Artifacts
 from planloom.data.catalog import Catalog
 from planloom.engine.async_api import async_version
 from planloom.engine.execution import batch, decisions, queries
+from planloom.engine.execution.estimate import estimate
 from planloom.engine.execution.functions import environment_of
 from planloom.engine.execution.replay.recordings import replay_run
 from planloom.engine.jobs import commands
@@ -19,7 +20,7 @@ from planloom.engine.options import OnEvent, OptionKeywords, Options
 from planloom.engine.planning.answers import cancel_answer
 from planloom.engine.plans.check import check
 from planloom.engine.plans.plan import Plan, Problem, as_plan
-from planloom.engine.records import Answer, Run
+from planloom.engine.records import Answer, Estimate, Run
 from planloom.engine.session import Session
 from planloom.engine.settings import Settings
 from planloom.engine.wiring import diagnosis, open_services
@@ -109,6 +110,12 @@ class Engine:
     def check(self, plan: AnyPlan, *, thread: str | None = None) -> list[Problem]:
         """What would stop the plan, as far as can be told without running anything."""
         return check(environment_of(self._session), as_plan(plan), thread=thread)
+
+    def estimate(
+        self, plan: AnyPlan, *, params: Mapping[str, Any] | None = None, thread: str | None = None, cache: bool = True
+    ) -> Estimate:
+        """What a run would spend on the model. It calls the plan's queries and tools, but no model and no action."""
+        return estimate(self._session, as_plan(plan), params, thread, Options.of({"cache": cache}, self.settings))
 
     def run(
         self,
@@ -219,6 +226,7 @@ class Engine:
     plan_async = async_version(plan)
     revise_async = async_version(revise)
     plan_from_async = async_version(plan_from)
+    estimate_async = async_version(estimate)
     run_async = async_version(run)
     run_many_async = async_version(run_many)
     replay_async = async_version(replay)

@@ -26,11 +26,12 @@ from planloom.engine.planning import descriptions
 from planloom.engine.planning.answers import CANCELLED
 from planloom.engine.planning.planner import require_question
 from planloom.engine.planning.reply import cited_artifacts
+from planloom.engine.planning.review import estimate_review
 from planloom.engine.planning.templates import as_data, render
 from planloom.engine.plans.drift import harmless_changes
 from planloom.engine.plans.params import Param
 from planloom.engine.plans.plan import Plan, Problem, as_plan, step_lines, syntax_tree
-from planloom.engine.records import AnswerStatus, Event, Run, RunStatus
+from planloom.engine.records import AnswerStatus, Estimate, Event, Run, RunStatus
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
 from planloom.engine.wiring import extended_tools
@@ -54,6 +55,7 @@ __all__ = [
     "AnswerStatus",
     "Correction",
     "Engine",
+    "Estimate",
     "Event",
     "ExperimentRow",
     "Internals",
@@ -118,6 +120,9 @@ class Internals:
     def probe(self, plan: Plan, meter: Meter) -> Run:
         """Runs a plan that can't act or publish, within the meter's budget."""
         return runner.start(self._session, plan, Options.of({}, self._session.settings), meter=meter, probe=True)
+
+    def estimate_review(self, answer_id: str, edited: Plan | None = None) -> Estimate | None:
+        return estimate_review(self._session, answer_id, edited)
 
     def job_service(self, workers: int, max_queued: int, keep_days: float, to_json: Callable[[Any], Any]) -> JobService:
         return JobService(self._session, workers, max_queued, keep_days, to_json)

@@ -1,7 +1,7 @@
 """What the Engine's calls give back. Records are snapshots, and stay usable after the Engine closes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -193,6 +193,26 @@ class Answer:
         from planloom.display import notebook
 
         return notebook.html("answer", answer=self)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a plan would spend on the model. Tokens are reckoned from lengths, and `cost` is None with no known price.
+
+    A `lower_bound` has `reasons` why the plan may spend more.
+    """
+
+    model_calls: int
+    cache_hits: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    lower_bound: bool
+    reasons: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON values."""
+        return asdict(self)
 
 
 @dataclass(frozen=True)

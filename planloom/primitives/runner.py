@@ -7,7 +7,7 @@ from planloom.models import Dispatcher, Model
 from planloom.primitives.inputs import quoted, sha256, text_of
 from planloom.primitives.primitive import PrimitiveCall, Question
 from planloom.primitives.solvers import solvers_for
-from planloom.primitives.solvers.base import PrimitiveContext
+from planloom.primitives.solvers.base import PrimitiveContext, Solver
 from planloom.primitives.task import RowFailure
 from planloom.storage.cache import Cache
 
@@ -32,7 +32,7 @@ class Primitives:
         known |= dict.fromkeys(blanks, question.blank)
         asked = [text for index, text in enumerate(texts) if index not in known]
         solver = next(solver for solver in self._solvers if solver.can_solve(question.task))
-        answers = iter(question.answer(solver, context, asked) if asked else ())
+        answers = iter(self._ask(solver, context, question, asked) if asked else ())
         outcomes = [known[index] if index in known else next(answers) for index in range(len(texts))]
         if blanks:
             context.warn(
@@ -52,6 +52,9 @@ class Primitives:
                 )
             context.warn(f"{name} gave None for {share} that it could not answer. {reasons}")
         return outcomes
+
+    def _ask(self, solver: Solver, context: PrimitiveContext, question: Question, texts: list[str]) -> list[Any]:
+        return question.answer(solver, context, texts)
 
 
 def _corrected(context: PrimitiveContext, question: Question, texts: list[str]) -> dict[int, Any]:

@@ -27,6 +27,8 @@ class RowFailure:
     reason: str
 
 
+# In an estimate, the answer for a row that a model would have to be asked about.
+UNASKED = object()
 INPUT_TOO_LONG = RowFailure("it is too long for the model's window (shorten it, split it or summarize it first)")
 
 

@@ -68,7 +68,10 @@ def start(
     amends: str | None = None,
 ) -> Run:
     """Records a new run and executes it. With an `intent` it takes the place of that intent's earlier runs."""
-    values, config = checked_params(plan, params), replace(_config(session, plan, options, seed, probe), amends=amends)
+    values, config = (
+        checked_params(plan, params),
+        replace(config_for(session, plan, options, seed, probe), amends=amends),
+    )
     cancellation.check()
     isolation = session.services.sandbox.isolation
     row = RunRow(run_id or new_id("run"), session.caller.owner, plan.source, encode(values), asdict(config), isolation)
@@ -151,7 +154,7 @@ def charged(usage: Usage, model: str) -> Usage:
     return Usage() if model.partition(":")[0] == "local" else usage
 
 
-def _config(session: Session, plan: Plan, options: Options, seed: int | None, probe: bool) -> RunConfig:
+def config_for(session: Session, plan: Plan, options: Options, seed: int | None, probe: bool) -> RunConfig:
     words = set(re.findall(r"\w+", plan.source))
     functions = {name: function.kind for name, function in offered_functions(session).items()}
     tools = tools_for(session.tools, plan)

@@ -21,7 +21,7 @@ from planloom.engine.planning.evidence import evidence_warnings
 from planloom.engine.planning.planner import Planner
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.reply import Move
-from planloom.engine.plans.params import resolve_params
+from planloom.engine.planning.review import with_edit
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Event, Run
 from planloom.engine.session import Session
@@ -165,13 +165,7 @@ class _Loop:
 
     def accept(self, edited: Plan | None) -> None:
         """Lets the plan under review run. A person's edit runs exactly as it is, with no check in its way."""
-        shown = self._progress.attempts[-1]
-        if edited is not None and edited.source != shown.source:
-            # The router's value for a parameter holds until the person changes how that parameter is declared.
-            before, after = shown.plan.params, edited.params
-            params = {name: value for name, value in shown.params.items() if after.get(name) == before[name]}
-            resolve_params(after, params)
-            self._progress.attempts[-1] = Attempt(edited.source, edited=True, params=params)
+        self._progress.attempts[-1] = with_edit(self._progress.attempts[-1], edited)
         self._accepted = True
 
     def run(self) -> Answer:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.invocation import Invocation, Status
-from planloom.interfaces.cli.review import Review
+from planloom.interfaces.cli.review import Review, draw_price
 from planloom.interfaces.cli.terminal import counted
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
 from planloom.text import age_in_words
@@ -111,6 +111,7 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
     elif answer.status == "needs_review" and answer.plan:
         if not terminal.can_ask:
             views.draw_plan(terminal.out, answer.plan)
+            draw_price(cli, watcher, answer)
         _say_how_to_review(cli, answer)
     else:
         views.draw_answer(terminal.out, answer, flags)

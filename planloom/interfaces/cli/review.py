@@ -41,6 +41,19 @@ def draw_diff(out: Stream, before: "Plan", after: "Plan", names: tuple[str, str]
             out.write(line + "\n")
 
 
+def draw_price(cli: Invocation, watcher: Watcher, answer: "Answer", edited: "Plan | None" = None) -> None:
+    """What the plan under review would spend. The review goes on if that can't be told."""
+    from planloom.engine.internal import Internals
+
+    try:
+        with watcher.watching("Rehearsing"):
+            estimate = Internals(cli.engine).estimate_review(answer.id, edited)
+    except PlanloomError as error:
+        return cli.terminal.warn(f"Its cost could not be estimated. {redact(str(error))}")
+    if estimate:
+        views.draw_estimate(cli.terminal.err, estimate)
+
+
 class Review:
     """The review of one plan, on a terminal."""
 
@@ -155,6 +168,7 @@ class Review:
         if not self._plan.steps:  # There would be nothing to judge it by.
             views.draw_plan(self._err, self._plan)
         self._err.say()
+        draw_price(self._cli, self._watcher, self._answer, self._plan if self._is_changed() else None)
 
     def _write_draft(self) -> Path:
         """A new file each time, so that a revision never overwrites what the person typed."""

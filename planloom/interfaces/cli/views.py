@@ -13,6 +13,7 @@ from planloom.interfaces.cli.terminal import Stream, counted, literal
 
 if TYPE_CHECKING:
     from planloom import Answer, Artifact, Call, Plan, Run, Usage
+    from planloom.engine.internal import Estimate
     from planloom.interfaces.cli.flags import Flags
 
 _PREVIEW_ROWS = 20
@@ -113,7 +114,13 @@ def draw_commands(out: Stream, heading: str, commands: Sequence[str]) -> None:
         out.say(f"  {runnable(command)}", "cyan")
 
 
-def usage_summary(usage: "Usage") -> str:
+def draw_estimate(out: Stream, estimate: "Estimate") -> None:
+    out.say(f"It would take {'at least' if estimate.lower_bound else 'about'} {usage_summary(estimate)}.")
+    for reason in estimate.reasons:
+        out.prose(literal(f"  {reason}"))
+
+
+def usage_summary(usage: "Usage | Estimate") -> str:
     parts = [counted(usage.model_calls, "model call")]
     if usage.cache_hits:
         parts.append(counted(usage.cache_hits, "cache hit"))

@@ -10,7 +10,8 @@ from typing import Any
 from planloom import cancellation
 from planloom.errors import LimitError
 from planloom.models import Meter, Model, cache_id, context_window
-from planloom.primitives.task import RowFailure, Task
+from planloom.models.protocol import estimate_tokens
+from planloom.primitives.task import UNASKED, RowFailure, Task
 from planloom.storage.cache import Cache
 
 
@@ -94,6 +95,18 @@ class Solver(ABC):
     @abstractmethod
     def solve(self, context: PrimitiveContext, task: Task, texts: Sequence[str]) -> list[Any]:
         """An answer or a RowFailure for each text."""
+
+    def look_up(self, context: PrimitiveContext, task: Task, texts: Sequence[str]) -> tuple[list[Any], dict[str, str]]:
+        """The cached answer or UNASKED for each text, and by key the distinct texts that have none."""
+        batch = self._batch(context, task, texts)
+        missing = dict(batch.unanswered)
+        batch.record(dict.fromkeys(missing, UNASKED))
+        return batch.finish(), missing
+
+    def needs(self, task: Task, rows: Mapping[str, str]) -> tuple[int, int, int]:
+        """The requests, input tokens and output tokens that these rows should take."""
+        sent = sum(map(estimate_tokens, rows.values())) + len(rows) * task.prefix_tokens
+        return len(rows), sent, len(rows) * task.reply_tokens
 
     def store(self, task: Task, answers: Mapping[str, Any]) -> None:
         """Caches answers, by text, that were put together from other rows'."""

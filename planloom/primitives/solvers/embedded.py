@@ -1,6 +1,6 @@
 """Solves rows with the embedded model: in this process, many at once, and at no cost."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from planloom.models import LocalModel
@@ -15,6 +15,9 @@ class EmbeddedSolver(Solver):
 
     def can_solve(self, task: Task) -> bool:
         return task.embedded is not None
+
+    def needs(self, task: Task, rows: Mapping[str, str]) -> tuple[int, int, int]:
+        return len(rows), 0, 0
 
     def solve(self, context: PrimitiveContext, task: Task, texts: Sequence[str]) -> list[Any]:
         assert task.embedded is not None

@@ -46,6 +46,12 @@ class PackedSolver(Solver):
             self._ask_alone(batch, task)
             return batch.finish()
 
+    def needs(self, task: Task, rows: Mapping[str, str]) -> tuple[int, int, int]:
+        if len(rows) <= 1:
+            return super().needs(task, rows)
+        of_packs = PackTask.of(task)
+        return self._needs(task, of_packs, rows, self._groups(of_packs, rows, task.rows_per_request))
+
     @contextmanager
     def _turn(self, task: Task, texts: Sequence[str]) -> Iterator[None]:
         """Waits for any call, started early by prefetch, that is paying for one of these rows."""

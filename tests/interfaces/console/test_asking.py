@@ -57,6 +57,13 @@ def test_a_question_is_watched_through_a_reload_and_answered_with_its_table_and_
     assert [len(thread.answers) for thread in console.engine.threads.list()] == [2]
 
 
+def test_a_review_shows_what_the_plan_would_cost(console, page, planner):
+    engine = console.start(model=planner.model)
+    planner.will(plan='print(primitives_summarize("Describe", inputs=["a", "b"]))')
+    console.visit(f"/threads/{engine.ask('Describe them', review=True).thread}")
+    expect(page.get_by_text("Estimated: 2 model calls")).to_be_visible()
+
+
 def test_a_plan_under_review_is_edited_in_words_and_runs_as_revised(console, page, planner):
     engine = console.start(model=planner.model)
     planner.will(plan=TOTALS)

@@ -73,6 +73,7 @@ REQUESTS = [
     Request("DELETE /v1/threads/<thread>"),
     Request("GET /v1/answers/<answer>"),
     Request("POST /v1/answers/<answer>/plan"),
+    Request("POST /v1/answers/<in_review>/estimate"),
     Request("POST /v1/answers/<in_review>/continue"),
     Request("POST /v1/answers/<in_review>/amend", {"source": "print(1)"}),
     Request("POST /v1/runs/<waiting>/amend", {"source": "print(1)"}),

@@ -47,11 +47,20 @@ def run(
     key: Annotated[
         str | None, Option("--key", metavar="KEY", help="An idempotency key: repeating it reports the same run.")
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what it would spend on the model. Only its queries and tools are called.")
+    ] = False,
 ) -> Status:
     """Run a plan."""
     found = _find_plan(cli, plan)
     params = pairs("--param", "NAME=VALUE", param)
     watcher = RunWatcher(cli.terminal, cli.flags)
+    if dry_run:
+        with watcher.watching("Rehearsing"):
+            estimate = cli.engine.estimate(found, params=params, thread=cli.thread, cache=not no_cache)
+        cli.terminal.emit(estimate.to_dict())
+        views.draw_estimate(cli.terminal.out, estimate)
+        return Status.DONE
     with watcher.watching():
         started = cli.engine.run(found, params=params, thread=cli.thread, cache=not no_cache, key=key, on_event=watcher)
     return finish_run(cli, watcher, started)

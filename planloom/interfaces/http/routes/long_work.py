@@ -1,5 +1,6 @@
 """The routes that start long work, each as a job, and those that end a run or a question."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -7,12 +8,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from planloom.engine.internal import JobService, commands
 from planloom.interfaces.http import bodies, jobs, shapes
 from planloom.interfaces.http.auth import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.errors import declared
 from planloom.interfaces.http.jobs import Job
+from planloom.interfaces.http.json_values import whole
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.http.routes.parameters import Id
 from planloom.interfaces.http.shapes import Body
@@ -103,6 +106,29 @@ async def amend_answer(caller: FullKey, job: JobRequest, id: Id, body: bodies.Am
 async def plan_from_answer(caller: FullKey, job: JobRequest, id: Id) -> Response:
     """The result is a Plan that does the whole job from the sources, and so can be saved."""
     return await job.accept(caller, "plan_from", partial(commands.PlanFrom, answer_id=id), id)
+
+
+class Estimate(shapes.Usage):
+    """What a plan would spend. A `lower_bound` has `reasons` why it may spend more."""
+
+    lower_bound: bool
+    reasons: list[str]
+
+
+class Estimated(shapes.Shape):
+    estimate: Estimate | None = Field(description="Null for a plan that names no primitive, which is not rehearsed.")
+
+
+@router.post("/answers/{id}/estimate", summary="Estimate the cost of the plan under review", responses=declared(429))
+async def estimate_review(caller: FullKey, request: Request, id: Id) -> Estimated:
+    """A rehearsal, which calls the plan's queries and tools, but no model and no action."""
+    with jobs.admission(request.app.state.limits):
+        task = request.app.state.jobs.queue.submit(partial(caller.internals.estimate_review, id))
+    try:
+        estimate = await asyncio.wrap_future(task)
+    finally:
+        task.cancel()
+    return Estimated(estimate=estimate and Estimate(**whole(estimate.to_dict())))
 
 
 @router.post("/answers/{id}/cancel", summary="Cancel a question")

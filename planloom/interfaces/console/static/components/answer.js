@@ -16,6 +16,7 @@ import { button } from "./controls.js";
 import { decision } from "./decision.js";
 import { confirm } from "./dialog.js";
 import { effectsCard } from "./effects.js";
+import { priceOf } from "./estimate.js";
 import { card, links, meta, split } from "./layout.js";
 import { runningElsewhere } from "./live.js";
 import { badge, cutNote, notice, statusBadge, warnings } from "./notices.js";
@@ -80,7 +81,7 @@ function review(answer) {
     ? "The planner has written another plan, below. It is ready for review."
     : answer.text;
   if (isEdited) return notice("warn", "You have an edit that has not run", "The plan below is without it.", choices);
-  return notice("info", null, text, choices);
+  return notice("info", null, text, priceOf(answer), choices);
 }
 
 function prose(answer, cited, onRedraw) {
