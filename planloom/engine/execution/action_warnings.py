@@ -13,8 +13,8 @@ _MOST_NAMED = 5
 _FRESH_SECONDS = 60
 
 NOT_REPEATABLE = (
-    "The run's own actions have changed what its earlier queries give, so those are not repeated on approval. Check "
-    "that the pending actions are still wanted."
+    "What the run's earlier queries give has changed since it acted, perhaps by its own actions, so those are not "
+    "repeated on approval. Check that the pending actions are still wanted."
 )
 
 
