@@ -41,6 +41,9 @@ _REPLACED = (
 )
 _HAS_ARTIFACTS = sa.exists().where(artifacts.c.run_id == runs.c.id)
 _NOT_AN_ACTION = calls.c.kind != "action"
+_NOTES = sa.func.coalesce(sa.type_coerce(calls.c.notes, sa.Text), "")
+# A thread goes on needing to know which artifacts and views its answers rest on.
+_IS_SPARE = sa.and_(_NOT_AN_ACTION, runs.c.thread.is_(None) | ~_NOTES.contains('"reads":'))
 
 
 @dataclass
@@ -59,10 +62,11 @@ def expire(store: Store, older_than: float | timedelta, owner: str | None) -> Ex
         done.runs += _expire_run(store, run_id, before)
     old = (owned, runs.c.expired.is_not(None), runs.c.created < before)
     done.sizes += _drop_old_versions(store, old)
-    has_reads = sa.exists().where(calls.c.run_id == runs.c.id, _NOT_AN_ACTION)
-    for (run_id,) in store.database.rows(sa.select(runs.c.id).where(*old, has_reads, ~_HAS_ARTIFACTS)):
+    is_spare = sa.exists().where(runs.c.id == calls.c.run_id, _IS_SPARE).correlate(calls)
+    has_spare = sa.exists().where(calls.c.run_id == runs.c.id, _IS_SPARE)
+    for (run_id,) in store.database.rows(sa.select(runs.c.id).where(*old, has_spare, ~_HAS_ARTIFACTS)):
         with store.database.write() as connection:
-            connection.execute(calls.delete().where(calls.c.run_id == run_id, _NOT_AN_ACTION))
+            connection.execute(calls.delete().where(calls.c.run_id == run_id, is_spare))
             _release_unused(store, connection, run_id)
     return done
 
@@ -136,6 +140,5 @@ def _drop_version(store: Store, version: Any) -> list[str]:
 
 def _pinned(connection: sa.Connection) -> set[str]:
     """The versions that unexpired runs have read. One that is resumed or amended may read them again."""
-    has_read_one = sa.type_coerce(calls.c.notes, sa.Text).contains('"pinned":')
-    noted = sa.select(calls.c.notes).join(runs).where(runs.c.expired.is_(None), has_read_one)
+    noted = sa.select(calls.c.notes).join(runs).where(runs.c.expired.is_(None), _NOTES.contains('"pinned":'))
     return {read["id"] for notes in connection.scalars(noted) for read in notes.get("reads", ()) if "id" in read}

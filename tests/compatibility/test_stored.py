@@ -1,6 +1,7 @@
 """What each release stored still opens, whole, and can be carried on."""
 
 import json
+import shutil
 import zipfile
 from types import SimpleNamespace
 
@@ -32,6 +33,18 @@ def test_every_record_reads_as_it_did_even_after_gc(old):
     old.engine.gc()
     assert all(old.contents[""].values())
     assert without_new_fields(contents(old.engine), old.contents) == old.contents
+
+
+@pytest.mark.own_storage
+def test_a_backup_reads_as_the_original_did_and_waiting_work_outlives_gc_by_age(old, tmp_path):
+    old.engine.backup(tmp_path / "backup")
+    assert old.engine.gc(older_than=0)["runs"] >= 8
+    old.engine.approve(old.ids["waiting"]).raise_for_status()
+    shutil.copy(tmp_path / "old" / "sales.csv", tmp_path / "backup")
+    with open_engine(tmp_path / "backup", old.sent) as copy:
+        assert without_new_fields(contents(copy), old.contents) == old.contents
+        assert copy.approve(old.ids["waiting"]).status == "in_doubt"
+    assert old.sent == ["first", "second"]
 
 
 def test_every_run_that_ended_replays(old):

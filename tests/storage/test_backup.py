@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import count
 
 import pytest
@@ -122,6 +123,13 @@ def test_an_amendment_of_a_run_from_before_the_copy_does_not_act(engine, restore
     engine.backup(tmp_path / "backup")
     restored.restore(tmp_path / "backup")
     assert (restored.amend(run.id, plan="pay(1)").status, paid) == ("in_doubt", [])
+
+
+def test_a_copy_made_in_another_way_can_be_marked(store, engine, paid):
+    run = engine.run("pay(1)")
+    with store.database.write() as connection:
+        connection.exec_driver_sql(f"UPDATE workspace SET copied = '{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}'")
+    assert (engine.approve(run.id).status, paid) == ("in_doubt", [])
 
 
 def test_unfinished_jobs_are_not_taken_up_in_a_copy(store, engine, restored, tmp_path):

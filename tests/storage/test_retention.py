@@ -152,6 +152,17 @@ def test_the_failed_run_of_a_waiting_question_stays(engine, script, paid):
     assert engine.threads.get(answer.thread).answers[0].text == "Paid."
 
 
+def test_an_expired_conversation_can_still_become_one_plan(engine, script):
+    script("<plan>\nstore_table_artifact('t', 'T', run_sql('SELECT 41 AS n'))\n</plan>", "<answer>Stored.</answer>")
+    script("<plan>\nlook(1)\nprint(get_table_artifact('t'))\n</plan>", "<answer>Read.</answer>")
+    answer = engine.ask("Read it", thread=engine.ask("Store it").thread)
+    assert engine.gc(older_than=0)["runs"] == 2
+    assert [call.name for call in engine.runs.get(answer.runs[0].id).calls] == ["get_table_artifact"]
+    script("<plan>\nprint(run_sql('SELECT 41 AS n'))\n</plan>")
+    engine.plan_from(answer)
+    assert "store_table_artifact('t', 'T', run_sql('SELECT 41 AS n'))" in script.prompt
+
+
 def test_a_running_run_keeps_the_version_that_it_read(make_engine, engine):
     has_read, may_go_on = threading.Event(), threading.Event()
 
