@@ -16,7 +16,7 @@ from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 from planloom import Source
 from planloom.data.databases.server.types import described_type
 from planloom.data.sql.statement import tokens
-from planloom.errors import ToolError
+from planloom.errors import InDoubt, ToolError
 
 WAREHOUSES = ["bigquery", "snowflake", "redshift", "databricks", "awsathena"]
 DIALECTS = ["mssql", "cockroachdb", "oracle", "trino", "presto", *WAREHOUSES]
@@ -224,3 +224,13 @@ def test_an_empty_result_has_the_tables_types_where_the_driver_gives_none(server
 )
 def test_each_drivers_description_gives_a_type(dialect, code, scale, kind):
     assert described_type(("c", code, None, None, None, scale, True), dialect, SimpleNamespace(DECIMAL=5)) == kind
+
+
+@pytest.mark.parametrize(("error", "raised"), [(TimeoutError("no reply"), InDoubt), (sqlite3.Error("no"), ToolError)])
+def test_a_write_with_no_transaction_is_in_doubt_only_if_its_reply_is_lost(server, monkeypatch, error, raised):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("planloom.data.databases.server.driver.Driver.write", fail)
+    with pytest.raises(raised):
+        server("bigquery", writable=True).write("DELETE FROM t WHERE true", source="s")

@@ -137,8 +137,9 @@ def test_a_stopped_query_is_cancelled_on_the_server(my, mariadb):
 
 
 def test_an_endless_result_stops_at_the_memory_limit(my):
+    copies = ", ".join(f"orders o{number}" for number in range(40))
     with pytest.raises(ToolError, match="memory_mb"):
-        my.rows("SELECT seq FROM seq_1_to_100000000000", source="my", memory_mb=1)
+        my.rows(f"SELECT STRAIGHT_JOIN o0.id FROM {copies}", source="my", memory_mb=1)
     assert my.column("SELECT 1", source="my") == [1]
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from planloom.interfaces.cli.flags import Flags
+from tests.support.files import sqlite_file
 from tests.support.terminal import printed_command
 
 
@@ -116,3 +117,14 @@ def test_bad_input_is_one_message_and_status_2(planloom, words, kind, said):
 def test_a_workspace_that_did_not_exist_is_pointed_out_once(planloom):
     assert "new workspace" in planloom("runs", "list", "--workspace", "wrok").err
     assert "new workspace" not in planloom("runs", "list", "--workspace", "wrok").err
+
+
+def test_a_list_of_values_is_shown_for_approval_a_row_to_a_line(planloom):
+    sqlite_file(Path("books.sqlite"), "CREATE TABLE t (n)")
+    Path("planloom.toml").write_text('[sources]\ndb = { url = "books.sqlite", writable = true }')
+    Path("write.py").write_text("write_sql('INSERT INTO t VALUES (:n)', [{'n': n} for n in range(300)], source='db')")
+    result = planloom("run", "write.py")
+    lines = [line.strip() for line in (result.out + result.err).splitlines()]
+    assert result.status == 3
+    assert "# 300 rows" in " ".join(lines)
+    assert [line for line in lines if line.startswith("{")] == [f"{{'n': {n}}}," for n in range(300)]

@@ -76,9 +76,16 @@ def draw_answer(out: Stream, answer: "Answer", flags: "Flags") -> None:
 def draw_actions(out: Stream, calls: Sequence["Call"]) -> None:
     """Every action with all its arguments: a person must not approve what they were not shown."""
     for call in calls:
-        arguments = ", ".join(f"{name}={value!r}" for name, value in call.arguments.items())
+        arguments = ", ".join(f"{name}={_argument(value)}" for name, value in call.arguments.items())
         failure = f" failed: {call.error}" if call.error else ""
         out.draw(Text.assemble("  ", literal(call.name, "bold"), literal(f"({arguments}){failure}")))
+
+
+def _argument(value: object) -> str:
+    """Rows, such as the values of a `write_sql`, are counted and given a line each."""
+    if not (isinstance(value, list) and len(value) > 1 and all(isinstance(row, dict) for row in value)):
+        return repr(value)
+    return "\n".join([f"[  # {len(value):,} rows", *(f"    {row!r}," for row in value), "  ]"])
 
 
 def draw_changes(out: Stream, changes: Sequence[str]) -> None:

@@ -61,17 +61,18 @@ class Connections:
 
         def transaction(connection: sa.Connection, stopped: threading.Event) -> int:
             self.driver.begin_writing(connection, context)
-            remaining, changed, may_be_kept = steps(connection), 0, at_once
+            remaining, changed, is_committing = steps(connection), 0, False
             try:
                 for count in remaining:
                     if stopped.is_set():
                         return 0
                     changed += count
-                may_be_kept = True
+                is_committing = True
                 connection.commit()
                 return changed
             except Exception as error:
-                if not may_be_kept or isinstance(error, PlanloomError) or _is_refusal(error):
+                may_be_kept = not _is_refusal(error) if is_committing else at_once and _is_lost(error)
+                if not may_be_kept:
                     raise
                 reason = self._reason(error)
             raise commit_unknown(self._source, reason)
@@ -147,7 +148,8 @@ class Connections:
 
     def _reason(self, error: BaseException) -> str:
         cause: Any = getattr(error, "orig", None) or error
-        text = str(cause)
+        is_numbered = [type(part) for part in cause.args] == [int, str]  # As MySQL's drivers give it.
+        text = cause.args[1] if is_numbered else str(cause)
         with suppress(AttributeError):  # PostgreSQL's full text quotes the cursor that wraps the query.
             parts = cause.diag.message_primary, cause.diag.message_detail, cause.diag.message_hint
             text = ". ".join(part.rstrip(".") for part in parts if part) or text
@@ -161,6 +163,14 @@ def _is_refusal(error: Exception) -> bool:
     state = _state(error)
     is_answer = isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError | sa.exc.DataError) or bool(state)
     return is_answer and not error.connection_invalidated and not state.startswith(_NO_OUTCOME)
+
+
+def _is_lost(error: BaseException | None) -> bool:
+    """Whether it, or what caused it, is a broken connection or a time-out."""
+    if error is None:
+        return False
+    is_dropped = getattr(error, "connection_invalidated", False) or _state(error).startswith(("08", "HYT"))
+    return is_dropped or isinstance(error, OSError) or _is_lost(error.__cause__ or error.__context__)
 
 
 def _state(error: BaseException) -> str:
