@@ -5,6 +5,7 @@ part forgets its threads and connections, and makes its own when it needs them. 
 its parent's.
 """
 
+import atexit
 import ctypes
 import functools
 import itertools
@@ -70,6 +71,16 @@ def in_child(method: Callable[[], object]) -> None:
 def abandon(*inherited: object) -> None:
     """Keeps a parent's objects from being finalised in this child, even at exit, which would close their peers."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+
+
+def abandon_library(shut_down: Callable[..., object]) -> None:
+    """In a child, for a native library that would wait at exit for threads that only the parent has.
+
+    `shut_down` is its `atexit` function. With glibc, the child also exits before its native destructors run.
+    """
+    atexit.unregister(shut_down)
+    if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
 
 
 @contextmanager

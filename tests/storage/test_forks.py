@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -164,3 +165,22 @@ def test_a_child_forked_during_a_long_use_of_a_file_is_refused_it(make_engine, m
     with engine._session.repos.snapshot(), forked(child) as result:
         result()
     assert engine.run("pass").status == "succeeded"
+
+
+EXITING = """
+import os, signal, sys
+from planloom import Engine
+engine = Engine(sys.argv[1])
+engine.artifacts.put("t", [{"n": 1}])
+for _ in range(2):
+    if not (pid := os.fork()):
+        signal.alarm(60)
+        sys.exit(2 + len(engine.sql("from artifacts.t")))
+    print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), engine.sql("from artifacts.t"), flush=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_child_that_exits_the_usual_way_neither_crashes_nor_hangs(tmp_path, places):
+    ended = subprocess.run([sys.executable, "-c", EXITING, tmp_path], capture_output=True, text=True, check=True)
+    assert ended.stdout == "3 [{'n': 1}]\n" * 2

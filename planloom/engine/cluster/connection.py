@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from planloom import background
+from planloom import background, forks
 from planloom.errors import SandboxError, SettingsError, UsageError, redact
 from planloom.extras import needs_extra
 
@@ -25,6 +25,24 @@ _lock = threading.RLock()
 # The Engines that use the connection, and the thread that made it, if it is ours.
 _users: set[object] = set()
 _owned: "_ConnectionThread | None" = None
+_is_inherited = False
+
+
+def is_inherited() -> bool:
+    """Whether this process was forked from one that was connected. Ray can neither go on nor start again in it."""
+    return _is_inherited
+
+
+def _disown() -> None:
+    global _lock, _is_inherited
+    _lock = threading.RLock()
+    if _owned is not None or _users:
+        _is_inherited = True
+        forks.abandon(library()._private.worker.global_worker)
+        forks.abandon_library(library().shutdown)
+
+
+os.register_at_fork(after_in_child=_disown)
 
 
 def library() -> Any:

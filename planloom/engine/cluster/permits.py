@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
-from planloom import background, cancellation
+from planloom import background, cancellation, forks
 from planloom.engine.cluster import connection
 from planloom.errors import ModelError, UsageError
 
@@ -124,6 +124,7 @@ class Permits:
     def __init__(self, workspace_id: str, limit: int, connect: Callable[[], None] = lambda: None) -> None:
         self._name, self._limit, self._connect = f"permits-{workspace_id}", limit, connect
         self._process = uuid4().hex
+        forks.in_child(self._rename)
         self._lock = threading.Lock()
         self._issued = 0
         # The calls that want a permit, and whether each has it.
@@ -135,6 +136,9 @@ class Permits:
     @contextmanager
     def hold(self, is_urgent: bool) -> Iterator[None]:
         """Waits for a permit."""
+        if connection.is_inherited():  # Then only this process's own limit applies.
+            yield
+            return
         self._connect()
         with self._lock:
             number, self._issued = self._issued, self._issued + 1
@@ -152,6 +156,9 @@ class Permits:
 
     def close(self) -> None:
         self._closed.set()
+
+    def _rename(self) -> None:
+        self._process = uuid4().hex
 
     def _take(self, number: int, is_urgent: bool) -> bool:
         for attempt in itertools.count(1):

@@ -24,7 +24,7 @@ from planloom.engine.execution import decisions
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.options import OnEvent, emit
 from planloom.engine.records import Event, Run
-from planloom.engine.session import RunWork, Services, Session
+from planloom.engine.session import LocalRunner, RunWork, Services, Session
 from planloom.errors import NotFoundError, PlanloomError, SandboxError
 from planloom.models import Dispatcher, Meter, Usage
 from planloom.storage.fence import Fence, LeaseLost
@@ -35,6 +35,7 @@ log = logging.getLogger("planloom")
 # A dead node's idle workers are only found out by being sent a run, which is no mark against that run.
 _MAX_UNANSWERED = 50
 _POLL_SECONDS = 0.1
+log = logging.getLogger("planloom")
 
 
 def on_cluster(services: Services, spec: EngineSpec) -> Services:
@@ -50,11 +51,14 @@ class RayRunner:
 
     @property
     def slots(self) -> int:
-        return max(self._pool.slots, 1)
+        return LocalRunner.slots if connection.is_inherited() else max(self._pool.slots, 1)
 
     def execute(
         self, session: Session, run_id: str, work: RunWork, on_event: OnEvent | None, meter: Meter | None
     ) -> Run:
+        if connection.is_inherited():
+            log.warning("%s executes in this process, which was forked after Ray was connected.", run_id)
+            return work(session, on_event, meter)
         run = _RemoteRun(self._pool, session, run_id, on_event, meter).run(work)
         if meter is not None and session.services.models.fast_is_embedded:
             meter.count_local(run.usage.model_calls)
@@ -64,8 +68,9 @@ class RayRunner:
         return run
 
     def close(self) -> None:
-        self.permits.close()
-        self._pool.close()
+        if not connection.is_inherited():
+            self.permits.close()
+            self._pool.close()
 
 
 def _ends_the_run(cause: BaseException) -> bool:

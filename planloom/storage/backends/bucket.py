@@ -1,5 +1,6 @@
 """A workspace's blobs as objects under a prefix of an S3 bucket. Credentials come from where AWS's own tools look."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ class Bucket:
         self._root = match[1]
         self.place = self.identity = f"s3://{self._root}"
         self._client: Any = self._connect()
+        _prepare_children()
         forks.in_child(self._forget_client)
 
     @property
@@ -103,3 +105,11 @@ class Bucket:
 
     def _key(self, path: str) -> str:
         return f"{self._root}/{path}"
+
+
+@functools.cache
+def _prepare_children() -> None:
+    """The AWS SDK's threads last as long as the process, whatever becomes of its clients."""
+    from pyarrow.fs import ensure_s3_finalized
+
+    os.register_at_fork(after_in_child=functools.partial(forks.abandon_library, ensure_s3_finalized))

@@ -34,6 +34,7 @@ from planloom import (
 )
 from planloom.storage.fence import Lease, under
 from tests.support.cluster import attempts_to_leave, is_isolated
+from tests.support.forking import forked
 from tests.support.server import finished, serving
 from tests.support.waiting import until
 
@@ -312,3 +313,17 @@ def test_closing_the_engine_ends_its_workers_and_its_cluster(engine):
     assert not {"raylet\n", "gcs_server\n"} & {name.read_text() for name in Path("/proc").glob("[0-9]*/comm")}
     with pytest.raises(UsageError, match="closed"):
         engine.run("pass")
+
+
+def test_a_child_that_is_forked_after_connecting_executes_its_runs_itself(make_engine):
+    engine = make_engine(runner="ray", model=FunctionModel(lambda request: "short"))
+    plan = "print(primitives_summarize('q', 'text'))"
+
+    def child():
+        with engine:
+            return engine.run(plan).output
+
+    assert engine.run(plan).output == "short\n"
+    with forked(child) as result:
+        assert result() == "short\n"
+    assert engine.run(plan).output == "short\n"
