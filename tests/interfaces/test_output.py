@@ -94,3 +94,15 @@ def test_any_text_fits_the_screen_with_no_control_character(cells, width):
     drawn = on_screen([{str(number): cell for number, cell in enumerate(cells)}], width)
     assert all(cell_len(line) <= width for line in drawn.split("\n"))
     assert not any(ord(character) < 32 or 127 <= ord(character) < 160 for character in drawn.replace("\n", ""))
+
+
+def test_a_chart_does_not_repeat_the_rows_of_the_table_beside_it(planloom):
+    spec = {"mark": "bar", "encoding": {"x": {"field": "city", "type": "nominal"}}}
+    Path("drawn.py").write_text(
+        'store_table_artifact("t", "T", rows := [{"city": "Oslo", "n": 1}])\n'
+        f'store_chart_artifact("same", "Same", {spec}, rows)\n'
+        f'store_chart_artifact("other", "Other", {spec}, [{{"city": "Lima", "n": 1}}])\n'
+    )
+    out = planloom("run", "drawn.py").out
+    assert (out.count("Oslo"), out.count("Lima")) == (1, 1)
+    assert "This is a chart of t." in out

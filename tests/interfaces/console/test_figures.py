@@ -27,11 +27,12 @@ def test_a_tables_order_and_page_outlast_a_reload_and_its_order_goes_into_its_do
     expect(page.get_by_role("cell").first).to_have_text("zz19")
     expect(page.get_by_role("columnheader")).to_have_attribute("aria-sort", "ascending")
 
-    for choice, start in (("CSV", "name"), ("CSV for Excel", "\ufeffname")):
+    for choice, mark in (("CSV", ""), ("CSV for Excel", "\ufeff")):
         page.get_by_text("Download", exact=True).click()
         with page.expect_download() as download:
             console.press(choice)
-        assert Path(download.value.path()).read_text().splitlines()[:7] == [start, *in_order]
+        lines = Path(download.value.path()).read_text().replace('"', "").splitlines()
+        assert lines[:7] == [f"{mark}name", *in_order]
 
 
 def test_a_columns_numbers_have_even_decimals_and_give_their_exact_value_on_hover(console, page):

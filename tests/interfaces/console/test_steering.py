@@ -138,7 +138,7 @@ def test_one_click_switches_an_assumption_and_the_choice_is_kept_as_a_note(conso
     console.press("max")
     latest = page.locator(".turn").nth(1)
     expect(latest.get_by_role("cell")).to_have_text(["Lima", "20", "Oslo", "7"])
-    expect(latest).to_contain_text("How: max, in place of sum.")
+    expect(latest).to_contain_text("total is now 7, and was 12")
     expect(switch.get_by_role("button", pressed=True)).to_have_text(["max"])
     assert len(planner.requests) == asked + 1
     console.look("switch")
@@ -188,7 +188,7 @@ def pay(name: str) -> None:
 """
 
 
-def test_an_approval_outlasts_a_restart_before_it_and_a_crash_during_it(console, page):
+def test_an_approval_outlasts_a_restart_before_it_and_a_crash_during_it(console, page, replies):
     Path("tools.py").write_text(HANGING_TOOLS)
     with socket.create_server(("127.0.0.1", 0)) as free:
         flags = ("--tools=tools.py", f"--port={free.getsockname()[1]}")
@@ -197,11 +197,9 @@ def test_an_approval_outlasts_a_restart_before_it_and_a_crash_during_it(console,
     paid = Path("paid.txt")
 
     with server_process(*flags) as server:
-        source = 'for name in ("ada", "bo", "cy"):\n    pay(name)'
-        run_id = server.client.post("/v1/runs?wait=true", json={"source": source}).json()["run_id"]
+        replies += ['<plan>for name in ("ada", "bo", "cy"):\n    pay(name)</plan>', "<answer>All are paid.</answer>"]
         sign_in(page, server.client)
-        console.client = server.client
-        console.visit(f"/runs/{run_id}")
+        console.ask("Pay them")
         expect(waiting(page)).to_have_count(3)
     console.press("Approve 3 actions")
     expect(page.get_by_text("The connection to the server is lost")).to_be_visible()
@@ -219,6 +217,7 @@ def test_an_approval_outlasts_a_restart_before_it_and_a_crash_during_it(console,
         console.look("in-doubt")
         console.press("It happened")
         console.press("Record and continue")
+        expect(page.get_by_text("All are paid.")).to_be_visible()
         expect(page.get_by_role("region", name="3 actions were made")).to_be_visible()
         page.goto("about:blank")
     assert paid.read_text().split() == ["ada", "bo", "cy"]

@@ -143,3 +143,23 @@ def test_a_files_units_go_with_its_numbers_into_its_preview_its_table_and_the_ca
     expect(source.locator(".notice.warn")).to_contain_text("Total")
     expect(source.get_by_role("row", name="amount").locator(".badge")).to_have_text("$")
     console.look("catalog")
+
+
+ADVICE = {
+    "A guess. Advice: Add ?header_row=3 after the path to confirm.": 'A guess. Set "Header row" to 3 to confirm.',
+    'Add "?decimal=," after the path to confirm that, or ?text=Net sales to keep it as text.': (
+        'Set "Decimals" to confirm that, or "Keep as text" to keep it as text.'
+    ),
+    "Check them, ?dates= and ?decimal=, or add ?text=a b after the path.": (
+        'Check them, "Dates" and "Decimals", or set "Keep as text".'
+    ),
+    "Save it as UTF-8, or add ?encoding=NAME after the path.": 'Save it as UTF-8, or set "Encoding".',
+    "Row 9 is empty. Set ?header_row= to the row of names.": 'Row 9 is empty. Set "Header row" to the row of names.',
+    'Name one of North, South, as "sheet=North".': 'Name one of North, South, under "Sheet or table".',
+}
+
+
+def test_advice_about_a_path_becomes_advice_about_the_form(console, page):
+    console.start()
+    reword = "async texts => texts.map((await import('/console/lib/messages.js')).forTheForm)"
+    assert page.evaluate(reword, list(ADVICE)) == list(ADVICE.values())

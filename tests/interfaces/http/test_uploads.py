@@ -142,3 +142,34 @@ def test_a_packed_upload_is_tidied_unless_it_says_not_to_be(upload):
     tidied, untidied = upload("a.csv.gz", packed).json(), upload("a.csv.gz", packed, tidy=False).json()
     assert (tidied["row_count"], untidied["row_count"], untidied["warnings"]) == (3, 4, [])
     assert tidied["warnings"][0].startswith("a.csv.gz: ")
+
+
+@pytest.mark.slow
+def test_a_preview_stores_nothing_and_names_tables_that_an_upload_then_takes(engine):
+    stacked = b"item,cost\nPens,$5.50\nInk,$7.00\n\nname,age,city\nAda,36,Oslo\nBo,41,Lima\n"
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("costs.csv", "item,cost\nPens,$5.50\n")
+        archive.writestr("staff/people.csv", "name,age,city\nAda,36,Oslo\n")
+    with serving(engine, max_body_mb=0.00001) as client:
+        for filename, content in (("Q1 report.csv", stacked), ("all.zip", packed.getvalue())):
+            response = client.post("/v1/uploads/preview", params={"filename": filename}, content=content)
+            assert "planloom-upload" not in response.text
+            preview = response.json()
+            assert [column["unit"] for column in preview["table"]["columns"]] == [None, "$"]
+            assert preview["table"]["rows"][0][0] == "Pens"
+            assert engine.artifacts.list() == []
+
+            chosen = {"filename": filename, "sheet": preview["sheets"][-1]}
+            client.put("/v1/artifacts/up", params=chosen, content=content).raise_for_status()
+            assert engine.artifacts.get("up").rows()[0] == {"name": "Ada", "age": 36, "city": "Oslo"}
+            engine.artifacts.delete("up")
+
+
+@pytest.mark.slow
+def test_a_preview_lists_the_sheets_although_the_first_cannot_be_read_as_asked(engine):
+    book = workbook_bytes(North={"A1": "n", "A2": 1}, South={"A3": "n", "A4": 2})
+    with serving(engine) as client:
+        preview = client.post("/v1/uploads/preview?filename=b.xlsx&header_row=3", content=book).json()
+    assert (preview["sheets"], preview["table"]) == (["North", "South"], None)
+    assert preview["problem"].startswith("b.xlsx can't be imported. ")
+    assert "delimiter" not in preview["options"]

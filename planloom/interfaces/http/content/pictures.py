@@ -5,6 +5,7 @@ from typing import Any, Literal
 from xml.etree import ElementTree
 
 from planloom import Artifact
+from planloom.artifacts.charts import objects, unescaped
 from planloom.artifacts.drawing import draw, standalone
 from planloom.errors import UsageError
 from planloom.interfaces.http.content.cache import Cache
@@ -28,8 +29,8 @@ _DARK = {
 _MOST_MARKS = 10_000
 _COMPOSED = ("facet", "repeat", "concat", "hconcat", "vconcat")
 _FACETS = ("facet", "row", "column")
-# A line is one mark. Unseen points give each of its values a place of its own.
-_POINTS = {"line": {"point": "transparent"}, "area": {"point": "transparent"}}
+# A line is one mark. Points too small to see give each of its values a place of its own.
+_POINTS = {"line": {"point": {"size": 2}}, "area": {"point": {"size": 2}}}
 _SPACING = {"axisXQuantitative": {"labelSeparation": 12}, "axisXTemporal": {"labelSeparation": 12}}
 
 
@@ -96,8 +97,9 @@ def _fitted(chart: dict[str, Any], width: int) -> dict[str, Any]:
 
 def _label_angle(chart: dict[str, Any], width: int) -> int:
     """Level where the categories have room for it."""
-    field = _as_dict(_as_dict(chart.get("encoding")).get("x")).get("field")
-    labels = {str(row[field]) for row in chart["data"]["values"] if isinstance(field, str) and field in row}
+    encodings = objects([chart.get("encoding"), chart.get("layer")])
+    fields = {unescaped(str(_as_dict(each.get("x")).get("field"))) for each in encodings}
+    labels = {str(row[field]) for row in chart["data"]["values"] for field in fields & row.keys()}
     needed = len(labels) * (7 * max(map(len, labels), default=0) + 8)
     return 0 if labels and needed < 0.75 * width else -45
 

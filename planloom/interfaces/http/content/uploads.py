@@ -62,7 +62,7 @@ class Upload:
             and self.suffix.removesuffix(".gz") not in FORMATS
         ):
             raise self._fault(f"It is of no known format. Its name must end in one of {', '.join(known)} or .gz.")
-        if self.sheet is not None and self.suffix in _TEXT_SUFFIXES:
+        if self.sheet is not None and not self._has_sheets and not re.fullmatch(rf"{self._stem}(_\d+)?", self.sheet):
             raise self._fault(f"A {self.suffix} file has no sheets. Leave `sheet` out.")
         if self.sheet is not None and re.search(_NOT_IN_MEMBERS if self.suffix == ".zip" else r"[/?\x00]", self.sheet):
             raise self._fault("A sheet's name has no / or ? in it. Check `sheet`.")
@@ -75,6 +75,15 @@ class Upload:
         """Such as `.csv` or `.csv.gz`."""
         found = re.search(r"\.\w+(\.gz)?\Z", self.filename.lower())
         return found[0] if found else ""
+
+    @property
+    def _has_sheets(self) -> bool:
+        """Whether its tables have names of their own. Those of any other file are named after it: `sales_2`."""
+        return self.suffix == ".zip" or is_workbook(Path(_STEM + self.suffix.removesuffix(".gz")))
+
+    @property
+    def _stem(self) -> str:
+        return re.sub(r"\W+", "_", self.filename[: -len(self.suffix)]).strip("_") or "table"
 
     @asynccontextmanager
     async def received(self, request: Request) -> AsyncIterator[Path]:
@@ -130,7 +139,7 @@ class Upload:
             raise too_large
         request = {
             "file": path.name,
-            "sheet": self.sheet,
+            "sheet": self.sheet if self._has_sheets else self.sheet and self.sheet.replace(self._stem, _STEM, 1),
             "options": f"?{urlencode(self.options, quote_via=quote)}" if self.options else "",
             "lists_sheets": lists_sheets,
             "reading": vars(read_settings(settings)),
@@ -140,7 +149,7 @@ class Upload:
         }
         if "too_large" in (outcome := self._run_reader(request, path.parent, is_abandoned)):
             raise too_large
-        sheets = outcome.get("sheets", [])
+        sheets = [name if self._has_sheets else name.replace(_STEM, self._stem) for name in outcome.get("sheets", [])]
         if "error" in outcome:
             reason = re.sub(rf"\A{_STEM}.*? can't be imported\. ", "", outcome["error"])
             return Content(None, sheets=sheets, problem=str(self._fault(self._renamed(reason, path))))
@@ -181,7 +190,7 @@ class Upload:
     def _renamed(self, message: str, path: Path) -> str:
         """The reader's words, about the client's file and not the server's copy."""
         message = message.replace(f"{path.parent.resolve()}/", "").replace(f"{path.parent}/", "")
-        return message.replace(f'"{path.name}#', '"sheet=').replace(path.name, self.filename)
+        return message.replace(f'"{path.name}#', '"sheet=').replace(path.name, self.filename).replace(_STEM, self._stem)
 
     def _fault(self, reason: str) -> UsageError:
         return UsageError(f"{self.filename} can't be imported. {reason}")

@@ -53,19 +53,13 @@ export const assumptionsCard = (answer) =>
   );
 
 /** For an answer or a run. `runs` are the amended run and its own, where there are both to compare. */
-export function changesNotice({ amends, changes }, { switched = [], runs } = {}) {
-  const said = [...switched, ...changes];
+export function changesNotice({ amends, changes }, runs) {
   const link = runs && h("a", { href: to.diff(...runs) }, "See what changed since the earlier run");
-  return amends && (said.length > 0 || link) && notice("info", "What changed", said.length > 0 && bullets(said), link);
+  return (
+    amends &&
+    (changes.length > 0 || link) &&
+    notice("info", "What changed", changes.length > 0 && bullets(changes), link)
+  );
 }
-
-/** Sentences on the assumptions that differ from those of the answer that it amends. */
-export const switchedSince = (answer, amended) =>
-  answer.assumptions.flatMap(({ name, value }) => {
-    const before = amended?.assumptions.find((each) => each.name === name);
-    return before && !isSame(before.value, value)
-      ? [`${words(name)}: ${choiceText(value)}, in place of ${choiceText(before.value)}.`]
-      : [];
-  });
 
 export const amendedNotice = () => notice("plain", null, "This was amended. A later turn takes its place.");

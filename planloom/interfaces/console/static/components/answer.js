@@ -10,7 +10,7 @@ import { markdown, preload } from "../lib/markdown.js";
 import { forThePage } from "../lib/messages.js";
 import { GRACE_MS } from "../lib/render.js";
 import { go, refresh } from "../lib/router.js";
-import { amendedNotice, assumptionsCard, changesNotice, switchedSince } from "./amendments.js";
+import { amendedNotice, assumptionsCard, changesNotice } from "./amendments.js";
 import { artifactCard } from "./artifact.js";
 import { button } from "./controls.js";
 import { decision } from "./decision.js";
@@ -122,7 +122,7 @@ function outcome(answer, cited, onRedraw, signal) {
     default:
       if (answer.interrupted)
         return notice("warn", null, "The question was interrupted.", h(".row", onward("Continue the question")));
-      return notice("bad", "No answer", answer.text);
+      return notice("bad", "No answer", forThePage(answer.text));
   }
 }
 
@@ -198,11 +198,8 @@ function runList(runs) {
   return card("Runs", links(runs.map(row)));
 }
 
-/**
- * `runs` are all of the question's, as its thread lists them: with their effects, and with the explorations.
- * `amended` is the answer that it amends, if that is on the page.
- */
-export function answerView({ answer, runs, amended, isAmended }, signal) {
+/** `runs` are all of the question's, as its thread lists them: with their effects, and with the explorations. */
+export function answerView({ answer, runs, isAmended }, signal) {
   const cited = new Set();
   const main = outcome(answer, cited, () => others.replaceWith(alsoStored(answer, cited)), signal);
   const others = alsoStored(answer, cited);
@@ -218,7 +215,7 @@ export function answerView({ answer, runs, amended, isAmended }, signal) {
   ].filter(Boolean);
   const history = runsOfQuestion(runs, answer);
   const pair = isAnswered && last?.amends && [last.amends, last.id];
-  const changes = changesNotice(answer, { switched: switchedSince(answer, amended), runs: pair });
+  const changes = changesNotice(answer, pair);
   const view = split(
     [
       isAmended && isAnswered && amendedNotice(),

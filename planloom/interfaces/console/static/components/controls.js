@@ -39,7 +39,9 @@ export function form(selector, action, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
     fill(errors);
-    whileBusy(element.querySelector("[type=submit]"), action, (error) => fill(errors, failure(error)));
+    whileBusy(element.querySelector("[type=submit]"), action, (error) =>
+      fill(errors, failure(error)).scrollIntoView({ block: "nearest" }),
+    );
   };
   const element = h(`form${selector}`, { onsubmit }, children.slice(0, -1), errors, children.at(-1));
   return element;

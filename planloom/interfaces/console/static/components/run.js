@@ -73,7 +73,7 @@ function results(run, effects) {
 }
 
 export const runOutcome = (run, effects) => [
-  changesNotice(run, { runs: run.status === "succeeded" && run.amends && [run.amends, run.id] }),
+  changesNotice(run, run.status === "succeeded" && [run.amends, run.id]),
   stopped(run),
   warnings(run.warnings),
   // An approval lists all that was done.

@@ -14,12 +14,16 @@ import { sampleTable } from "./table.js";
 const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,127}$/u;
 
 function identifierFor(filename, sheet) {
-  const stem = [filename.replace(/\.[^.]*(\.gz)?$/i, ""), sheet]
-    .map((part) => (part ?? "").slice(0, 40))
-    .join(" ")
-    .toLowerCase()
-    .replace(/[^\p{L}\p{N}]+/gu, "_")
-    .replace(/^_|_$/g, "");
+  const [file, table] = [filename.replace(/\.[^.]*(\.gz)?$/i, ""), sheet].map((text) =>
+    text
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N}]+/gu, "_")
+      .replace(/^_|_$/g, ""),
+  );
+  // The tables of a CSV file are named after it already.
+  const stem = table.startsWith(file)
+    ? table.slice(-100)
+    : [file.slice(0, 60), table.slice(-60)].filter(Boolean).join("_");
   return /^\p{L}/u.test(stem) ? stem : `file_${stem}`;
 }
 
@@ -37,7 +41,7 @@ function readingFields() {
     decimal: choice({ ".": "Point: 1,234.50", ",": "Comma: 1.234,50" }),
     delimiter: choice({ ",": "Comma", ";": "Semicolon", tab: "Tab", "|": "Bar" }),
     encoding: typed(),
-    tidy: choice({ true: "Set titles and totals aside", false: "Keep the rows as they are" }, "As the workspace does"),
+    tidy: choice({ true: "Set totals aside", false: "Keep every row" }, "As usual"),
     text: h("textarea.input", { rows: 1, placeholder: "A column on each line" }),
   };
   const fields = Object.entries(inputs).map(([name, input]) => [name, field(OPTION_LABELS[name], input)]);
@@ -73,7 +77,7 @@ function previewOf({ table, text, notes, warnings: doubts }) {
     );
   return [
     warnings(doubts.map(forTheForm)),
-    h(".card.whole.sample", table ? [sampleTable("Preview", table), h(".card-foot", size)] : h("pre.output", text)),
+    h(".card.whole", table ? [sampleTable("Preview", table), h(".card-foot", size)] : h("pre.output", text)),
     notes.length > 0 && notice("plain", "Notes on it", bullets(notes)),
   ];
 }
@@ -87,7 +91,7 @@ export async function upload(thread, onStored) {
   const sheet = h("select.input", { onchange: look });
   const sheetField = field("Sheet or table", sheet);
   const reading = readingFields();
-  const shown = h(".stack", { role: "region", "aria-label": "Preview" });
+  const shown = h(".stack.preview", { role: "region", "aria-label": "Preview" });
   let [suggested, looking, latest] = ["", new AbortController(), null];
 
   const query = () => ({ filename: chooser.files[0].name, sheet: sheet.value, ...reading.values() });
@@ -114,11 +118,17 @@ export async function upload(thread, onStored) {
     looking.abort();
     const { signal } = (looking = new AbortController());
     suggestName();
-    fill(shown, skeleton());
+    // The last preview stays until the next has come, so that nothing moves under the pointer.
+    shown.ariaBusy = "true";
+    if (!shown.firstChild) fill(shown, skeleton());
     latest = api.post("/uploads/preview", chooser.files[0], query(), signal).then(
       (preview) => {
-        const hasSheets = preview.sheets.length > 1;
-        if (hasSheets && !sheet.length) fill(sheet, options(preview.sheets.map((each) => [each, each])));
+        const [hasSheets, picked] = [preview.sheets.length > 1, sheet.value];
+        // An option can change which tables a file has. One that can't be read at all lists none.
+        if (preview.sheets.length) fill(sheet, hasSheets && options(preview.sheets.map((each) => [each, each])));
+        if (hasSheets && preview.sheets.includes(picked)) sheet.value = picked;
+        if (picked && picked !== sheet.value) return look();
+        shown.ariaBusy = null;
         sheetField.hidden = !sheet.length;
         suggestName();
         reading.offer(preview.options);
@@ -126,8 +136,13 @@ export async function upload(thread, onStored) {
         fill(shown, preview.problem ? failure({ message: forTheForm(preview.problem) }) : previewOf(preview));
         return !preview.problem && !hasSheets && !preview.warnings.length;
       },
-      (error) => void (signal.aborted || fill(shown, failure(reworded(error)))),
+      (error) => {
+        if (signal.aborted) return;
+        shown.ariaBusy = null;
+        fill(shown, failure(reworded(error)));
+      },
     );
+    return latest;
   }
 
   const mayReplace = ({ identifier, title, version }) =>
@@ -138,7 +153,7 @@ export async function upload(thread, onStored) {
     });
 
   async function store(signal) {
-    const wasShown = !shown.querySelector(".skeleton");
+    const wasShown = !shown.ariaBusy;
     if (!(await latest) && !wasShown) throw new Error("Look at the preview first.");
     const identifier = checkedName(
       name.value,
@@ -161,8 +176,8 @@ export async function upload(thread, onStored) {
     content: [
       field("File", chooser, "CSV, a workbook, JSON or Parquet becomes a table. Text and Markdown stay text."),
       h(".fields", sheetField, field("Name", name, "Questions and plans call it this.")),
-      reading.element,
       shown,
+      reading.element,
     ],
     confirm: "Upload",
     isWide: true,

@@ -26,26 +26,25 @@ export const OPTION_LABELS = {
   tidy: "Tidy",
 };
 
-const OPTION = `"?\\?(${Object.keys(OPTION_LABELS).join("|")})=`;
-const ONE_OPTION = `${OPTION}[^]*?`;
-// As in: add ?dates=day-first or ?dates=month-first after the path
-const AFTER_THE_PATH = new RegExp(`\\b([Aa])dd (${ONE_OPTION}) after the path`, "g");
+const NAMES = Object.keys(OPTION_LABELS).join("|");
+const FIELD = `"(?:${Object.values(OPTION_LABELS).join("|")})"`;
 
-/** A reader's message, whose advice about options is turned to the upload form's fields. */
-export function forTheForm(message) {
-  const fields = (options) => [
-    ...new Set([...options.matchAll(new RegExp(OPTION, "g"))].map(([, name]) => `"${OPTION_LABELS[name]}"`)),
-  ];
-  return message
-    .replace(/ Advice: To import a table, add #NAME after the path\./g, ' Choose among them under "Sheet or table".')
-    .replaceAll(" Advice: ", " ")
-    .replace(
-      AFTER_THE_PATH,
-      (_, initial, options) => `${initial === "A" ? "Set" : "set"} ${fields(options).join(" or ")}`,
-    )
-    .replace(new RegExp(`${OPTION}[\\w-]*`, "g"), (_, name) => `"${OPTION_LABELS[name]}"`)
-    .replace(/give (its )?`encoding`/g, 'set "Encoding"');
-}
+// A value is repeated only where it is to be typed. The others are among a field's own choices.
+const setting = (name, value = "") =>
+  `"${OPTION_LABELS[name]}"${["header_row", "encoding"].includes(name) && /[a-z\d]/.test(value) ? ` to ${value}` : ""}`;
+
+/** A reader's message, with advice such as "add ?header_row=3 after the path" turned to the upload form's fields. */
+export const forTheForm = (message) =>
+  message
+    .replace(/add #NAME after the path/g, 'choose it under "Sheet or table"')
+    .replace(/\?text=.*?(?= after the path| to confirm| to keep)/g, setting("text"))
+    .replace(new RegExp(`"\\?(${NAMES})=[^"]*"`, "g"), (_, name) => setting(name))
+    .replace(new RegExp(`\\?(${NAMES})=([\\w-]*)`, "g"), (_, name, value) => setting(name, value))
+    .replace(new RegExp(`(${FIELD}) or \\1`, "g"), "$1")
+    .replace(new RegExp(`\\b(add|Add) (?=${FIELD})`, "g"), (_, verb) => (verb === "Add" ? "Set " : "set "))
+    .replace(/give (its )?`encoding`/g, `set ${setting("encoding")}`)
+    .replace(/, as "sheet=[^"]*"/g, ', under "Sheet or table"')
+    .replace(/ Advice:| after the path/g, "");
 
 /** A name goes into an address, where the server could not tell a "/" in it from a wrong route. */
 export function checkedName(text, pattern, allowed) {

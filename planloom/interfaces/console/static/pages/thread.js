@@ -50,9 +50,8 @@ function turnsOf(thread) {
       }));
   const asked = [...thread.answers, ...thread.answering].map((each) => {
     const runs = thread.runs.filter((run) => isFor(each.id, run));
-    const amended = thread.answers.find(({ id }) => id === each.amends);
     return [
-      { id: each.id, question: each.question, answer: each.status && each, runs, amended, isAmended: isAmended(each) },
+      { id: each.id, question: each.question, answer: each.status && each, runs, isAmended: isAmended(each) },
       after(each.id),
     ];
   });
