@@ -206,6 +206,7 @@ def test_an_approval_outlasts_a_restart_before_it_and_a_crash_during_it(console,
 
     with server_process(*flags):
         expect(page.get_by_text("The connection to the server is lost")).to_be_hidden()
+        expect(page.locator("#toasts")).to_be_empty()
         assert not paid.exists()
         console.press("Approve 3 actions")
         until(lambda: paid.exists() and "bo" in paid.read_text())

@@ -30,6 +30,7 @@ def test_each_sheet_is_previewed_and_stored_under_a_name_of_its_own(console, pag
         choose(console, book)
         expect(page.get_by_label("Sheet or table").get_by_role("option")).to_have_text(["North", "South"])
         page.get_by_label("Sheet or table").select_option(sheet)
+        expect(preview(page)).not_to_have_attribute("aria-busy", "true")
         expect(preview(page).get_by_role("cell")).to_have_text([cell])
         expect(page.get_by_label("Name")).to_have_value(f"book_{sheet.lower()}")
         assert len(engine.artifacts.list()) == (sheet == "South")

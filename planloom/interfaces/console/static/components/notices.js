@@ -48,7 +48,7 @@ export const cutNote = ({ cut }, name) =>
   cut.includes(name) && h("p.muted.small", "This is long, so only its start is shown.");
 
 export const clearToasts = () => fill(document.getElementById("toasts"));
-addEventListener("planloom:moved", clearToasts);
+for (const event of ["planloom:moved", "planloom:online"]) addEventListener(event, clearToasts);
 
 /** It goes when the person leaves the page, and good news goes sooner. */
 export function toast(tone, text) {

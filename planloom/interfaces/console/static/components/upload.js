@@ -134,7 +134,7 @@ export async function upload(thread, onStored) {
         reading.offer(preview.options);
         reading.element.open ||= Boolean(preview.problem) || preview.warnings.length > 0;
         fill(shown, preview.problem ? failure({ message: forTheForm(preview.problem) }) : previewOf(preview));
-        return !preview.problem && !hasSheets && !preview.warnings.length;
+        return !preview.problem && (!hasSheets || picked) && !preview.warnings.length;
       },
       (error) => {
         if (signal.aborted) return;
