@@ -143,6 +143,7 @@ def test_a_files_units_go_with_its_numbers_into_its_preview_its_table_and_the_ca
     expect(source.locator(".notice.plain")).to_contain_text("Sales in March")
     expect(source.locator(".notice.warn")).to_contain_text("Total")
     expect(source.get_by_role("row", name="amount").locator(".badge")).to_have_text("$")
+    expect(source.get_by_role("row", name="amount")).to_contain_text("$195.10")
     console.look("catalog")
 
 

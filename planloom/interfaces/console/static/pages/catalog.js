@@ -8,14 +8,16 @@ import { to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted, number, valueText } from "../lib/format.js";
+import { numberFormat } from "../lib/numbers.js";
 import { refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
 
 const MOST_OPENED = 3;
 
-function examples({ values, samples, range }) {
-  if (values.length) return values.map((value) => valueText(value)).join(", ");
-  return range.length ? range.join(" to ") : samples.map((value) => valueText(value)).join(", ");
+function examples({ values, samples, range, unit }) {
+  const shown = [values, range, samples].find((each) => each.length) ?? [];
+  const format = unit ? numberFormat(shown, unit) : () => null;
+  return shown.map((value) => format(value) ?? valueText(value)).join(shown === range ? " to " : unit ? "; " : ", ");
 }
 
 function columns(table, relationships) {
