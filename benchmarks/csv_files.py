@@ -42,7 +42,7 @@ def compare(report, path, case, query, rounds):
         seconds = medians(rounds, bare=bare, first=first, later=later)
     for name in ("first", "later"):
         detail = f"{seconds[name]:.2f} s against {seconds['bare']:.2f} s; {path.stat().st_size / 1e6:,.0f} MB"
-        report.at_most(f"CSV, {name} query, {case}", seconds[name] / seconds["bare"], 2, detail)
+        report.at_most(f"CSV, {name} query, {case}", seconds[name] / seconds["bare"], 1.5, detail)
 
 
 def main(megabytes=1000, rounds=3):

@@ -89,6 +89,12 @@ def _joined(batches: list[list[pa.Array]]) -> list[pa.Array]:
     return batches[0] if len(batches) == 1 else [pa.concat_arrays(cells) for cells in zip(*batches, strict=True)]
 
 
+def _repetitive(table: pa.Table) -> list[str]:
+    """The columns of a few distinct texts, which a query reads faster from a dictionary."""
+    texts = {name: cells[:1000] for name, cells in zip(table.column_names, table.columns, strict=True)}
+    return [name for name, cells in texts.items() if cells.type == pa.string() and 10 * len(cells.unique()) < len(cells)]
+
+
 def _write(batches: Iterator[list[pa.Array]], columns: list[ColumnConverter], names: list[str], target: Path) -> None:
     writer, is_stale = None, False
     with ExitStack() as stack:
@@ -100,7 +106,7 @@ def _write(batches: Iterator[list[pa.Array]], columns: list[ColumnConverter], na
             table = pa.table(batch, names=names)
             if writer is None:
                 # Packing the copy would take longer than reading the file does.
-                plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+                plain = {"compression": "none", "use_dictionary": _repetitive(table), "write_statistics": False}
                 writer = stack.enter_context(
                     pq.ParquetWriter(target, table.schema, write_batch_size=BATCH_ROWS, **plain)
                 )
