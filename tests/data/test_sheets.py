@@ -1,6 +1,7 @@
 """What only a workbook has: merged cells, hidden rows, formulas and formats. And what `tidy` changes."""
 
 from datetime import date
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -72,6 +73,14 @@ def test_a_format_gives_the_unit_and_two_currencies_are_warned_of(read):
     _, findings = read([["k", "cost", "share", "price"], ["a"], ["b"]], formatted)
     assert findings.units == {"cost": "$", "share": "%"}
     assert [(doubt.column, "£, €" in doubt.text) for doubt in findings.doubts] == [("price", True)]
+
+
+def test_an_old_workbook_reads_as_any_other():
+    """The sheet has a title, a merged label, a hidden row, an error, a formula with no result, and a total."""
+    table, findings = readers.read(TableLocation(Path(__file__).with_name("two_sheets.xls"), "Sé"))
+    assert table.select(["region", "sales"]).to_pydict() == {"region": ["North", "North"], "sales": [10, 20]}
+    places = [doubt.text.rpartition(": ")[2] for doubt in findings.doubts]
+    assert (findings.notes, places) == (["Title"], ['row 5 ("Total").', "D3 (#DIV/0!).", "C3.", "4."])
 
 
 def test_an_open_document_sheet_reads_as_any_other(declare, tmp_path):

@@ -92,7 +92,9 @@ def _joined(batches: list[list[pa.Array]]) -> list[pa.Array]:
 def _repetitive(table: pa.Table) -> list[str]:
     """The columns of a few distinct texts, which a query reads faster from a dictionary."""
     texts = {name: cells[:1000] for name, cells in zip(table.column_names, table.columns, strict=True)}
-    return [name for name, cells in texts.items() if cells.type == pa.string() and 10 * len(cells.unique()) < len(cells)]
+    return [
+        name for name, cells in texts.items() if cells.type == pa.string() and 10 * len(cells.unique()) < len(cells)
+    ]
 
 
 def _write(batches: Iterator[list[pa.Array]], columns: list[ColumnConverter], names: list[str], target: Path) -> None:

@@ -1,13 +1,14 @@
-"""What Calamine doesn't tell of a sheet, from the workbook's XML: errors, hidden rows, formulas and currencies.
+"""What Calamine doesn't tell of a sheet, from the workbook itself: errors, hidden rows, formulas and currencies.
 
 It gives an error cell as an empty one, and can only tell that a sheet is empty by loading it.
 """
 
 import re
+import struct
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -18,12 +19,15 @@ from planloom import cancellation
 from planloom.data.files.formats import UnreadableFile, limits
 from planloom.data.files.formats.grid import Merge
 from planloom.data.files.formats.numbers import CURRENCY
+from planloom.data.files.formats.xls_records import sheet_records
 
 Place = tuple[int, int]
 """A cell's row, from 1, and its column, from 0."""
 _BUILT_IN_UNITS = {"9": "%", "10": "%"}
 _NODE_BYTES = 150
 _TRUE = ("1", "true")
+_XLS_ROW, _XLS_FORMULA, _XLS_BOOLEAN_OR_ERROR = 0x208, 0x6, 0x205
+_XLS_ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 
@@ -63,7 +67,7 @@ def xlsx_sheets(path: Path) -> list[str]:
 
 def facts_of(path: Path, sheet: str) -> SheetFacts:
     if path.suffix.lower() == ".xls":
-        return SheetFacts()
+        return _xls_facts(path, sheet)
     with _archive(path) as archive:
         return _ods_facts(archive, sheet) if path.suffix.lower() == ".ods" else _xlsx_facts(archive, sheet)
 
@@ -183,6 +187,30 @@ def _style_units(archive: ZipFile) -> dict[str, str]:
             units[node.get("numFmtId", "")] = found[0]
     formats = (node.get("numFmtId", "") for node in styles.iterfind("{*}cellXfs/{*}xf"))
     return {str(style): units[each] for style, each in enumerate(formats) if each in units}
+
+
+def _xls_facts(path: Path, sheet: str) -> SheetFacts:
+    facts, blanks, has_result = SheetFacts(), [], False
+    # Calamine has read the cells by now, so what fails here is a format older than Excel 97's.
+    with suppress(struct.error, LookupError, ValueError):
+        for kind, data in sheet_records(path.read_bytes(), sheet):
+            if kind not in (_XLS_ROW, _XLS_FORMULA, _XLS_BOOLEAN_OR_ERROR):
+                continue
+            cancellation.check()
+            row, column = struct.unpack_from("<HH", data)
+            place, error = (row + 1, column), None
+            if kind == _XLS_ROW and data[12] & 0x20:
+                facts.hidden_rows.append(range(row + 1, row + 2))
+            elif kind == _XLS_BOOLEAN_OR_ERROR and data[7]:
+                error = data[6]
+            elif kind == _XLS_FORMULA:
+                result = data[6] if data[12:14] == b"\xff\xff" else None  # 2 is an error, and 3 is empty.
+                error, has_result = data[8] if result == 2 else None, has_result or result != 3
+                blanks += [place] * (result == 3)
+            if error is not None:
+                facts.errors[place] = f"{cell_name(place)} ({_XLS_ERRORS.get(error, 'an error')})"
+    facts.uncalculated = [] if has_result else blanks
+    return facts
 
 
 def _ods_facts(archive: ZipFile, sheet: str) -> SheetFacts:
