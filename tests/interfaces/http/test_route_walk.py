@@ -86,6 +86,7 @@ REQUESTS = [
     Request("DELETE /v1/runs/<run>"),
     Request("POST /v1/runs/<waiting>/approve", {"calls": ["<pending>"]}),
     Request("POST /v1/runs/<waiting>/reject"),
+    Request("POST /v1/runs/<waiting>/reject", {"calls": ["<pending>"]}),
     Request("POST /v1/runs/<waiting>/cancel"),
     Request("POST /v1/runs/<failed>/resume"),
     Request("POST /v1/runs/<in_doubt>/resolve", {"happened": True}),
@@ -129,7 +130,7 @@ NOT_IDS = {
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),
     *("excel", "filename", "sheet", "dates", "decimal", "delimiter", "encoding", "header_row", "tidy", "text"),
-    *("interactions", "artifacts", "system_instructions", "stream", "code", "width", "name", "identifier"),
+    *("interactions", "artifacts", "system_instructions", "stream", "code", "width", "name", "identifier", "further"),
 }
 OPEN_TO_SAVED_PLANS = {
     *("GET /v1/status", "GET /v1/openapi.json", "DELETE /v1/session", "POST /v1/runs"),

@@ -45,7 +45,6 @@ class CallRow(Shape):
     input: Any
     answer: Any
     corrected: bool
-    correction: Correction | None = Field(description="The one that later runs will use for this input.")
     cut: Cut
 
 
@@ -53,6 +52,7 @@ class CallRows(Page[CallRow]):
     primitive: str = Field(description="Its name, such as `classify`.")
     instructions: Any
     labels: list[str] | None = Field(description="What `classify` may answer.")
+    corrections: dict[str, Correction] = Field(description="By row of this page, those that later runs will use.")
     allow_multiple: bool = Field(description="Whether an answer is a list of labels.")
     json_schema: Any = Field(description="What an answer of `extract` must fit.")
     cut: Cut
@@ -69,11 +69,10 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
     arguments, rows = caller.internals.asked_in(id)
     items, part = [], rows[offset : offset + limit]
     standing = caller.internals.standing_corrections(arguments, [row.input for row in part])
-    for row, correction in zip(part, standing, strict=True):
+    for row in part:
         cut = Cuts()
         given, answer = cut("input", row.input, PARAGRAPH), cut("answer", row.answer, 5 * PARAGRAPH, PARAGRAPH)
-        shown = {"input": given, "answer": answer, "correction": correction and Correction.of(correction)}
-        items.append(CallRow(**vars(row) | shown, cut=cut.names))
+        items.append(CallRow(row=row.row, input=given, answer=answer, corrected=row.corrected, cut=cut.names))
     # A call that failed may have any arguments at all.
     cut, given = Cuts(), arguments.get("categories")
     labels = [label for label in given if isinstance(label, str)] if isinstance(given, list | dict) else None
@@ -84,6 +83,7 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
         primitive=arguments.primitive.name,
         instructions=cut("instructions", arguments.get("instructions"), PAGE),
         labels=cut("labels", labels, BOOK, BOOK),
+        corrections={str(row.row): Correction.of(each) for row, each in zip(part, standing, strict=True) if each},
         allow_multiple=arguments.get("allow_multiple") is True,
         json_schema=cut("json_schema", arguments.get("json_schema"), PAGE, PAGE),
         cut=cut.names,

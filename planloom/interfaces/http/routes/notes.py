@@ -52,13 +52,13 @@ def add_note(caller: FullKey, body: NoteBody) -> Note:
     return Note.of(caller.engine.notes.add(body.text))
 
 
-@router.put("/notes/{note_id}")
-def update_note(caller: FullKey, note_id: Id, body: NoteBody) -> Note:
+@router.put("/notes/{id}")
+def update_note(caller: FullKey, id: Id, body: NoteBody) -> Note:
     """Changes its words. It is a 409 if another note has them."""
-    return Note.of(caller.engine.notes.update(note_id, body.text))
+    return Note.of(caller.engine.notes.update(id, body.text))
 
 
-@router.delete("/notes/{note_id}", status_code=204)
-def delete_note(caller: FullKey, note_id: Id) -> None:
+@router.delete("/notes/{id}", status_code=204)
+def delete_note(caller: FullKey, id: Id) -> None:
     """Plans that were written under it stay as they are."""
-    caller.engine.notes.delete(note_id)
+    caller.engine.notes.delete(id)

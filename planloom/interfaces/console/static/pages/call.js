@@ -62,7 +62,8 @@ function answerOf({ answer, corrected, correction }, run) {
 }
 
 export async function callPage({ params, query, signal }) {
-  const call = await api.get(path`/calls/${params.call}/rows`, { offset: query.offset, limit: PAGE_SIZE }, signal);
+  const call = await api.get(path`/calls/${params.call}/rows`, { offset: query.offset, limit: PAGE_SIZE }, signal);  const rows = call.items.map((row) => ({ ...row, correction: call.corrections[row.row] }));
+
   async function correct(row) {
     const [control, read] = editor(call, row.correction?.value ?? row.answer);
     const correction = await dialog({
@@ -102,7 +103,7 @@ export async function callPage({ params, query, signal }) {
     h(
       ".card.answers",
       call.items.length
-        ? listing(columns, call.items)
+        ? listing(columns, rows)
         : empty("table", "No rows", "The plan gave this call no inputs."),
     ),
     moreLinks(to.call(params.id, params.call), query, call),
