@@ -76,9 +76,12 @@ def test_any_mix_of_strings_and_comments_gives_the_servers_answer(declare, maria
         quote = chance.choice("'\"")
         return quote + "".join(chance.choices([*inside, quote * 2], k=4)) + quote
 
-    for _ in range(100):
-        sql = f"SELECT concat({string()},{chance.choice(between)}1--2,{chance.choice(between)}{string()}) AS v"
-        assert my.column(sql, source="my") == [mariadb.run(sql)[0][0]], sql
+    def expression(number):
+        return f"concat({string()},{chance.choice(between)}1--2,{chance.choice(between)}{string()}) AS v{number}"
+
+    for _ in range(10):
+        sql = f"SELECT {', '.join(map(expression, range(10)))}"
+        assert tuple(my.rows(sql, source="my")[0].values()) == mariadb.run(sql)[0], sql
 
 
 @pytest.mark.parametrize("mode", ["NO_BACKSLASH_ESCAPES", "ANSI_QUOTES"])
@@ -137,9 +140,9 @@ def test_a_stopped_query_is_cancelled_on_the_server(my, mariadb):
 
 
 def test_an_endless_result_stops_at_the_memory_limit(my):
-    copies = ", ".join(f"orders o{number}" for number in range(40))
+    copies = ", ".join(f"orders o{number}" for number in range(16))
     with pytest.raises(ToolError, match="memory_mb"):
-        my.rows(f"SELECT STRAIGHT_JOIN o0.id FROM {copies}", source="my", memory_mb=1)
+        my.rows(f"SELECT STRAIGHT_JOIN repeat(o0.id, 4000000) FROM {copies}", source="my", memory_mb=1)
     assert my.column("SELECT 1", source="my") == [1]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from planloom.data.backend import quiet
 from planloom.data.databases.server.driver import Driver, Relation, RowStream, rewritten
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement, tokens
@@ -26,9 +27,7 @@ class MySQLDriver(Driver):
         connection.exec_driver_sql("START TRANSACTION")  # The URL may have asked for autocommit.
 
     def cancel(self, raw: Any) -> None:
-        number = getattr(raw, "connection_id", None) or raw.thread_id()
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql(f"KILL QUERY {int(number)}")
+        self._kill("QUERY", raw)
 
     def read(self, connection: sa.Connection, statement: Statement) -> RowStream:
         found = super().read(connection, statement)
@@ -39,9 +38,8 @@ class MySQLDriver(Driver):
                     try:
                         yield row
                     except GeneratorExit:
-                        # Closing a cursor reads the rest of its rows, however many there are.
-                        with suppress(Exception):
-                            self.cancel(connection.connection.driver_connection)
+                        with suppress(Exception), quiet("sqlalchemy"):
+                            self._abandon(connection.connection.driver_connection)
                             found.rows.close()
                         raise
 
@@ -50,6 +48,17 @@ class MySQLDriver(Driver):
     def estimate(self, connection: sa.Connection, relation: Relation) -> int | None:
         rows = connection.scalar(sa.text(_ESTIMATE), {"schema": relation.schema, "name": relation.name})
         return int(rows) if rows else None
+
+    def _abandon(self, raw: Any) -> None:
+        """Closing a cursor reads the rest of its rows, and a query may go on sending them after KILL QUERY."""
+        if result := getattr(raw, "_result", None):
+            result.unbuffered_active = False  # Or PyMySQL prints a traceback as it collects the cursor.
+        self._kill("CONNECTION", raw)
+
+    def _kill(self, what: str, raw: Any) -> None:
+        number = getattr(raw, "connection_id", None) or raw.thread_id()
+        with self._engine.connect() as connection:
+            connection.exec_driver_sql(f"KILL {what} {int(number)}")
 
     def _types(self, connection: sa.Connection, cursor: Any) -> list[pa.DataType]:
         kinds = super()._types(connection, cursor)
