@@ -95,8 +95,8 @@ class Families:
             except ToolError as error:
                 cancellation.check()
                 left_out[path] = reason_of(error)
-        if not shapes:
-            return None
+        if not shapes:  # Reading it then says what is wrong with them.
+            return Family({path: Part(entry.file) for path, entry in files.items()}, frozenset())
         common, members = _commonest(shapes.values()), {}
         exact = [path for path, own in shapes.items() if common in own.values()]
         for path, own in shapes.items():

@@ -122,6 +122,11 @@ def test_a_member_that_breaks_half_way_is_named(folder):
         assert "mar.csv" in said and "quote" in said
 
 
+def test_a_folder_of_only_unreadable_files_says_what_is_wrong_with_them(folder):
+    with pytest.raises(ToolError, match=r"a\.json.*not valid JSON"):
+        folder({"a.json": "[{", "b.json": "[{"}).rows("FROM t")
+
+
 def test_of_workbooks_the_sheet_that_they_share_is_united(folder, tmp_path):
     client = folder({"jan.csv": JAN})
     workbook(tmp_path / "in/feb.xlsx", Cover=[["By"], ["Ada"]], Data=[["item", "amount"], ["b", 20]])
