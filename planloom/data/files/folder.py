@@ -105,7 +105,8 @@ class FolderBackend(FileSource):
         return super().scan(table, request, context)
 
     def describe(self, table: str) -> TableInfo:
-        names, families = self._snapshot = self._snapshot or self._now()
+        snapshot = self._snapshot
+        names, families = self._snapshot = snapshot if snapshot and snapshot[0] is self._known else self._now()
         if table == names.documents:
             return document_table.describe(table, self.sql_name(table), names.listing.documents)
         folder = self._folder(table, names)

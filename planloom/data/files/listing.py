@@ -45,6 +45,8 @@ class Listing:
 
     def path_of(self, file: Stored) -> str:
         """Of a data file, once the listing is whole."""
+        if file not in self._paths:
+            raise ToolError(f"{file.name} has just been added. Try again.")
         return self._paths[file]
 
     @cached_property

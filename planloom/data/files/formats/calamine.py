@@ -50,7 +50,8 @@ def _ask(path: Path, sheet: str | None) -> Any:
             finally:
                 child.kill()
         answer.seek(0)
-        outcome, value = ("too large", None) if child.returncode else pickle.load(answer)
+        reply: tuple[str, Any] = ("too large", None) if child.returncode else pickle.load(answer)
+    outcome, value = reply
     if outcome == "too many cells":
         limits.require_cells(*value)
     if outcome == "damaged":

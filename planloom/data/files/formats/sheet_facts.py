@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
@@ -102,7 +102,9 @@ def _tree(archive: ZipFile, member: str) -> ElementTree.Element:
     return ElementTree.fromstring(data)
 
 
-def _nodes(file: IO[bytes], events: tuple[str, ...] = ("end",)) -> Iterator[tuple[str, ElementTree.Element]]:
+def _nodes(
+    file: IO[bytes], events: tuple[Literal["start", "end"], ...] = ("end",)
+) -> Iterator[tuple[str, ElementTree.Element]]:
     """Each row is emptied once it has been given."""
     held = rows = 0
     for number, (event, node) in enumerate(ElementTree.iterparse(file, events), 1):
