@@ -4,7 +4,7 @@ A row stays in its block unless something shows that it doesn't belong. Every li
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from planloom import cancellation
 from planloom.data.files.formats.grid import SAMPLE_ROWS, TYPED, Kind, Line, Merge, Profile, kind_of, unit_of, year_of
@@ -59,6 +59,8 @@ def find_blocks(lines: list[Line], merges: Sequence[Merge], header_at: int | Non
         cancellation.check()
         if at == header_at:
             heading = named_heading(lines, at)
+        elif blocks and _repeats_header(blocks[-1], lines, at):
+            heading = replace(blocks[-1].heading, start=at, end=at + len(blocks[-1].header))
         elif lines[at].count > 1:
             heading = find_heading(lines, at, floor, merges)
         else:
@@ -69,6 +71,11 @@ def find_blocks(lines: list[Line], merges: Sequence[Merge], header_at: int | Non
         blocks.append(block)
     blocks[-1].below += lines[floor:]
     return _without_notes(blocks, keeps_first=header_at is not None)
+
+
+def _repeats_header(block: Block, lines: list[Line], at: int) -> bool:
+    again = lines[at : at + len(block.header)]
+    return bool(block.header) and [line.cells for line in again] == [line.cells for line in block.header]
 
 
 def _one_column(lines: list[Line], header_at: int | None) -> Block:
@@ -210,7 +217,9 @@ def _is_footer(line: Line, block: Block) -> bool:
         return not profile.typed or not any(kind_of(line.cells[at]) in TYPED for at in profile.typed) or line.count < 3
     words = len(first.split())
     if _is_odd(line, profile):
-        return (words > 1 or is_key(first)) and all(kind_of(label) is not Kind.TEXT for label in labels)
+        return (words > 1 or is_key(first) or not any(map(str.isalnum, first))) and all(
+            kind_of(label) is not Kind.TEXT for label in labels
+        )
     is_sentence = words >= _SENTENCE_WORDS or (words > 2 and (first.rstrip().endswith(".") or line.length == 1))
     return line.count == 1 and is_sentence and all(words > 2 * len(str(label or "").split()) for label in labels)
 
@@ -245,5 +254,7 @@ def _is_note(block: Block, later: list[Block]) -> bool:
     profile = _profile(following)
     if len(block.body) == 1 and Kind.DATE in profile.kinds.values() and is_key(lines[0].values[0]):
         return 2 * sum(map(is_key, lines[0].values)) > lines[0].count  # A statement's account, under its own header.
+    if width == 2 and Kind.DATE in profile.kinds.values() and sum(is_key(line.values[0]) for line in block.body) > 1:
+        return True  # A statement's summary, with its balances.
     values = {kind_of(line.values[-1]) for line in block.body if line.count == 2} - {Kind.NOTHING}
     return width == 2 and len(profile.kinds) > 2 and len(values) > 1 and any(is_key(line.values[0]) for line in lines)

@@ -1,6 +1,7 @@
 """The cells of a CSV file or a sheet, and what each looks like before its column has a type."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -150,6 +151,7 @@ def kind_of(cell: Any) -> Kind:
 
 @lru_cache(maxsize=4096)
 def _kind_of_text(text: str) -> Kind:
+    text = unicodedata.normalize("NFKC", text) if re.search("[０-９]", text) else text
     if text in MISSING or text in MORE_MISSING or numbers.is_dash(text):
         return Kind.NOTHING
     if text.lower() in ("true", "false"):

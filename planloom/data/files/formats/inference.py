@@ -144,6 +144,8 @@ class ColumnConverter:
         cells = pc.utf8_trim_whitespace(cells)
         spellings: tuple[str, ...] = MISSING
         if self._tidies:
+            if pc.any(pc.match_substring_regex(cells, "[０-９]")).as_py():
+                cells = pc.utf8_normalize(cells, "NFKC")  # Japanese keyboards type digits at full width.
             is_dated = pc.any(matches(r"\d{1,4}[-/.]\d\d?[-/.]\d\d(\d\d)?([ T].*)?", cells[:_PROBE_CELLS])).as_py()
             spellings += MORE_MISSING + (_DASHES if is_dated or not self._dash_is_zero else ())
         missing = pc.is_in(cells, pa.array(spellings))
@@ -206,7 +208,8 @@ def _why_text(values: pa.Array, tidies: bool) -> tuple[Doubt | None, str]:
     if tidies:
         values = values.filter(pc.invert(pc.match_substring_regex(values, numbers.DASH)))
     typed = matches(f"{LOOKS_TYPED}|{_AMOUNT}" if tidies else LOOKS_TYPED, values)
-    if 2 * pc.sum(typed, min_count=0).as_py() <= len(values):
+    has_words = tidies and pc.any(matches(r"\D+", values)).as_py()
+    if 2 * pc.sum(typed, min_count=0).as_py() + bool(has_words) <= len(values):
         return None, ""
     confirm = "or add {text_option} after the path if it is text."
     if odd := values.filter(pc.invert(typed)):

@@ -1,5 +1,6 @@
 """Rows that add up other rows. One is set aside only if its label, or its lack of one, and the arithmetic agree."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ from planloom.text import shorten
 MAY_BE_TOTALS = "Rows that may be totals are read as data"
 # A total is compared with the rows from each of this many earlier headings and totals.
 _MOST_STARTS = 40
+# After so many rows of one label that add nothing up, it is taken for a name, as in a year of payments to Total.
+_MOST_MISSES = 50
 # Rounded figures may miss their total by this share of it.
 _ROUNDING = 0.005
 
@@ -173,19 +176,25 @@ class _Search:
         sizes, after_totals = dict[int, int](), list[int]()
         plain = [at for at in candidates if labelled.get(at) is Label.TOTAL]
         self._is_data[plain] = False
+        misses: Counter[Label | None] = Counter()
         for at in candidates:
             cancellation.check()
-            if size := self._size(at, self._above(at, after_totals), at in unlabelled):
-                sizes[at], self._is_data[at] = size, False
+            if misses[label := labelled.get(at)] < _MOST_MISSES or at >= len(self._body) - 2:
+                misses[label] += 1
+                if size := self._size(at, self._above(at, after_totals), at in unlabelled):
+                    sizes[at], self._is_data[at], misses[label] = size, False, 0
             if not self._is_data[at]:
                 after_totals.append(at + 1)
         # A total may also stand above its rows.
         ends: list[int] = []
+        missed = 0
         for at in reversed([at for at in candidates if at in labelled]):
             cancellation.check()
+            if (missed := missed + 1) > _MOST_MISSES and at:
+                continue
             later = [*ends[-_MOST_STARTS:][::-1], *[start for start in self._starts if start > at][:1], len(self._body)]
             if at not in sizes and (size := self._size(at, ((at + 1, end) for end in later), False)) > 1:
-                sizes[at], self._is_data[at] = size, False
+                sizes[at], self._is_data[at], missed = size, False, 0
             ends.append(at)
         return sizes
 
@@ -210,6 +219,8 @@ class _Search:
         stated = [amount(line.cells[column], self._mark) for column in self._columns.figures]
         own = [column for column in self._columns.labels if kind_of(line.cells[column]) is not Kind.NOTHING]
         own = [column for column in own if not label_of(line.cells[column])]
+        if at == len(self._body) - 1 and at > 1 and self._columns.label(line) is Label.TOTAL:
+            own = []  # A closing total may well have a date.
         for start, end in runs:
             # A date or a name of its own, which the rows don't share, makes it a record like them.
             if start >= end or not self._is_shared(line, own, start, end):
