@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from planloom import action, interrupts
+from planloom.storage import schema
 
 
 @contextmanager
@@ -129,3 +130,20 @@ def test_code_that_never_checks_is_interrupted_all_the_same(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         work()
     assert not reached
+
+
+def test_a_read_that_is_broken_off_leaves_no_old_snapshot_on_its_connection(make_engine, places):
+    engine, other = make_engine(), make_engine()
+    for note in "abc":
+        engine.notes.add(note)
+
+    def read():
+        with engine._session.repos.store.database.read() as connection:
+            for _ in (_rows := connection.execute(schema.notes.select())):
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as kept:
+        read()
+    other.notes.add("d")
+    engine.notes.add("e")
+    assert kept.tb and len(engine.notes.list()) == 5

@@ -3,6 +3,7 @@
 import socket
 import sqlite3
 import time
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,22 @@ _SCRUB_PATIENCE_SECONDS = 5
 _MOST_COMPACTED_BYTES = 500_000_000
 
 
+class _Connection(sqlite3.Connection):
+    """A half-read cursor, which a traceback can keep alive, would tie it to an old snapshot and refuse every write."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._cursors: weakref.WeakSet[sqlite3.Cursor] = weakref.WeakSet()
+
+    def cursor(self, *arguments: Any, **options: Any) -> Any:
+        self._cursors.add(cursor := super().cursor(*arguments, **options))
+        return cursor
+
+    def close_cursors(self) -> None:
+        for cursor in list(self._cursors):
+            cursor.close()
+
+
 class Sqlite:
     errors = (sa.exc.DBAPIError, sqlite3.Error)
     most_readers: int | None = None
@@ -24,11 +41,12 @@ class Sqlite:
         self.place = self.file = str(path)
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None},
+            connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None, "factory": _Connection},
             max_overflow=-1,
             hide_parameters=True,
         )
         sa.event.listen(self.engine, "connect", _configure)
+        sa.event.listen(self.engine, "reset", lambda connection, *_: connection.close_cursors())
 
     def connect(self) -> sa.Connection:
         return self.engine.connect()
