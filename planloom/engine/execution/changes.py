@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from planloom.engine.execution.diff import diff
-from planloom.engine.execution.diff.records import ArtifactDiff
+from planloom.engine.execution.diff.records import ArtifactDiff, Row
 from planloom.errors import PlanloomError
 from planloom.storage import Repositories
 from planloom.text import short_repr, shorten
@@ -53,13 +53,24 @@ def _artifact_changed(artifact: ArtifactDiff) -> str:
     columns = {"added": table.columns_added, "removed": table.columns_removed, "retyped": table.columns_retyped}
     parts += [f'the column "{name}" {verb}' for verb, names in columns.items() for name in list(names)[:_MOST_SHOWN]]
     parts += ["another order"] * (table.reordered or table.columns_reordered)
+    if (table.added, table.removed, table.changed) == (1, 1, 0):  # As a result of one row is, when its key changes.
+        [old], [new] = table.removed_sample, table.added_sample
+        cells = [
+            f"{name} is now {new[name]}, and was {old[name]}" for name in new if name in old and old[name] != new[name]
+        ]
+        if cells and len(parts) == 2:
+            return f"has 1 row changed: {'; '.join(shorten(cell, 200) for cell in cells[: 2 * _MOST_SHOWN])}."
     examples = [
-        f" For {', '.join(map(short_repr, row.key.values()))}, {name} is now {row.after[name]}, and was {old}."
+        f" Where {_cells(row.key)}, {name} is now {row.after[name]}, and was {was}."
         for row in table.changed_sample
-        for name, old in row.before.items()
+        for name, was in row.before.items()
     ]
     summary = f"has {', '.join(parts)}." if parts else "has another title or design."
     return summary + "".join(shorten(example, 200) for example in examples[:_MOST_SHOWN])
+
+
+def _cells(row: Row) -> str:
+    return " and ".join(f"{name} is {shorten(str(value), 60)}" for name, value in row.items())
 
 
 def _lines_changed(unified: str) -> str:

@@ -44,12 +44,19 @@ def test_a_switch_is_a_turn_of_the_thread_and_costs_one_model_call(shop, script,
     assert amended.changes == [
         "least is now 50, and was 0.",
         'The output now says "200", in place of "240".',
-        "\"totals\" has 1 row changed. For 'acme', total is now 120, and was 160.",
+        '"totals" has 1 row changed. Where customer is acme, total is now 120, and was 160.',
     ]
     assert "240 in all." in script.prompt
     assert shop.threads.get(answer.thread).answers[1].to_dict() == amended.to_dict()
     assert (amended.runs[0].seed, amended.runs[0].now) == (answer.runs[0].seed, answer.runs[0].now)
     shop.replay(amended.runs[0].id)
+
+
+def test_a_result_of_one_row_has_its_old_and_new_values_named(engine):
+    run = engine.run('store_table_artifact("t", "T", [{"n": param("n", 1), "twice": 2 * param("n")}])')
+    assert engine.amend(run.id, params={"n": 4}).changes[1:] == [
+        '"t" has 1 row changed: n is now 4, and was 1; twice is now 8, and was 2.'
+    ]
 
 
 def test_what_follows_uses_the_amended_plan(shop, script, answer):
