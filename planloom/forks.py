@@ -29,9 +29,12 @@ _PATIENCE_SECONDS = 5.0
 # New work stands back for a waiting fork, but not for long: the work that the fork waits for may be waiting for it.
 _STAND_BACK_SECONDS = 0.2
 
+# An object, a method's function, and the file that must not be in use. `WeakMethod` prints errors when Python exits.
+_Hook = tuple[weakref.ref[Any], Callable[[Any], object], str | None]
+
 _order = itertools.count()
-_before: dict[int, tuple[weakref.WeakMethod[Callable[[], object]], str | None]] = {}
-_after: dict[int, tuple[weakref.WeakMethod[Callable[[], object]], str | None]] = {}
+_before: dict[int, _Hook] = {}
+_after: dict[int, _Hook] = {}
 _locks: dict[int, weakref.ref[Any]] = {}
 _variables: list[ContextVar[tuple[Any, ...]]] = []
 
@@ -58,14 +61,12 @@ def scopes(name: str) -> ContextVar[tuple[T, ...]]:
 
 def before(method: Callable[[], object], file: str | None = None) -> None:
     """Calls the method before each fork, for as long as its object lives, unless `file` is still in use."""
-    number = next(_order)
-    _before[number] = weakref.WeakMethod(method, functools.partial(_before.pop, number)), file
+    _register(_before, method, file)
 
 
 def in_child(method: Callable[[], object]) -> None:
     """Calls the method in each child, for as long as its object lives. It must be quick, and must not wait."""
-    number = next(_order)
-    _after[number] = weakref.WeakMethod(method, functools.partial(_after.pop, number)), None
+    _register(_after, method, None)
 
 
 def abandon(*inherited: object) -> None:
@@ -135,6 +136,20 @@ def contained() -> Iterator[None]:
             os._exit(status)
 
 
+def _register(hooks: dict[int, _Hook], method: Any, file: str | None) -> None:
+    number = next(_order)
+    hooks[number] = weakref.ref(method.__self__, functools.partial(hooks.pop, number)), method.__func__, file
+
+
+def _call(hooks: dict[int, _Hook], in_use: set[str]) -> None:
+    for reference, function, file in hooks.copy().values():
+        if file not in in_use and (owner := reference()) is not None:
+            try:
+                function(owner)
+            except Exception:  # The other parts must still be made ready.
+                traceback.print_exc()
+
+
 def _files_in_use() -> set[str]:
     return {file for files in _busy.values() for file in +files if file}
 
@@ -160,10 +175,8 @@ def _prepare() -> None:
         if not is_importing and _busy.keys() <= _forking:
             break
         _changed.wait(0.02)
-    in_use, _had_threads = _files_in_use(), threading.active_count() > 1
-    for reference, file in _before.copy().values():
-        if file not in in_use and (method := reference()):
-            method()
+    _had_threads = threading.active_count() > 1
+    _call(_before, _files_in_use())
 
 
 def _resume_parent() -> None:
@@ -183,9 +196,7 @@ def _begin_child() -> None:
     for held in (*(reference() for reference in _locks.copy().values()), *(_property_locks() if _had_threads else ())):
         if held is not None:
             held._at_fork_reinit()
-    for reference, _ in _after.copy().values():
-        if method := reference():
-            method()
+    _call(_after, set())
 
 
 def _property_locks() -> Iterator[Any]:
