@@ -132,6 +132,10 @@ class Backend(ABC):
         """The same, by a name that yields to another source's table unless this source's name comes first."""
         return self.find_table(name)
 
+    def yields(self, table: str) -> bool:
+        """Whether its bare name means another source's table, if there is one. Released queries rely on that."""
+        return False
+
     def skipped(self) -> Sequence[str]:
         """What is there but isn't read, each with the reason."""
         return ()

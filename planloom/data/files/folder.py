@@ -37,6 +37,7 @@ class _Names:
     folders: dict[str, str]
     """The name that each folder has if it is a family."""
     documents: str | None
+    named_first: frozenset[str]
 
 
 class FolderBackend(FileSource):
@@ -74,6 +75,9 @@ class FolderBackend(FileSource):
             return found
         ends = [table for table in self.tables() if table.lower().endswith(f"/{name.lower()}")]
         return ends[0] if len(ends) == 1 else None
+
+    def yields(self, table: str) -> bool:
+        return table not in self._names().named_first
 
     def sole_table(self) -> str | None:
         """That of a zip file with only one."""
@@ -239,6 +243,7 @@ class FolderBackend(FileSource):
         entries = list(found.data.values())
         early = self._stems([entry for entry in entries if is_named_first(entry)], [], found)
         firsts = dict(zip(unique([name for name, _ in early])[0], (part for _, part in early), strict=True))
+        named_first = frozenset(firsts)
         taken, rivals = set(map(str.lower, firsts)), list(filter(is_named_first, entries))
         for name, part in self._stems([entry for entry in entries if not is_named_first(entry)], rivals, found):
             firsts[claim(name, taken)] = part
@@ -246,7 +251,7 @@ class FolderBackend(FileSource):
         below = dict.fromkeys(folder for entry in entries for folder in reversed(enclosing(entry.folder)))
         folders = {folder: claim(folder, taken) for folder in below if folder}
         top = claim(f"{self.name}_all" if self.name.lower() in taken else self.name, taken)
-        return _Names(found, firsts, {"": top} | folders, documents)
+        return _Names(found, firsts, {"": top} | folders, documents, named_first)
 
     def _stems(self, entries: list[Entry], rivals: list[Entry], found: Listing) -> list[tuple[str, Part]]:
         shared, named = Counter((entry.folder, entry.stem.lower()) for entry in [*entries, *rivals]), []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from operator import methodcaller
 from pathlib import PurePath
@@ -22,6 +22,8 @@ class Target:
     backend: Backend | None
     """None for an artifact."""
     table: str
+    shadowed: tuple[str, ...] = field(default=(), compare=False)
+    """The other tables that its bare name could have meant, as a query would spell them."""
 
     @property
     def is_view(self) -> bool:
@@ -58,9 +60,11 @@ def resolve(reference: Reference, backends: Sequence[Backend]) -> Target:
     matches = [] if schema else _named(name, tabled)
     if len(matches) == 1:
         return matches[0]
+    spelt = {match: f"{quoted(match.backend.name)}.{quoted(match.table)}" for match in matches if match.backend}
+    if len(first := [match for match in matches if match.backend and not match.backend.yields(match.table)]) == 1:
+        return replace(first[0], shadowed=tuple(text for match, text in spelt.items() if match != first[0]))
     if matches:
-        spelt = (f"{quoted(match.backend.name)}.{quoted(match.table)}" for match in matches if match.backend)
-        raise UnknownName(f'More than one source has a table "{name}". Write {" or ".join(spelt)}.')
+        raise UnknownName(f'More than one source has a table "{name}". Write {" or ".join(spelt.values())}.')
     if failures := _survey(tabled)[1]:
         raise ToolError(f'No table "{reference}" was found. {" ".join(failures)}')
     raise UnknownName(f'No table "{reference}".{_hint(reference, backends)}')

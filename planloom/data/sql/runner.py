@@ -77,6 +77,9 @@ def run(
         names = {(_SCHEMAS.get(each.schema.lower(), each.schema.lower()), each.name) for each in references}
         inputs.append(QueryInput(tuple(sorted(names)), scan.data))
         warnings += scan.warnings
+        warnings += (
+            f'"{target.table}" was read as {target.label}. For the files, write {other}.' for other in target.shadowed
+        )
         doubts += [*scan.doubts, *comparison_doubts(scan, query, [analyse(each.sql) for each in views])]
 
     definitions = tuple((each.view.name, each.sql) for each in views)

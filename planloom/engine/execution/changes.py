@@ -18,8 +18,9 @@ def record_changes(repos: Repositories, amended: str, run_id: str) -> None:
     """For a run that has succeeded. Whatever goes wrong here, it has."""
     try:
         changes = list(_changes(repos, amended, run_id))
-    except PlanloomError as error:
-        changes = [f"The result can't be compared with the earlier one. {error}"]
+    except Exception as error:
+        reason = str(error) if isinstance(error, PlanloomError) else f"Comparing them raised {type(error).__name__}."
+        changes = [f"The result can't be compared with the earlier one. {reason}"]
     with suppress(PlanloomError), repos.transaction():
         repos.runs.update(run_id, details={**(repos.runs.get(run_id).details or {}), "changes": changes})
 

@@ -142,8 +142,6 @@ def test_no_new_table_takes_a_name_that_a_file_had(folder, declare, tmp_path, sh
     assert {name: client.column(TOTAL + name)[0] for name in totals} == totals
     assert client.column("SELECT text FROM t.documents_2") == ["Hello"]
     assert declare(t=tmp_path / "in", shop=shop_path).column("SELECT count(*) FROM orders") == [3]
-    with pytest.raises(ToolError, match=r"Write orders\.orders or shop\.orders"):
-        declare(orders=tmp_path / "in/orders", shop=shop_path).rows("FROM orders")
 
 
 def test_whatever_is_skipped_is_in_the_catalog_and_no_link_leads_out(folder, tmp_path):
