@@ -53,7 +53,11 @@ class Token:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _entered.set(_entered.get()[:-1])
+        # With any inner one whose exit a signal kept from running. A forked child has none of them.
+        entered = _entered.get()
+        _entered.set(
+            entered[: max((at for at, (token, _) in enumerate(entered) if token is self), default=len(entered))]
+        )
 
 
 # The outermost first, each with the thread that entered it.

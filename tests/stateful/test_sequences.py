@@ -8,6 +8,8 @@ import pytest
 from tests.stateful.search import Player
 
 pytestmark = [pytest.mark.slow, pytest.mark.own_storage]
+# Ctrl-C as the planner passes an event on.
+ONCE_FAILED = [14419]
 
 
 def counts_of(player, seeds):
@@ -21,7 +23,7 @@ def counts_of(player, seeds):
 
 
 def test_the_promises_hold_in_sqlite():
-    counts = counts_of(Player(), range(50))
+    counts = counts_of(Player(), [*range(50), *ONCE_FAILED])
     made = "run ask approve reject resume resolve cancel change_data change_mode fork ctrl-c kill effects"
     assert set(made.split()) <= counts.keys()
 

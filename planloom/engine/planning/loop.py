@@ -9,7 +9,7 @@ import json
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from planloom import cancellation
+from planloom import cancellation, interrupts
 from planloom.cancellation import Cancelled, Token
 from planloom.engine import holding
 from planloom.engine.execution import decisions, runner
@@ -241,6 +241,7 @@ class _Loop:
         progress.latest_run = run_id
         self._save("running")
 
+        @interrupts.deferred()  # It is called as a user's callback is, where Ctrl-C arrives at once.
         def observe(event: Event) -> None:
             # Only a run that exists counts as the attempt's. From then on its plan never starts again, even if the
             # run is deleted.
