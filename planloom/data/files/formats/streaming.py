@@ -24,7 +24,7 @@ from planloom.data.files.formats.vocabulary import TOTAL_WORDS
 from planloom.data.records import Doubt
 
 BATCH_ROWS = 20_000
-_BLOCK = 2**20
+_BLOCK = 2**21
 # The first bytes of the commonest words for a total, which spare most cells the pattern.
 _STARTS_A_TOTAL = np.isin(np.arange(256), list(b"TtSGZ"))
 
