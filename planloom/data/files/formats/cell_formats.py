@@ -164,7 +164,11 @@ def _are_plain(cells: pa.Array) -> bool:
     if not len(starts) or not 0 < (sizes := ends - starts).min() <= sizes.max() <= 15:
         return False
     text = np.frombuffer(data, np.uint8, bounds[-1])
-    if text.min() < ord("-") or text.max() > ord("9") or text.take(ends - 1).min() < ord("0"):
+    if (least := text.min()) < ord("-") or text.max() > ord("9"):
+        return False
+    if least >= ord("0"):
+        return not ((text.take(starts) == ord("0")) & (sizes > 1)).any()
+    if text.take(ends - 1).min() < ord("0"):
         return False
     first = starts + (text.take(starts) == ord("-"))
     zeros = np.flatnonzero(text.take(first) == ord("0"))

@@ -127,16 +127,26 @@ class Stream:
                         include_columns=[names[at] for at in positions],
                         check_utf8=not file.is_ascii,
                         null_values=[""],
-                        strings_can_be_null=True,
+                        strings_can_be_null=file.has_quotes,
                         quoted_strings_can_be_null=False,
                     ),
                 ) as reader,
             ):
                 for batch in reader:
-                    yield batch.columns
+                    yield batch.columns if file.has_quotes else list(map(_null_if_empty, batch.columns))
         except (pa.ArrowInvalid, UnicodeError):
             self._is_regular = False
             raise StartAgain from None
+
+
+def _null_if_empty(cells: pa.Array) -> pa.Array:
+    """It is faster than having Arrow compare each cell with its spellings of NULL."""
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1)
+    if (is_filled := bounds[1:] != bounds[:-1]).all():
+        return cells
+    validity = pa.py_buffer(np.packbits(is_filled, bitorder="little"))
+    return pa.Array.from_buffers(pa.string(), len(cells), [validity, offsets, data])
 
 
 def _without_empty_rows(batch: list[pa.Array]) -> list[pa.Array]:
