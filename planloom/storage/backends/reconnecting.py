@@ -42,8 +42,12 @@ class Reconnecting:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.plain, name)
 
-    def cursor(self) -> "_Cursor":
-        return _Cursor(self)
+    def cursor(self, name: str = "") -> "_Cursor | psycopg.ServerCursor[Any]":
+        if not name:
+            return _Cursor(self)
+        # The rows that a named cursor streams are not kept, so its transaction can't be repeated.
+        self._rows = _MOST_ROWS + 1
+        return self.plain.cursor(name)
 
     def send(self, send: Callable[[psycopg.Cursor[Any]], object]) -> psycopg.Cursor[Any]:
         def attempt() -> psycopg.Cursor[Any]:
