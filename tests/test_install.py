@@ -41,6 +41,7 @@ NEEDING = {
     "ray": "run classify.py --workspace cluster",
     "salesforce": "sql 'SELECT 1 FROM crm.Account' --source crm=salesforce://{address}",
     "server": "serve",
+    "stats": "run stats.py",
 }
 # In one process, because starting one is most of a command's time.
 EACH_COMMAND = """
@@ -103,6 +104,7 @@ def test_the_base_install_runs_plans_and_says_how_to_add_each_extra(built, addre
     (work / "sales.csv").write_text("city,amount\nOslo,5\nOslo,7\n")
     (work / "plan.py").write_text(PLAN)
     (work / "classify.py").write_text('primitives_classify("Which?", ["a cat"], ["animal", "plant"])')
+    (work / "stats.py").write_text("import scipy")
     (work / "search.py").write_text('search("cat", source="papers", mode="keyword")')
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
 

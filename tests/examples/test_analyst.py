@@ -49,7 +49,7 @@ def spend_of(run):
 def test_the_plan_is_reviewed_revised_edited_and_saved_with_the_right_figures(folder, data):
     done = steer(folder, "y\n")
     assert done.returncode == 0, done.stderr
-    for shown in ("replies are scripted", "Date DATE", "Amount DOUBLE", "look like totals", "Cause: code"):
+    for shown in ("replies are scripted", "Date DATE", "Amount DOUBLE", "Total rows were set aside", "Cause: code"):
         assert shown in done.stdout
 
     with Engine(folder) as engine:

@@ -1,12 +1,11 @@
 """Total the expenses by region and month.
 
-Assumes: a sheet's "Total" row is not an expense, and a store that the database lacks is in the region "Unknown".
+Assumes: a store that the database lacks is in the region "Unknown".
 """
 
 # %% Read both quarters' expenses
 expenses = run_sql("""
     SELECT * FROM (SELECT * FROM expenses.Q1 UNION ALL SELECT * FROM expenses.Q2)
-    WHERE Store <> 'Total'
 """)
 store_table_artifact("lines", "Expenses", expenses)
 

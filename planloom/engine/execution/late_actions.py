@@ -17,7 +17,9 @@ _UNANSWERED = re.compile(
     r"|^(Remote)?ProtocolError|^(Read|Network)Error"
 )
 _NEVER_SENT = re.compile(r"ConnectionRefused|Connect(Error|Timeout)|NewConnectionError|gaierror")
-_HOLD_PATIENCE_SECONDS = 5
+_PATIENCE_SECONDS = 5
+# For an action that has only just returned.
+_GRACE_SECONDS = 1
 
 
 def had_no_answer(error: BaseException) -> bool:
@@ -31,10 +33,11 @@ def watch(repos: Repositories, run_id: str, action: str, succeeds: Callable[[], 
     is_held = threading.Event()
 
     def hold() -> None:
-        with suppress(PlanloomError), repos.store.locks.hold(_lock(run_id)):
-            is_held.set()
-            if succeeds():
-                holding.wait_until_free(repos.store, run_id, _HOLD_PATIENCE_SECONDS)
+        with suppress(PlanloomError):
+            with repos.store.locks.hold(_lock(run_id)):
+                is_held.set()
+                has_succeeded = succeeds()
+            if has_succeeded and holding.wait_until_free(repos.store, run_id, _PATIENCE_SECONDS):
                 with repos.transaction():
                     if (row := repos.runs.get(run_id)).status == "in_doubt":
                         warning = f"{action} has since returned with no error, so it seems to have happened."
@@ -42,11 +45,11 @@ def watch(repos: Repositories, run_id: str, action: str, succeeds: Callable[[], 
         is_held.set()
 
     background.start_service(hold, "late-action")
-    is_held.wait(_HOLD_PATIENCE_SECONDS)
+    is_held.wait(_PATIENCE_SECONDS)
 
 
 def require_ended(repos: Repositories, run_id: str) -> None:
-    if not holding.wait_until_free(repos.store, _lock(run_id), 0.25):
+    if not holding.wait_until_free(repos.store, _lock(run_id), _GRACE_SECONDS):
         raise ConflictError(
             f"The action of {run_id} is still running, so it may yet happen. Wait for it to end, or end its process, "
             "and then find out whether it happened."

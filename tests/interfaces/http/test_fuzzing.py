@@ -25,6 +25,8 @@ IN_PATHS = {
     "runs": ["run", "run", "waiting", "failed", "in_doubt"],
     "calls": ["call", "pending"],
     "jobs": ["job"],
+    "notes": ["note"],
+    "corrections": ["correction"],
     "plans": ["plan"],
     "artifacts": ["table", "chart", "text"],
 }
