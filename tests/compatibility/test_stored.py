@@ -6,8 +6,11 @@ import zipfile
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
 
 from planloom import Engine
+from planloom.storage import Store, migrations, schema
 from tests.compatibility.release import LABELS, RELEASES, VALUES, contents, open_engine
 from tests.support.server import serving
 
@@ -45,6 +48,51 @@ def test_a_backup_reads_as_the_original_did_and_waiting_work_outlives_gc_by_age(
         assert without_new_fields(contents(copy), old.contents) == old.contents
         assert copy.approve(old.ids["waiting"]).status == "in_doubt"
     assert old.sent == ["first", "second"]
+
+
+def move_to_postgresql(folder, url):
+    """Row for row, in the schema that the release wrote, so that opening it runs the migrations there."""
+    source, stored = sa.create_engine(f"sqlite:///{folder}/.planloom/planloom.sqlite"), sa.MetaData()
+    Store(folder, url).close()
+    server = sa.create_engine(sa.make_url(url).set(drivername="postgresql+psycopg"))
+    with server.begin() as target, source.connect() as connection:
+        target.exec_driver_sql("SET search_path = planloom")
+        [pairing] = target.execute(sa.text("SELECT id, blobs FROM workspace")).mappings()
+        schema.metadata.drop_all(target)
+        target.exec_driver_sql("DROP TABLE alembic_version")
+        command.upgrade(migrations.configuration(target), connection.scalar(sa.text("SELECT * FROM alembic_version")))
+        stored.reflect(connection)
+        for table in (each for each in stored.sorted_tables if each.name != "alembic_version"):
+            names = [column.name for column in table.c if column.name != "number"]
+            # JSON is copied as the text that it is.
+            columns = [
+                sa.column(name, sa.Text if isinstance(table.c[name].type, sa.JSON) else table.c[name].type)
+                for name in names
+            ]
+            plain = sa.table(table.name, *columns)
+            found = connection.execute(plain.select().order_by(*(sa.column(key.name) for key in table.primary_key)))
+            for row in found.mappings().all():
+                target.execute(plain.insert().values(**pairing if table.name == "workspace" else row))
+    source.dispose()
+    server.dispose()
+    shutil.copytree(folder / ".planloom" / "blobs", folder / ".planloom" / "postgres-blobs", dirs_exist_ok=True)
+
+
+@pytest.mark.own_storage
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+def test_the_same_records_are_migrated_in_postgresql(release, tmp_path, postgres, monkeypatch):
+    with zipfile.ZipFile(release / "workspace.zip") as archive:
+        archive.extractall(tmp_path)
+    expected, sent = json.loads((release / "expected.json").read_text()), []
+    move_to_postgresql(tmp_path, url := postgres.url(postgres.create()))
+    monkeypatch.setenv("PLANLOOM_DATABASE", url)
+    with open_engine(tmp_path, sent) as engine:
+        assert engine.diagnose()["database"].startswith("postgres")
+        assert without_new_fields(contents(engine), expected["contents"]) == expected["contents"]
+        done = engine.approve(expected["ids"]["waiting"]).raise_for_status()
+        engine.amend(done.id, plan=done.plan).raise_for_status()
+        engine.replay(expected["ids"]["values"])
+    assert sent == ["first", "second"]
 
 
 def test_every_run_that_ended_replays(old):
