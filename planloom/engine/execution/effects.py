@@ -7,8 +7,6 @@ from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Call
 from planloom.storage import Repositories
 
-# An action that was begun. One that failed or has no known outcome may still have changed something.
-_BEGUN = ("succeeded", "failed", "started")
 _UNMADE = ("pending", "approved", "rejected")
 
 
@@ -37,7 +35,7 @@ def effects_of(repos: Repositories, run_id: str, offset: int, limit: int) -> Eff
             unmade = [entry for entry in actions if entry.status in _UNMADE]
             last = unmade or repos.runs.page_of_entries(run_id, max(repos.runs.count_entries(run_id) - 1, 0), 1)
             step = last[0].step if last else None
-    begun = [entry for entry in actions if entry.status in _BEGUN and not (entry.cached or entry.note("refused"))]
+    begun = [entry for entry in actions if entry.was_made and not entry.cached]
     stored = dict.fromkeys(note["artifact"] for entry in stores if (note := entry.note("stored")))
     plan = Plan(row.source)
     shown = [call_of(run_id, plan, entry, repos.blobs) for entry in begun[offset : offset + limit]]
