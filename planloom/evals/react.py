@@ -1,4 +1,4 @@
-"""The baseline: a loop of thought, action and observation, with every result in the model's context.
+"""The baseline: a loop of calls and their results, with every result in the model's context.
 
 It has the planner's model, catalog, notes, SQL, search and read-only tools. It has no code, artifacts or primitives.
 Each call is made as a one-line probe, so it is validated and journaled as a plan's is, and can never be an action.
