@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from planloom.errors import (
         ClarificationNeeded,
         ConflictError,
+        ForbiddenError,
         LimitError,
         ModelError,
         NotFoundError,
@@ -43,6 +44,7 @@ __all__ = [
     "Engine",
     "Event",
     "Experiments",
+    "ForbiddenError",
     "FunctionModel",
     "LimitError",
     "Model",

@@ -2,7 +2,8 @@
 
 PlanloomError
 ├── UsageError            the caller: a bad argument, setting or input
-│   └── SettingsError
+│   ├── SettingsError
+│   └── ForbiddenError    it is not this caller's to do
 ├── NotFoundError         the caller: no such thing, or it is another owner's
 ├── ConflictError         the caller: the state is not what the call assumed
 ├── ClarificationNeeded   the person who asked
@@ -35,6 +36,10 @@ class UsageError(PlanloomError, ValueError):
 
 class SettingsError(UsageError):
     """A setting is unknown, invalid or missing."""
+
+
+class ForbiddenError(UsageError):
+    """The caller's role, or their part in the work, doesn't allow this. Nothing was changed."""
 
 
 class NotFoundError(PlanloomError, LookupError):

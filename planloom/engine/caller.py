@@ -28,6 +28,9 @@ class Access(TypedDict):
     limits: dict[str, Any]
     # The keys of the context that could not be stored.
     withheld: NotRequired[list[str]]
+    # Only the role's name, so that work which goes on later is held to what the role is by then.
+    role: NotRequired[str | None]
+    key_id: NotRequired[str | None]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Caller:
     limits: Mapping[str, Any] = field(default_factory=dict)
     # A server's client, for whom its setting `actions` is a ceiling even at its default.
     is_remote: bool = False
+    # With no role, a caller has no role's limits and belongs to none.
+    role: str | None = None
+    # The server's key with which they asked.
+    key_id: str | None = None
 
     @property
     def can_set_options(self) -> bool:
@@ -65,15 +72,19 @@ class Caller:
             context=context,
             limits={name: getattr(settings, name) for name in LIMITS},
             withheld=[str(name) for name in self.context if name not in context],
+            role=self.role,
+            key_id=self.key_id,
         )
 
     def resuming(self, access: Access) -> "Caller":
-        """This caller, held to the access with which some work began."""
+        """This caller, held to the access with which some work began. A role that they have now takes its place."""
         context = {name: decode(base64.b64decode(value)) for name, value in access["context"].items()}
         return replace(
             self.narrowed(access["tools"], access["sources"]),
             context={**context, **self.context},
             limits={**access["limits"], **self.limits},
+            role=self.role or access.get("role"),
+            key_id=self.key_id if self.role else access.get("key_id", self.key_id),
         )
 
 

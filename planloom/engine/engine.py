@@ -185,12 +185,16 @@ class Engine:
         self,
         owner: str,
         *,
+        role: str | None = None,
         context: Mapping[str, Any] | None = None,
         tools: Iterable[Tool | str] | None = None,
         sources: Iterable[str] | None = None,
     ) -> "Engine":
-        """A cheap view for one owner, which can only narrow access. Tools find `context` in their `ToolContext`."""
-        return self._view(self._session.as_user(owner, context, tools, sources))
+        """A cheap view for one owner, which can only narrow access. Tools find `context` in their `ToolContext`.
+
+        `role` is one of the setting `roles`. It limits what they reach, and says what they may approve.
+        """
+        return self._view(self._session.as_user(owner, context, tools, sources, role))
 
     def sql(self, query: str, *, source: str | None = None) -> list[dict[str, Any]]:
         """The rows of one read-only query, as a plan's `run_sql` would give them."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from planloom.artifacts.artifact import Artifact, stored
+from planloom.data import Sources
 from planloom.engine.engine import Engine
 from planloom.engine.execution import runner
 from planloom.engine.execution.diff import records as diff_records
@@ -46,6 +47,7 @@ from planloom.storage.database import new_id
 from planloom.storage.experiments import ExperimentRow
 from planloom.storage.jobs import JobRow, Numbered
 from planloom.storage.keys import Key, Keys, key_digest
+from planloom.tools import Toolbox
 
 __all__ = [
     "CANCELLED",
@@ -108,11 +110,22 @@ class Internals:
         self._session = session = engine._session
         self.caller, self.may_act_for, self.meter = session.caller, session.may_act_for, session.meter
         self.models, self.dispatcher = session.services.models, session.services.dispatcher
-        self.sources, self.tools, self.shared_notes = session.sources, session.tools, session.services.notes
+        self.shared_notes = session.services.notes
         self.runs, self.threads = RunHistory(session.repos), ThreadHistory(session)
         self.jobs, self.experiments = session.repos.jobs, session.repos.experiments
         self.description = descriptions.WorkspaceDescription(session)
         self.keys = Keys(session.services.store.database)
+
+    @property
+    def sources(self) -> Sources:
+        return self._session.sources
+
+    @property
+    def tools(self) -> Toolbox:
+        return self._session.tools
+
+    def with_key(self, key: Key) -> Engine:
+        return self._engine._view(self._session.with_key(key.owner, key.role, key.id))
 
     def run(self, command: commands.Command[commands.Result], on_event: OnEvent | None) -> commands.Result:
         return command.run(self._session, on_event)

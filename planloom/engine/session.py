@@ -17,11 +17,13 @@ from planloom.data.files.importing import read_table
 from planloom.engine.caller import DEFAULT_OWNER, Access, Caller
 from planloom.engine.options import OnEvent, stricter
 from planloom.engine.records import Run
+from planloom.engine.roles import Role, require_declared, role_named
 from planloom.engine.settings import Actions, Settings
-from planloom.errors import UsageError, suggest
+from planloom.errors import ForbiddenError, UsageError, suggest
 from planloom.models import Dispatcher, Meter, Models, Usage
 from planloom.sandbox import Sandbox
 from planloom.storage import Repositories, Store
+from planloom.storage.keys import Keys
 from planloom.tools import Tool, Toolbox
 from planloom.tools.mcp import Servers
 
@@ -92,13 +94,26 @@ class Session:
         return own.model_copy(update=limits) if limits else own
 
     @cached_property
+    def role(self) -> Role:
+        """As it is declared now. A caller with no role gets one that limits nothing."""
+        return Role() if self.caller.role is None else role_named(self.caller.role, self.settings.roles)
+
+    @cached_property
     def sources(self) -> Sources:
-        sources, allowed = self.services.sources, self.caller.sources
+        sources = self.services.sources
+        require_declared(self.caller.role, "source", self.role.sources, sources.names)
+        if self.role.hide or self.role.rows:
+            raise ForbiddenError(f'The role "{self.caller.role}" limits rows or columns, which can\'t be done here.')
+        allowed = self.caller.narrowed(None, self.role.sources).sources
         return sources if allowed is None else sources.only([name for name in sources.names if name in allowed])
 
     @cached_property
     def tools(self) -> Toolbox:
-        return self.services.tools if self.caller.tools is None else self.services.tools.only(self.caller.tools)
+        tools = self.services.tools
+        if tools.is_whole:  # Otherwise the name may be that of a server's tool.
+            require_declared(self.caller.role, "tool", self.role.tools, tools)
+        allowed = self.caller.narrowed(self.role.tools, None).tools
+        return tools if allowed is None else tools.only(allowed)
 
     @cached_property
     def repos(self) -> Repositories:
@@ -128,6 +143,20 @@ class Session:
             )
         return self.held_to(access)
 
+    def acting_for(self, owner: str, access: Access) -> "Session":
+        """For going on with someone's work in their absence: it has their present rights, and none of this caller's."""
+        absent = replace(self, caller=Caller(owner, is_remote=self.caller.is_remote)).held_to(access)
+        return absent.with_present_role()
+
+    def with_present_role(self) -> "Session":
+        """A role that came with a key lasts only as long as that key, or one that has taken its place."""
+        caller = self.caller
+        if caller.role is None or caller.key_id is None:
+            return self
+        if not (key := Keys(self.services.store.database).in_place_of(caller.owner, caller.key_id)):
+            raise ForbiddenError(f'"{caller.owner}" no longer has a key with a role, so their work can\'t go on.')
+        return replace(self, caller=replace(caller, role=key.role, key_id=key.id))
+
     def tightened(self, mode: Actions) -> Actions:
         """The mode in which this caller goes on with work that began in another. A mere default tightens nothing."""
         own = self.services.settings
@@ -139,6 +168,7 @@ class Session:
         context: Mapping[str, Any] | None = None,
         tools: Iterable[Tool | str] | None = None,
         sources: Iterable[str] | None = None,
+        role: str | None = None,
     ) -> "Session":
         if not (isinstance(owner, str) and owner.strip() and owner.isprintable()):
             raise UsageError(f"An owner is printable text that identifies a user, not {owner!r}.")
@@ -148,14 +178,32 @@ class Session:
             )
         if not isinstance(context, Mapping | None):
             raise UsageError(f"context is a dict, not {type(context).__name__}.")
+        if role is not None and role != self.caller.role:
+            if not self.caller.can_set_options:
+                raise ForbiddenError("A role gives rights too, so a view can't take one. Call as_user on the Engine.")
+            role_named(role, self.settings.roles)
+        if self.caller.role and {**self.caller.context, **(context or {})} != self.caller.context:
+            raise ForbiddenError("A role's filters read the context, so a view that has a role can't change it.")
         for name, source in sources.items() if isinstance(sources, Mapping) else ():
             if name in self.sources.names and not self.sources.is_declared_as(name, source):
                 raise UsageError(
                     f'A view can only choose among the Engine\'s sources, and "{name}" is another there. '
                     "Give a list of names. For a user's own connection, make an Engine with it."
                 )
-        caller = self.caller.narrowed(_among("tool", tools, self.tools), _among("source", sources, self.sources.names))
-        return replace(self, caller=replace(caller, owner=owner, context={**caller.context, **(context or {})}))
+        user = replace(self.caller, owner=owner, context={**self.caller.context, **(context or {})})
+        user = replace(user, role=role or user.role)
+        if tools is not None or sources is not None:
+            user = user.narrowed(_among("tool", tools, self.tools), _among("source", sources, self.sources.names))
+        return replace(self, caller=user)
+
+    def with_key(self, owner: str, role: str | None, key_id: str | None) -> "Session":
+        """As the holder of one of a server's keys. The role is not looked up until it is needed."""
+        session = self if owner == self.caller.owner else self.as_user(owner)
+        if self.caller.role is not None:
+            if role not in (None, self.caller.role):
+                raise ForbiddenError(f'This server works in the role "{self.caller.role}", and the key has another.')
+            return session
+        return replace(session, caller=replace(session.caller, role=role, key_id=key_id))
 
     def may_act_for(self, owner: str) -> bool:
         return self.caller.owner in (owner, DEFAULT_OWNER)

@@ -5,12 +5,13 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 
 from planloom.data.files.reader import ReadSettings
+from planloom.engine.roles import Role, role_named, well_named
 from planloom.errors import SettingsError, nearest, suggest
 
 FILE_NAME = "planloom.toml"
@@ -41,6 +42,13 @@ def _from_path(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def _known_approvers(approvals: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+    for rule in approvals.values():
+        if rule not in get_args(Actions):
+            role_named(rule, info.data.get("roles", {}))
+    return approvals
+
+
 Prices = dict[str, dict[str, Annotated[float, Field(ge=0)]]]
 
 
@@ -68,6 +76,16 @@ class Settings(BaseModel):
         examples=["Xenova/all-MiniLM-L6-v2"],
     )
     actions: Actions = Field("ask", description="Whether actions wait for approval: `ask`, `allow` or `deny`.")
+    roles: Annotated[dict[str, Role], BeforeValidator(_from_json), AfterValidator(well_named)] = Field(
+        {},
+        description="What the people in each role may reach: `sources`, `tools`, columns to `hide`, and `rows`.",
+        examples=[{"sales": {"hide": ["shop.employees.salary"]}, "manager": {}}],
+    )
+    approvals: Annotated[dict[str, str], BeforeValidator(_from_json), AfterValidator(_known_approvers)] = Field(
+        {},
+        description="For each action: `allow`, `ask`, `deny`, or the role in which a second person must approve it.",
+        examples=[{"send_email": "ask"}],
+    )
     concurrency: int = Field(32, ge=1, description="Model calls in flight, over all of an Engine's runs.")
     prefetch: bool = Field(True, description="Run a plan's per-row primitive calls ahead of it.")
     router: bool = Field(True, description="Let the fast model route a question first.")
@@ -166,9 +184,14 @@ def resolve(keywords: Mapping[str, Any], file: Mapping[str, Any]) -> Settings:
         name = str(fault["loc"][0])
         reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
         end = "" if reason.endswith("?") else "."
+        is_part = isinstance(values[name], Mapping) and len(fault["loc"]) > 1
+        place, value = (".".join(map(str, fault["loc"])), fault["input"]) if is_part else (name, values[name])
+        if fault["type"] == "extra_forbidden":
+            raise SettingsError(f'There is no setting "{place}" (found {origins[name]}).') from None
         # A setting that is kept out of `repr` may hold a password.
-        given = repr(values[name]) if Settings.model_fields[name].repr else f"a {type(values[name]).__name__}"
-        raise SettingsError(f"The setting {name} can't be {given} (found {origins[name]}). {reason}{end}") from None
+        given = repr(value) if Settings.model_fields[name].repr else f"a {type(value).__name__}"
+        reason = reason.replace("valid tuple", "list")
+        raise SettingsError(f"The setting {place} can't be {given} (found {origins[name]}). {reason}{end}") from None
 
 
 def _from_environment(known: list[str]) -> dict[str, str]:

@@ -41,6 +41,7 @@ class JobRow:
     cancel_requested: bool = False
     created: str = field(default_factory=timestamp)
     finished: str | None = None
+    role: str | None = None
 
     @property
     def subject(self) -> str:

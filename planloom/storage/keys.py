@@ -26,6 +26,7 @@ class Key:
     saved_plans_only: bool
     created: str
     revoked: str | None
+    role: str | None = None
 
 
 _ROWS = sa.select(*(keys.c[field.name] for field in fields(Key)))
@@ -41,13 +42,15 @@ class Keys:
 
     database: Database
 
-    def create(self, owner: str, name: str, *, saved_plans_only: bool = False) -> tuple[Key, str]:
+    def create(
+        self, owner: str, name: str, *, saved_plans_only: bool = False, role: str | None = None
+    ) -> tuple[Key, str]:
         """The new key and its secret, which can't be found again."""
         if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
             raise UsageError(
                 f"A key's name is printable text of up to {_LONGEST_NAME} characters that says who holds it."
             )
-        key = Key(new_id("key"), owner, name.strip(), saved_plans_only, timestamp(), None)
+        key = Key(new_id("key"), owner, name.strip(), saved_plans_only, timestamp(), None, role)
         secret = _PREFIX + secrets.token_urlsafe(32)
         self.database.change(keys.insert().values(**vars(key), digest=key_digest(secret)))
         return key, secret
@@ -59,6 +62,11 @@ class Keys:
 
     def valid(self, digest: str) -> Key | None:
         return next((key for key in self.find(None, digest=digest) if key.revoked is None), None)
+
+    def in_place_of(self, owner: str, key_id: str) -> Key | None:
+        """That key while it is valid, and after that the owner's newest valid one with a role."""
+        valid = [key for key in self.find(owner) if key.revoked is None and key.role is not None]
+        return next((key for key in valid if key.id == key_id), valid[0] if valid else None)
 
     def revoke(self, owner: str | None, key_id: str) -> Key:
         """Ends its sessions too. The row stays, so that a job can still be traced to its key."""

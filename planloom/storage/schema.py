@@ -249,6 +249,7 @@ keys = Table(
     Column("saved_plans_only", Boolean, nullable=False),
     Column("created", Name, nullable=False),
     Column("revoked", Name),
+    Column("role", Name),
 )
 
 # A browser's sign-in. `digest` is that of its cookie, and `key_digest` that of the key which it stands for.
@@ -286,6 +287,7 @@ jobs = Table(
     Column("cancel_requested", Boolean, nullable=False),
     Column("created", Name, nullable=False),
     Column("finished", Name),
+    Column("role", Name),
     UniqueConstraint("owner", "key"),
     Index("jobs_by_owner", "owner", "number"),
     Index("jobs_by_finish", "finished"),

@@ -33,10 +33,10 @@ class Site:
     engine: Engine
     client: httpx2.Client
 
-    def key(self, owner, *, saved_plans_only=False, revoked=False):
+    def key(self, owner, *, saved_plans_only=False, revoked=False, role=None):
         """The headers of a new key."""
         keys = Internals(self.engine).keys
-        key, secret = keys.create(owner, "a test", saved_plans_only=saved_plans_only)
+        key, secret = keys.create(owner, "a test", saved_plans_only=saved_plans_only, role=role)
         if revoked:
             keys.revoke(owner, key.id)
         return {"authorization": f"Bearer {secret}"}

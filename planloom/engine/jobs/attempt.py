@@ -1,6 +1,7 @@
 """One worker's turn at a stored job. Its maker holds the job, and has counted the attempt."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -41,7 +42,7 @@ class JobAttempt:
         self._links: dict[str, Any] = {}
         self._result: Run | Answer | Plan | None = None
 
-    def work(self, session: Session) -> dict[str, Any]:
+    def work(self, owners_session: Callable[[], Session]) -> dict[str, Any]:
         """Does the job, or as much as the process's life allows, and gives the changes to its row. It never raises."""
         job = self._job
         if holding.should_give_up(deaths := job.attempts - 1):
@@ -53,6 +54,7 @@ class JobAttempt:
         if is_repeat := deaths > 0 or job.last_event > 0:
             self._observe(Event("job_resumed", job.subject))
         try:
+            session = owners_session()
             command = serialization.from_job(job, session.settings)
             result = self._result = command.complete(session, self._observe, is_repeat=is_repeat)
         except Interrupted:

@@ -19,6 +19,7 @@ from typing import Any
 from planloom import background, forks
 from planloom.cancellation import Interrupted, Token
 from planloom.engine import holding
+from planloom.engine.caller import Caller
 from planloom.engine.jobs import commands, serialization
 from planloom.engine.jobs.attempt import CANCELLED, JobAttempt, failure
 from planloom.engine.jobs.events import EventBuffer
@@ -64,10 +65,11 @@ class JobService:
         return self._stopped.is_set()
 
     def accept(
-        self, owner: str, key_id: str, key: str | None, asked: Any, command: Callable[[], commands.AnyCommand]
+        self, caller: Caller, key_id: str, key: str | None, asked: Any, command: Callable[[], commands.AnyCommand]
     ) -> JobRow:
         """The new job, once it is on disk; or the one that this key started, if `asked` is the same as it was."""
-        session = self._session_of(owner)
+        owner, role = caller.owner, caller.role
+        session = self._session.with_key(owner, role, key_id)
         fingerprint = key and hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest()
 
         def keyed() -> JobRow | None:
@@ -79,7 +81,8 @@ class JobService:
                 self.queue.reserve(job_id)
                 columns = serialization.to_columns(command().admit(session))
                 row = self._add(
-                    session, JobRow(job_id, owner, **columns, key_id=key_id, key=key, fingerprint=fingerprint)
+                    session,
+                    JobRow(job_id, owner, **columns, key_id=key_id, key=key, fingerprint=fingerprint, role=role),
                 )
             except Exception:
                 # A retry may have overtaken this request, and then what it did is no reason to refuse this one.
@@ -124,8 +127,8 @@ class JobService:
         self._writer.close()
         return is_idle
 
-    def _session_of(self, owner: str) -> Session:
-        return self._session if owner == self._session.caller.owner else self._session.as_user(owner)
+    def _session_of(self, job: JobRow) -> Session:
+        return self._session.with_key(job.owner, job.role, job.key_id).with_present_role()
 
     def _add(self, session: Session, new: JobRow) -> JobRow:
         row = self._writer.write(partial(session.repos.jobs.add, new))
@@ -157,7 +160,7 @@ class JobService:
                 if job.cancel_requested:
                     token.cancel()
                 attempt = JobAttempt(job, self._table, self._writer, self.watchers, EventBuffer(self._to_json))
-                changes = attempt.work(self._session_of(job.owner))
+                changes = attempt.work(partial(self._session_of, job))
                 # First, so that a client that sees this job end is not refused its next for lack of room.
                 self.queue.release(job_id)
                 attempt.conclude(changes)

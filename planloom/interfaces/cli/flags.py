@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from planloom import Plan
 
 # Every command takes these, so that one set of flags serves a whole script. Help lists them where they matter.
-GLOBAL_FLAGS = ("workspace", "owner", "source", "tools", "model", "fast_model", "actions", "json")
+GLOBAL_FLAGS = ("workspace", "owner", "role", "source", "tools", "model", "fast_model", "actions", "json")
 SOURCES_AND_TOOLS = ("source", "tools")
 MODELS = ("model", "fast_model")
 THREAD = ("thread", "latest")
@@ -49,6 +49,7 @@ class Flags:
         Path | None, Option("--workspace", metavar="DIR", help="The workspace, if not the current folder.")
     ] = None
     owner: Annotated[str | None, Option("--owner", metavar="NAME", help="Work as this user, as `as_user` does.")] = None
+    role: Annotated[str | None, Option("--role", metavar="NAME", help="The role of that user.")] = None
     json: Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")] = False
 
     def engine_arguments(self) -> dict[str, Any]:
@@ -70,6 +71,7 @@ class Flags:
         repeated = [
             ("--workspace", self.workspace),
             ("--owner", self.owner),
+            ("--role", self.role),
             *(("--source", source) for source in self.source or ()),
             *(("--tools", path) for path in self.tools or ()),
             ("--model", self.model),

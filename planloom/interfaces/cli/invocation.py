@@ -46,12 +46,14 @@ class Invocation:
     def engine(self) -> "Engine":
         from planloom import Engine
 
+        if self.flags.role is not None and self.flags.owner is None:
+            raise errors.UsageError("--role is a user's role. Name the user too, with --owner NAME.")
         workspace = self.flags.workspace or Path()
         is_new = not os.path.exists(workspace)  # noqa: PTH110 (Path.exists can raise)
         engine = self._cleanup.enter_context(Engine(workspace, **self.flags.engine_arguments()))
         if is_new:  # It may be a typo, which would otherwise look like lost runs.
             self.terminal.note(f"There was no folder {workspace}, so this is a new workspace.")
-        return engine if self.flags.owner is None else engine.as_user(self.flags.owner)
+        return engine if self.flags.owner is None else engine.as_user(self.flags.owner, role=self.flags.role)
 
     @cached_property
     def thread(self) -> str | None:

@@ -94,8 +94,7 @@ class Authenticator:
         # A server of one owner's view serves nobody else.
         if key is None or not self._internals.may_act_for(key.owner):
             return None
-        engine = self._engine if key.owner == self._owner else self._engine.as_user(key.owner)
-        return KeyHolder(engine, key.owner, key.name, key.saved_plans_only, key.id)
+        return KeyHolder(self._internals.with_key(key), key.owner, key.name, key.saved_plans_only, key.id)
 
     def _own_digest(self, token: str) -> str:
         """A person may have chosen the server's key. Mixed with the token, it can't be guessed from the database."""

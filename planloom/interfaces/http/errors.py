@@ -16,6 +16,7 @@ from planloom.engine.internal import UNEXPECTED
 from planloom.text import shorten
 
 _STATUSES: dict[type[Exception], int] = {
+    errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.ReplayError: 409,

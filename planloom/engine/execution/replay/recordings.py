@@ -21,7 +21,8 @@ def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
     if isinstance(run_id_or_path, str) and _is_an_id(run_id_or_path):
         recording = recording_of(session.repos, run_id_or_path)
         recording.row.require_recorded("replayed", ReplayError)
-        replay(session.held_to(RunConfig(**recording.row.terms).access), recording)
+        # It reaches nothing, so the role that the run had need not exist any more.
+        replay(session.held_to({**RunConfig(**recording.row.terms).access, "role": None}), recording)
         return RunHistory(session.repos).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
     recording = bundle.read(

@@ -1,5 +1,6 @@
 """The server's stored keys. Without --owner, `list` and `revoke` reach every owner's."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,6 +29,7 @@ def list_keys(cli: Invocation) -> None:
             "key": key["id"],
             "name": key["name"],
             "owner": key["owner"] or "(the workspace)",
+            "role": key["role"],
             "reach": "saved plans" if key["saved_plans_only"] else "full",
             "made": local_time(key["created"]),
             "revoked": key["revoked"] and local_time(key["revoked"]),
@@ -37,7 +39,7 @@ def list_keys(cli: Invocation) -> None:
     draw_rows(cli.terminal.out, rows)
 
 
-@command()
+@command("role")
 def create(
     cli: Invocation,
     name: Annotated[str, Argument(metavar="NAME", help="Who holds it. Their approvals are recorded under this name.")],
@@ -45,11 +47,19 @@ def create(
         bool, Option("--saved-plans-only", help="Let it do nothing but run saved plans and read those runs.")
     ] = False,
 ) -> None:
-    """Make a key for --owner, or for the workspace's own records. It is shown only once."""
+    """Make a key for --owner, or for the workspace's own records. It is shown only once.
+
+    With --role and no --owner, NAME is the owner too.
+    """
     from planloom.engine.internal import Internals
 
+    if cli.flags.role is not None and cli.flags.owner is None:
+        cli.flags = replace(cli.flags, owner=name)
     internals = Internals(cli.engine)
-    key, secret = internals.keys.create(internals.caller.owner, name, saved_plans_only=saved_plans_only)
+    caller = internals.caller
+    key, secret = internals.keys.create(caller.owner, name, saved_plans_only=saved_plans_only, role=caller.role)
+    if caller.role is None and cli.engine.settings.roles:
+        cli.terminal.warn("This key has no role, so no role's limits apply to it. Give --role to limit a key.")
     if cli.terminal.as_json:
         return cli.terminal.emit({**_described(key), "key": secret})
     # The key is alone on standard output, for KEY=$(planloom keys create NAME).

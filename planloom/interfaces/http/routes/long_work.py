@@ -50,7 +50,7 @@ class _JobRequest:
         arguments = key and [_as_asked(each) if isinstance(each, Body) else each for each in asked]
         with jobs.admission(self.limits):
             row = await run_in_threadpool(
-                self.service.accept, caller.owner, caller.key_id, key, [kind, arguments], command
+                self.service.accept, caller.internals.caller, caller.key_id, key, [kind, arguments], command
             )
         if row.finished:
             job = await run_in_threadpool(jobs.shown, caller, row)

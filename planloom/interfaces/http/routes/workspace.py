@@ -21,6 +21,7 @@ _WITHHELD = "It could not be read. `planloom catalog`, on the server, says why."
 class Status(Shape):
     version: str
     owner: str
+    role: str | None
     name: str = Field(description="The key's name, which is recorded with each decision.")
     saved_plans_only: bool
     model: str | None = Field(description="Null if none is configured. Plans still run.")
@@ -100,6 +101,7 @@ def get_status(caller: AnyKey) -> Status:
     return Status(
         **{name: facts[name] for name in ("version", "model", "fast_model", "isolation", "sources", "tools")},
         owner=caller.owner,
+        role=caller.internals.caller.role,
         name=caller.name,
         saved_plans_only=caller.saved_plans_only,
         actions=caller.engine.settings.actions,

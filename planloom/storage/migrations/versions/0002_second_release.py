@@ -18,6 +18,8 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("details", Json))
     op.execute("UPDATE runs SET intent = COALESCE(answer_id, id)")
     op.create_index("runs_by_intent", "runs", ["intent"])
+    op.add_column("keys", sa.Column("role", Name))
+    op.add_column("jobs", sa.Column("role", Name))
     op.create_table(
         "commits",
         sa.Column("token", Name, primary_key=True),
