@@ -1,12 +1,15 @@
-"""The command that adds an extra.
+"""Other people's packages: the command that adds an extra, and keeping a library's log off the terminal.
 
-It names the extra's own packages. Naming Planloom would send an installer to PyPI, where it is not, and naming the
-place that this copy came from would show a private path or URL to whoever reads the error: a client, or a model.
+The command names the extra's own packages. Naming Planloom would send an installer to PyPI, where it is not, and
+naming where this copy came from would show a private path or URL to whoever reads the error: a client, or a model.
 """
 
+import logging
 import re
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -27,3 +30,14 @@ def _command(extra: str) -> str:
         return f'uv pip install --python "$(uv tool dir)/{Path(sys.prefix).name}" {shlex.join(packages)}'
     pip = "uv pip" if (installed.read_text("INSTALLER") or "").strip() == "uv" else "pip"
     return f"{pip} install {shlex.join(packages)}"
+
+
+@contextmanager
+def quiet(library: str) -> Iterator[None]:
+    """Keeps Python from printing a library's log where the host has set up no logging. Nothing is left changed."""
+    logger, handler = logging.getLogger(library), logging.NullHandler()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -9,10 +9,8 @@ passes through unchanged. A table outside the source's `tables` can't be reached
 
 from __future__ import annotations
 
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -160,17 +158,6 @@ class Backend(ABC):
                 # No hint: the nearest name may be one that is meant to stay hidden.
                 raise ToolError(f'Source "{self.name}" lists "{table}" in `tables`, but has no such table.')
         return [table for table in present if find(table, self.source.tables)]
-
-
-@contextmanager
-def quiet(library: str) -> Iterator[None]:
-    """Keeps Python from printing a library's log where the host has set up no logging. Nothing is left changed."""
-    logger, handler = logging.getLogger(library), logging.NullHandler()
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def scan_of(label: str, table: pa.Table) -> Scan:

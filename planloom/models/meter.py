@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from planloom.errors import LimitError, SettingsError
 from planloom.models.prices import PriceList
-from planloom.models.protocol import Model, Reply, Request, estimate_tokens, prompt_tokens
+from planloom.models.protocol import Model, Reply, Request, prompt_tokens, request_tokens
 
 _UNSEEN_REPLY_TOKENS = 16_000
 
@@ -77,7 +77,7 @@ class Budget:
             )
 
     def reserve(self, model_id: str, request: Request) -> Reservation | None:
-        tokens = 0 if self._max_cost is None else estimate_tokens(request.system + request.prompt)
+        tokens = 0 if self._max_cost is None else request_tokens(request)
         longest = self._longest_reply.get((model_id, request.purpose))
         self.require(model_id, 1, tokens, longest or 0)
         # A reply's length is unknown until it is paid for, so calls overlap only with room to spare.

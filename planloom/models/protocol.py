@@ -1,11 +1,12 @@
 """The `Model` protocol that every adapter implements: its request, its reply, and the ways in which it can fail."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from planloom.errors import ModelError
+from planloom.models.attachments import MEDIA_TYPES, Attachment, Limits, attachment_tokens
 
 # The stop reason of a prompt that doesn't fit the model's context window.
 TOO_LONG = "model_context_window_exceeded"
@@ -13,12 +14,16 @@ TOO_LONG = "model_context_window_exceeded"
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A single turn. `system` is the part that many requests share; `schema` is None for free text."""
+    """A single turn. `system` is the part that many requests share; `schema` is None for free text.
+
+    `attachments` are the images and PDFs that the prompt refers to, in order, each with `media_type` and `data`.
+    """
 
     purpose: str
     system: str
     prompt: str
     schema: dict[str, Any] | None = None
+    attachments: tuple[Attachment, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +51,10 @@ class Reply:
 
 @runtime_checkable
 class Model(Protocol):
-    """Anything that answers requests. `complete` is called from many threads at once."""
+    """Anything that answers requests. `complete` is called from many threads at once.
+
+    It is sent attachments only of the types in its `media_types`, an attribute that it needn't have.
+    """
 
     @property
     def id(self) -> str: ...
@@ -56,6 +64,16 @@ class Model(Protocol):
 
 class RequestRejected(ModelError):
     """This one request failed, and others may still succeed. Any other ModelError ends the run."""
+
+
+class CannotSee(ModelError):
+    """The model takes no attachment of these `media_types`, so no row that has one is worth sending."""
+
+    FIX = "Set fast_model to a model that can see, or give the primitive text."
+
+    def __init__(self, message: str, media_types: Collection[str] = MEDIA_TYPES) -> None:
+        super().__init__(message)
+        self.media_types = media_types
 
 
 class TransientFailure(ModelError):
@@ -78,7 +96,10 @@ class FunctionModel:
     """A Model made of a function from a Request to text, or to a whole Reply.
 
     Token counts are estimated from the lengths. Without an `id`, its answers are not kept across runs.
+    The function is trusted to look at `request.attachments`: if it doesn't, set `media_types` to ().
     """
+
+    media_types: Collection[str] = MEDIA_TYPES
 
     def __init__(self, fn: Callable[[Request], str | Reply], *, id: str | None = None) -> None:
         self.id = id or "function"
@@ -94,7 +115,7 @@ class FunctionModel:
                 f'The function of model "{self.id}" returned {type(answer).__name__}. '
                 "Return text: json.dumps(value) where the request has a schema."
             )
-        return Reply(answer, "end_turn", estimate_tokens(request.system + request.prompt), estimate_tokens(answer))
+        return Reply(answer, "end_turn", request_tokens(request), estimate_tokens(answer))
 
 
 def cache_id(model: Model) -> str | None:
@@ -109,6 +130,17 @@ def context_window(model: Model) -> int | None:
     return window
 
 
+def media_types(model: Model) -> Collection[str]:
+    """The types of attachment that the model takes. One that doesn't say takes none."""
+    declared: Collection[str] = getattr(model, "media_types", ())
+    return declared
+
+
+def attachment_limits(model: Model) -> Limits:
+    limits: Limits = getattr(model, "_attachment_limits", Limits())
+    return limits
+
+
 def caches_prefix(model: Model, tokens: int) -> bool:
     """Whether the provider caches a prompt prefix of this length, which it can read only after one request."""
     return tokens >= getattr(model, "_shortest_cached_prefix", math.inf)
@@ -117,6 +149,10 @@ def caches_prefix(model: Model, tokens: int) -> bool:
 def prompt_tokens(reply: Reply) -> int:
     """All input tokens, including those read from or written to the provider's prompt cache."""
     return reply.input_tokens + reply.cache_read_tokens + reply.cache_write_tokens
+
+
+def request_tokens(request: Request) -> int:
+    return estimate_tokens(request.system + request.prompt) + attachment_tokens(request.attachments)
 
 
 def estimate_tokens(text: str) -> int:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from planloom import forks
-from planloom.models.protocol import Request, estimate_tokens
+from planloom.models.protocol import Request, request_tokens
 
 LONGEST_SECONDS = 900.0
 SHORTEST_SECONDS = 60.0
@@ -29,7 +29,7 @@ _current: ContextVar[tuple[Patience, ...]] = forks.scopes("patience")
 def patience_for(request: Request, failures: int, slowest_reply: float, until: float) -> Patience:
     """Each failure doubles it, and it allows for a model that has been slow, so a slow server is never shut out."""
     rate = _SECONDS_A_TOKEN.get(request.purpose, math.inf)  # A plan may take all of max_tokens.
-    seconds = SHORTEST_SECONDS + rate * (1 + estimate_tokens(request.system + request.prompt))
+    seconds = SHORTEST_SECONDS + rate * (1 + request_tokens(request))
     return Patience(min(max(seconds, 3 * slowest_reply) * 2**failures / LONGEST_SECONDS, 1), until)
 
 

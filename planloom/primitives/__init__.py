@@ -4,7 +4,8 @@ Each primitive is one module that defines a `Primitive`, listed in `registry`. `
 the rows that need a model to one of the `solvers`.
 """
 
-from planloom.primitives.primitive import Primitive, PrimitiveCall, Question, row_key
+from planloom.primitives.inputs import row_key
+from planloom.primitives.primitive import Primitive, PrimitiveCall, Question
 from planloom.primitives.registry import PRIMITIVES, planner_guide
 from planloom.primitives.runner import Primitives
 from planloom.primitives.solvers.base import PrimitiveContext

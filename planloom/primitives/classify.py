@@ -81,7 +81,13 @@ def _stand_ins(arguments: Mapping[str, Any], earlier: list[Any]) -> list[Any]:
 
 
 PRIMITIVE = Primitive(
-    "classify", classify, _GUIDE, rows=("inputs_to_classify", "inputs"), stand_ins=_stand_ins, promptql=_promptql
+    "classify",
+    classify,
+    _GUIDE,
+    rows=("inputs_to_classify", "inputs"),
+    stand_ins=_stand_ins,
+    promptql=_promptql,
+    sees=True,
 )
 
 

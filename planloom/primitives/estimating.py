@@ -6,6 +6,7 @@ from typing import Any
 
 from planloom.models import Dispatcher, Model, Usage
 from planloom.models.prices import Price
+from planloom.primitives.inputs import WithAttachments, attachments_of
 from planloom.primitives.primitive import PrimitiveCall, Question
 from planloom.primitives.runner import Primitives
 from planloom.primitives.solvers.base import PrimitiveContext, Solver
@@ -44,7 +45,10 @@ class EstimatingPrimitives(Primitives):
     def count(self, solver: Solver, context: PrimitiveContext, task: Task, texts: Sequence[str]) -> list[Any]:
         """As `solver.solve`, with UNASKED for each row that a model would have to answer."""
         # A text made from a stand-in would really differ from row to row.
-        texts = [f"{text} {next(self._unknown_texts)}" if MARK in text else text for text in texts]
+        texts = [
+            WithAttachments(f"{text} {next(self._unknown_texts)}", attachments_of(text)) if MARK in text else text
+            for text in texts
+        ]
         answers, needed = solver.look_up(context, task, texts)
         if self._planned is not None:
             needed = {key: text for key, text in needed.items() if task.digest + text not in self._planned}

@@ -35,7 +35,7 @@ def _promptql(json_schema: Any, instructions: str, inputs: Any) -> Question:
     return extract(json_schema, instructions)
 
 
-PRIMITIVE = Primitive("extract", extract, _GUIDE, promptql=_promptql)
+PRIMITIVE = Primitive("extract", extract, _GUIDE, promptql=_promptql, sees=True)
 
 
 @functools.lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planloom.errors import PrimitiveError
-from planloom.primitives.inputs import quoted, sha256, text_of
+from planloom.primitives.inputs import quoted, sha256
 from planloom.primitives.solvers.base import PrimitiveContext, Solver
 from planloom.primitives.task import Task
 from planloom.values import Table, as_rows, fingerprint, jsonable, snapshot
@@ -52,10 +52,6 @@ class Question:
         return self.answer(solver, context, texts)
 
 
-def row_key(row: Any) -> str:
-    return sha256(text_of(row))
-
-
 @dataclass(frozen=True)
 class Primitive:
     name: str
@@ -70,6 +66,8 @@ class Primitive:
     stand_ins: Callable[[Mapping[str, Any], list[Any]], list[Any]] = lambda arguments, earlier: earlier
     # Like `function`, for PromptQL's `executor.NAME`.
     promptql: Callable[..., Question] | None = None
+    # Whether its rows may hold images and PDFs, which needs their texts to reach the solver as they are.
+    sees: bool = False
 
     @property
     def functions(self) -> dict[str, Callable[..., Question]]:

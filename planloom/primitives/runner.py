@@ -1,11 +1,15 @@
 """Answers a run's primitive calls. A row goes unanswered only with an error or a warning that says why."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from planloom.errors import PrimitiveError
 from planloom.models import Dispatcher, Model
-from planloom.primitives.inputs import quoted, sha256, text_of
+from planloom.models.attachments import kind_of
+from planloom.models.protocol import CannotSee
+from planloom.primitives.inputs import BinaryInput, attachments_of, input_of, outline_of, quoted, row_key, text_of
 from planloom.primitives.primitive import PrimitiveCall, Question
+from planloom.primitives.seeing import unsendable
 from planloom.primitives.solvers import solvers_for
 from planloom.primitives.solvers.base import PrimitiveContext, Solver
 from planloom.primitives.task import RowFailure
@@ -19,6 +23,7 @@ class Primitives:
     """One run's primitives. With no cache, no answer is reused."""
 
     def __init__(self, model: Model, dispatcher: Dispatcher, cache: Cache | None) -> None:
+        self._model = model
         self._solvers = solvers_for(model, dispatcher, cache)
 
     def answer(self, context: PrimitiveContext, call: PrimitiveCall, question: Question) -> list[Any]:
@@ -26,39 +31,74 @@ class Primitives:
         name, on_error = f"primitives_{call.primitive.name}", call.get("on_error", "raise")
         if on_error not in ("raise", "none"):
             raise PrimitiveError(f'on_error must be "raise" or "none", not {quoted(on_error)}.')
-        texts = [text_of(row) for row in call.rows()]
-        known = _corrected(context, question, texts)
+        rows = call.rows()
+        texts, unusable = _texts(rows, input_of if call.primitive.sees else text_of)
+        known: dict[int, Any] = unusable | _corrected(context, question, rows)
         blanks = [index for index, text in enumerate(texts) if not text and index not in known]
         known |= dict.fromkeys(blanks, question.blank)
-        asked = [text for index, text in enumerate(texts) if index not in known]
         solver = next(solver for solver in self._solvers if solver.can_solve(question.task))
-        answers = iter(self._ask(solver, context, question, asked) if asked else ())
+        open_rows = {index: text for index, text in enumerate(texts) if index not in known}
+        try:
+            known |= unsendable(self._model, open_rows)
+            if on_error == "raise":
+                _report(context, name, on_error, known, texts)  # Before anything is spent on the other rows.
+            asked = [text for index, text in open_rows.items() if index not in known]
+            answers = iter(self._ask(solver, context, question, asked) if asked else ())
+        except CannotSee as error:
+            raise _unseen(name, open_rows, error) from None
         outcomes = [known[index] if index in known else next(answers) for index in range(len(texts))]
         if blanks:
             context.warn(
                 f"{name} gave {question.blank!r} for {_share(len(blanks), len(texts))} with blank input, "
                 f"without asking the model: {_numbered(blanks)}."
             )
-        failed: dict[str, list[int]] = {}
-        for index, outcome in enumerate(outcomes):
-            if isinstance(outcome, RowFailure):
-                failed.setdefault(outcome.reason, []).append(index)
-                outcomes[index] = None
-        if failed:
-            share, reasons = _share(sum(map(len, failed.values())), len(texts)), _reasons(failed, texts)
-            if on_error == "raise":
-                raise PrimitiveError(
-                    f'{name} could not answer {share}. {reasons} Pass on_error="none" to get None for such rows.'
-                )
-            context.warn(f"{name} gave None for {share} that it could not answer. {reasons}")
-        return outcomes
+        _report(context, name, on_error, dict(enumerate(outcomes)), texts)
+        return [None if isinstance(outcome, RowFailure) else outcome for outcome in outcomes]
 
     def _ask(self, solver: Solver, context: PrimitiveContext, question: Question, texts: list[str]) -> list[Any]:
         return question.answer(solver, context, texts)
 
 
-def _corrected(context: PrimitiveContext, question: Question, texts: list[str]) -> dict[int, Any]:
-    keys = [sha256(text) for text in texts]  # Each is its row's `row_key`.
+def _texts(rows: list[Any], read: Callable[[Any], str]) -> tuple[list[str], dict[int, RowFailure]]:
+    """Each row's text, and the rows whose bytes no model can be given. Those have a text only for messages."""
+    texts, unusable = [], {}
+    for index, row in enumerate(rows):
+        try:
+            texts.append(read(row))
+        except BinaryInput as error:
+            texts.append(outline_of(row))
+            unusable[index] = RowFailure(error.reason)
+    return texts, unusable
+
+
+def _report(context: PrimitiveContext, name: str, on_error: str, outcomes: Mapping[int, Any], texts: list[str]) -> None:
+    """Raises or warns, if any of these rows failed."""
+    failed: dict[str, list[int]] = {}
+    for index in sorted(index for index, outcome in outcomes.items() if isinstance(outcome, RowFailure)):
+        failed.setdefault(outcomes[index].reason, []).append(index)
+    if not failed:
+        return
+    share, reasons = _share(sum(map(len, failed.values())), len(texts)), _reasons(failed, texts)
+    if on_error == "raise":
+        raise PrimitiveError(
+            f'{name} could not answer {share}. {reasons} Pass on_error="none" to get None for such rows.'
+        )
+    context.warn(f"{name} gave None for {share} that it could not answer. {reasons}")
+
+
+def _unseen(name: str, texts: Mapping[int, str], error: CannotSee) -> PrimitiveError:
+    kinds = {
+        index: kind_of(each)
+        for index, text in texts.items()
+        for each in attachments_of(text)
+        if each.media_type in error.media_types
+    }
+    held = " or ".join(sorted(set(kinds.values())))
+    return PrimitiveError(f"{name} can't answer {_numbered(list(kinds))}, with {held}. {error}")
+
+
+def _corrected(context: PrimitiveContext, question: Question, rows: list[Any]) -> dict[int, Any]:
+    keys = [row_key(row) for row in rows]
     values = context.corrections(question.digest, keys)
     corrected = {index: values[key] for index, key in enumerate(keys) if key in values}
     context.mark_corrected(list(corrected))

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from planloom.errors import UsageError
-from planloom.primitives.inputs import quoted
+from planloom.primitives.inputs import attachments_of, quoted
 from planloom.primitives.primitive import Primitive, Question
 from planloom.primitives.solvers.base import PrimitiveContext, Solver
 from planloom.primitives.task import INPUT_TOO_LONG, RowFailure, Task, render
@@ -31,7 +31,9 @@ def _promptql(instructions: str, inputs: Any) -> Question:
 
 
 # An earlier summary is no stand-in for another row's: text made from it would look like a real input.
-PRIMITIVE = Primitive("summarize", summarize, _GUIDE, stand_ins=lambda arguments, earlier: [], promptql=_promptql)
+PRIMITIVE = Primitive(
+    "summarize", summarize, _GUIDE, stand_ins=lambda arguments, earlier: [], promptql=_promptql, sees=True
+)
 
 
 class _Summary(Question):
@@ -42,7 +44,8 @@ class _Summary(Question):
         # Where the text is the lesser part of the request, splitting it can't help.
         prefix = len(self.task.system)
         long = [at for at, outcome in enumerate(outcomes) if outcome is INPUT_TOO_LONG and len(texts[at]) > prefix]
-        if long:
+        # Nor can files be split.
+        if long := [at for at in long if not attachments_of(texts[at])]:
             merged = self._in_parts(solver, context, [texts[at] for at in long])
             for at, outcome in zip(long, merged, strict=True):
                 outcomes[at] = outcome

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.models import LocalModel, Reply, Request
 from planloom.models.protocol import TOO_LONG, estimate_tokens
-from planloom.primitives.inputs import sha256
+from planloom.primitives.inputs import attachments_of, sha256
 from planloom.values import to_json
 
 if TYPE_CHECKING:
@@ -62,12 +62,14 @@ class Task:
         return estimate_tokens(self.system)
 
     def key(self, model_id: str, text: str) -> str:
-        return sha256(f"{self.digest}{len(model_id)}:{model_id}{text}")
+        files = "".join(f" {each.digest} " for each in attachments_of(text))
+        return sha256(f"{self.digest}{files}{len(model_id)}:{model_id}{text}")
 
     def request(self, text: str, fault: str | None = None) -> Request:
-        tag = tag_for(text)
+        tag, attachments = tag_for(text), attachments_of(text)
         fault = fault and fault.replace("<", "&lt;")
-        return Request(self.purpose, self.system, render("row", tag=tag, text=text, fault=fault), self.schema)
+        prompt = render("row", tag=tag, text=text, fault=fault, files=len(attachments))
+        return Request(self.purpose, self.system, prompt, self.schema, attachments=attachments)
 
     def read(self, reply: Reply) -> Any:
         if reply.stop_reason == TOO_LONG:
@@ -94,7 +96,7 @@ def render(template: str, **variables: Any) -> str:
 
 @functools.cache
 def _empty_prompt() -> str:
-    return render("row", tag="input", text="", fault=None)
+    return render("row", tag="input", text="", fault=None, files=0)
 
 
 @functools.cache

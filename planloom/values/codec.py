@@ -119,16 +119,21 @@ def copy(value: Any, each_table: Callable[[Any], Any]) -> Any:
     return unpack(pack(value, put), lambda index: each_table(tables[int(index)]))
 
 
-def json_value(value: Any, rows_of: Callable[[Any], Any] = refuse_table) -> Any:
-    """NaN and infinity become null; Decimal, dates and UUIDs become text; bytes become Base64."""
+def json_value(
+    value: Any, rows_of: Callable[[Any], Any] = refuse_table, each_bytes: Callable[[bytes], str] | None = None
+) -> Any:
+    """NaN and infinity become null; Decimal, dates and UUIDs become text; bytes become Base64 by default."""
     if value is None or type(value) in (bool, int, str):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if type(value) is list:
-        return [json_value(item, rows_of) for item in value]
+        return [json_value(item, rows_of, each_bytes) for item in value]
     if type(value) is dict:
-        return {str(json_value(key, rows_of)): json_value(item, rows_of) for key, item in value.items()}
+        return {
+            str(json_value(key, rows_of, each_bytes)): json_value(item, rows_of, each_bytes)
+            for key, item in value.items()
+        }
     if isinstance(value, date | time):
         return value.isoformat() if value == value else None  # pandas' NaT is a date that equals nothing.
     if isinstance(value, timedelta):
@@ -139,10 +144,10 @@ def json_value(value: Any, rows_of: Callable[[Any], Any] = refuse_table) -> Any:
     if isinstance(value, UUID):
         return str(value)
     if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
+        return each_bytes(value) if each_bytes else base64.b64encode(value).decode()
     if is_tabular(value):
-        return json_value(rows_of(value), rows_of)
-    return json_value(simplify(value), rows_of)
+        return json_value(rows_of(value), rows_of, each_bytes)
+    return json_value(simplify(value), rows_of, each_bytes)
 
 
 def json_text(value: Any, indent: int | None = None) -> str:

@@ -9,8 +9,7 @@ from io import BytesIO
 from pathlib import Path
 
 from planloom import cancellation
-from planloom.data.backend import quiet
-from planloom.extras import needs_extra
+from planloom.extras import needs_extra, quiet
 from planloom.text import decode
 
 TYPES = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".pdf": "pdf"}

@@ -9,9 +9,10 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from planloom.data.backend import Condition, ScanRequest, quiet
+from planloom.data.backend import Condition, ScanRequest
 from planloom.data.names import find
 from planloom.data.sql.statement import tokens
+from planloom.extras import quiet
 
 _OPERATORS: dict[type, str] = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _WHOLE_ROWS = (exp.Columns, exp.PositionalColumn, exp.Pivot, exp.Describe, exp.Summarize)

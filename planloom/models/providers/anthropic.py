@@ -5,6 +5,7 @@ A request is a single turn with no sampling or thinking options, because current
 
 import json
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,8 +13,10 @@ from typing import Any
 
 from planloom import forks
 from planloom.errors import ModelError, redact, suggest
+from planloom.models.attachments import MEDIA_TYPES, Limits
 from planloom.models.protocol import PrefixedRequest, Reply, Request
 from planloom.models.providers import connections
+from planloom.models.providers.content import anthropic_content
 from planloom.models.providers.errors import Provider, public_url
 from planloom.models.timeouts import LONGEST_SECONDS
 
@@ -31,6 +34,7 @@ class AnthropicModel:
     Thinking counts toward `max_tokens`, so a small one can leave no room for the answer.
     """
 
+    media_types: Collection[str] = MEDIA_TYPES
     _shortest_cached_prefix = 512
 
     def __init__(self, name: str, *, client: Any = None, max_tokens: int = 16_000, effort: str | None = None) -> None:
@@ -54,6 +58,13 @@ class AnthropicModel:
         url = public_url(self._url())
         return name if url == _DEFAULT_URL else f"{name} at {url}"
 
+    @property
+    def _attachment_limits(self) -> Limits:
+        is_bedrock = any("Bedrock" in kind.__name__ for kind in type(self._given_client).__mro__)
+        return Limits(
+            request_mb=32, image_mb=5 if is_bedrock else 10, image_side=8_000, pages=600, takes_encrypted=False
+        )
+
     def complete(self, request: Request) -> Reply:
         client, provider = self._connect()  # First, so that a missing key is reported without the slow import.
         import anthropic
@@ -62,7 +73,7 @@ class AnthropicModel:
             message = self._create(client, request)
         except anthropic.APIStatusError as error:
             try:
-                return provider.http_failure(error.status_code, error.response.headers, error.body)
+                return provider.http_failure(error.status_code, error.response.headers, error.body, request.attachments)
             except ModelError as ours:
                 raise ours from None  # The SDK's exception carries the request, and with it the key.
         except anthropic.APIConnectionError as error:
@@ -130,6 +141,9 @@ class AnthropicModel:
         if isinstance(request, PrefixedRequest) and request.prefix:
             stable = {"type": "text", "text": request.prompt[: request.prefix], "cache_control": {"type": "ephemeral"}}
             arguments["messages"][0]["content"] = [stable, {"type": "text", "text": request.prompt[request.prefix :]}]
+        if request.attachments:
+            turn = arguments["messages"][0]
+            turn["content"] = anthropic_content(request.attachments, turn["content"])
         if request.system:
             arguments["system"] = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
         if request.schema is not None:

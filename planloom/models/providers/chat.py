@@ -7,14 +7,17 @@ An answer to a prompt that the server cut short is never passed on.
 import json
 import os
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from planloom import forks
 from planloom.errors import ModelError, SettingsError
+from planloom.models.attachments import MEDIA_TYPES, Limits
 from planloom.models.protocol import TOO_LONG, Reply, Request
 from planloom.models.providers import connections
+from planloom.models.providers.content import chat_content
 from planloom.models.providers.errors import Provider, public_url
 
 if TYPE_CHECKING:
@@ -38,6 +41,10 @@ class ChatModel:
 
     The environment's key is only sent to the environment's server.
     """
+
+    media_types: Collection[str] = MEDIA_TYPES
+    # Servers differ, and each says what it refuses. This only keeps what none would take from being uploaded.
+    _attachment_limits = Limits(request_mb=64)
 
     def __init__(
         self,
@@ -87,11 +94,13 @@ class ChatModel:
                 raise self._provider.broken_connection(error) from None
             body = response.text
         if not response.is_success:
-            return self._provider.http_failure(response.status_code, response.headers, body)
+            return self._provider.http_failure(response.status_code, response.headers, body, request.attachments)
         if isinstance(body, dict) and body.get("error"):
             # Gateways that have already sent a 200 put the upstream status in the body.
             code = body["error"].get("code") if isinstance(body["error"], dict) else None
-            return self._provider.http_failure(code if isinstance(code, int) else 502, response.headers, body)
+            return self._provider.http_failure(
+                code if isinstance(code, int) else 502, response.headers, body, request.attachments
+            )
         try:
             reply = _reply_of(body)
         except (LookupError, TypeError, AttributeError, ValueError):
@@ -155,6 +164,9 @@ def _body_of(name: str, request: Request) -> dict[str, Any]:
     turns = [("system", request.system)] if request.system else []
     turns.append(("user", request.prompt))
     body: dict[str, Any] = {"model": name, "messages": [{"role": role, "content": text} for role, text in turns]}
+    if request.attachments:
+        turn = body["messages"][-1]
+        turn["content"] = chat_content(request.attachments, turn["content"])
     if request.schema is not None:
         # Local servers enforce any schema. OpenAI refuses `strict` for some, and then takes them as advice.
         strict = request.schema.get("type") == "object" and _can_be_strict(request.schema)

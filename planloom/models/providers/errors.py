@@ -6,13 +6,22 @@ A provider's words are quoted, but never a key or the password in a URL.
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
 from planloom.errors import ModelError, SettingsError, redact
-from planloom.models.protocol import TOO_LONG, RateLimited, Reply, RequestRejected, TransientFailure, Unreachable
+from planloom.models.attachments import MEDIA_TYPES, PDF, Attachment
+from planloom.models.protocol import (
+    TOO_LONG,
+    CannotSee,
+    RateLimited,
+    Reply,
+    RequestRejected,
+    TransientFailure,
+    Unreachable,
+)
 from planloom.text import shorten
 
 # Stable codes come first in each; the phrases are for the errors and the servers that have none.
@@ -22,6 +31,14 @@ _UNKNOWN_MODEL = re.compile(r"model_not_found|invalid model|model identifier is 
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|context (length|window|size|limit)|maximum model length"
     r"|(prompt|input) is too long|request too large"
+)
+# About a kind of content, and not about one file, as "unsupported image" or "could not process image" is.
+_CANNOT_SEE = re.compile(
+    r"(not|n't) (support|accept)\w* ([\w'`-]+ ){0,2}\W?(image|vision|multi-?modal|pdf|document|file)"
+    r"|(images|pdfs|files|documents|vision|image_url|(image|pdf|file|document) (input|content|part)s?)\W* "
+    r"((is|are) )?(not |only |un)(supported|enabled|allowed)|not a (multi-?modal|vision) model|at most 0 image"
+    r"|(required for|that support) image input|(unknown|unsupported|invalid) (content|part)\S* ?(part )?type"
+    r"|unknown variant `(image_url|file)|content\W* must be a string"
 )
 _QUOTED_CHARACTERS = 400
 
@@ -37,7 +54,9 @@ class Provider:
     if_unknown: str
     if_unreachable: str
 
-    def http_failure(self, status: int, headers: Mapping[str, str], body: object) -> Reply:
+    def http_failure(
+        self, status: int, headers: Mapping[str, str], body: object, attachments: Sequence[Attachment] = ()
+    ) -> Reply:
         """Raise the error that an HTTP failure stands for. An over-long prompt is a Reply instead."""
         text = str(body).lower()
         said = f'Model "{self.model_id}" answered {status}: {self._quote(_message_of(body))}'
@@ -46,6 +65,9 @@ class Provider:
             raise ModelError(f'The key for model "{self.model_id}" {problem}. Set {self.key_name} to a valid key.')
         if status == 402 or (status in (400, 403, 429) and _SPEND_CAP.search(text)):
             raise ModelError(f"{said} The account has reached its spend limit: raise it or add credit, then try again.")
+        if attachments and _CANNOT_SEE.search(text):
+            is_about_pdf = "image" not in text and any(each.media_type == PDF for each in attachments)
+            raise CannotSee(f"{said} {CannotSee.FIX}", {PDF} if is_about_pdf else MEDIA_TYPES)
         if status == 413 or (status < 501 and _TOO_LONG.search(text)):
             return Reply("", TOO_LONG)
         if status == 404 or _UNKNOWN_MODEL.search(text):

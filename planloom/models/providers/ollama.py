@@ -5,8 +5,9 @@ Ollama answers 200 to a prompt that doesn't fit, after dropping all but a window
 
 import os
 import string
+from collections.abc import Collection
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from planloom.models.protocol import TOO_LONG, Reply, Request, estimate_tokens
@@ -19,6 +20,7 @@ _PORT = 11434
 _DEFAULT_WINDOW = 4096
 _SMALLEST_WINDOW = 2048
 _SLACK = 4
+_IMAGES = frozenset({"image/png", "image/jpeg", "image/webp"})
 
 
 class OllamaModel(ChatModel):
@@ -53,6 +55,17 @@ class OllamaModel(ChatModel):
             return _DEFAULT_WINDOW
         return windows.get(self._name) or windows.get(f"{self._name}:latest")
 
+    @cached_property
+    def media_types(self) -> Collection[str]:
+        """Asked of the server, which may drop the images for a model without vision. It takes no PDF or GIF."""
+        import httpx2
+
+        try:
+            shown = self._http().post(f"{self._root}/api/show", json={"model": self._name}, timeout=5).json()
+            return _IMAGES if "vision" in shown["capabilities"] else ()
+        except (httpx2.HTTPError, httpx2.InvalidURL, LookupError, TypeError, ValueError):
+            return _IMAGES  # The request itself will say what is wrong.
+
     def complete(self, request: Request) -> Reply:
         tokens = estimate_tokens(request.system + request.prompt)
         if tokens > _SMALLEST_WINDOW and (window := self.context_window) and tokens > window:
@@ -65,7 +78,7 @@ class OllamaModel(ChatModel):
             return False
         window = self.context_window or _DEFAULT_WINDOW
         # Ordinary prose that is half a window long by chance is not taken for a cut.
-        could_overflow = _most_tokens(request.system + request.prompt) > window
+        could_overflow = bool(request.attachments) or _most_tokens(request.system + request.prompt) > window
         at_a_cut = any(abs(reply.input_tokens - cut) <= _SLACK for cut in (window, window // 2))
         return (could_overflow and at_a_cut) or super()._was_truncated(request, reply)
 

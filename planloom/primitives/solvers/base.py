@@ -10,7 +10,7 @@ from typing import Any
 from planloom import cancellation
 from planloom.errors import LimitError
 from planloom.models import Meter, Model, cache_id, context_window
-from planloom.models.protocol import estimate_tokens
+from planloom.primitives.inputs import input_tokens
 from planloom.primitives.task import UNASKED, RowFailure, Task
 from planloom.storage.cache import Cache
 
@@ -105,7 +105,7 @@ class Solver(ABC):
 
     def needs(self, task: Task, rows: Mapping[str, str]) -> tuple[int, int, int]:
         """The requests, input tokens and output tokens that these rows should take."""
-        sent = sum(map(estimate_tokens, rows.values())) + len(rows) * task.prefix_tokens
+        sent = sum(map(input_tokens, rows.values())) + len(rows) * task.prefix_tokens
         return len(rows), sent, len(rows) * task.reply_tokens
 
     def store(self, task: Task, answers: Mapping[str, Any]) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from planloom import cancellation, forks
 from planloom.models import Dispatcher, Model, context_window
 from planloom.models.protocol import estimate_tokens
-from planloom.primitives.inputs import sha256
+from planloom.primitives.inputs import attachments_of, input_tokens, sha256
 from planloom.primitives.solvers.base import Batch, PrimitiveContext, Solver
 from planloom.primitives.solvers.packs import ID_TOKENS, Pack, PackTask
 from planloom.primitives.solvers.per_row import PerRowSolver
@@ -98,7 +98,7 @@ class PackedSolver(Solver):
             )
 
     def _groups(self, task: PackTask, rows: Mapping[str, str], most: int) -> list[list[str]]:
-        """The keys of each pack's rows, in order. A row that leaves no room for one like it is in none."""
+        """The keys of each pack's rows, in order. A row with files, or with no room for one like it, is in none."""
         reply_tokens = task.reply_tokens + ID_TOKENS
         most = min(most, _MOST_REPLY_TOKENS // reply_tokens)
         window = context_window(self._model)
@@ -106,7 +106,7 @@ class PackedSolver(Solver):
         groups: list[list[str]] = []
         left = 0.0
         for key, text in rows.items():
-            if (tokens := estimate_tokens(text) + ID_TOKENS + reply_tokens) > room / 2:
+            if (tokens := estimate_tokens(text) + ID_TOKENS + reply_tokens) > room / 2 or attachments_of(text):
                 continue
             if tokens > left or len(groups[-1]) == most:
                 groups.append([])
@@ -121,7 +121,7 @@ class PackedSolver(Solver):
         """The requests, input tokens and output tokens of these packs, and of the rows that must go alone."""
         tokens, room = {key: estimate_tokens(text) for key, text in rows.items()}, self.max_input_tokens(task)
         packed = [tokens.pop(key) + ID_TOKENS for group in groups for key in group]
-        alone = [count + task.prefix_tokens for count in tokens.values() if room is None or count <= room]
+        alone = [input_tokens(rows[key]) + task.prefix_tokens for key in tokens if room is None or tokens[key] <= room]
         sent = len(groups) * of_packs.prefix_tokens + sum(packed) + sum(alone)
         replies = len(packed) * (task.reply_tokens + ID_TOKENS) + len(alone) * task.reply_tokens
         return len(groups) + len(alone), sent, replies

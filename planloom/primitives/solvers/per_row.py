@@ -13,6 +13,7 @@ from typing import Any
 from planloom import cancellation
 from planloom.models import Dispatcher, Model, Reply, Request, RequestRejected
 from planloom.models.protocol import caches_prefix, estimate_tokens
+from planloom.primitives.inputs import input_tokens
 from planloom.primitives.solvers.base import Batch, PrimitiveContext, Solver
 from planloom.primitives.task import INPUT_TOO_LONG, BadReply, RowFailure, Task
 from planloom.storage.cache import Cache
@@ -93,7 +94,7 @@ class PerRowSolver(Solver):
         if tokens and task.prefix_tokens + max(tokens.values()) > _FITS_ANY_WINDOW:
             room = self.max_input_tokens(task)
             batch.record({key: INPUT_TOO_LONG for key, count in tokens.items() if room is not None and count > room})
-        new = [count for key, count in tokens.items() if key in batch.unanswered]
+        new = [input_tokens(batch.unanswered[key]) for key in tokens if key in batch.unanswered]
         calls = len(new)
         context.meter.require(self._model, calls, sum(new) + calls * task.prefix_tokens, calls * task.reply_tokens)
         self._ask(batch, task, started)

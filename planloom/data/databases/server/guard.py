@@ -8,7 +8,6 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
-from planloom.data.backend import quiet
 from planloom.data.databases.base import require_write
 from planloom.data.databases.server.driver import Relation, rewritten, with_marks
 from planloom.data.databases.server.words import require_contained, require_no_write, require_one_write
@@ -17,6 +16,7 @@ from planloom.data.names import find, no_table
 from planloom.data.sql.analysis import visible_ctes
 from planloom.data.sql.statement import ONE_STATEMENT, READ_ONLY, SqlToken, Statement, tokens
 from planloom.errors import ToolError
+from planloom.extras import quiet
 
 _READS = ("select", "with", "values", "table", "(")
 ROW_CHANGES = ("insert", "update", "delete", "merge", "with")

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from planloom.data.backend import quiet
 from planloom.data.databases.server.driver import Driver, Relation, RowStream, rewritten
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement, tokens
+from planloom.extras import quiet
 
 _ESTIMATE = "SELECT table_rows FROM information_schema.tables WHERE table_schema = :schema AND table_name = :name"
 _BINARY_CHARSET = 63
