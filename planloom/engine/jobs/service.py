@@ -8,6 +8,7 @@ import json
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -37,6 +38,7 @@ log = logging.getLogger("planloom")
 _SCAN_SECONDS = 0.25
 _REST_SECONDS = 5
 _PRUNE_SECONDS = 60
+_DECISIONS = (commands.Approve.kind, commands.Resolve.kind)
 
 
 class JobService:
@@ -78,7 +80,7 @@ class JobService:
         if not (row := keyed()):
             job_id = new_id("job")
             try:
-                self.queue.reserve(job_id)
+                self.queue.reserve(job_id, owner)
                 columns = serialization.to_columns(command().admit(session))
                 row = self._add(
                     session,
@@ -90,7 +92,7 @@ class JobService:
                     raise
             finally:
                 if row and row.id == job_id:
-                    self.queue.start(job_id, partial(self._run, job_id))
+                    self._enqueue(row)
                 else:
                     self.queue.release(job_id)
         holding.require_same_request("This Idempotency-Key", row.id, row.fingerprint, fingerprint)
@@ -138,6 +140,9 @@ class JobService:
         if row.id != new.id and (new.key is None or row.key != new.key):
             raise ConflictError(f"{row.id} is already resuming {subject}. Wait for it, or cancel it.")
         return row
+
+    def _enqueue(self, job: JobRow) -> None:
+        self.queue.start(job.id, job.owner, partial(self._run, job.id), is_decision=job.kind in _DECISIONS)
 
     def _run(self, job_id: str) -> None:
         try:
@@ -192,11 +197,12 @@ class JobService:
         return {job_id: unfinished[job_id].last_event for job_id in watched if job_id in unfinished}
 
     def _adopt(self, unfinished: list[Unfinished]) -> None:
-        """A few at a time, as they may be the queue of a server that is alive and well."""
+        """A few of each owner's at a time, as they may be the queue of a server that is alive and well."""
         self._adopted = adopted = {job_id: job for job_id, job in self._adopted.items() if job_id in self.queue}
+        counts = Counter(job.owner for job in adopted.values())
         for job in unfinished:
-            if len(adopted) >= self._workers:
-                return
+            if counts[job.owner] >= self._workers:
+                continue
             if job.id in self.queue or not self._session.may_act_for(job.owner) or self._store.locks.is_held(job.id):
                 continue
             # It may have ended since the list was read, and would then take a place from a new job.
@@ -206,4 +212,5 @@ class JobService:
                 holding.is_suspect(job.attempts) and any(holding.is_suspect(each.attempts) for each in adopted.values())
             ):
                 adopted[job.id] = job
-                self.queue.start(job.id, partial(self._run, job.id))
+                counts[job.owner] += 1
+                self._enqueue(row)

@@ -16,7 +16,7 @@ from pydantic import Field
 import planloom
 from planloom.engine.internal import JobRow, JobService, Numbered, QueueClosed, QueueFull, Watch
 from planloom.errors import NotFoundError
-from planloom.interfaces.http import shapes
+from planloom.interfaces.http import request_slots, shapes
 from planloom.interfaces.http.auth import KeyHolder
 from planloom.interfaces.http.errors import ErrorDetail, Refusal
 from planloom.interfaces.http.json_values import whole
@@ -73,8 +73,8 @@ def admission(limits: Limits) -> Iterator[None]:
         raise Refusal(503, "Stopping", message, {"Retry-After": "5"}) from None
     except QueueFull:
         message = (
-            f"The server has {limits.workers} jobs running and {limits.max_queued} queued, which is all that it "
-            "takes. Send this again shortly, or raise its --workers or --max-queued."
+            f"You have {limits.workers + limits.max_queued} jobs running or queued, which is all that the server takes "
+            "from one owner. Send this again shortly, or raise its --workers or --max-queued."
         )
         raise Refusal(429, "Busy", message, {"Retry-After": "1"}) from None
 
@@ -110,6 +110,7 @@ def shown(caller: KeyHolder, row: JobRow) -> Job:
 
 async def end_of(service: JobService, caller: KeyHolder, job_id: str) -> Job:
     """The job once it has ended, or as it stands when the server stops."""
+    request_slots.release()
     with service.watchers.watch(job_id, hears_events=False) as watch:
         # While it has its place here, notice of its end is still to come.
         if job_id in service.queue and not service.is_stopped:

@@ -9,7 +9,7 @@ _MOST = 100_000
 
 @dataclass(frozen=True)
 class Limits:
-    # Jobs that run at once, and jobs that may wait behind them.
+    # Jobs that run at once, and jobs of each owner's that may wait behind them.
     workers: int = 8
     max_queued: int = 100
     max_body_mb: float = 16

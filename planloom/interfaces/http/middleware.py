@@ -16,6 +16,7 @@ from planloom.errors import StorageError
 from planloom.interfaces.http.auth import Authenticator
 from planloom.interfaces.http.errors import Refusal, error_response
 from planloom.interfaces.http.limits import Limits
+from planloom.interfaces.http.request_slots import RequestSlots
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; font-src 'self'; "
@@ -36,6 +37,7 @@ _SIGN_IN_BYTES = 16 * 1024
 def protect(app: FastAPI, limits: Limits) -> None:
     app.state.access = Authenticator(app.state.engine, app.state.key, limits.hosts)
     app.add_middleware(_LimitBodies, limits)
+    app.add_middleware(RequestSlots)
     app.add_middleware(_RequireKey, app.state.access)
     # `add_middleware` would put this inside the layer that answers an unexpected error, and leave that answer bare.
     build = app.build_middleware_stack

@@ -10,6 +10,7 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from planloom.engine.internal import JobService
+from planloom.interfaces.http import request_slots
 from planloom.interfaces.http.errors import Refusal
 from planloom.interfaces.http.jobs import admission
 
@@ -44,7 +45,8 @@ async def relay(request: Request, work: Callable[[Callable[[Item], None]], None]
         send(None)
 
     with admission(request.app.state.limits):
-        task = service.queue.submit(partial(work, send))
+        task = service.queue.submit(partial(work, send), request.state.caller.owner)
+    request_slots.release()
     task.add_done_callback(lambda _: send(None if task.cancelled() else task.exception()))
     watchers = [asyncio.create_task(watch()) for watch in (watch_client, watch_server)]
     try:

@@ -36,7 +36,7 @@ def serve(
     ] = None,
     workers: Annotated[int, Option("--workers", metavar="N", min=1, help="Jobs that run at once.")] = Limits.workers,
     max_queued: Annotated[
-        int, Option("--max-queued", metavar="N", min=0, help="Jobs that may wait behind them.")
+        int, Option("--max-queued", metavar="N", min=0, help="Jobs of each owner that may wait.")
     ] = Limits.max_queued,
     max_body_mb: Annotated[
         float, Option("--max-body-mb", metavar="MB", help="The size of a request.")

@@ -8,6 +8,7 @@ from anyio import CapacityLimiter
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from planloom.interfaces.http import request_slots
 from planloom.interfaces.http.auth import AnyKey
 from planloom.interfaces.http.content.cache import Cache
 from planloom.interfaces.http.content.downloads import INERT, MEDIA_TYPES, Format, described, download
@@ -33,6 +34,7 @@ class _ContentWorkers:
 
 
 async def _content_workers(request: Request) -> _ContentWorkers:
+    request_slots.release()
     state = request.app.state
     if not hasattr(state, "content_workers"):
         state.content_workers = _ContentWorkers()

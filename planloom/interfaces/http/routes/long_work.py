@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from planloom.engine.internal import JobService, commands
-from planloom.interfaces.http import bodies, jobs, shapes
+from planloom.interfaces.http import bodies, jobs, request_slots, shapes
 from planloom.interfaces.http.auth import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.errors import declared
 from planloom.interfaces.http.jobs import Job
@@ -123,7 +123,8 @@ class Estimated(shapes.Shape):
 async def estimate_review(caller: FullKey, request: Request, id: Id) -> Estimated:
     """A rehearsal, which calls the plan's queries and tools, but no model and no action."""
     with jobs.admission(request.app.state.limits):
-        task = request.app.state.jobs.queue.submit(partial(caller.internals.estimate_review, id))
+        task = request.app.state.jobs.queue.submit(partial(caller.internals.estimate_review, id), caller.owner)
+    request_slots.release()
     try:
         estimate = await asyncio.wrap_future(task)
     finally:
