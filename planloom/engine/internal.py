@@ -36,7 +36,13 @@ from planloom.engine.records import AnswerStatus, Estimate, Event, Run, RunStatu
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
 from planloom.engine.wiring import extended_tools
-from planloom.engine.workspace.corrections import CallRow, Correction, asked_in, standing_corrections
+from planloom.engine.workspace.corrections import (
+    CallRow,
+    Correction,
+    asked_in,
+    closest_candidates,
+    standing_corrections,
+)
 from planloom.engine.workspace.notes import Note
 from planloom.engine.workspace.saved_plans import require_name
 from planloom.engine.workspace.threads import PastTurn, ThreadHistory
@@ -153,8 +159,11 @@ class Internals:
     def asked_in(self, call_id: str) -> tuple[PrimitiveCall, list[CallRow]]:
         return asked_in(self._session.repos, call_id)
 
-    def standing_corrections(self, call: PrimitiveCall, inputs: list[Any]) -> list[Correction | None]:
-        return standing_corrections(self._session.repos, call, inputs)
+    def standing_corrections(self, call: PrimitiveCall, rows: list[CallRow]) -> list[Correction | None]:
+        return standing_corrections(self._session.repos, call, rows)
+
+    def closest_candidates(self, call: PrimitiveCall, like: Any) -> dict[int, Any]:
+        return closest_candidates(call, like)
 
     def effects(self, run_id: str, offset: int, limit: int) -> Effects:
         return effects_of(self._session.repos, run_id, offset, limit)

@@ -12,7 +12,7 @@ from planloom.models.protocol import Request, request_tokens
 LONGEST_SECONDS = 900.0
 SHORTEST_SECONDS = 60.0
 # For each token of the prompt. A label's length doesn't depend on it, and an extraction may repeat all of it.
-_SECONDS_A_TOKEN = {"classify": 0.002, "route": 0.002, "summarize": 0.02, "extract": 0.05}
+_SECONDS_A_TOKEN = {"classify": 0.002, "match": 0.002, "route": 0.002, "summarize": 0.02, "extract": 0.05}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""classify, extract and summarize: model calls as functions, validated row by row and paid for once.
+"""classify, extract, match and summarize: model calls as functions, validated row by row and paid for once.
 
 Each primitive is one module that defines a `Primitive`, listed in `registry`. `runner` answers its calls, and passes
 the rows that need a model to one of the `solvers`.

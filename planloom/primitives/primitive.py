@@ -51,6 +51,21 @@ class Question:
         """
         return self.answer(solver, context, texts)
 
+    def is_blank(self, text: str) -> bool:
+        return not text
+
+    def correction(self, row: int, value: Any) -> Any:
+        """A person's answer for a row of this call, as it is stored. Raises UsageError."""
+        return self.validate(value)
+
+    def is_settled_by(self, row: int, correction: Any) -> bool:
+        """Whether a stored correction, which may be from another call, answers this row."""
+        return True
+
+    def delivered(self, row: int, answer: Any) -> Any:
+        """An answer or a stored correction, as the plan receives it. Anything else is given back as it is."""
+        return answer
+
 
 @dataclass(frozen=True)
 class Primitive:
@@ -68,6 +83,8 @@ class Primitive:
     promptql: Callable[..., Question] | None = None
     # Whether its rows may hold images and PDFs, which needs their texts to reach the solver as they are.
     sees: bool = False
+    # The argument that lists more data, if an answer is an index into that.
+    candidates: str | None = None
 
     @property
     def functions(self) -> dict[str, Callable[..., Question]]:
@@ -109,6 +126,11 @@ class PrimitiveCall(dict[str, Any]):
             )
         return rows
 
+    def candidates(self) -> list[Any] | None:
+        """What its answers are indexes into, if they are."""
+        given = self.primitive.candidates and snapshot(self[self.primitive.candidates], as_rows)
+        return given if isinstance(given, list) else None
+
     def row_count(self) -> int | None:
         """None unless the rows are a list or a table."""
         rows = None if self.is_single else self._given_rows()
@@ -125,7 +147,7 @@ class PrimitiveCall(dict[str, Any]):
         """Equal for two rows that would share an answer, whichever of the primitive's functions was called."""
         # An empty argument is taken for one that was left out, since the functions differ in which they have.
         names = self.keys() - {*self._row_arguments, "on_error", "rows_per_request"}
-        asked = {name: self[name] for name in sorted(names) if self[name]}
+        asked = fingerprint({name: self[name] for name in sorted(names) if self[name]})
         given = self._given_rows()
         rows = given if isinstance(given, list) and not self.is_single else [given]
         return {fingerprint([self.primitive.name, asked, row]) for row in rows}

@@ -25,6 +25,7 @@ class Primitives:
     def __init__(self, model: Model, dispatcher: Dispatcher, cache: Cache | None) -> None:
         self._model = model
         self._solvers = solvers_for(model, dispatcher, cache)
+        self.shared: dict[str, Any] = {}
 
     def answer(self, context: PrimitiveContext, call: PrimitiveCall, question: Question) -> list[Any]:
         """An answer for each row: a person's correction, the answer for a blank row, or else a model's."""
@@ -34,7 +35,7 @@ class Primitives:
         rows = call.rows()
         texts, unusable = _texts(rows, input_of if call.primitive.sees else text_of)
         known: dict[int, Any] = unusable | _corrected(context, question, rows)
-        blanks = [index for index, text in enumerate(texts) if not text and index not in known]
+        blanks = [index for index, text in enumerate(texts) if question.is_blank(text) and index not in known]
         known |= dict.fromkeys(blanks, question.blank)
         solver = next(solver for solver in self._solvers if solver.can_solve(question.task))
         open_rows = {index: text for index, text in enumerate(texts) if index not in known}
@@ -47,6 +48,7 @@ class Primitives:
         except CannotSee as error:
             raise _unseen(name, open_rows, error) from None
         outcomes = [known[index] if index in known else next(answers) for index in range(len(texts))]
+        outcomes = [question.delivered(index, outcome) for index, outcome in enumerate(outcomes)]
         if blanks:
             context.warn(
                 f"{name} gave {question.blank!r} for {_share(len(blanks), len(texts))} with blank input, "
@@ -100,7 +102,8 @@ def _unseen(name: str, texts: Mapping[int, str], error: CannotSee) -> PrimitiveE
 def _corrected(context: PrimitiveContext, question: Question, rows: list[Any]) -> dict[int, Any]:
     keys = [row_key(row) for row in rows]
     values = context.corrections(question.digest, keys)
-    corrected = {index: values[key] for index, key in enumerate(keys) if key in values}
+    stored = {index: values[key] for index, key in enumerate(keys) if key in values}
+    corrected = {index: value for index, value in stored.items() if question.is_settled_by(index, value)}
     context.mark_corrected(list(corrected))
     return corrected
 

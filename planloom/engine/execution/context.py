@@ -87,6 +87,8 @@ class CallContext:
             self.progress,
             corrections=self.session.repos.corrections.values,
             mark_corrected=self.corrected.extend,
+            encoder=self.session.services.models.encoder,
+            shared=self.primitives.shared,
         )
 
     def query_context(self) -> QueryContext:

@@ -46,6 +46,8 @@ def estimate(
     price, deadline = meter.budget.prices.get(config.model), time.monotonic() + settings.wall_seconds
     program, reads = program_for(plan, values, config, settings), dict[Slot, Any]()
 
+    sites = _primitive_sites(session, plan)
+
     def rehearse(variant: int) -> _EstimatePolicy:
         primitives = EstimatingPrimitives(services.models.fast, services.dispatcher, cache, price, variant)
         run_ctx = RunContext(session, new_id("rehearsal"), thread, config, meter, primitives, deadline)
@@ -60,23 +62,23 @@ def estimate(
                 return policy
         if fault and not policy.has_guessed:
             policy.reasons.append(f"The plan fails at line {fault.line}, with {fault.type}: {fault.message}")
-        elif fault and not _is_past_its_primitives(plan, fault.line):
+        elif fault and not _is_past_its_primitives(plan, sites, fault.line):
             policy.reasons.append(f"The rehearsal stopped at line {fault.line}, which needs a result that isn't known.")
         return policy
 
     passes = [rehearse(0)]
     if passes[0].has_guessed:
         passes.append(rehearse(1))
-    return _combined(plan, passes)
+    return _combined(sites, passes)
 
 
-def asks_a_model(plan: Plan) -> bool:
-    return bool(_primitive_sites(plan))
+def asks_a_model(session: Session, plan: Plan) -> bool:
+    return bool(_primitive_sites(session, plan))
 
 
-def _combined(plan: Plan, passes: list["_EstimatePolicy"]) -> Estimate:
+def _combined(sites: list[tuple[int, str]], passes: list["_EstimatePolicy"]) -> Estimate:
     usage, reasons = Usage(), [reason for each in passes for reason in each.reasons]
-    for line, name in sorted({*_primitive_sites(plan), *(site for each in passes for site in each.by_site)}):
+    for line, name in sorted({*sites, *(site for each in passes for site in each.by_site)}):
         found = [each.by_site[line, name] for each in passes]
         usage += min(found, key=lambda each: (each.model_calls, each.input_tokens))
         rows = {(each.model_calls, each.cache_hits) for each in found}
@@ -85,13 +87,14 @@ def _combined(plan: Plan, passes: list["_EstimatePolicy"]) -> Estimate:
     return Estimate(**asdict(usage), lower_bound=bool(reasons), reasons=list(dict.fromkeys(reasons)))
 
 
-def _primitive_sites(plan: Plan) -> list[tuple[int, str]]:
-    return [(call.lineno, name) for name, call in named_calls(plan) if name in _PRIMITIVES]
+def _primitive_sites(session: Session, plan: Plan) -> list[tuple[int, str]]:
+    names = _PRIMITIVES - session.tools.at_hand().keys()
+    return [(call.lineno, name) for name, call in named_calls(plan) if name in names]
 
 
-def _is_past_its_primitives(plan: Plan, line: int | None) -> bool:
+def _is_past_its_primitives(plan: Plan, sites: list[tuple[int, str]], line: int | None) -> bool:
     """Whether no primitive can be called once the plan has come to this line."""
-    lines = [at for at, _ in _primitive_sites(plan)]
+    lines = [at for at, _ in sites]
     asking = [
         each for each in syntax_tree(plan).body if any(each.lineno <= at <= (each.end_lineno or 0) for at in lines)
     ]

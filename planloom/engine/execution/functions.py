@@ -53,7 +53,7 @@ class Function:
 
 
 FUNCTIONS: dict[str, Function] = {}
-YIELDING = {"read_cells"}
+YIELDING = {"read_cells", "primitives_match"}
 """These names were free in an earlier release, so a tool that has one keeps it."""
 
 

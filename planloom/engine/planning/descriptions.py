@@ -15,6 +15,7 @@ from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.errors import without_advice
+from planloom.primitives import planner_guide
 from planloom.sandbox.allowed import STANDARD_MODULES
 from planloom.text_budget import clip, leading, most_relevant
 from planloom.values import to_json
@@ -46,6 +47,7 @@ class WorkspaceDescription:
         return {
             "imports": clip(", ".join(name for name in allowed if name not in STANDARD_MODULES), 1_000),
             "can_write": self.can_write(),
+            "primitives": planner_guide(self._session.tools.at_hand()),
             "lacks": {name for name, found in present.items() if not found},
         }
 

@@ -18,10 +18,12 @@ _Places = dict[str, tuple[int, ...]]
 _SETTINGS: _Places = {
     "store_chart_artifact": (2,),
     "param": (1,),
-    # Every argument of a primitive but its rows.
+    # Every argument of a primitive but its rows and its candidates.
     **{
         name.removeprefix("executor."): tuple(
-            place for place, each in enumerate(inspect.signature(function).parameters) if not primitive.takes_rows(each)
+            place
+            for place, each in enumerate(inspect.signature(function).parameters)
+            if not primitive.takes_rows(each) and each != primitive.candidates
         )
         for primitive in PRIMITIVES
         for name, function in primitive.functions.items()

@@ -24,7 +24,7 @@ def estimate_review(session: Session, answer_id: str, edited: Plan | None) -> Es
     if (row := session.repos.answers.get(answer_id)).status != "needs_review":
         raise ConflictError(f"{row.id} is not waiting for a review.")
     progress = Progress.from_state(row.state)
-    if not asks_a_model((attempt := with_edit(progress.attempts[-1], edited)).plan):
+    if not asks_a_model(session, (attempt := with_edit(progress.attempts[-1], edited)).plan):
         return None
     session = session.resuming(progress.access, row.id) if progress.access else session
     return estimate(session, attempt.plan, attempt.values, row.thread, progress.run_options(None))

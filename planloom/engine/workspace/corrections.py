@@ -3,7 +3,7 @@
 import builtins
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,8 @@ from planloom.engine.execution import journal
 from planloom.engine.execution.functions import FUNCTIONS
 from planloom.errors import NotFoundError, PrimitiveError, UsageError
 from planloom.primitives import PrimitiveCall, row_key
+from planloom.primitives.inputs import text_of
+from planloom.primitives.match import Match
 from planloom.storage import Repositories
 from planloom.storage.corrections import CorrectionRow
 from planloom.storage.database import new_id, timestamp
@@ -23,7 +25,10 @@ _CALL_ID = re.compile(r"call_(\w+)_(\w+)_\d+")
 
 @dataclass(frozen=True)
 class Correction:
-    """`primitive` is `classify`, `extract` or `summarize`. `call_id` and `row` are where it was made."""
+    """`primitive` is `classify`, `extract`, `match` or `summarize`. `call_id` and `row` are where it was made.
+
+    For `match`, `value` is an index in that call, and a further field, `candidate`, is what it stood for.
+    """
 
     id: str
     primitive: str
@@ -37,6 +42,11 @@ class Correction:
 
 
 @dataclass(frozen=True)
+class MatchCorrection(Correction):
+    candidate: Any
+
+
+@dataclass(frozen=True)
 class CallRow:
     """One row of a call, as its run had it. `answer` is None if the row or the call failed."""
 
@@ -44,6 +54,11 @@ class CallRow:
     input: Any
     answer: Any
     corrected: bool
+
+
+@dataclass(frozen=True)
+class MatchRow(CallRow):
+    candidate: Any
 
 
 class Corrections:
@@ -75,17 +90,34 @@ def asked_in(repos: Repositories, call_id: str) -> tuple[PrimitiveCall, list[Cal
         result = unpack(entry.result, repos.blobs)
         answers = [result] if call.is_single else result
     corrected = set(entry.note("corrected", ()))
-    return call, [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
+    rows = [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
+    if (candidates := call.candidates()) is not None:
+        rows = [MatchRow(**vars(row), candidate=_chosen_from(candidates, row.answer)) for row in rows]
+    return call, rows
 
 
-def standing_corrections(repos: Repositories, call: PrimitiveCall, inputs: list[Any]) -> list[Correction | None]:
-    """For each of these inputs of the call, the correction that a later run would use, wherever it was made."""
+def closest_candidates(call: PrimitiveCall, like: Any) -> dict[int, Any]:
+    """By index, those of a `match` that are spelled most like an input, or like what a person has typed."""
+    with suppress(PrimitiveError):  # A call that is itself wrong has none.
+        if (candidates := call.candidates()) and isinstance(question := call.question(), Match):
+            return {index: candidates[index] for index in question.closest(text_of(like))}
+    return {}
+
+
+def standing_corrections(repos: Repositories, call: PrimitiveCall, rows: list[CallRow]) -> list[Correction | None]:
+    """For each of these rows of the call, the correction that a later run would use, with the value that it gives."""
     try:
-        digest, keys = call.question().digest, [row_key(each) for each in inputs]
+        question, keys = call.question(), [row_key(each.input) for each in rows]
     except PrimitiveError:  # A call that is itself wrong can't have been corrected.
-        return [None] * len(inputs)
-    rows = {row.key: row for row in repos.corrections.all(question=digest)}
-    return [_record(rows[key]) if key in rows else None for key in keys]
+        return [None] * len(rows)
+    stored = {each.key: each for each in repos.corrections.all(question=question.digest)}
+
+    def standing(row: int, key: str) -> Correction | None:
+        if key not in stored or not question.is_settled_by(row, value := decode(stored[key].value)):
+            return None
+        return replace(_record(stored[key]), value=question.delivered(row, value))
+
+    return [standing(each.row, key) for each, key in zip(rows, keys, strict=True)]
 
 
 def correct(repos: Repositories, call_id: str, value: Any, row: int | None, by: str | None) -> Correction:
@@ -97,7 +129,7 @@ def correct(repos: Repositories, call_id: str, value: Any, row: int | None, by: 
     row = _chosen(call_id, row, len(inputs))
     try:
         question = call.question()
-        key, accepted = row_key(inputs[row]), question.validate(value)
+        key, accepted = row_key(inputs[row]), question.correction(row, value)
     except PrimitiveError as error:
         raise UsageError(f"{call_id} can't be corrected, because the call itself is wrong: {error}") from None
     details = {
@@ -108,15 +140,20 @@ def correct(repos: Repositories, call_id: str, value: Any, row: int | None, by: 
         "row": row,
         "by": by,
     }
+    if (candidates := call.candidates()) is not None:
+        details |= {"value": value, "candidate": _chosen_from(candidates, value)}
     kept = CorrectionRow(new_id("correction"), question.digest, key, encode(accepted), encode(details), timestamp())
     repos.corrections.put(kept)
     return _record(kept)
 
 
 def _record(row: CorrectionRow) -> Correction:
-    return Correction(
-        row.id, value=decode(row.value), created=datetime.fromisoformat(row.created), **decode(row.details)
-    )
+    fields = {"value": decode(row.value), "created": datetime.fromisoformat(row.created), **decode(row.details)}
+    return MatchCorrection(row.id, **fields) if "candidate" in fields else Correction(row.id, **fields)
+
+
+def _chosen_from(candidates: list[Any], index: int | None) -> Any:
+    return None if index is None else candidates[index]
 
 
 def _entry(repos: Repositories, call_id: str) -> Entry:

@@ -49,7 +49,7 @@ up a partial preview. State the assumptions that matter, and exactly which actio
 
 _LOCAL = """\
 No model is configured for the primitives. primitives_classify uses a small embedded model, which matches inputs to \
-the categories' descriptions and examples; primitives_extract and primitives_summarize fail."""
+the categories' descriptions and examples; primitives_extract, primitives_summarize and primitives_match fail."""
 
 
 def instructions(connection: Connection) -> str:

@@ -4,12 +4,12 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from planloom import cancellation
 from planloom.errors import LimitError
-from planloom.models import Meter, Model, cache_id, context_window
+from planloom.models import LocalModel, Meter, Model, cache_id, context_window
 from planloom.primitives.inputs import input_tokens
 from planloom.primitives.task import UNASKED, RowFailure, Task
 from planloom.storage.cache import Cache
@@ -26,6 +26,9 @@ class PrimitiveContext:
     # Given a question's digest and its rows' keys, a person's answers by key.
     corrections: Callable[[str, Sequence[str]], Mapping[str, Any]] = lambda question, keys: {}
     mark_corrected: Callable[[list[int]], object] = lambda rows: None
+    encoder: LocalModel | None = None
+    # By a primitive's name, what it keeps from one of the run's calls to the next.
+    shared: dict[str, Any] = field(default_factory=dict)
 
 
 class _RunCache:

@@ -49,7 +49,7 @@ def list_corrections(cli: Invocation) -> None:
         {
             "correction": each.id,
             "input": each.input,
-            "value": each.value,
+            "value": each.value if (candidate := vars(each).get("candidate")) is None else candidate,
             "asked": f"{each.primitive}: {each.instructions}",
             "by": each.by,
             "made": local_time(each.created),
@@ -87,12 +87,19 @@ def _correct(engine: "Engine", call_id: str, text: str, row: int | None, by: str
 
 
 def _draw_call(cli: Invocation, call_id: str, only: int | None) -> None:
-    rows = [each for each in cli.engine.corrections.rows(call_id) if only in (None, each.row)]
+    from planloom.engine.internal import Internals
+
+    internals = Internals(cli.engine)
+    call, every_row = internals.asked_in(call_id)
+    rows = [each for each in every_row if only in (None, each.row)]
     if only is not None and not rows:
         raise UsageError(f"There is no row {only}. `planloom correct {call_id}` shows the call's rows.")
     if cli.terminal.as_json:
         return cli.terminal.emit([vars(each) for each in rows])
     draw_rows(cli.terminal.out, [{**vars(each), "corrected": "yes" if each.corrected else None} for each in rows])
+    if only is not None and (closest := internals.closest_candidates(call, rows[0].input)):
+        cli.terminal.out.say("VALUE is any candidate's index, or null for no match. These are spelled most like it:")
+        draw_rows(cli.terminal.out, [{"index": index, "candidate": each} for index, each in closest.items()])
     if rows:
         example = cli.flags.command("correct", call_id, "--row", "N" if only is None else str(only), "VALUE")
         cli.terminal.note(f"Nothing was changed. To correct an answer: {example}")

@@ -1,9 +1,9 @@
 """The rows of a primitive's call, and a person's corrections to them."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field
 
 from planloom.engine import internal
@@ -14,6 +14,16 @@ from planloom.interfaces.http.shapes import BOOK, PAGE, PARAGRAPH, Body, Cut, Pa
 
 router = APIRouter(tags=["runs"])
 
+_Like = Annotated[
+    str | None,
+    Query(max_length=1_000, description="Text to find among a match's candidates. If blank, the page's first input."),
+]
+
+
+def _candidate(index: str) -> Any:
+    description = f"The candidate whose index is `{index}`. Only a match has it."
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
 
 class Correction(Shape):
     id: str
@@ -21,6 +31,7 @@ class Correction(Shape):
     instructions: str
     input: Any
     value: Any
+    candidate: Any = _candidate("value")
     call_id: str
     row: int
     by: str | None
@@ -30,7 +41,9 @@ class Correction(Shape):
     @classmethod
     def of(cls, correction: internal.Correction, size: int = PARAGRAPH) -> Self:
         fields, cut = vars(correction), Cuts()
-        shown = {name: cut(name, fields[name], size, size) for name in ("instructions", "input", "value")}
+        shown = {
+            name: cut(name, fields.get(name), size, size) for name in ("instructions", "input", "value", "candidate")
+        }
         return cls(**fields | shown, cut=cut.names)
 
 
@@ -44,8 +57,20 @@ class CallRow(Shape):
     row: int
     input: Any
     answer: Any
+    candidate: Any = _candidate("answer")
     corrected: bool
     cut: Cut
+
+
+class Candidate(Shape):
+    index: int
+    candidate: Any
+    cut: Cut
+
+    @classmethod
+    def of(cls, index: int, candidate: Any) -> Self:
+        cut = Cuts()
+        return cls(index=index, candidate=cut("candidate", candidate, PARAGRAPH), cut=cut.names)
 
 
 class CallRows(Page[CallRow]):
@@ -55,24 +80,34 @@ class CallRows(Page[CallRow]):
     corrections: dict[str, Correction] = Field(description="By row of this page, those that later runs will use.")
     allow_multiple: bool = Field(description="Whether an answer is a list of labels.")
     json_schema: Any = Field(description="What an answer of `extract` must fit.")
+    closest: list[Candidate] | None = Field(
+        None,
+        description="With `like`, the candidates of a `match` that are spelled most like it.",
+        exclude_if=lambda value: value is None,
+    )
     cut: Cut
 
 
 class CorrectBody(Body):
-    value: Any = Field(description="A label, a list of labels, a value that fits the schema, or a summary.")
+    value: Any = Field(description="One or more labels, a value that fits the schema, a summary, or a match's index.")
     row: int | None = Field(None, strict=True, ge=0, lt=2**31, description="From 0. A call of one row needs none.")
 
 
 @router.get("/calls/{id}/rows")
-def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> CallRows:
+def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100, like: _Like = None) -> CallRows:
     """The inputs of a primitive's call, the answers that its plan received, and what may be answered."""
     arguments, rows = caller.internals.asked_in(id)
     items, part = [], rows[offset : offset + limit]
-    standing = caller.internals.standing_corrections(arguments, [row.input for row in part])
+    standing = caller.internals.standing_corrections(arguments, part)
     for row in part:
         cut = Cuts()
         given, answer = cut("input", row.input, PARAGRAPH), cut("answer", row.answer, 5 * PARAGRAPH, PARAGRAPH)
-        items.append(CallRow(row=row.row, input=given, answer=answer, corrected=row.corrected, cut=cut.names))
+        shown = {"input": given, "answer": answer, "candidate": cut("candidate", vars(row).get("candidate"), PARAGRAPH)}
+        items.append(CallRow(row=row.row, **shown, corrected=row.corrected, cut=cut.names))
+    closest = None
+    if like is not None and part:
+        found = caller.internals.closest_candidates(arguments, like.strip() or part[0].input)
+        closest = [Candidate.of(index, candidate) for index, candidate in found.items()]
     # A call that failed may have any arguments at all.
     cut, given = Cuts(), arguments.get("categories")
     labels = [label for label in given if isinstance(label, str)] if isinstance(given, list | dict) else None
@@ -86,6 +121,7 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
         corrections={str(row.row): Correction.of(each) for row, each in zip(part, standing, strict=True) if each},
         allow_multiple=arguments.get("allow_multiple") is True,
         json_schema=cut("json_schema", arguments.get("json_schema"), PAGE, PAGE),
+        closest=closest,
         cut=cut.names,
     )
 

@@ -9,6 +9,7 @@ import { button } from "./controls.js";
 import { confirm } from "./dialog.js";
 import { PAGE_SIZE, listing, meta, moreLinks } from "./layout.js";
 import { empty } from "./notices.js";
+import { matched } from "./matches.js";
 import { unlessStale } from "./stale.js";
 import { cell } from "./table.js";
 
@@ -30,7 +31,7 @@ const COLUMNS = {
     (each) => [cell(each.input), meta(`${words(each.primitive)}: ${each.instructions}`, each.by, when(each.created))],
     "main most",
   ],
-  Answer: [(each) => cell(each.value), "main"],
+  Answer: [(each) => (each.primitive === "match" ? matched(each.candidate) : cell(each.value)), "main"],
   Change: [(each) => removeButton(each)],
 };
 

@@ -4,6 +4,7 @@ import { button, checkbox, field } from "../components/controls.js";
 import { removeButton } from "../components/corrections.js";
 import { dialog } from "../components/dialog.js";
 import { PAGE_SIZE, listing, moreLinks, page } from "../components/layout.js";
+import { matchEditor, matched } from "../components/matches.js";
 import { badge, cutNote, empty } from "../components/notices.js";
 import { cell } from "../components/table.js";
 import { path, to } from "../lib/address.js";
@@ -42,30 +43,35 @@ function editor(call, answer) {
   return [field("Label", input), () => input.value];
 }
 
-const shown = (answer) => (answer === null ? h("span.nothing", "No answer") : cell(answer));
+const plainly = (answer) => (answer === null ? h("span.nothing", "No answer") : cell(answer));
 
 /** A run keeps the answer that it had. A correction made since is shown beside that, with a way to use it. */
-function answerOf({ answer, corrected, correction }, run) {
+function answerOf({ answer, candidate, corrected, correction }, run, isMatch) {
+  const shown = (value, itsCandidate) => (isMatch ? matched(itsCandidate, value) : plainly(value));
   if (!correction || (corrected && JSON.stringify(correction.value) === JSON.stringify(answer)))
     return h(
       ".row",
-      shown(answer),
+      shown(answer, candidate),
       corrected && badge(correction ? "Corrected" : "Its correction was removed", "info"),
     );
   return h(
     ".row",
-    h("del.muted", shown(answer)),
-    shown(correction.value),
+    h("del.muted", shown(answer, candidate)),
+    shown(correction.value, correction.candidate),
     badge("Corrected from the next run", "good"),
     h("a.small", { href: to.editor({ run }) }, "Run it again"),
   );
 }
 
 export async function callPage({ params, query, signal }) {
-  const call = await api.get(path`/calls/${params.call}/rows`, { offset: query.offset, limit: PAGE_SIZE }, signal);  const rows = call.items.map((row) => ({ ...row, correction: call.corrections[row.row] }));
+  const call = await api.get(path`/calls/${params.call}/rows`, { offset: query.offset, limit: PAGE_SIZE }, signal);
+  const rows = call.items.map((row) => ({ ...row, correction: call.corrections[row.row] }));
+  const isMatch = call.primitive === "match";
 
   async function correct(row) {
-    const [control, read] = editor(call, row.correction?.value ?? row.answer);
+    const [control, read] = isMatch
+      ? await matchEditor(params.call, row)
+      : editor(call, row.correction?.value ?? row.answer);
     const correction = await dialog({
       title: "Correct this answer",
       content: [h("blockquote.quoted", valueText(row.input)), control],
@@ -80,7 +86,7 @@ export async function callPage({ params, query, signal }) {
   const columns = {
     Row: [(row) => row.row, "numeric"],
     Input: [(row) => [cell(row.input), cutNote(row, "input")], "main"],
-    Answer: [(row) => answerOf(row, params.id), "main"],
+    Answer: [(row) => answerOf(row, params.id, isMatch), "main"],
     Change: [
       (row) => [
         button("Correct", () => correct(row), {
