@@ -1,12 +1,14 @@
-"""A table as an Excel workbook. A format changes how a number looks, never the value in its cell."""
+"""Tables as an Excel workbook. A format changes how a number looks, never the value in its cell."""
 
+import io
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache
-from typing import Any, BinaryIO
+from itertools import chain, count
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 from rich.cells import cell_len
@@ -19,6 +21,7 @@ _BATCH_ROWS = 8192
 _SHEET_ROWS = 1_048_576
 _SHEET_COLUMNS = 16_384
 _CELL_CHARACTERS = 32_767
+_NAME_CHARACTERS = 31
 _SHEET_DIGITS = 15
 _SHEET_EXPONENT = 307
 # Excel counts a 29 February 1900, so programs disagree about the days before it.
@@ -30,20 +33,54 @@ _MOST_PLACES = 6
 _LEAST_WIDTH, _GENERAL_WIDTH, _MOST_WIDTH, _MARGIN = 8, 11, 60, 2
 
 
+class Sheet(NamedTuple):
+    """`name` is an artifact's identifier. `picture` is a PNG file to set beside the table."""
+
+    name: str
+    table: pa.Table
+    picture: bytes | None = None
+
+
 def write_xlsx(table: pa.Table, file: BinaryIO) -> None:
+    write_workbook([Sheet("Sheet1", table)], file)
+
+
+def write_workbook(sheets: Sequence[Sheet], file: BinaryIO) -> None:
     import xlsxwriter
 
-    sizes = {"rows": (table.num_rows, _SHEET_ROWS - 1), "columns": (table.num_columns, _SHEET_COLUMNS)}
-    for noun, (count, most) in sizes.items():
-        if count > most:
-            raise UsageError(f"The table has {count:,} {noun}, and an xlsx sheet holds {most:,}. {_OTHER_FORMATS}")
+    for name, table, _ in sheets:
+        sizes = {"rows": (table.num_rows, _SHEET_ROWS - 1), "columns": (table.num_columns, _SHEET_COLUMNS)}
+        which = f'The table "{name}"' if len(sheets) > 1 else "The table"
+        for noun, (size, most) in sizes.items():
+            if size > most:
+                raise UsageError(f"{which} has {size:,} {noun}, and an xlsx sheet holds {most:,}. {_OTHER_FORMATS}")
     with tempfile.TemporaryDirectory() as folder:
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         try:
             with xlsxwriter.Workbook(file, options) as book:
-                _fill(book, table)
+                for name, (_, table, picture) in zip(_sheet_names(sheets), sheets, strict=True):
+                    _fill(book, sheet := book.add_worksheet(name), table)
+                    if picture:
+                        sheet.insert_image(1, table.num_columns + 1, name, {"image_data": io.BytesIO(picture)})
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None  # The OSError, as the other writers raise it.
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Its lines that aren't empty, in pieces that a cell can hold even if each character takes two places."""
+    most = _CELL_CHARACTERS // 2
+    for line in text.splitlines():
+        yield from (line[start : start + most] for start in range(0, len(line), most))
+
+
+def _sheet_names(sheets: Sequence[Sheet]) -> Iterator[str]:
+    """Excel's are short, differ in more than case, and are never "History"."""
+    taken = {"history"}
+    for sheet in sheets:
+        suffixes = chain([""], (f" ({number})" for number in count(2)))
+        names = (sheet.name[: _NAME_CHARACTERS - len(suffix)] + suffix for suffix in suffixes)
+        taken.add((name := next(each for each in names if each.lower() not in taken)).lower())
+        yield name
 
 
 def is_sheet_number(cell: Any) -> bool:
@@ -71,8 +108,8 @@ class _ExactFloat(float):
         return repr(float(self)).upper().removesuffix(".0")
 
 
-def _fill(book: Any, table: pa.Table) -> None:
-    sheet, names = book.add_worksheet(), table.column_names
+def _fill(book: Any, sheet: Any, table: pa.Table) -> None:
+    names = table.column_names
     style = cache(lambda pattern: book.add_format({"num_format": pattern}))
 
     def put_text(row: int, column: int, text: str, *look: Any) -> None:

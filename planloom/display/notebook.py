@@ -1,4 +1,4 @@
-"""Records as HTML, for their `_repr_html_`.
+"""Records as HTML, for their `_repr_html_` and for reports.
 
 A notebook is saved and passed on, so the HTML is bounded, says what it leaves out, runs no script and loads nothing.
 Its colours are mixed from the page's own text colour, which suits any theme.
@@ -29,6 +29,11 @@ def html(template: str, **values: Any) -> str:
     return _OPENING + visible(_TEMPLATES.get_template(f"{template}.jinja").render(values)) + _CLOSING
 
 
+def page(template: str, **values: Any) -> str:
+    """For a template that is a whole document."""
+    return visible(_TEMPLATES.get_template(f"{template}.jinja").render(values, style=Markup(_STYLE)))
+
+
 def image_address(picture: bytes, suffix: str) -> str:
     """As an image, unlike in the page itself, an SVG can run and load nothing."""
     return f"data:{_MEDIA_TYPES[suffix]};base64,{base64.b64encode(picture).decode()}"
@@ -47,10 +52,10 @@ def _clipped(text: object, length: int = 500) -> str:
     return whole if len(whole) <= limit else f"{shorten(whole, limit)} ({len(whole) - length:,} more characters)"
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, length: int = 200) -> str:
     if isinstance(value, int) and value.bit_length() > 10_000:  # `str` refuses so many digits.
         value = Decimal(value)
-    return shorten(cell_text(value), 200)
+    return shorten(cell_text(value), length)
 
 
 def _is_number(value: Any) -> bool:

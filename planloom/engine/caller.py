@@ -88,6 +88,11 @@ class Caller:
         )
 
 
+def name_of(owner: str) -> str:
+    """For a sentence."""
+    return owner or "the workspace's operator"
+
+
 def _within(allowed: frozenset[str] | None, names: Collection[str] | None) -> frozenset[str] | None:
     if names is None:
         return allowed

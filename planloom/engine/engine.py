@@ -29,6 +29,7 @@ from planloom.engine.workspace.corrections import Correction, Corrections, corre
 from planloom.engine.workspace.notes import Notes
 from planloom.engine.workspace.runs import Runs
 from planloom.engine.workspace.saved_plans import Plans
+from planloom.engine.workspace.sharing import Share, shares_of
 from planloom.engine.workspace.threads import Threads
 from planloom.paths import as_path
 from planloom.tools import Tool
@@ -176,6 +177,16 @@ class Engine:
         if str(run_id).startswith("answer_"):
             return cancel_answer(self._session, run_id)
         return decisions.cancel(self._session, run_id)
+
+    def report(self, id: str, path: str | os.PathLike[str]) -> Path:
+        """Writes a run or an answer as one file: a page (.html), or a workbook with a sheet for each table (.xlsx)."""
+        from planloom.engine.workspace.reports import write_report  # It loads Arrow.
+
+        return write_report(self._session, id, as_path(path, "path"))
+
+    def shares(self) -> list[Share]:
+        """The plans and threads that you share, and those that are shared with you. The newest comes first."""
+        return shares_of(self._session)
 
     def correct(self, call_id: str, value: Any, *, row: int | None = None, by: str | None = None) -> Correction:
         """Fixes one answer of a primitive's call. Later runs use it, and old runs still replay as they were."""

@@ -36,6 +36,7 @@ from planloom.engine.records import AnswerStatus, Estimate, Event, Run, RunStatu
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
 from planloom.engine.wiring import extended_tools
+from planloom.engine.workspace import sharing
 from planloom.engine.workspace.corrections import (
     CallRow,
     Correction,
@@ -45,6 +46,7 @@ from planloom.engine.workspace.corrections import (
 )
 from planloom.engine.workspace.notes import Note
 from planloom.engine.workspace.saved_plans import require_name
+from planloom.engine.workspace.sharing import Share
 from planloom.engine.workspace.threads import PastTurn, ThreadHistory
 from planloom.engine.workspace.units import units_of
 from planloom.models import Meter
@@ -85,6 +87,7 @@ __all__ = [
     "Run",
     "RunStatus",
     "Settings",
+    "Share",
     "Watch",
     "as_data",
     "as_plan",
@@ -132,6 +135,14 @@ class Internals:
 
     def with_key(self, key: Key) -> Engine:
         return self._engine._view(self._session.with_key(key.owner, key.role, key.id))
+
+    def reading(self, record_id: str) -> Engine | None:
+        """For reading a thread that is shared with this caller, or a run or an answer in it, and nothing else."""
+        session = sharing.reading(self._session, record_id)
+        return self._engine._view(session) if session.is_shared else None
+
+    def audiences(self) -> list[str]:
+        return sharing.audiences_of(self._session)
 
     def run(self, command: commands.Command[commands.Result], on_event: OnEvent | None) -> commands.Result:
         return command.run(self._session, on_event)

@@ -14,10 +14,11 @@ from typing import Any, Protocol
 from planloom.artifacts import Artifacts
 from planloom.data import Sources
 from planloom.data.files.importing import read_table
-from planloom.engine.caller import DEFAULT_OWNER, Access, Caller
+from planloom.engine.caller import DEFAULT_OWNER, Access, Caller, name_of
 from planloom.engine.options import OnEvent, stricter
+from planloom.engine.plans.saved import SavedPlans
 from planloom.engine.records import Run
-from planloom.engine.roles import Role, require_declared, role_named
+from planloom.engine.roles import EVERYONE, Role, require_declared, role_named
 from planloom.engine.settings import Actions, Settings
 from planloom.errors import ForbiddenError, UsageError, suggest
 from planloom.models import Dispatcher, Meter, Models, Usage
@@ -86,6 +87,8 @@ class Session:
     caller: Caller = field(default_factory=Caller)
     # Where async tools run. Set by the `_async` calls.
     loop: asyncio.AbstractEventLoop | None = None
+    # Whether someone else is reading, through it, a thread that the caller has shared.
+    is_shared: bool = False
 
     @cached_property
     def settings(self) -> Settings:
@@ -118,6 +121,22 @@ class Session:
     @cached_property
     def repos(self) -> Repositories:
         return Repositories(self.services.store, self.caller.owner)
+
+    @cached_property
+    def audiences(self) -> tuple[str, ...]:
+        """What is shared with any of these is shared with the caller. A role that is gone raises."""
+        roles = [self.caller.role] if self.role and self.caller.role else []
+        return (EVERYONE, *roles) if self.settings.sharing else ()
+
+    @property
+    def saved_plans(self) -> SavedPlans:
+        return SavedPlans(self.repos, self.audiences)
+
+    @property
+    def shared_notice(self) -> str | None:
+        owner = name_of(self.caller.owner)
+        notice = f"This was shared by {owner}, and shows the rows that {owner} can see, which may not be yours."
+        return notice if self.is_shared else None
 
     @property
     def artifacts(self) -> Artifacts:

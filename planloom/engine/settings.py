@@ -86,6 +86,9 @@ class Settings(BaseModel):
         description="For each action: `allow`, `ask`, `deny`, or the role in which a second person must approve it.",
         examples=[{"send_email": "ask"}],
     )
+    sharing: bool = Field(
+        True, description="Let owners share saved plans and threads. Turn it off where they are separate customers."
+    )
     concurrency: int = Field(32, ge=1, description="Model calls in flight, over all of an Engine's runs.")
     prefetch: bool = Field(True, description="Run a plan's per-row primitive calls ahead of it.")
     router: bool = Field(True, description="Let the fast model route a question first.")

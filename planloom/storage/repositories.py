@@ -11,6 +11,7 @@ from planloom.storage.jobs import JobRepository
 from planloom.storage.notes import NoteRepository
 from planloom.storage.plans import PlanRepository
 from planloom.storage.runs import RunRepository
+from planloom.storage.shares import ShareRepository
 from planloom.storage.store import Store
 from planloom.storage.threads import AnswerRepository, ThreadRepository
 
@@ -25,6 +26,7 @@ class Repositories:
         self.answers = AnswerRepository(database, owner)
         self.artifacts = ArtifactRepository(database, owner, store.blobs)
         self.plans = PlanRepository(database, owner)
+        self.shares = ShareRepository(database, owner)
         self.notes = NoteRepository(database, owner)
         self.corrections = CorrectionRepository(database, owner)
         self.experiments = ExperimentRepository(database, owner)

@@ -172,6 +172,20 @@ plans = Table(
     Column("created", Name, nullable=False),
 )
 
+# Who else may run a saved plan or read a thread. `name` is the plan's, or the thread's id.
+shares = Table(
+    "shares",
+    metadata,
+    _number(),
+    Column("owner", Name, nullable=False),
+    Column("kind", Name, nullable=False),
+    Column("name", Name, nullable=False),
+    Column("audience", Name, nullable=False),
+    Column("created", Name, nullable=False),
+    UniqueConstraint("owner", "kind", "name", "audience"),
+    Index("shares_by_audience", "audience", "kind", "name"),
+)
+
 # The primitives' answers, row by row.
 cache = Table(
     "cache",

@@ -17,13 +17,14 @@ from tests.support.server import serving
 PRIVATE = "confidential"
 QUESTION = "What are the totals?"
 TOTALS = '"""Total the sales."""\n# %% Add them up\nprint(run_sql("SELECT sum(amount) AS total FROM sales"))\n'
+_CHART = "store_chart_artifact('totals', 'Totals', {'mark': 'bar'}, [{'total': 25}])\n"
 _numbers = itertools.count()
 
 
 def _reply(request):
     if request.purpose == "classify":
         return "large"
-    return "<answer>It is 25.</answer>" if "It succeeded" in request.prompt else f"<plan>\n{TOTALS}</plan>"
+    return "<answer>It is 25.</answer>" if "It succeeded" in request.prompt else f"<plan>\n{TOTALS}{_CHART}</plan>"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def seeded_site(workspace, **settings):
 
     sources = {"sales": workspace / "sales.csv"}
     sources["sales"].write_text("city,amount\nOslo,5\nLima,20\n")
-    settings = {"model": FunctionModel(_reply), "router": False, **settings}
+    settings = {"model": FunctionModel(_reply), "router": False, "roles": {"nobody": {}}, **settings}
     with Engine(workspace, sources=sources, tools=[remind, hang], **settings) as engine, serving(engine) as client:
         try:
             yield Site(engine, client)
@@ -66,11 +67,15 @@ def seeded_site(workspace, **settings):
 
 
 class Records:
-    """Each attribute is the id or the name of one of the owner's records, which is made when it is first read."""
+    """Each attribute is the id or the name of one of the owner's records, which is made when it is first read.
 
-    def __init__(self, site, owner, **limits):
-        self.site, self.engine, self.key = site, site.engine.as_user(owner), site.key(owner, **limits)
-        self._number = next(_numbers)
+    With `in_thread`, all of its runs and questions are in its one thread.
+    """
+
+    def __init__(self, site, owner, in_thread=False, **limits):
+        self.site, self.key = site, site.key(owner, **limits)
+        self.engine, self._number = site.engine.as_user(owner, role=limits.get("role")), next(_numbers)
+        self._where = {"thread": self.thread} if in_thread else {}
 
     def __getitem__(self, kind):
         return getattr(self, kind)
@@ -90,8 +95,16 @@ class Records:
         return self._answer.thread
 
     @cached_property
+    def shared_plan(self):
+        return self.engine.plans.share(self.plan, "nobody").name
+
+    @cached_property
+    def shared_thread(self):
+        return self.engine.threads.share(self.thread, "nobody").name
+
+    @cached_property
     def in_review(self):
-        return self.engine.ask(f"{QUESTION} It is {PRIVATE}.", review=True).id
+        return self.engine.ask(f"{QUESTION} It is {PRIVATE}.", review=True, **self._where).id
 
     @cached_property
     def plan(self):
@@ -106,7 +119,8 @@ print(primitives_classify("What size?", ["{PRIVATE}"], ["small", "large"]))
 
     @cached_property
     def _job(self):
-        job = self.site.client.post("/v1/runs?wait=true", json={"name": self.plan}, headers=self.key).json()
+        body = {"name": self.plan, **self._where}
+        job = self.site.client.post("/v1/runs?wait=true", json=body, headers=self.key).json()
         assert job["result"]["status"] == "succeeded", job
         return job
 
@@ -148,7 +162,7 @@ print(primitives_classify("What size?", ["{PRIVATE}"], ["small", "large"]))
 
     @cached_property
     def _waiting(self):
-        return self.engine.run(f'remind("{PRIVATE}")')
+        return self.engine.run(f'remind("{PRIVATE}")', **self._where)
 
     @property
     def waiting(self):
@@ -168,8 +182,8 @@ print(primitives_classify("What size?", ["{PRIVATE}"], ["small", "large"]))
 
     @cached_property
     def failed(self):
-        return self.engine.run(f'run_sql("SELECT {PRIVATE} FROM sales")').id
+        return self.engine.run(f'run_sql("SELECT {PRIVATE} FROM sales")', **self._where).id
 
     @cached_property
     def in_doubt(self):
-        return self.engine.run(f'print("{PRIVATE}"); hang()', actions="allow").id
+        return self.engine.run(f'print("{PRIVATE}"); hang()', actions="allow", **self._where).id

@@ -71,6 +71,7 @@ def environment_of(session: Session) -> Environment:
         session.sources,
         session.artifacts,
         session.repos,
+        session.saved_plans,
         settings.imports,
         settings.max_source_kb,
     )

@@ -23,8 +23,7 @@ def growth_warnings(session: Session, plan: Plan, journal: Iterable[Entry]) -> I
 
     @cache
     def origin() -> tuple[dict[str, list[str]], str | None]:
-        saved = session.repos.plans.find(plan.name, plan.version) if plan.name else None
-        if saved and saved.source == plan.source:
+        if saved := session.saved_plans.stored(plan):
             return saved.needs.get("files", {}), saved.created
         return {}, session.repos.runs.first_started(plan.source)
 

@@ -53,6 +53,7 @@ def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None 
     checked = [attempt for attempt in progress.attempts if not attempt.problems] or progress.attempts
     # What a person is to decide on, or an amendment that failed, comes with its run's warnings.
     unfinished = [run for run in runs[-1:] if run.status != "succeeded" and (row.status in WAITING or progress.amends)]
+    warnings = [session.shared_notice, *merged_warnings([*succeeded, *unfinished]), *progress.warnings]
     return Answer(
         id=row.id,
         status=cast(AnswerStatus, "failed" if row.status == "running" else row.status),
@@ -62,7 +63,7 @@ def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None 
         plan=checked[-1].plan if checked else None,
         runs=runs,
         pending=runs[-1].pending if runs and row.status == "needs_approval" else [],
-        warnings=list(dict.fromkeys([*merged_warnings([*succeeded, *unfinished]), *progress.warnings])),
+        warnings=list(dict.fromkeys(filter(None, warnings))),
         usage=sum((run.usage for run in runs), progress.spent),
         thread=row.thread,
         views=_views_used(session, runs),

@@ -23,7 +23,6 @@ from planloom.engine.planning.descriptions import WorkspaceDescription
 from planloom.engine.planning.progress import Attempt, Progress
 from planloom.engine.planning.route import CONFIRMATION, SCHEMA
 from planloom.engine.planning.templates import render
-from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.errors import without_advice
@@ -244,7 +243,7 @@ class _Brief:
         """The router picks from what the plans are for. The planner learns from the code of the nearest few."""
         if self._situation.task == "explore":
             return ""
-        plans = [Plan(row.source, name=row.name) for row in self._session.repos.plans.current()]
+        plans = self._session.saved_plans.for_the_planner()
         if self._situation.task == "route":
             return most_relevant([descriptions.offer(plan) for plan in plans], self._topic, budget, "saved plans")
         shown, wanted = self._last.source if self._last else None, words(self._topic)

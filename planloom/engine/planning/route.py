@@ -10,7 +10,6 @@ from planloom.engine.planning.progress import Attempt
 from planloom.engine.planning.reply import Move, cited_artifacts
 from planloom.engine.plans.check import check
 from planloom.engine.plans.params import resolve_params
-from planloom.engine.plans.plan import Plan
 from planloom.engine.session import Session
 from planloom.errors import UsageError
 from planloom.models import Reply
@@ -88,9 +87,8 @@ def read_route(session: Session, reply: Reply, thread: str | None) -> Route:
 def _saved(session: Session, choice: _Choice, thread: str | None) -> Attempt | None:
     """The chosen plan, if it exists, takes these parameters, and has not drifted."""
     params = {argument.name: argument.value for argument in choice.params}
-    if (row := session.repos.plans.find(choice.saved_plan)) is None:
+    if (plan := {each.name: each for each in session.saved_plans.for_the_planner()}.get(choice.saved_plan)) is None:
         return None
-    plan = Plan(row.source, name=row.name, version=row.version)
     try:
         resolve_params(plan.params, params)
     except UsageError:

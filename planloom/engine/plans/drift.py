@@ -89,11 +89,8 @@ def redefined_views(env: Environment, plan: Plan) -> Iterator[Problem]:
 
 
 def _recorded(env: Environment, plan: Plan) -> Dependencies:
-    if plan.name is not None and plan.version is not None:
-        row = env.repos.plans.find(plan.name, plan.version)
-        # A Plan may carry the name of one that is another owner's, or that it was edited from.
-        if row and row.source == plan.source:
-            return cast(Dependencies, row.needs)
+    if row := env.saved_plans.stored(plan):
+        return cast(Dependencies, row.needs)
     return Dependencies(tools=[], queries=[], artifacts=[])
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from planloom.artifacts import Artifacts
 from planloom.data import Sources
 from planloom.engine.plans.plan import Plan, syntax_tree
+from planloom.engine.plans.saved import SavedPlans
 from planloom.errors import SettingsError
 from planloom.sandbox import PLAN_BUILTINS
 from planloom.storage import Repositories
@@ -24,6 +25,7 @@ class Environment:
     sources: Sources
     artifacts: Artifacts
     repos: Repositories
+    saved_plans: SavedPlans
     imports: tuple[str, ...]
     max_source_kb: float
 

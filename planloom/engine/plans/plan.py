@@ -29,11 +29,15 @@ _MAX_PARSED_CHARACTERS = 8_000_000
 
 @dataclass(frozen=True)
 class Plan:
-    """A Python program, with its goal and steps in prose. A saved plan also has a `name` and a `version`."""
+    """A Python program, with its goal and steps in prose. A saved plan also has a `name` and a `version`.
+
+    `shared_by` is the owner of a saved plan that is someone else's. It is empty for the workspace's own.
+    """
 
     source: str
     name: str | None = field(default=None, compare=False, kw_only=True)
     version: int | None = field(default=None, compare=False, kw_only=True)
+    shared_by: str | None = field(default=None, compare=False, kw_only=True, repr=False)
 
     @cached_property
     def goal(self) -> str:
@@ -56,7 +60,8 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         described = {"source": self.source, "goal": self.goal, "steps": self.steps, "reads": self.reads}
         params = {name: jsonable({**vars(param), "type": param.type.__name__}) for name, param in self.params.items()}
-        return {**described, "params": params, "name": self.name, "version": self.version}
+        shared = {} if self.shared_by is None else {"shared_by": self.shared_by}
+        return {**described, "params": params, "name": self.name, "version": self.version, **shared}
 
     def __str__(self) -> str:
         return self.source

@@ -12,7 +12,9 @@ from planloom.engine.planning.answers import answer_of, is_being_answered
 from planloom.engine.planning.progress import Progress
 from planloom.engine.records import Answer
 from planloom.engine.session import Session
+from planloom.engine.workspace import sharing
 from planloom.engine.workspace.runs import Runs
+from planloom.engine.workspace.sharing import Share
 from planloom.errors import ConflictError, NotFoundError, UsageError
 from planloom.storage.database import new_id
 from planloom.storage.threads import AnswerRow, ThreadRow
@@ -22,18 +24,23 @@ _UNSETTLED = ("needs_approval", "in_doubt", "running")
 
 @dataclass(frozen=True)
 class Thread:
-    """`title` is the start of the first question. `answers` are oldest first, without any still being worked on."""
+    """`title` is the start of the first question. `answers` are oldest first, without any still being worked on.
+
+    `shared_by` is the owner of one that is someone else's. Its answers show that owner's rows, and each warns of that.
+    """
 
     id: str
     title: str
     created: datetime
     updated: datetime
     answers: list[Answer] = field(repr=False)
+    shared_by: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values."""
         times = {"created": self.created.isoformat(), "updated": self.updated.isoformat()}
-        return {"id": self.id, "title": self.title, **times, "answers": [answer.to_dict() for answer in self.answers]}
+        answers = [answer.to_dict() for answer in self.answers]
+        return {"id": self.id, "title": self.title, **times, "answers": answers, "shared_by": self.shared_by}
 
 
 @dataclass(frozen=True)
@@ -122,13 +129,14 @@ class Threads:
         self._session, self._history = session, ThreadHistory(session)
 
     def get(self, thread_id: str) -> Thread:
-        """The thread with all its answers."""
-        page = self._history.page(thread_id)
+        """The thread with all its answers. It may be one that is shared with you."""
+        session = sharing.reading(self._session, thread_id)
+        page, sharer = ThreadHistory(session).page(thread_id), session.caller.owner if session.is_shared else None
         created, updated = datetime.fromisoformat(page.thread.created), datetime.fromisoformat(page.thread.updated)
-        return Thread(page.thread.id, page.thread.title, created, updated, list(page.answers))
+        return Thread(page.thread.id, page.thread.title, created, updated, list(page.answers), sharer)
 
     def list(self, *, limit: int | None = 50) -> list[Thread]:
-        """Those that have a question, the most recently used first."""
+        """Your own that have a question, the most recently used first."""
         if limit is not None and (not isinstance(limit, int) or limit < 0):
             raise UsageError(f"limit is a whole number, 0 or more, not {limit!r}.")
         threads = []
@@ -149,5 +157,16 @@ class Threads:
             artifacts.delete(artifact.identifier, thread=thread)
         for run_id in runs:
             Runs(repos).delete(run_id)
-        repos.threads.delete(thread)
+        with repos.transaction():
+            repos.threads.delete(thread)
+            repos.shares.remove("thread", thread)
         repos.scrub()
+
+    def share(self, thread_id: str, to: str) -> Share:
+        """Lets a role, or `"everyone"`, read the thread. It shows them your rows, whatever their own role hides."""
+        with self._session.repos.transaction():
+            return sharing.share(self._session, "thread", self._history.row(thread_id).id, to)
+
+    def unshare(self, thread_id: str, to: str | None = None) -> None:
+        """Takes it back from a role or `"everyone"`, or by default from all who have it."""
+        sharing.unshare(self._session, "thread", self._history.row(thread_id).id, to)

@@ -35,6 +35,8 @@ _COMMANDS = {
     "cancel": "running.cancel",
     "resolve": "running.resolve",
     "correct": "corrections.correct",
+    "report": "sharing.report",
+    "shares": "sharing.list_shares",
     "sql": "data.sql",
     "catalog": "data.catalog",
     "eval": "evals.evaluate",
@@ -75,6 +77,8 @@ _GROUPS = {
             "show": "plans.show",
             "save": "plans.save",
             "history": "plans.history",
+            "share": "sharing.share_plan",
+            "unshare": "sharing.unshare_plan",
             "delete": "plans.delete",
         },
     ),
@@ -93,7 +97,13 @@ _GROUPS = {
     "keys": ("Keys for the server.", {"list": "keys.list_keys", "create": "keys.create", "revoke": "keys.revoke"}),
     "threads": (
         "Look at past questions.",
-        {"list": "threads.list_threads", "show": "threads.show", "delete": "threads.delete"},
+        {
+            "list": "threads.list_threads",
+            "show": "threads.show",
+            "share": "sharing.share_thread",
+            "unshare": "sharing.unshare_thread",
+            "delete": "threads.delete",
+        },
     ),
 }
 

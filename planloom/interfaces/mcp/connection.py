@@ -46,7 +46,7 @@ class Connection:
         if not self.internals.was_plan_saved(name):
             return self.engine.plans.save(name, source)
         for saved in self.engine.plans.list():
-            if (saved.name, saved.source) == (name, source):
+            if (saved.name, saved.source, saved.shared_by) == (name, source, None):
                 return saved
         raise ConflictError(
             f'Nothing was saved: "{name}" is or was the name of a saved plan, which a schedule may run with its '

@@ -30,7 +30,7 @@ class Request:
 
     @property
     def route(self):
-        return _SLOT.sub("{}", self.line.partition("?")[0]).replace("/new", "/{}")
+        return _SLOT.sub("{}", self.line.partition("?")[0]).replace("/new", "/{}").replace("/totals", "/{}")
 
     @property
     def kinds(self):
@@ -61,6 +61,7 @@ def _selections(route, kind="table"):
     return [Request(route.replace("{}", way.partition("?")[0]) + "".join(way.partition("?")[1:])) for way in ways]
 
 
+ARTIFACT_VIEWS = ("", "/rows", "/download", "/chart", "/marks")
 REQUESTS = [
     *(Request(f"GET /v1/{name}") for name in ("status", "catalog", "openapi.json")),
     *(Request(f"GET /v1/{name}") for name in ("threads", "runs", "jobs", "plans", "artifacts")),
@@ -104,6 +105,14 @@ REQUESTS = [
     Request("GET /v1/plans/<plan>/versions"),
     Request("PUT /v1/plans/new", {"source": TOTALS}),
     Request("DELETE /v1/plans/<plan>"),
+    Request("GET /v1/shares"),
+    Request("POST /v1/plans/<plan>/shares", {"to": "nobody"}),
+    Request("DELETE /v1/plans/<shared_plan>/shares"),
+    Request("POST /v1/threads/<thread>/shares", {"to": "nobody"}),
+    Request("DELETE /v1/threads/<shared_thread>/shares"),
+    Request("GET /v1/runs/<run>/report?format=xlsx"),
+    Request("GET /v1/answers/<answer>/report"),
+    *(Request(f"GET /v1/artifacts/totals{part}?answer=<answer>") for part in ARTIFACT_VIEWS),
     Request("GET /v1/notes"),
     Request("POST /v1/notes", {"text": "A year starts in April"}),
     Request("PUT /v1/notes/<note>", {"text": "A week starts on Monday"}),
@@ -130,14 +139,15 @@ NOT_IDS = {
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),
     *("excel", "filename", "sheet", "dates", "decimal", "delimiter", "encoding", "header_row", "tidy", "text"),
+    *("to", "kind"),
     *("interactions", "artifacts", "system_instructions", "stream", "code", "width", "name", "identifier", "further"),
 }
 OPEN_TO_SAVED_PLANS = {
     *("GET /v1/status", "GET /v1/openapi.json", "DELETE /v1/session", "POST /v1/runs"),
     *("GET /v1/plans", "GET /v1/plans/{}", "GET /v1/plans/{}/versions"),
     *("GET /v1/jobs", "GET /v1/jobs/{}", "GET /v1/jobs/{}/events", "GET /v1/runs/{}", "GET /v1/runs/{}/output"),
-    *(f"GET /v1/artifacts/{{}}{part}" for part in ("", "/rows", "/download", "/chart", "/marks")),
-    "GET /v1/runs/{}/effects",
+    *(f"GET /v1/artifacts/{{}}{part}" for part in ARTIFACT_VIEWS),
+    *("GET /v1/runs/{}/effects", "GET /v1/runs/{}/report"),
     *(f"POST /console/render/{kind}" for kind in ("markdown", "python", "diff")),
 }
 PUBLIC = re.compile(r"(GET|HEAD) (/|/console/.+|/v1/health)|POST /v1/session")

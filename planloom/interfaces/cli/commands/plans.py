@@ -35,7 +35,7 @@ def show(
     if cli.terminal.as_json:
         return cli.terminal.emit(plan.to_dict())
     # Only the source goes to stdout, so that it can be redirected to a file and edited.
-    cli.terminal.note(f"{plan.name}, version {plan.version}")
+    cli.terminal.note(f"{plan.name}, version {plan.version}" + (f", shared by {by}" if (by := _sharer(plan)) else ""))
     for param in plan.params.values():
         cli.terminal.note(f"  {_declaration(param)}  {param.description or ''}".rstrip())
     views.draw_plan(out, plan)
@@ -44,7 +44,7 @@ def show(
 @command(*SOURCES_AND_TOOLS)
 def save(cli: Invocation, name: Name, file: Annotated[Path, Argument(metavar="FILE", help="The plan's file.")]) -> None:
     """Check a plan, and save it as the next version of a name."""
-    known = {(plan.name, plan.version) for plan in cli.engine.plans.list()}
+    known = {(plan.name, plan.version) for plan in cli.engine.plans.list() if plan.shared_by is None}
     plan = cli.engine.plans.save(name, file)
     cli.terminal.emit(plan.to_dict())
     is_new = (name, plan.version) not in known
@@ -71,16 +71,22 @@ def _draw_plans(cli: Invocation, plans: list["Plan"]) -> None:
         return cli.terminal.emit([plan.to_dict() for plan in plans])
     if not plans:
         return cli.terminal.note("No saved plans. Save one with `planloom plans save NAME FILE`.")
+    has_shared = any(plan.shared_by is not None for plan in plans)
     rows = [
         {
             "plan": plan.name,
             "version": plan.version,
+            **({"shared by": _sharer(plan)} if has_shared else {}),
             "parameters": ", ".join(map(_declaration, plan.params.values())),
             "goal": plan.goal.partition("\n")[0],
         }
         for plan in plans
     ]
     draw_rows(cli.terminal.out, rows)
+
+
+def _sharer(plan: "Plan") -> str | None:
+    return "(the workspace)" if plan.shared_by == "" else plan.shared_by
 
 
 def _declaration(param: "Param") -> str:

@@ -33,6 +33,9 @@ def show(cli: Invocation, thread_id: ThreadId) -> None:
     thread, out = cli.engine.threads.get(thread_id), cli.terminal.out
     if cli.terminal.as_json:
         return cli.terminal.emit(thread.to_dict())
+    if thread.shared_by is not None:
+        owner = thread.shared_by or "the workspace's operator"
+        out.say(f"Shared by {owner}, read-only. It shows the rows that {owner} can see.", "bold")
     for answer in thread.answers:
         out.say(f"> {answer.question}", "bold")
         views.draw_answer(out, answer, cli.flags)

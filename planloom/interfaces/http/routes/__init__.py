@@ -9,8 +9,10 @@ from planloom.interfaces.http.routes import (
     long_work,
     notes,
     plans,
+    reports,
     runs,
     session,
+    shares,
     threads,
     uploads,
     workspace,
@@ -32,5 +34,7 @@ ROUTERS = [
         artifacts,
         content,
         uploads,
+        reports,
+        shares,
     )
 ]

@@ -8,7 +8,16 @@ from pydantic import Field
 from planloom.errors import ConflictError
 from planloom.interfaces.http.auth import AnyKey, FullKey
 from planloom.interfaces.http.json_values import Cuts
-from planloom.interfaces.http.routes.parameters import NAME, Id, InThread, Limit, Offset, Selected, page_of
+from planloom.interfaces.http.routes.parameters import (
+    NAME,
+    Id,
+    InThread,
+    Limit,
+    Offset,
+    Selected,
+    SelectedToRead,
+    page_of,
+)
 from planloom.interfaces.http.shapes import PAGE, PARAGRAPH, Artifact, ArtifactSummary, Cut, Page, Shape
 
 router = APIRouter(tags=["artifacts"])
@@ -65,7 +74,7 @@ def list_artifacts(
 
 
 @router.get("/artifacts/{identifier}")
-def get_artifact(caller: AnyKey, identifier: Id, selector: Selected) -> Artifact:
+def get_artifact(caller: AnyKey, identifier: Id, selector: SelectedToRead) -> Artifact:
     """An artifact's description, with a text's text and a chart's spec."""
     return Artifact.of(selector.find(caller, identifier))
 

@@ -14,7 +14,7 @@ from planloom.interfaces.http.content.cache import Cache
 from planloom.interfaces.http.content.downloads import INERT, MEDIA_TYPES, Format, described, download
 from planloom.interfaces.http.content.paging import Pager, Rows
 from planloom.interfaces.http.content.pictures import Marks, Pictures, Theme
-from planloom.interfaces.http.routes.parameters import Id, Offset, Selected
+from planloom.interfaces.http.routes.parameters import Id, Offset, SelectedToRead
 
 router = APIRouter(tags=["artifacts"])
 
@@ -49,7 +49,7 @@ Workers = Annotated[_ContentWorkers, Depends(_content_workers)]
 async def list_rows(
     caller: AnyKey,
     identifier: Id,
-    selector: Selected,
+    selector: SelectedToRead,
     workers: Workers,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=0, le=1000)] = 100,
@@ -59,14 +59,22 @@ async def list_rows(
     """A page of a table, or of a chart's data. Equal values keep the table's order, and missing ones come last."""
     artifact = await run_sync(selector.find, caller, identifier)
     units = await run_sync(
-        workers.units.get, artifact._id, partial(caller.internals.units, artifact), limiter=workers.paging
+        workers.units.get,
+        (caller.owner, artifact._id),
+        partial(caller.internals.units, artifact),
+        limiter=workers.paging,
     )
     return await run_sync(workers.pager.page, artifact, offset, limit, sort, descending, units, limiter=workers.paging)
 
 
 @router.get("/artifacts/{identifier}/chart", response_class=Response, responses=described(MEDIA_TYPES["svg"]))
 async def draw_chart(
-    caller: AnyKey, identifier: Id, selector: Selected, workers: Workers, theme: Theme = "light", width: _Width = None
+    caller: AnyKey,
+    identifier: Id,
+    selector: SelectedToRead,
+    workers: Workers,
+    theme: Theme = "light",
+    width: _Width = None,
 ) -> Response:
     """A chart as a picture for an `<img>`. The dark one has no background. It needs the `charts` extra."""
     artifact = await run_sync(selector.find, caller, identifier)
@@ -76,7 +84,12 @@ async def draw_chart(
 
 @router.get("/artifacts/{identifier}/marks")
 async def list_marks(
-    caller: AnyKey, identifier: Id, selector: Selected, workers: Workers, theme: Theme = "light", width: _Width = None
+    caller: AnyKey,
+    identifier: Id,
+    selector: SelectedToRead,
+    workers: Workers,
+    theme: Theme = "light",
+    width: _Width = None,
 ) -> Marks:
     """Where each bar, point or slice lies in the picture of this theme and width, and the values that it stands for."""
     artifact = await run_sync(selector.find, caller, identifier)
@@ -87,7 +100,7 @@ async def list_marks(
 async def download_artifact(
     caller: AnyKey,
     identifier: Id,
-    selector: Selected,
+    selector: SelectedToRead,
     workers: Workers,
     format: Format | None = None,
     excel: Annotated[bool, Query(description="A csv file for Excel to open.")] = False,

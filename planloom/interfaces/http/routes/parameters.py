@@ -1,7 +1,7 @@
 """The parameters that the routes for records share, and what a caller may select with them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query
@@ -43,7 +43,34 @@ class Selector:
         return caller.internals.runs.artifact(self.run, identifier)
 
 
+@dataclass(frozen=True)
+class ReadingSelector(Selector):
+    """For the routes that only show an artifact. `run` and `answer` may be in a thread that is shared."""
+
+    answer: Annotated[str | None, Query(**NAME, description="What this answer made or cited.")] = None
+
+    def find(self, caller: KeyHolder, identifier: str) -> Artifact:
+        if self.answer is None:
+            return super().find(caller if self.run is None else reader_of(caller, self.run), identifier)
+        if caller.saved_plans_only:
+            raise Refusal(403, "Forbidden", "This key reads only the artifacts of runs that it started.")
+        artifacts = reader_of(caller, self.answer).internals.threads.answer(self.answer).artifacts
+        if (self.version, self.thread, self.run) != (None, None, None):
+            raise UsageError("`answer` selects an artifact by itself. Leave `version`, `thread` and `run` out.")
+        if identifier not in artifacts:
+            raise NotFoundError(f'The answer {self.answer} has no artifact "{identifier}".')
+        return artifacts[identifier]
+
+
 Selected = Annotated[Selector, Depends()]
+SelectedToRead = Annotated[ReadingSelector, Depends()]
+
+
+def reader_of(caller: KeyHolder, record_id: str) -> KeyHolder:
+    """Who reads this thread, answer or run: the caller, or its owner if they share it. Use it for nothing else."""
+    require_readable(caller, record_id)
+    shared = None if caller.saved_plans_only else caller.internals.reading(record_id)
+    return caller if shared is None else replace(caller, engine=shared)
 
 
 def require_readable(caller: KeyHolder, run_id: str) -> None:

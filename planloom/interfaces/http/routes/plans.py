@@ -39,6 +39,7 @@ class PlanSummary(Shape):
 
     name: str | None
     version: int | None
+    shared_by: str | None
     goal: str
     params: list[str]
     cut: Cut
@@ -47,7 +48,9 @@ class PlanSummary(Shape):
     def of(cls, plan: planloom.Plan) -> Self:
         cut = Cuts()
         goal, params = cut("goal", plan.goal.partition("\n")[0], LINE), cut("params", list(plan.params), PARAGRAPH)
-        return cls(name=plan.name, version=plan.version, goal=goal, params=params, cut=cut.names)
+        return cls(
+            name=plan.name, version=plan.version, shared_by=plan.shared_by, goal=goal, params=params, cut=cut.names
+        )
 
 
 class PlanPage(Page[PlanSummary]):
@@ -67,7 +70,7 @@ def check_plan(caller: FullKey, body: CheckBody) -> Checked:
 def list_plans(
     caller: AnyKey, name: Annotated[str | None, Query(**NAME)] = None, offset: Offset = 0, limit: Limit = 200
 ) -> PlanPage:
-    """The latest version of each saved plan, in order of name. With `name`, only that one, if there is one."""
+    """The latest version of each saved plan, shared ones too, by name. With `name`, only that one, if there is one."""
     plans = [plan for plan in caller.engine.plans.list() if name in (None, plan.name)]
     return PlanPage(**page_of(plans, PlanSummary.of, offset, limit))
 

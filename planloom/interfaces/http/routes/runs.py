@@ -11,7 +11,7 @@ from planloom.engine.internal import RunStatus
 from planloom.interfaces.http.auth import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.content.downloads import INERT, attachment, described
 from planloom.interfaces.http.json_values import MOST_ITEMS, valid_text
-from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, require_readable
+from planloom.interfaces.http.routes.parameters import Id, InThread, Limit, Offset, reader_of
 from planloom.interfaces.http.shapes import Call, Page, Run, RunSummary
 
 router = APIRouter(tags=["runs"])
@@ -56,8 +56,7 @@ def list_runs(
 @router.get("/runs/{id}")
 def get_run(caller: AnyKey, id: Id) -> Run:
     """A run with all its pending actions, and the count of its calls."""
-    require_readable(caller, id)
-    return Run.of(caller.internals.runs.summary(id))
+    return Run.of(reader_of(caller, id).internals.runs.summary(id))
 
 
 @router.delete("/runs/{id}", status_code=204)
@@ -69,8 +68,7 @@ def delete_run(caller: FullKey, id: Id) -> None:
 @router.get("/runs/{id}/output", response_class=Response, responses=described("text/plain"))
 def get_output(caller: AnyKey, id: Id) -> Response:
     """All that a run printed."""
-    require_readable(caller, id)
-    return PlainTextResponse(valid_text(caller.internals.runs.summary(id).output), headers=INERT)
+    return PlainTextResponse(valid_text(reader_of(caller, id).internals.runs.summary(id).output), headers=INERT)
 
 
 @router.get("/runs/{id}/calls")
@@ -84,8 +82,7 @@ def list_calls(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 100) 
 @router.get("/runs/{id}/effects")
 def get_effects(caller: AnyKey, id: Id, offset: Offset = 0, limit: Limit = 100) -> Effects:
     """The actions that a run began, and how far it came. A key that is limited to saved plans gets only their count."""
-    require_readable(caller, id)
-    return Effects.of(caller, id, offset, 0 if caller.saved_plans_only else limit)
+    return Effects.of(reader_of(caller, id), id, offset, 0 if caller.saved_plans_only else limit)
 
 
 @router.get("/runs/{id}/bundle", response_class=Response, responses=described("application/zip"))

@@ -11,7 +11,7 @@ from pydantic import Field
 from planloom.errors import NotFoundError
 from planloom.interfaces.http.auth import FullKey, KeyHolder
 from planloom.interfaces.http.json_values import Cuts
-from planloom.interfaces.http.routes.parameters import Id, Limit, Offset
+from planloom.interfaces.http.routes.parameters import Id, Limit, Offset, reader_of
 from planloom.interfaces.http.routes.runs import Effects
 from planloom.interfaces.http.shapes import PAGE, Answer, Cut, Page, RunSummary, Shape
 
@@ -50,6 +50,7 @@ class Thread(ThreadSummary):
     run_count: int = Field(description="How many runs these turns have.")
     offset: int
     total: int = Field(description="How many questions the whole thread has.")
+    shared_by: str | None = Field(description="Its owner, if that is someone else. It shows that owner's rows.")
 
 
 class ThreadPage(Page[ThreadSummary]):
@@ -66,7 +67,9 @@ def list_threads(caller: FullKey, offset: Offset = 0, limit: Limit = 50) -> Thre
 
 @router.get("/threads/{id}")
 def get_thread(caller: FullKey, id: Id, offset: Offset = 0, limit: Annotated[int, Query(ge=0, le=50)] = 50) -> Thread:
-    """A thread with its latest answers. `offset` counts back from the latest."""
+    """A thread with its latest answers. `offset` counts back from the latest. It may be a shared one."""
+    own, caller = caller.owner, reader_of(caller, id)
+    owner = caller.internals.caller.owner
     part, total = caller.internals.threads.page(id, limit, offset), caller.internals.threads.count_answers(id)
     answering = []
     for record in part.answering:
@@ -87,6 +90,7 @@ def get_thread(caller: FullKey, id: Id, offset: Offset = 0, limit: Annotated[int
         run_count=len(made),
         offset=offset,
         total=total,
+        shared_by=None if owner == own else owner,
     )
 
 
@@ -106,4 +110,4 @@ def delete_thread(caller: FullKey, id: Id) -> None:
 @router.get("/answers/{id}")
 def get_answer(caller: FullKey, id: Id) -> Answer:
     """One answer. While its question is being worked on, this is a 409."""
-    return Answer.of(caller.internals.threads.ended_answer(id))
+    return Answer.of(reader_of(caller, id).internals.threads.ended_answer(id))

@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+from pydantic import Field
+
 import planloom
 from planloom.engine.internal import step_lines
 from planloom.interfaces.http.json_values import whole
@@ -30,6 +32,7 @@ class Plan(Shape):
     reads: list[str]
     name: str | None
     version: int | None
+    shared_by: str | None = Field(description="The owner of a saved plan that is someone else's.")
 
     @classmethod
     def of(cls, plan: planloom.Plan) -> Self:
@@ -43,4 +46,5 @@ class Plan(Shape):
             reads=whole(plan.reads),
             name=plan.name,
             version=plan.version,
+            shared_by=plan.shared_by,
         )

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from planloom.storage.columns import Json, Name
+from planloom.storage.columns import Json, Name, Whole
 
 revision = "0002"
 down_revision = "0001"
@@ -18,6 +18,13 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("details", Json))
     op.execute("UPDATE runs SET intent = COALESCE(answer_id, id)")
     op.create_index("runs_by_intent", "runs", ["intent"])
+    op.create_table(
+        "shares",
+        sa.Column("number", Whole, primary_key=True),
+        *(sa.Column(name, Name, nullable=False) for name in ("owner", "kind", "name", "audience", "created")),
+        sa.UniqueConstraint("owner", "kind", "name", "audience", name="uq_shares_owner_kind_name_audience"),
+    )
+    op.create_index("shares_by_audience", "shares", ["audience", "kind", "name"])
     op.add_column("keys", sa.Column("role", Name))
     op.add_column("jobs", sa.Column("role", Name))
     op.create_table(

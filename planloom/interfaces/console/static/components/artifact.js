@@ -63,7 +63,7 @@ export const versionBadge = ({ version }) => (version ? badge(`v${version}`) : b
 export function artifactCard(artifact) {
   const title = h(
     ".row",
-    h("a.artifact-title", { href: to.artifact(artifact) }, artifact.title || artifact.identifier),
+    h("a.artifact-title", { href: artifact.through ? null : to.artifact(artifact) }, artifact.title || artifact.identifier),
     versionBadge(artifact),
   );
   return h(

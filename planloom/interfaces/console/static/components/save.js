@@ -16,7 +16,7 @@ const NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_-]{0,99}$/u;
 export async function savePlan(source, own) {
   const input = h("input.input", {
     required: true,
-    value: own ?? "",
+    value: own?.split(":").at(-1) ?? "",
     placeholder: "weekly-sales",
     autocomplete: "off",
   });
@@ -33,7 +33,7 @@ export async function savePlan(source, own) {
     async action() {
       const name = checkedName(input.value, NAME, 'up to 100 letters, digits, "_" and "-", as in "weekly-sales"');
       const [taken] = name === own ? [] : await api.list("/plans", { name });
-      if (taken && !(await mayReplace(taken))) throw new Error(`"${name}" is in use. Choose another name.`);
+      if (taken?.shared_by === null && !(await mayReplace(taken))) throw new Error(`"${name}" is in use. Choose another name.`);
       return api.put(path`/plans/${name}`, { source });
     },
   });

@@ -13,10 +13,11 @@ export function withQuery(address, query = {}) {
 
 /**
  * Says which version of an artifact is meant. One that its run never made current has no version, and a key that
- * is limited to saved plans reads artifacts only through its runs.
+ * is limited to saved plans reads artifacts only through its runs. One in a
+ * shared thread is read `through` its answer or run.
  */
-export const selector = ({ version, thread, run_id }) =>
-  version && !server.saved_plans_only ? { version, thread } : { run: run_id };
+export const selector = ({ version, thread, run_id, through }) =>
+  through ?? (version && !server.saved_plans_only ? { version, thread } : { run: run_id });
 
 export const to = {
   job: (id, query) => withQuery(path`#/jobs/${id}`, query),

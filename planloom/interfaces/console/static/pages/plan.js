@@ -7,6 +7,7 @@ import { card, links, page, split } from "../components/layout.js";
 import { badge } from "../components/notices.js";
 import { paramFields } from "../components/params.js";
 import { planCard } from "../components/plan.js";
+import { ownerName, share } from "../components/share.js";
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -30,9 +31,14 @@ export async function planPage({ params: { name }, query, signal }) {
     const consequence = "Every version goes, and whatever runs it by name will fail. Past runs stay.";
     if (await confirmDeletion(`"${name}"`, consequence, () => api.delete(route))) go("#/plans");
   };
+  const isOwn = plan.shared_by === null;
+  const more = [
+    ["Share the plan", () => share("plan", plan.name)],
+    ["Delete the plan", remove],
+  ];
   const actions = !server.saved_plans_only && [
-    button("Edit", to.editor({ plan: name, version }), { symbol: "edit" }),
-    menu("Plan options", [["Delete the plan", remove]], { symbol: "more", bare: true }),
+    button(isOwn ? "Edit" : "Edit a copy", to.editor({ plan: name, version }), { symbol: "edit" }),
+    isOwn && menu("Plan options", more, { symbol: "more", bare: true }),
   ];
   const link = (each, i) => [
     h(
@@ -51,7 +57,11 @@ export async function planPage({ params: { name }, query, signal }) {
     {
       title: name,
       crumb: ["Saved plans", "#/plans"],
-      about: [badge(`v${version}`), version < versions[0].version && "An earlier version"],
+      about: [
+        badge(`v${version}`),
+        version < versions[0].version && "An earlier version",
+        !isOwn && `Shared by ${ownerName(plan.shared_by)}. It runs with your own rights, on your own rows`,
+      ],
       actions,
     },
     split(

@@ -2,14 +2,21 @@
 
 import { button } from "../components/controls.js";
 import { PAGE_SIZE, listing, moreLinks, page } from "../components/layout.js";
-import { empty } from "../components/notices.js";
+import { badge, empty } from "../components/notices.js";
+import { ownerName } from "../components/share.js";
 import { to } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { server } from "../lib/session.js";
 
 const COLUMNS = {
-  Plan: [(plan) => [h("a", { href: to.plan(plan.name) }, plan.name), h(".muted.small", plan.goal)], "main most"],
+  Plan: [
+    ({ name, goal, shared_by }) => [
+      h(".row", h("a", { href: to.plan(name) }, name), shared_by !== null && badge(`Shared by ${ownerName(shared_by)}`)),
+      h(".muted.small", goal),
+    ],
+    "main most",
+  ],
   Parameters: [(plan) => plan.params.join(", ") || "None"],
   Version: [(plan) => plan.version, "numeric"],
 };

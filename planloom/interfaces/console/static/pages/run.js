@@ -9,6 +9,7 @@ import { failure, notice, statusBadge } from "../components/notices.js";
 import { planCard, ranPlanCard } from "../components/plan.js";
 import { runOutcome } from "../components/run.js";
 import { savePlan } from "../components/save.js";
+import { reportItems } from "../components/share.js";
 import { trace } from "../components/trace.js";
 import { path, to } from "../lib/address.js";
 import { api, download } from "../lib/api.js";
@@ -50,6 +51,7 @@ function actions(run) {
   const more = [
     !run.exploration && !canCancel && ["Run it afresh", () => runAfresh(run)],
     ["Save the plan", () => savePlan(run.plan.source, run.plan.name)],
+    ...reportItems("run", run.id),
     ["Download a bundle", () => download(route(run, "/bundle"), {}, `${run.id}.zip`)],
     canCancel && ["Cancel the run", () => cancel(run)],
     ["Delete the run", remove],
@@ -109,7 +111,7 @@ export async function runPage({ params, query, signal }) {
       run.amends && h("a", { href: to.run(run.amends) }, "Open the run that it amends"),
       run.thread && h("a", { href: to.thread(run.thread) }, "Open its thread"),
     ],
-    actions: isFull && !isLive && actions(run),
+    actions: !isLive && (isFull ? actions(run) : menu("Report", reportItems("run", run.id), { symbol: "download" })),
   };
   const onEnd = async (ended) => {
     await go(to.run(run.id, { job: ended.id }), { replace: true });

@@ -10,6 +10,7 @@ import { liveView, refreshWhen, runningElsewhere, workingLine } from "../compone
 import { deferred, failure, noModel, notice, statusBadge } from "../components/notices.js";
 import { ranPlanCard } from "../components/plan.js";
 import { runOutcome } from "../components/run.js";
+import { reportItems, share } from "../components/share.js";
 import { path, to, withQuery } from "../lib/address.js";
 import { api } from "../lib/api.js";
 import { announce, h } from "../lib/dom.js";
@@ -17,6 +18,7 @@ import { number, paramsText, when, words } from "../lib/format.js";
 import { isActive, jobFinder, sequel, watchHere } from "../lib/jobs.js";
 import { go, refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
+import { sharedThreadPage } from "./shared-thread.js";
 
 const TURNS = 20;
 const UNSETTLED = ["needs_approval", "needs_review", "in_doubt", "running"];
@@ -27,12 +29,16 @@ function options(thread) {
     if (await confirmDeletion("this thread", consequence, () => api.delete(path`/threads/${thread}`))) go("#/threads");
   };
   const items = [
+    ["Share the thread", () => share("thread", thread)],
     ["Its runs", withQuery("#/runs", { thread })],
     ["Its artifacts", withQuery("#/artifacts", { thread })],
     ["Delete the thread", remove],
   ];
   return menu("Thread options", items, { kind: "quiet", symbol: "more", bare: true });
 }
+
+const report = ({ id, answer }) =>
+  menu("Report", reportItems(answer ? "answer" : "run", id), { kind: "quiet", symbol: "download", bare: true });
 
 /** Oldest first, each `{id, question, answer, runs}`. A run that was for no question is a turn with only its `run`. */
 function turnsOf(thread) {
@@ -105,6 +111,7 @@ export async function threadPage({ params, query, signal }) {
   const job = find((each) => isAtWork(each) && turns.some((one) => isAbout(each, one)));
   const [next] = await Promise.all([sequel(job), preloadAnswers(thread.answers)]);
   signal.throwIfAborted();
+  if (thread.shared_by !== null) return sharedThreadPage(thread, turns, { offset: query.offset }, TURNS);
   if (next) return void watchHere(next);
 
   const onEnd = async (ended) => {
@@ -136,7 +143,8 @@ export async function threadPage({ params, query, signal }) {
       const status = (each.answer ?? each.run)?.status;
       const hasEnded = each !== subject && status && !UNSETTLED.includes(status);
       const kept = hasEnded && before.get(key)?.isConnected && before.get(key);
-      const element = kept || turn(each, content(each), i === 0 && options(thread.id));
+      const menus = () => h(".row", hasEnded && report(each), i === 0 && options(thread.id));
+      const element = kept || turn(each, content(each), menus());
       if (hasEnded) drawn.set(key, element);
       return element;
     });
