@@ -79,7 +79,7 @@ class ReplayError(PlanloomError):
 
 
 class LimitError(PlanloomError):
-    """A budget or a limit is spent. The message names the setting."""
+    """A budget or a limit is spent. The message's advice names the setting."""
 
 
 class ModelError(PlanloomError):
@@ -114,9 +114,19 @@ def with_advice(text: str, advice: str | None) -> str:
     return f"{text}{_ADVICE}{advice}" if advice else text
 
 
+def with_setting(text: str, setting: str) -> str:
+    """The message about a limit, with the setting that raises it as its advice."""
+    return with_advice(text, f"If that is expected, raise the setting {setting}.")
+
+
 def without_advice(text: str) -> str:
     """For a reader who can't set options, such as a model. Advice runs to the end of its line."""
     return re.sub(f"{_ADVICE}.*", "", text)
+
+
+def for_a_client(error: PlanloomError) -> str:
+    """A server's client can't raise its limits. Other advice, such as how to read an upload, is theirs to follow."""
+    return without_advice(str(error)) if isinstance(error, LimitError) else str(error)
 
 
 SECRET_NAME = re.compile(r"(?i)(api|access|private|secret)_?key|_key$|token|secret|passw|credential|authorization")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from planloom.data.dialects import is_metered
 from planloom.data.names import quoted
-from planloom.errors import NotFoundError, ToolError, UsageError, redact
+from planloom.errors import NotFoundError, ToolError, UsageError, redact, with_setting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,10 +105,9 @@ class QueryContext:
 
     def require_room(self, size: int, what: str) -> None:
         if size > self.memory_mb * 2**20:
-            raise ToolError(
-                f"{what} is larger than the limit of {self.memory_mb:,} MB (memory_mb). "
-                "Select fewer columns, or filter or aggregate in SQL."
-            )
+            fix = "Select fewer columns, or filter or aggregate in SQL."
+            said = f"{what} is larger than the limit of {self.memory_mb:,} MB. {fix}"
+            raise ToolError(with_setting(said, "memory_mb"))
 
 
 @dataclass(frozen=True)

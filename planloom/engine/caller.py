@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
 from planloom.engine.settings import Settings
-from planloom.errors import SECRET_NAME, UsageError, redact
+from planloom.errors import SECRET_NAME, UsageError, redact, without_advice
 from planloom.sandbox import Limits
 from planloom.values import decode, encode
 
@@ -54,6 +54,10 @@ class Caller:
     def can_set_options(self) -> bool:
         """Whoever made the Engine declares its sources and settings. A user that it serves can't."""
         return self.owner == DEFAULT_OWNER
+
+    def shown(self, message: str) -> str:
+        """Without advice that this caller can't follow."""
+        return message if self.can_set_options else without_advice(message)
 
     def narrowed(self, tools: Collection[str] | None, sources: Collection[str] | None) -> "Caller":
         """Without the tools and sources that aren't named. None leaves them as they are."""

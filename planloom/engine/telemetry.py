@@ -2,17 +2,23 @@
 
 They leave the workspace, so they hold ids, names, statuses and counts. They never hold a question, a plan's prose,
 an argument, a result or an error's message, any of which may quote data.
+
+A span's `planloom.usage` includes its children's. But tracing tools add up `gen_ai.usage` over all spans, so there each
+token is on one span only: the innermost that spent it.
 """
 
 import logging
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from planloom import forks
 from planloom.engine.plans.plan import Plan, step_lines
 from planloom.engine.records import Answer, Run
 from planloom.models import Usage
@@ -30,10 +36,13 @@ _FAULTS = ("failed", "in_doubt", "interrupted")
 _USAGE = {
     "model_calls": "planloom.usage.model_calls",
     "cache_hits": "planloom.usage.cache_hits",
-    "input_tokens": "gen_ai.usage.input_tokens",
-    "output_tokens": "gen_ai.usage.output_tokens",
+    "input_tokens": "planloom.usage.input_tokens",
+    "output_tokens": "planloom.usage.output_tokens",
     "cost": "planloom.usage.cost",
 }
+_TOKENS = ("input_tokens", "output_tokens")
+
+_enclosing: ContextVar[tuple["Telemetry", ...]] = forks.scopes("telemetry")
 
 
 class Telemetry:
@@ -42,6 +51,7 @@ class Telemetry:
     def __init__(self, kind: Literal["question", "run"], record_id: str, plan: Plan | None = None) -> None:
         self._kind, self._id, self._plan = kind, record_id, plan
         self._spans = _Spans(tracer) if (tracer := _tracer()) else None
+        self._in_children: Counter[str] = Counter()
 
     def follow(self, work: Callable[[], Record], spent_before: Usage) -> Record:
         """Does the work inside its span, which is a child of the caller's current one."""
@@ -51,6 +61,7 @@ class Telemetry:
             saved = {"name": self._plan.name, "version": self._plan.version} if self._plan else {}
             about = {f"planloom.plan.{name}": value for name, value in saved.items()}
             self._spans.open("work", f"planloom.{self._kind}", {f"planloom.{self._kind}.id": self._id, **about})
+        outer, scope = _enclosing.get(), _enclosing.set((self,))
         try:
             record = work()
         except BaseException as error:
@@ -58,6 +69,8 @@ class Telemetry:
             if self._spans:
                 self._spans.close("work", {}, type(error).__name__)
             raise
+        finally:
+            _enclosing.reset(scope)
         spent = _spent_since(spent_before, record.usage)
         fault = _fault(record)
         log.info(
@@ -70,7 +83,11 @@ class Telemetry:
         if self._spans:
             self._spans.close("call", {"planloom.status": "stopped"}, fault)
             ending = {"planloom.status": record.status, "planloom.thread.id": record.thread, **_usage(spent)}
-            self._spans.close("work", ending, fault)
+            own = {name: spent[name] - self._in_children[name] for name in _TOKENS}
+            self._spans.close("work", ending | _tokens(own), fault)
+            # A question's usage includes its runs'. Work that a tool starts is no part of its run's.
+            if outer and (outer[0]._kind, self._kind) == ("question", "run"):
+                outer[0]._in_children.update({name: spent[name] for name in _TOKENS})
         return record
 
     def step(self, index: int) -> None:
@@ -94,9 +111,10 @@ class Telemetry:
                 self.call_started(entry.name, entry.kind, entry.line)
             ending: dict[str, Any] = {"planloom.status": entry.status, "planloom.call.cached": entry.cached}
             fault = "PrimitiveError" if entry.kind == "primitive" else "ToolError"
-            self._spans.close(
-                "call", ending | _usage(entry.note("usage", {})), fault if entry.status == "failed" else None
-            )
+            spent = entry.note("usage", {})
+            self._in_children.update({name: spent.get(name, 0) for name in _TOKENS})
+            ending |= _usage(spent) | _tokens(spent)
+            self._spans.close("call", ending, fault if entry.status == "failed" else None)
 
 
 class _Spans:
@@ -152,6 +170,10 @@ def _spent_since(before: Usage, after: Usage) -> dict[str, Any]:
 
 def _usage(spent: Mapping[str, Any]) -> dict[str, Any]:
     return {_USAGE[name]: amount for name, amount in spent.items()}
+
+
+def _tokens(spent: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"gen_ai.usage.{name}": spent[name] for name in _TOKENS if spent.get(name, 0) > 0}
 
 
 def _present(attributes: Attributes) -> dict[str, str | int | float]:

@@ -17,7 +17,7 @@ from planloom.engine.internal import Engine, Internals, Plan, render, require_qu
 from planloom.errors import UsageError, suggest, without_advice
 from planloom.evals.scoring import Outcome
 from planloom.models import Meter, Request
-from planloom.models.protocol import TOO_LONG
+from planloom.models.protocol import TOO_LONG, declined
 from planloom.text_budget import most_relevant, relevant_rules
 from planloom.values import jsonable, to_json
 
@@ -75,7 +75,7 @@ class _Loop:
             request = Request("plan", system, self._prompt(room))
             reply = self._internals.dispatcher.complete(model, request, self._meter)
             if reply.stop_reason == "refusal":
-                return self._unanswered(f'Model "{model.id}" declined to work on this.')
+                return self._unanswered(declined(model, reply))
             if reply.stop_reason == TOO_LONG:
                 longest = max((len(each) for turn in self._turns for each in turn.observations), default=0)
                 room = min(room, longest) * 2 // 3

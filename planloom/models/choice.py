@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from planloom.errors import SettingsError
 from planloom.models.local import HOW_TO_CONFIGURE, LocalModel
 from planloom.models.protocol import Model
-from planloom.models.providers import anthropic
-from planloom.models.providers.anthropic import AnthropicModel, default_fast_model
+from planloom.models.providers import anthropic, chat
+from planloom.models.providers.anthropic import AnthropicModel
 from planloom.models.providers.chat import ChatModel
 from planloom.models.providers.ollama import OllamaModel
 
-_OPENAI_PLANNER = "gpt-6.2-sol"
 _PROVIDERS: dict[str, Callable[[str], Model]] = {
     "anthropic": AnthropicModel,
     "openai": ChatModel,
@@ -62,9 +61,7 @@ def choose_models(model: str | Model | None, fast_model: str | Model | None, enc
     """
     local = LocalModel(encoder)
     main = _resolve("model", model or _from_credentials(), local)
-    fast = _resolve("fast_model", fast_model, local) or (
-        default_fast_model(main) if isinstance(main, AnthropicModel) else main
-    )
+    fast = _resolve("fast_model", fast_model, local) or _default_fast_model(main)
     made = [each for each in (main, fast) if each is not model and each is not fast_model]
     return Models(
         fast=fast or local,
@@ -75,12 +72,19 @@ def choose_models(model: str | Model | None, fast_model: str | Model | None, enc
     )
 
 
+def _default_fast_model(main: Model | None) -> Model | None:
+    if isinstance(main, AnthropicModel):
+        return anthropic.default_fast_model(main)
+    # A subclass may change how requests are made, which a new model would lose.
+    return chat.default_fast_model(main) if type(main) is ChatModel else main
+
+
 def _from_credentials() -> str | None:
     if anthropic.has_credentials():
         return f"anthropic:{anthropic.PLANNER}"
     # What another server calls its models can't be guessed.
     if os.environ.get("OPENAI_API_KEY") and not os.environ.get("OPENAI_BASE_URL"):
-        return f"openai:{_OPENAI_PLANNER}"
+        return f"openai:{chat.PLANNER}"
     return None
 
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from planloom import background, cancellation, forks
 from planloom.cancellation import Cancelled, Token
-from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError
+from planloom.errors import LimitError, ModelError, PlanloomError, SettingsError, UsageError, with_setting
 from planloom.models import timeouts
 from planloom.models.meter import Budget, Meter, Reservation
 from planloom.models.pacing import Throttle
@@ -28,7 +28,7 @@ from planloom.models.protocol import Model, RateLimited, Reply, Request, Request
 _IDLE_SECONDS = 30.0
 # After a request is given up, its slot is freed, and then its connection is closed. A reply that comes first is kept.
 _FREE_SECONDS, _HANG_UP_SECONDS = 0.5, 2.0
-_OUT_OF_TIME = "The time limit passed while waiting for a model. Raise wall_seconds, or work on fewer rows."
+OUT_OF_TIME = with_setting("The time limit passed while waiting for a model. Work on fewer rows.", "wall_seconds")
 _CLOSED = "This Engine is closed, so it can't call a model. Make a new one."
 
 # One run's requests to one model: (not urgent, model id, budget).
@@ -87,7 +87,7 @@ class Dispatcher:
         """Send a request ahead of any batch, and wait. Cancelling the caller abandons it."""
         call = self._enqueue(PendingRequest(model, request, meter, deadline, urgent=True))
         try:
-            with cancellation.timeout(call.deadline - time.monotonic(), LimitError(_OUT_OF_TIME)):
+            with cancellation.timeout(call.deadline - time.monotonic(), LimitError(OUT_OF_TIME)):
                 cancellation.wait(call)
             return call.result()
         finally:
@@ -198,7 +198,7 @@ class Dispatcher:
 
     def _admit(self, call: PendingRequest, throttle: Throttle, now: float) -> Reservation | PlanloomError | None:
         if max(now, throttle.paused_until) >= call.deadline:
-            return LimitError(_OUT_OF_TIME)
+            return LimitError(OUT_OF_TIME)
         if not throttle.has_room(now) or (throttle.is_backing_off() and not (call.urgent or call.attempts.failures)):
             return None
         try:
@@ -239,7 +239,7 @@ class Dispatcher:
         if self._closed:
             raise ModelError(_CLOSED)
         if time.monotonic() > call.deadline:
-            raise LimitError(_OUT_OF_TIME)
+            raise LimitError(OUT_OF_TIME)
 
     def _retry(self, slot: _Slot, failure: TransientFailure) -> None:
         call, throttle = slot.call, slot.throttle

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from planloom.errors import LimitError, SettingsError
+from planloom.errors import LimitError, SettingsError, with_advice
 from planloom.models.prices import PriceList
 from planloom.models.protocol import Model, Reply, Request, prompt_tokens, request_tokens
 
@@ -66,15 +66,17 @@ class Budget:
     def require(self, model_id: str, calls: int, input_tokens: int, output_tokens: int) -> None:
         cost = self._estimate(model_id, calls, input_tokens, output_tokens)
         if self._max_calls is not None and self._calls + calls > self._max_calls:
-            raise LimitError(
+            said = (
                 f"This needs {calls:,} more model call{'s' * (calls != 1)} after the {self._calls:,} already made, "
-                f"and max_model_calls is {self._max_calls:,}. Raise max_model_calls, or work on fewer rows."
+                f"and the limit is {self._max_calls:,}. Work on fewer rows."
             )
+            raise LimitError(with_advice(said, f"The setting max_model_calls is {self._max_calls:,}: raise it."))
         if self._max_cost is not None and self._cost + cost > self._max_cost:
-            raise LimitError(
+            said = (
                 f"This would cost about {_dollars(cost)} on top of the {_dollars(self._cost)} already spent, "
-                f"and max_cost is {_dollars(self._max_cost)}. Raise max_cost, or work on fewer rows."
+                f"and the limit is {_dollars(self._max_cost)}. Work on fewer rows."
             )
+            raise LimitError(with_advice(said, f"The setting max_cost is {_dollars(self._max_cost)}: raise it."))
 
     def reserve(self, model_id: str, request: Request) -> Reservation | None:
         tokens = 0 if self._max_cost is None else request_tokens(request)

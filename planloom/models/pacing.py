@@ -9,12 +9,12 @@ import random
 from dataclasses import dataclass
 
 from planloom.errors import ModelError
-from planloom.models.protocol import RateLimited, RequestRejected, TransientFailure, Unreachable
+from planloom.models.protocol import OverTokenLimit, RateLimited, RequestRejected, TransientFailure, Unreachable
 
 FIRST_BACKOFF = 0.25
 _ATTEMPTS = 7
 _ATTEMPTS_TO_FIRST_CONNECT = 3
-_ATTEMPTS_WHEN_BILLED = 3
+_ATTEMPTS_WHEN_BILLED_OR_TOO_LARGE = 3
 _PAUSES = 8
 _LONGEST_WAIT = 600.0
 _LOST_REQUESTS = 3
@@ -94,9 +94,9 @@ class Throttle:
         attempts.failures += 1
         attempts.first_failure = min(attempts.first_failure, now)
         has_answered = self._last_success > -math.inf
-        allowed = _ATTEMPTS
-        if isinstance(failure, Unfinished):
-            allowed = _ATTEMPTS_WHEN_BILLED
+        allowed, is_its_own = _ATTEMPTS, isinstance(failure, Unfinished | OverTokenLimit)
+        if is_its_own:
+            allowed = _ATTEMPTS_WHEN_BILLED_OR_TOO_LARGE
         elif isinstance(failure, Unreachable) and not has_answered:
             allowed = _ATTEMPTS_TO_FIRST_CONNECT
         if attempts.failures < allowed:
@@ -105,7 +105,7 @@ class Throttle:
         if isinstance(failure, Unreachable):
             raise ModelError(str(failure))
         message = f"{failure} It was tried {attempts.failures} times."
-        if isinstance(failure, Unfinished) or self._last_success > attempts.first_failure:
+        if is_its_own or self._last_success > attempts.first_failure:
             raise RequestRejected(message)
         # With no other traffic to compare, a few lost requests in a row tell an outage from one bad row.
         self._lost += 1

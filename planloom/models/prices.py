@@ -12,31 +12,36 @@ from planloom.models.protocol import Reply, prompt_tokens
 class Price:
     """Dollars per million tokens. The prompt cache's rates are multiples of `input`.
 
-    A request whose prompt is over 100,000 tokens costs `long_prompt` times as much.
+    For a prompt over `long_from` tokens, input and output cost `long_input` and `long_output` times as much.
     """
 
     input: float
     output: float
     cache_read: float = 0.1
     cache_write: float = 1.25
-    long_prompt: float = 1.0
+    long_from: float = math.inf
+    long_input: float = 1.0
+    long_output: float = 1.0
 
     def of_calls(self, calls: int, input_tokens: int, output_tokens: int) -> float:
-        return self._per_token(input_tokens / calls) * (input_tokens * self.input + output_tokens * self.output)
+        return self._of_tokens(input_tokens / calls, input_tokens, output_tokens)
 
     def of_reply(self, reply: Reply) -> float:
         cached = reply.cache_read_tokens * self.cache_read + reply.cache_write_tokens * self.cache_write
-        per_million = (reply.input_tokens + cached) * self.input + reply.output_tokens * self.output
-        return self._per_token(prompt_tokens(reply)) * per_million
+        return self._of_tokens(prompt_tokens(reply), reply.input_tokens + cached, reply.output_tokens)
 
-    def _per_token(self, prompt_tokens: float) -> float:
-        return (self.long_prompt if prompt_tokens > 100_000 else 1.0) / 1e6
+    def _of_tokens(self, prompt_length: float, sent: float, received: float) -> float:
+        if prompt_length > self.long_from:
+            sent, received = sent * self.long_input, received * self.long_output
+        return (sent * self.input + received * self.output) / 1e6
 
 
 _BUILT_IN = {
-    "claude-haiku-5-5": Price(0.10, 0.50, long_prompt=5),
+    "claude-haiku-5-5": Price(0.10, 0.50, long_from=100_000, long_input=5, long_output=5),
     "claude-sonnet-5-6": Price(2, 10),
     "claude-opus-5-6": Price(4, 20, cache_read=0.05),
+    "gpt-6-luna": Price(0.10, 0.50, long_from=272_000, long_input=2, long_output=1.5),
+    "gpt-6.2-sol": Price(2, 10, cache_read=0.05, long_from=272_000, long_input=2, long_output=1.5),
 }
 
 

@@ -34,11 +34,19 @@ class PrefixedRequest(Request):
 
 
 @dataclass(frozen=True, slots=True)
+class CappedRequest(PrefixedRequest):
+    """Its reply, with any thinking, is cut off at `max_tokens` where the provider is known to take a limit."""
+
+    max_tokens: int = field(kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     """A model's text, which is whole only when `stop_reason` is "end_turn".
 
     Stop reasons are in Anthropic's vocabulary, and None means that the reply broke off.
     `input_tokens` leaves out those read from or written to the provider's prompt cache, which have their own prices.
+    `refusal_category` is the provider's name for why it refused, if it gave one.
     """
 
     text: str
@@ -47,6 +55,7 @@ class Reply:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    refusal_category: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @runtime_checkable
@@ -63,7 +72,14 @@ class Model(Protocol):
 
 
 class RequestRejected(ModelError):
-    """This one request failed, and others may still succeed. Any other ModelError ends the run."""
+    """This one request failed, and others may still succeed. Any other ModelError ends the run.
+
+    `may_be_general` says that the provider didn't name the input as the cause, so every request might get the same.
+    """
+
+    def __init__(self, message: str, *, may_be_general: bool = False) -> None:
+        super().__init__(message)
+        self.may_be_general = may_be_general
 
 
 class CannotSee(ModelError):
@@ -86,6 +102,10 @@ class TransientFailure(ModelError):
 
 class RateLimited(TransientFailure):
     """The provider wants fewer requests."""
+
+
+class OverTokenLimit(TransientFailure):
+    """This request alone counts as more tokens than the account may use in a minute. It may well fit the window."""
 
 
 class Unreachable(TransientFailure):
@@ -116,6 +136,17 @@ class FunctionModel:
                 "Return text: json.dumps(value) where the request has a schema."
             )
         return Reply(answer, "end_turn", request_tokens(request), estimate_tokens(answer))
+
+
+def refusal_note(reply: Reply) -> str:
+    """What follows the word that a model refused: its category in brackets, or nothing."""
+    if reply.refusal_category == "reasoning_extraction":
+        return " (reasoning_extraction: ask for an explanation, and not for its reasoning)"
+    return f" ({reply.refusal_category})" if reply.refusal_category else ""
+
+
+def declined(model: Model, reply: Reply) -> str:
+    return f'Model "{model.id}" declined to work on this{refusal_note(reply)}. Reword it, or use another model.'
 
 
 def cache_id(model: Model) -> str | None:

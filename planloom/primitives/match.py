@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planloom import cancellation
-from planloom.errors import LimitError, PrimitiveError, UsageError, with_advice
+from planloom.errors import LimitError, PrimitiveError, UsageError, with_advice, with_setting
 from planloom.primitives.inputs import BinaryInput, quoted, row_key, sha256, text_of
 from planloom.primitives.matching.fields import fields_of
 from planloom.primitives.matching.request import request_text, task_for
@@ -162,7 +162,9 @@ class Match(Question):
         def check() -> None:
             cancellation.check()
             if time.monotonic() > context.deadline:
-                raise LimitError("The time limit passed while shortlisting. Raise wall_seconds, or use fewer rows.")
+                raise LimitError(
+                    with_setting("The time limit passed while shortlisting. Use fewer rows.", "wall_seconds")
+                )
 
         def has_no_twin(text: str) -> bool:
             return self.is_one_list and len(self._places[_key(text)]) == 1

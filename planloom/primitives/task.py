@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from planloom.models import LocalModel, Reply, Request
-from planloom.models.protocol import TOO_LONG, estimate_tokens
+from planloom.models.protocol import TOO_LONG, estimate_tokens, refusal_note
 from planloom.primitives.inputs import attachments_of, sha256
 from planloom.values import to_json
 
@@ -75,7 +75,7 @@ class Task:
         if reply.stop_reason == TOO_LONG:
             return INPUT_TOO_LONG
         if reply.stop_reason == "refusal":
-            return RowFailure("the model refused to answer")
+            return RowFailure(f"the model refused to answer{refusal_note(reply)}")
         if reply.stop_reason != "end_turn":
             raise BadReply(f"the reply was cut off ({reply.stop_reason})")
         if not reply.text.strip():

@@ -12,7 +12,7 @@ import sys
 import time
 from typing import Any
 
-from planloom.errors import LimitError, SandboxError
+from planloom.errors import LimitError, SandboxError, with_advice
 from planloom.sandbox import wire
 from planloom.sandbox.decode_budget import DecodeBudget
 from planloom.sandbox.pool import Worker
@@ -257,11 +257,8 @@ class Conversation:
         if exited.cpu_seconds >= self._limits.cpu_seconds:
             return self._limit("cpu_seconds")
         how = f"signal {-exited.code}, {signal.strsignal(-exited.code)}" if exited.code < 0 else f"status {exited.code}"
-        return self._fault(
-            "SandboxError",
-            f"The plan's process died ({how}). It was killed, or a library crashed in it, "
-            "as some do when they reach the setting memory_mb.",
-        )
+        died = f"The plan's process died ({how}). It was killed, or a library crashed, as some do when out of memory."
+        return self._fault("SandboxError", with_advice(died, "The setting memory_mb limits its memory."))
 
     def _limit(self, setting: str) -> Fault:
         return self._fault("LimitError", limit_message(self._limits, setting))

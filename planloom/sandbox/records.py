@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol
 
+from planloom.errors import with_setting
+
 Isolation = Literal["kernel", "process"]
 
 # The one keyword of a call whose real arguments could not be sent. Its value says why.
@@ -41,7 +43,7 @@ class Limits:
 def limit_message(limits: Limits, setting: str) -> str:
     """The error message for a plan that exceeded this limit."""
     amount = f"{getattr(limits, setting):,}".removesuffix(".0")
-    return f"{_LIMIT_MESSAGES[setting].format(amount)}. If that is expected, raise the setting {setting}."
+    return with_setting(f"{_LIMIT_MESSAGES[setting].format(amount)}.", setting)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from planloom import FunctionModel, ModelError, action, tool
+from tests.support.messages_server import MessagesServer
 from tests.support.scripted import Script
 
 PRIVATE = "ada@example.com"
@@ -87,9 +88,35 @@ def test_spans_nest_from_the_callers_own_down_to_a_tools_own(engine, spans):
     assert run.attributes["planloom.run.id"] == answer.runs[0].id
     assert [step.attributes["planloom.line"] for step in spans("planloom.step")] == [2, 4]
     for each, usage in [(question, answer.usage), (run, answer.runs[0].usage), (call, answer.runs[0].calls[-1].usage)]:
-        assert each.attributes["gen_ai.usage.input_tokens"] == usage.input_tokens > 0
-        assert each.attributes["gen_ai.usage.output_tokens"] == usage.output_tokens > 0
+        assert each.attributes["planloom.usage.input_tokens"] == usage.input_tokens > 0
+        assert each.attributes["planloom.usage.output_tokens"] == usage.output_tokens > 0
     assert faults(spans()) == []
+
+
+def tokens(spans):
+    return [sum(each.attributes.get(f"gen_ai.usage.{way}_tokens", 0) for each in spans) for way in ("input", "output")]
+
+
+def test_each_token_is_on_one_span(engine, spans):
+    answer = engine.ask("Who?")
+    of_the_run = answer.runs[0].usage
+    assert tokens(spans()) == [answer.usage.input_tokens, answer.usage.output_tokens]
+    assert tokens(spans("planloom.call")) == [of_the_run.input_tokens, of_the_run.output_tokens]
+
+
+def test_an_answer_that_a_repair_reuses_is_not_counted_again(make_engine, spans):
+    plans = [f'<plan>primitives_summarize("?", "text")\nprint(1 / {n})</plan>' for n in (0, 1)]
+    model = Script(*plans, "<answer>One.</answer>", summarize="short").model
+    answer = make_engine(model=model, router=False).ask("Who?", cache=False)
+    assert len(answer.runs) == 2 and tokens(spans()) == [answer.usage.input_tokens, answer.usage.output_tokens]
+
+
+def test_the_sdks_own_spans_do_not_count_tokens_again(make_engine, spans, monkeypatch):
+    with MessagesServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        run = make_engine().run('primitives_classify("?", ["a", "b"], ["x", "y"])')
+    assert run.usage.model_calls == 2 and tokens(spans()) == [run.usage.input_tokens, run.usage.output_tokens]
 
 
 def test_runs_on_other_threads_stay_under_the_callers_span(engine, spans):

@@ -21,7 +21,9 @@ SONNET, HAIKU = "anthropic:claude-sonnet-5-6", "anthropic:claude-haiku-5-5"
         (["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], None, None, SONNET, HAIKU, False),
         (["ANTHROPIC_AUTH_TOKEN"], None, "local:org/encoder", SONNET, "local:org/encoder", False),
         (["ANTHROPIC_API_KEY"], "openai:m", None, "openai:m", "openai:m", False),
-        (["OPENAI_API_KEY"], None, None, "openai:gpt-6.2-sol", "openai:gpt-6.2-sol", False),
+        (["OPENAI_API_KEY"], None, None, "openai:gpt-6.2-sol", "openai:gpt-6-luna", False),
+        (["OPENAI_API_KEY"], "openai:gpt-4.1", None, "openai:gpt-4.1", "openai:gpt-4.1", False),
+        (["OPENAI_BASE_URL"], "openai:gpt-6.2-sol", None, "openai:gpt-6.2-sol", "openai:gpt-6.2-sol", False),
         (["OPENAI_API_KEY", "OPENAI_BASE_URL"], None, None, None, "local", True),
     ],
 )

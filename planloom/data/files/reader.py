@@ -16,7 +16,7 @@ from planloom.data.files.formats import FORMATS, Findings, TableLocation, Unread
 from planloom.data.files.formats.options import FileOptions
 from planloom.data.files.memo import Memo
 from planloom.data.files.stamp import Stamp, settled_stamp
-from planloom.errors import ToolError
+from planloom.errors import ToolError, with_setting
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,7 +47,8 @@ class ReadSettings:
 
     @contextmanager
     def limited(self) -> Iterator[None]:
-        late = limits.OutOfTime(f"Reading it takes more than the limit of {self.wall_seconds:,g} s (wall_seconds).")
+        said = f"Reading it takes more than the limit of {self.wall_seconds:,g} s."
+        late = limits.OutOfTime(with_setting(said, "wall_seconds"))
         with limits.within(self.memory_mb), cancellation.timeout(self.wall_seconds, late):
             try:
                 yield

@@ -17,7 +17,7 @@ from planloom.data.sql.pool import Pool
 from planloom.data.sql.session import DuckDBError, DuckDBSession, QueryInput
 from planloom.data.sql.statement import Statement, tokens
 from planloom.data.sql.usage import comparison_doubts
-from planloom.errors import ToolError
+from planloom.errors import ToolError, with_setting
 from planloom.text import shorten
 
 _SCHEMAS = {"": "main", information_schema.NAME: information_schema.MOUNTED_AS}
@@ -115,8 +115,7 @@ def explained(message: str, columns: Mapping[str, Sequence[str]], context: Query
         if all(name.lower() != column.lower() for names in columns.values() for column in names):
             return no_column(name, columns)
     if "Out of Memory" in message:
-        return ToolError(
-            f"The query needs more than the limit of {context.memory_mb:,} MB (memory_mb). "
-            "Select fewer columns, or filter before sorting, grouping or joining."
-        )
+        fix = "Select fewer columns, or filter before sorting, grouping or joining."
+        said = f"The query needs more than the limit of {context.memory_mb:,} MB. {fix}"
+        return ToolError(with_setting(said, "memory_mb"))
     return DuckDBError(f"The query failed in DuckDB. {shorten(message, 1500)}")

@@ -8,7 +8,7 @@ from planloom.cancellation import Cancelled
 from planloom.data.doubts import warning_lines
 from planloom.engine.execution.journal import Journal, doubts_of
 from planloom.engine.execution.live import Denied, LivePolicy, Paused
-from planloom.errors import PlanloomError, redact
+from planloom.errors import PlanloomError, redact, without_advice
 from planloom.sandbox import Fault
 from planloom.storage.runs import Slot
 
@@ -49,9 +49,9 @@ def stopped(cause: BaseException, live: LivePolicy, journal: Journal, step: int 
     entry = journal.get(live.current.slot) if live.current else None
     if entry is not None and entry.status == "started":
         reason = redact(str(cause)) if isinstance(cause, PlanloomError) else "The run was interrupted."
-        return Ending(
-            "in_doubt", {"type": type(cause).__name__, "message": reason + in_doubt_advice(entry.name), **where}
-        )
+        # Advice runs to the end of its line, and would take the doubt with it.
+        message = without_advice(reason) + in_doubt_advice(entry.name)
+        return Ending("in_doubt", {"type": type(cause).__name__, "message": message, **where})
     if isinstance(cause, Denied) and call:
         message = f'{call.name} is an action, and actions are denied. Run it with actions set to "ask" or "allow".'
         return Ending("failed", {"type": "ActionDenied", "message": message, **where})

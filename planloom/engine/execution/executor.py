@@ -133,7 +133,7 @@ class CallExecutor:
             return None
 
     def _failure(self, name: str, error: Exception) -> Failure:
-        return failure_of(self.kinds[name], redact(str(error)))
+        return failure_of(self.kinds[name], self.run_ctx.session.caller.shown(redact(str(error))))
 
 
 def is_store(name: str) -> bool:

@@ -12,7 +12,7 @@ from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
 from planloom.engine.execution.reporter import Reporter
-from planloom.errors import LimitError
+from planloom.errors import LimitError, with_setting
 from planloom.sandbox import Failure
 from planloom.storage.runs import Entry, Slot
 from planloom.tools import Bound
@@ -142,7 +142,5 @@ class LivePolicy:
     def _keep_time(self) -> None:
         run_ctx = self._executor.run_ctx
         if time.monotonic() > run_ctx.deadline:
-            raise LimitError(
-                f"The run lasted more than {run_ctx.session.settings.wall_seconds:,g} seconds. "
-                "If that is expected, raise the setting wall_seconds."
-            )
+            late = f"The run lasted more than {run_ctx.session.settings.wall_seconds:,g} seconds."
+            raise LimitError(with_setting(late, "wall_seconds"))

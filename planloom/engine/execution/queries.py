@@ -9,7 +9,7 @@ from planloom.artifacts import Staging
 from planloom.data import QueryContext
 from planloom.data.doubts import warning_lines
 from planloom.engine.session import Session
-from planloom.errors import LimitError, UsageError
+from planloom.errors import LimitError, UsageError, with_setting
 from planloom.values import Table
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ def rows_of(session: Session, sql: str, source: str | None) -> list[dict[str, An
     context = QueryContext(
         artifact=artifact, now=datetime.now(UTC), timezone=settings.timezone, memory_mb=settings.memory_mb
     )
-    too_long = LimitError(f"The query lasted more than {settings.wall_seconds:,g} seconds. Raise wall_seconds.")
+    too_long = LimitError(
+        with_setting(f"The query lasted more than {settings.wall_seconds:,g} seconds.", "wall_seconds")
+    )
     with cancellation.timeout(settings.wall_seconds, too_long):
         result = session.sources.query(sql, source=source, context=context)
     for warning in (*warning_lines(result.doubts), *result.warnings):

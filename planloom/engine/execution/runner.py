@@ -266,6 +266,8 @@ class _Execution:
 
     def _finish(self, ending: Ending) -> None:
         session, reached, config = self._session, self._live.reached, self._run_ctx.config
+        if ending.error:
+            ending = replace(ending, error=ending.error | {"message": session.caller.shown(ending.error["message"])})
         warnings = endings.call_warnings(self._journal, reached, ending.failed_call)
         if ending.is_whole:
             endings.prune_unreached(self._journal, reached)

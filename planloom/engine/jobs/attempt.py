@@ -15,7 +15,7 @@ from planloom.engine.jobs.writer import BatchWriter
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Event, Run
 from planloom.engine.session import Session
-from planloom.errors import PlanloomError, redact
+from planloom.errors import PlanloomError, for_a_client, redact
 from planloom.storage.fence import Fence
 from planloom.storage.jobs import JobRow, JobTable, Numbered, ending
 
@@ -64,7 +64,7 @@ class JobAttempt:
         except Cancelled:
             return failure(*CANCELLED)
         except PlanloomError as error:
-            return failure(type(error).__name__, str(error))
+            return failure(type(error).__name__, for_a_client(error))
         except BaseException:  # A tool may raise anything, and the worker has other jobs to do.
             log.exception("%s failed unexpectedly", job.id)
             return failure(*UNEXPECTED)

@@ -179,7 +179,8 @@ class _Loop:
             self._save(status)
             status, self._progress.text = self._work()
         except LimitError as error:
-            status, self._progress.text = "failed", f"The question's budget is spent. {error}{self._planner.tried()}"
+            spent = f"The question's budget is spent. {session.caller.shown(str(error))}"
+            status, self._progress.text = "failed", f"{spent}{self._planner.tried()}"
         except Cancelled:
             status, self._progress.text = "failed", CANCELLED
         finally:

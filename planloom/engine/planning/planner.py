@@ -24,7 +24,7 @@ from planloom.engine.records import Event, Run
 from planloom.engine.session import Session
 from planloom.errors import ClarificationNeeded, LimitError, ModelError, NotFoundError, UsageError
 from planloom.models import Meter, Model, RequestRejected, context_window
-from planloom.models.protocol import TOO_LONG
+from planloom.models.protocol import TOO_LONG, declined
 from planloom.text_budget import clip
 
 MAX_PLANS = 6
@@ -141,7 +141,7 @@ class Planner:
             reply = self._session.services.dispatcher.complete(model, request, self._meter)
             cancellation.check()
             if reply.stop_reason == "refusal":
-                return Move("give_up", f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
+                return Move("give_up", declined(model, reply))
             if reply.stop_reason == TOO_LONG:
                 ceiling = len(request.system) + len(request.prompt) // 2
                 fault = "could not be written, as the request is longer than the model's context window"

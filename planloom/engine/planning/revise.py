@@ -25,7 +25,7 @@ from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.errors import ClarificationNeeded, ConflictError, ModelError, NotFoundError, UsageError
 from planloom.models import Request, context_window
-from planloom.models.protocol import TOO_LONG
+from planloom.models.protocol import TOO_LONG, declined
 from planloom.storage.threads import WAITING, AnswerRow
 from planloom.text_budget import clip, leading
 from planloom.values import to_json
@@ -117,7 +117,7 @@ def _rewrite(session: Session, rewrite: _Rewrite) -> Plan:
         request = _request(session, rewrite, draft, problems, tries_left, ceiling)
         reply = session.services.dispatcher.complete(model, request, meter)
         if reply.stop_reason == "refusal":
-            raise ModelError(f'Model "{model.id}" declined to work on this. Reword it, or use another model.')
+            raise ModelError(declined(model, reply))
         move = read_reply(reply)
         if reply.stop_reason == TOO_LONG:
             ceiling = len(request.system) + len(request.prompt) // 2

@@ -80,7 +80,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(errors.PlanloomError)
     async def failed(_: Request, error: errors.PlanloomError) -> Response:
-        return error_response(status_of(error), type(error).__name__, str(error))
+        return error_response(status_of(error), type(error).__name__, errors.for_a_client(error))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:

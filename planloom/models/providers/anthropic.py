@@ -14,16 +14,18 @@ from typing import Any
 from planloom import forks
 from planloom.errors import ModelError, redact, suggest
 from planloom.models.attachments import MEDIA_TYPES, Limits
-from planloom.models.protocol import PrefixedRequest, Reply, Request
+from planloom.models.protocol import CappedRequest, PrefixedRequest, Reply, Request
 from planloom.models.providers import connections
 from planloom.models.providers.content import anthropic_content
 from planloom.models.providers.errors import Provider, public_url
+from planloom.models.providers.structured import StructuredOutput
 from planloom.models.timeouts import LONGEST_SECONDS
 
 PLANNER = "claude-sonnet-5-6"
 SMALL = "claude-haiku-5-5"
 _WINDOWS = dict.fromkeys([PLANNER, SMALL, "claude-opus-5-6"], 1_000_000)
 _DEFAULT_URL = "https://api.anthropic.com"
+_WORKSPACE = "anthropic-workspace-id"
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _CREDENTIALS = (*_KEYS, "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")
 
@@ -42,6 +44,7 @@ class AnthropicModel:
         self.context_window = _WINDOWS.get(name)
         self._name, self._max_tokens, self._effort = name, max_tokens, effort
         self._given_client = client
+        self._structured_output = StructuredOutput(self.id)
         self._connection: tuple[Any, Provider] | None = None
         self._lock = forks.lock()
         forks.in_child(self._forget_client)
@@ -66,6 +69,9 @@ class AnthropicModel:
         )
 
     def complete(self, request: Request) -> Reply:
+        return self._structured_output.complete(request, self._send)
+
+    def _send(self, request: Request) -> Reply:
         client, provider = self._connect()  # First, so that a missing key is reported without the slow import.
         import anthropic
 
@@ -91,6 +97,7 @@ class AnthropicModel:
             output_tokens=message.usage.output_tokens or 0,
             cache_read_tokens=message.usage.cache_read_input_tokens or 0,
             cache_write_tokens=message.usage.cache_creation_input_tokens or 0,
+            refusal_category=getattr(message.stop_details, "category", None),
         )
 
     def close(self) -> None:
@@ -138,6 +145,8 @@ class AnthropicModel:
             "max_tokens": self._max_tokens,
             "messages": [{"role": "user", "content": request.prompt}],
         }
+        if isinstance(request, CappedRequest):
+            arguments["max_tokens"] = min(self._max_tokens, request.max_tokens)
         if isinstance(request, PrefixedRequest) and request.prefix:
             stable = {"type": "text", "text": request.prompt[: request.prefix], "cache_control": {"type": "ephemeral"}}
             arguments["messages"][0]["content"] = [stable, {"type": "text", "text": request.prompt[request.prefix :]}]
@@ -168,7 +177,9 @@ class AnthropicModel:
                 provider.check()
                 if http := getattr(client, "_client", None):
                     connections.watch(http)
-                self._connection = client.with_options(max_retries=0), provider
+                # The SDK's own spans would count each token a second time, in traces of their own.
+                ours = client.with_options(max_retries=0, open_telemetry=False, default_headers=_workspace(client))
+                self._connection = ours, provider
             return self._connection
 
     def _new_client(self) -> Any:
@@ -187,6 +198,16 @@ class AnthropicModel:
     def _no_credentials(self, error: Exception | None = None) -> ModelError:
         reason = f" ({redact(str(error))})" if error else ""
         return ModelError(f'Model "{self.id}" has no key{reason}. Set ANTHROPIC_API_KEY, or choose another model.')
+
+
+def _workspace(client: Any) -> dict[str, str] | None:
+    """The SDK reads ANTHROPIC_WORKSPACE_ID only for a profile. A cloud's client has workspaces of its own, or none."""
+    import anthropic
+
+    workspace = os.environ.get("ANTHROPIC_WORKSPACE_ID", "").strip()
+    if not (workspace and type(client) is anthropic.Anthropic and (client.api_key or client.auth_token)):
+        return None
+    return None if _WORKSPACE in map(str.lower, client.default_headers) else {_WORKSPACE: workspace}
 
 
 def default_fast_model(model: AnthropicModel) -> AnthropicModel:

@@ -1,10 +1,10 @@
 """Models behind the Chat Completions API: OpenAI, vLLM, llama.cpp and others.
 
-No sampling option or output limit is sent, since servers disagree on their names and some models refuse them.
 An answer to a prompt that the server cut short is never passed on.
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Collection
@@ -15,25 +15,20 @@ from typing import TYPE_CHECKING, Any
 from planloom import forks
 from planloom.errors import ModelError, SettingsError
 from planloom.models.attachments import MEDIA_TYPES, Limits
-from planloom.models.protocol import TOO_LONG, Reply, Request
+from planloom.models.protocol import TOO_LONG, Reply, Request, prompt_tokens
 from planloom.models.providers import connections
-from planloom.models.providers.content import chat_content
+from planloom.models.providers.chat_format import body_of, reply_of
 from planloom.models.providers.errors import Provider, public_url
+from planloom.models.providers.structured import StructuredOutput
 
 if TYPE_CHECKING:
     import httpx2
 
+PLANNER = "gpt-6.2-sol"
+SMALL = "gpt-6-luna"
 _OPENAI_URL = "https://api.openai.com/v1"
-_STOP_REASONS = {
-    "stop": "end_turn",
-    "eos": "end_turn",
-    "length": "max_tokens",
-    "content_filter": "refusal",
-    "tool_calls": "tool_use",
-    "function_call": "tool_use",
-}
-_THINKING = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 _SMALLEST_TRUNCATED_PROMPT = 1000
+_SHORTEST_CACHED_PREFIX = 1024
 
 
 class ChatModel:
@@ -68,6 +63,9 @@ class ChatModel:
             if_unknown="Check the name, and that OPENAI_BASE_URL has the API's whole path, which usually ends in /v1.",
             if_unreachable="Check that the server is running, and OPENAI_BASE_URL if it is set.",
         )
+        self._is_current_at_openai = _is_current(name) and bool(re.match(r"https://(\w+\.)?api\.openai\.com(/|$)", url))
+        self._shortest_cached_prefix = _SHORTEST_CACHED_PREFIX if self._is_current_at_openai else math.inf
+        self._structured_output = StructuredOutput(name)
         self._client, self._owns_client = client, client is None
         self._lock = forks.lock()
         forks.in_child(self._forget_client)
@@ -86,6 +84,9 @@ class ChatModel:
         return f"{self.id} at {public_url(self._provider.url)}"
 
     def complete(self, request: Request) -> Reply:
+        return self._structured_output.complete(request, self._send)
+
+    def _send(self, request: Request) -> Reply:
         response = self._post(request)
         try:
             body = response.json()
@@ -102,7 +103,7 @@ class ChatModel:
                 code if isinstance(code, int) else 502, response.headers, body, request.attachments
             )
         try:
-            reply = _reply_of(body)
+            reply = reply_of(body, request, prices_its_cache=_is_current(self._name))
         except (LookupError, TypeError, AttributeError, ValueError):
             raise self._provider.wrong_protocol() from None
         return replace(reply, text="", stop_reason=TOO_LONG) if self._was_truncated(request, reply) else reply
@@ -121,9 +122,9 @@ class ChatModel:
 
     def _was_truncated(self, request: Request, reply: Reply) -> bool:
         """A word is at least a token, so a server that counted far fewer tokens than words dropped some."""
-        if reply.input_tokens < _SMALLEST_TRUNCATED_PROMPT:
+        if prompt_tokens(reply) < _SMALLEST_TRUNCATED_PROMPT:
             return False
-        return reply.input_tokens < 0.8 * (len(request.system.split()) + len(request.prompt.split()))
+        return prompt_tokens(reply) < 0.8 * (len(request.system.split()) + len(request.prompt.split()))
 
     def _post(self, request: Request) -> "httpx2.Response":
         import httpx2
@@ -140,7 +141,8 @@ class ChatModel:
         address, _, query = provider.url.partition("?")
         url = f"{address.rstrip('/')}/chat/completions{'?' if query else ''}{query}"
         try:
-            client, body = self._http(), json.dumps(_body_of(self._name, request))
+            client = self._http()
+            body = json.dumps(body_of(self._name, request, is_current_at_openai=self._is_current_at_openai))
             timeout = connections.timeout() if self._owns_client else client.timeout
             return client.post(url, content=body, headers=headers, timeout=timeout)
         except httpx2.InvalidURL:
@@ -160,51 +162,12 @@ class ChatModel:
             return self._client
 
 
-def _body_of(name: str, request: Request) -> dict[str, Any]:
-    turns = [("system", request.system)] if request.system else []
-    turns.append(("user", request.prompt))
-    body: dict[str, Any] = {"model": name, "messages": [{"role": role, "content": text} for role, text in turns]}
-    if request.attachments:
-        turn = body["messages"][-1]
-        turn["content"] = chat_content(request.attachments, turn["content"])
-    if request.schema is not None:
-        # Local servers enforce any schema. OpenAI refuses `strict` for some, and then takes them as advice.
-        strict = request.schema.get("type") == "object" and _can_be_strict(request.schema)
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": request.purpose, "schema": request.schema, "strict": strict},
-        }
-    return body
+def default_fast_model(model: ChatModel) -> ChatModel:
+    """The small model with the same key and client; or this one, if it is older or another server's."""
+    return ChatModel(SMALL, **model._given) if model._is_current_at_openai and model._name != SMALL else model
 
 
-def _can_be_strict(schema: object) -> bool:
-    """Whether every value is typed, and every object closed with all its properties required."""
-    if not isinstance(schema, dict) or "allOf" in schema or "default" in schema or schema.get("format") == "uri":
-        return False
-    if not schema.keys() & {"type", "anyOf", "$ref"} or ("$ref" in schema and len(schema) > 1):
-        return False
-    kinds, properties = schema.get("type", ""), schema.get("properties", {})
-    if "object" in kinds and not (
-        schema.get("additionalProperties") is False and set(schema.get("required", ())) == set(properties)
-    ):
-        return False
-    parts = [*properties.values(), *schema.get("anyOf", ())]
-    parts += [*schema.get("$defs", {}).values(), *schema.get("definitions", {}).values()]
-    if "array" in kinds:
-        parts.append(schema.get("items"))
-    return all(map(_can_be_strict, parts))
-
-
-def _reply_of(body: Any) -> Reply:
-    choice, usage = body["choices"][0], body.get("usage") or {}
-    message, finish = choice["message"], choice.get("finish_reason", "stop")
-    content = message.get("refusal") or message.get("content") or ""
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part["type"] == "text")
-    return Reply(
-        _THINKING.sub("", content),
-        "refusal" if message.get("refusal") else _STOP_REASONS.get(finish),
-        # Cached tokens stay in with the rest: their discount differs by provider, and cost must not be understated.
-        input_tokens=int(usage.get("prompt_tokens") or 0),
-        output_tokens=int(usage.get("completion_tokens") or 0),
-    )
+def _is_current(name: str) -> bool:
+    """GPT-5.6 and later take cache breakpoints, and all discount a cached token by at least nine tenths."""
+    version = re.match(r"gpt-(\d)(?:\.(\d+))?(?!\w)", name)
+    return bool(version and (int(version[1]), int(version[2] or 0)) >= (5, 6))

@@ -16,6 +16,7 @@ from planloom.models.attachments import MEDIA_TYPES, PDF, Attachment
 from planloom.models.protocol import (
     TOO_LONG,
     CannotSee,
+    OverTokenLimit,
     RateLimited,
     Reply,
     RequestRejected,
@@ -30,8 +31,27 @@ _ACCOUNT = re.compile(r"organization_on_hold|cmek_|inference_geo_required|claude
 _UNKNOWN_MODEL = re.compile(r"model_not_found|invalid model|model identifier is invalid")
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|context (length|window|size|limit)|maximum model length"
-    r"|(prompt|input) is too long|request too large"
+    r"|(prompt|input) is too long|request too large|input token count.{0,40} exceeds"
 )
+_TOKEN_RATE = re.compile(r"tokens per (min|day)|\btpm\b")
+_LIMIT_AND_REQUESTED = re.compile(r"limit:? (\d+), requested:? (\d+)")
+# Gemini sends this as a 400.
+_BAD_KEY = re.compile(r"api_key_invalid|api key (not valid|expired)|pass a valid api key")
+# Bedrock calls the format an extra input, and Vertex names the feature that its policy denies.
+_NO_STRUCTURED_OUTPUT = re.compile(
+    r"output_config(\.format|\W*:)|output_format|response_format|json_schema|structured.output|allowedpartnermodelf"
+)
+_THIS_SCHEMA = re.compile(r"format\.schema|invalid.(json.)?schema|schema is too complex|grammar is too large")
+# No row is the cause of these.
+_SET_UP = {
+    re.compile(r"anthropic-workspace-id|workspace\W+wrkspc_"): (
+        "Set ANTHROPIC_WORKSPACE_ID to the id (wrkspc_...) of a workspace that the key may use."
+    ),
+    re.compile(r"output_config\.effort|effort parameter"): "Give AnthropicModel another effort, or none.",
+    re.compile(r"max_tokens: \d+ > \d+"): "Give AnthropicModel a lower max_tokens.",
+}
+_FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
+_BAD_FILE = re.compile(r"image|pdf|document|file")
 # About a kind of content, and not about one file, as "unsupported image" or "could not process image" is.
 _CANNOT_SEE = re.compile(
     r"(not|n't) (support|accept)\w* ([\w'`-]+ ){0,2}\W?(image|vision|multi-?modal|pdf|document|file)"
@@ -41,6 +61,14 @@ _CANNOT_SEE = re.compile(
     r"|unknown variant `(image_url|file)|content\W* must be a string"
 )
 _QUOTED_CHARACTERS = 400
+
+
+class SchemaRefused(RequestRejected):
+    """The server won't enforce this request's schema, or any."""
+
+    def __init__(self, message: str, *, is_about_this_schema: bool = False) -> None:
+        super().__init__(message, may_be_general=True)
+        self.is_about_this_schema = is_about_this_schema
 
 
 @dataclass(frozen=True)
@@ -60,7 +88,9 @@ class Provider:
         """Raise the error that an HTTP failure stands for. An over-long prompt is a Reply instead."""
         text = str(body).lower()
         said = f'Model "{self.model_id}" answered {status}: {self._quote(_message_of(body))}'
-        if status == 401:  # Not quoted: some providers echo a part of the key.
+        if status == 401 or (
+            status == 400 and _BAD_KEY.search(text)
+        ):  # Not quoted: some providers echo a part of the key.
             problem = "was refused" if self.key else "is missing"
             raise ModelError(f'The key for model "{self.model_id}" {problem}. Set {self.key_name} to a valid key.')
         if status == 402 or (status in (400, 403, 429) and _SPEND_CAP.search(text)):
@@ -68,22 +98,37 @@ class Provider:
         if attachments and _CANNOT_SEE.search(text):
             is_about_pdf = "image" not in text and any(each.media_type == PDF for each in attachments)
             raise CannotSee(f"{said} {CannotSee.FIX}", {PDF} if is_about_pdf else MEDIA_TYPES)
+        if status == 429 or (status == 413 and _TOKEN_RATE.search(text)):
+            raise self._rate_limit(said, text, headers)
         if status == 413 or (status < 501 and _TOO_LONG.search(text)):
             return Reply("", TOO_LONG)
+        if status < 500 and (fix := next((fix for cause, fix in _SET_UP.items() if cause.search(text)), None)):
+            raise ModelError(f"{said} {fix}")
+        if status in (400, 403, 422) and (_THIS_SCHEMA.search(text) or _NO_STRUCTURED_OUTPUT.search(text)):
+            raise SchemaRefused(said, is_about_this_schema=bool(_THIS_SCHEMA.search(text)))
         if status == 404 or _UNKNOWN_MODEL.search(text):
             raise ModelError(f"{said} {public_url(self.url)} does not have this model. {self.if_unknown}")
         if status == 403 or (status == 400 and _ACCOUNT.search(text)):
             raise ModelError(f"{said} Check that the account behind {self.key_name} may use this model.")
         if status in (400, 422):
-            raise RequestRejected(said)
-        if headers.get("x-should-retry") != "false":
-            if status == 429:
-                raise RateLimited(said, _retry_after(headers))
-            if status in (408, 409) or status >= 500:
-                raise TransientFailure(said, _retry_after(headers))
+            if filtered := _FILTERED.search(text):
+                raise RequestRejected(f"{said} The provider refused the input ({filtered[0]}).")
+            raise RequestRejected(said, may_be_general=not (attachments and _BAD_FILE.search(text)))
+        if headers.get("x-should-retry") != "false" and (status in (408, 409) or status >= 500):
+            raise TransientFailure(said, _retry_after(headers))
         if status >= 500:
             raise RequestRejected(said)
         raise ModelError(f"{said} Check the account, and that {public_url(self.url)} is the API's address.")
+
+    def _rate_limit(self, said: str, text: str, headers: Mapping[str, str]) -> ModelError:
+        """Never about the window, though it may say "Request too large"."""
+        wait, figures = _retry_after(headers), _LIMIT_AND_REQUESTED.search(text)
+        if figures and int(figures[2]) > int(figures[1]):
+            fix = "That is the account's rate limit for tokens: raise it with the provider, or send a shorter input."
+            return OverTokenLimit(f"{said} {fix}", wait)
+        if headers.get("x-should-retry") == "false":
+            return ModelError(f"{said} Check the account's rate limits.")
+        return RateLimited(said, wait)
 
     def broken_connection(self, error: BaseException) -> ModelError:
         """The error that a failure of the HTTP client stands for."""
@@ -126,6 +171,8 @@ def public_url(url: str) -> str:
 
 
 def _message_of(body: object) -> str:
+    if isinstance(body, list) and body:  # Gemini's.
+        body = body[0]
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
         body = inner
     return str(body or "no reason given")

@@ -14,4 +14,4 @@ def solvers_for(model: Model, dispatcher: Dispatcher, cache: Cache | None) -> li
     per_row = PerRowSolver(model, dispatcher, cache)
     if local := as_embedded(model):
         return [EmbeddedSolver(local, cache), per_row]
-    return [PackedSolver(model, dispatcher, per_row), per_row]
+    return [PackedSolver(model, per_row), per_row]

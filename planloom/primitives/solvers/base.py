@@ -10,6 +10,7 @@ from typing import Any
 from planloom import cancellation
 from planloom.errors import LimitError
 from planloom.models import LocalModel, Meter, Model, cache_id, context_window
+from planloom.models.dispatcher import OUT_OF_TIME
 from planloom.primitives.inputs import input_tokens
 from planloom.primitives.task import UNASKED, RowFailure, Task
 from planloom.storage.cache import Cache
@@ -76,7 +77,7 @@ class Batch:
         self._next_report = now + cancellation.CHECK_SECONDS
         cancellation.check()
         if now > self.context.deadline:
-            raise LimitError("The time limit passed while waiting for a model. Raise wall_seconds, or use fewer rows.")
+            raise LimitError(OUT_OF_TIME)
         self.context.progress(self._done + unrecorded, len(self._keys))
 
     def finish(self) -> list[Any]:

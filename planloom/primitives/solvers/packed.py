@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from planloom import cancellation, forks
-from planloom.models import Dispatcher, Model, context_window
+from planloom.models import Model, context_window
 from planloom.models.protocol import estimate_tokens
 from planloom.primitives.inputs import attachments_of, input_tokens, sha256
 from planloom.primitives.solvers.base import Batch, PrimitiveContext, Solver
@@ -28,9 +28,9 @@ _FEWEST_TO_WARN_OF = 20
 
 
 class PackedSolver(Solver):
-    def __init__(self, model: Model, dispatcher: Dispatcher, per_row: PerRowSolver) -> None:
+    def __init__(self, model: Model, per_row: PerRowSolver) -> None:
         super().__init__(model, None)
-        self._dispatcher, self._per_row, self._cache = dispatcher, per_row, per_row._cache
+        self._per_row, self._cache = per_row, per_row._cache
         self._lock = forks.lock()
         self._calls: dict[Future[None], set[str]] = {}
         self._warm_prefixes: set[str] = set()
@@ -87,7 +87,7 @@ class PackedSolver(Solver):
         packed = [key for group in groups for key in group]
         batch.context.meter.require(self._model, *self._needs(task, of_packs, batch.unanswered, groups))
         while groups:
-            outcomes = self._send(batch, of_packs, groups)
+            outcomes = self._send(batch, task, of_packs, groups)
             long = [group for group, outcome in zip(groups, outcomes, strict=True) if outcome is INPUT_TOO_LONG]
             halves = [half for group in long for half in (group[: len(group) // 2], group[len(group) // 2 :])]
             groups = [half for half in halves if len(half) > 1]
@@ -126,7 +126,7 @@ class PackedSolver(Solver):
         replies = len(packed) * (task.reply_tokens + ID_TOKENS) + len(alone) * task.reply_tokens
         return len(groups) + len(alone), sent, replies
 
-    def _send(self, batch: Batch, task: PackTask, groups: list[list[str]]) -> list[Any]:
+    def _send(self, batch: Batch, task: Task, of_packs: PackTask, groups: list[list[str]]) -> list[Any]:
         """Each pack's outcome. The good answers are cached and recorded as they come."""
         packs = [Pack.of({key: batch.unanswered[key] for key in group}) for group in groups]
         kept: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -142,9 +142,9 @@ class PackedSolver(Solver):
             batch.report_progress()
 
         reply_tokens = (task.reply_tokens + ID_TOKENS) * sum(map(len, groups)) // len(groups)
-        sender = _PackSender(self._model, self._dispatcher, keep, self._warm_prefixes)
+        sender = _PackSender(self._per_row, task, keep, self._warm_prefixes)
         context = dataclasses.replace(batch.context, progress=record)
-        sized = dataclasses.replace(task, reply_tokens=reply_tokens)
+        sized = dataclasses.replace(of_packs, reply_tokens=reply_tokens)
         return sender.solve(context, sized, [pack.prompt for pack in packs])
 
     def _ask_alone(self, batch: Batch, task: Task) -> None:
@@ -157,10 +157,15 @@ class _PackSender(PerRowSolver):
     """Sends each pack as a row is sent, and gives `keep` its position and its answers in place of caching them."""
 
     def __init__(
-        self, model: Model, dispatcher: Dispatcher, keep: Callable[[int, Any], None], warm_prefixes: set[str]
+        self, per_row: PerRowSolver, row_task: Task, keep: Callable[[int, Any], None], warm_prefixes: set[str]
     ) -> None:
-        super().__init__(model, dispatcher, cache=None)
-        self._keep, self._warm_prefixes = keep, warm_prefixes
+        super().__init__(per_row._model, per_row._dispatcher, cache=None)
+        self._row_task, self._keep, self._warm_prefixes = row_task, keep, warm_prefixes
+        self._rejections = per_row._rejections
+
+    def _of_one_row(self, task: Task) -> Task:
+        """Where only packs are rejected, their rows are still asked alone."""
+        return self._row_task
 
     def _put(self, answers: Mapping[str, Any]) -> None:
         for position, by_id in answers.items():

@@ -15,6 +15,7 @@ from planloom.models import Dispatcher, Model, Reply, Request, RequestRejected
 from planloom.models.protocol import caches_prefix, estimate_tokens
 from planloom.primitives.inputs import input_tokens
 from planloom.primitives.solvers.base import Batch, PrimitiveContext, Solver
+from planloom.primitives.solvers.rejections import Rejected, Rejections
 from planloom.primitives.task import INPUT_TOO_LONG, BadReply, RowFailure, Task
 from planloom.storage.cache import Cache
 
@@ -60,7 +61,7 @@ class Row:
         try:
             outcome = self._task.read(request.result())
         except RequestRejected as rejection:
-            outcome = RowFailure(str(rejection).rstrip("."))
+            outcome = (Rejected if rejection.may_be_general else RowFailure)(str(rejection).rstrip("."))
         except BadReply as fault:
             if not self._asked_again:
                 self._asked_again = True
@@ -85,6 +86,7 @@ class PerRowSolver(Solver):
         self._dispatcher = dispatcher
         self._in_flight: dict[str, Row] = {}
         self._warm_prefixes: set[str] = set()
+        self._rejections = Rejections()
 
     def solve(self, context: PrimitiveContext, task: Task, texts: Sequence[str]) -> list[Any]:
         # A row leaves this table after it is stored, so looking here first misses none.
@@ -104,21 +106,30 @@ class PerRowSolver(Solver):
         waiting = list(reversed(batch.unanswered))
         rows: dict[str, Row] = {}
         finished: queue.SimpleQueue[str] = queue.SimpleQueue()
+        of_one_row, context = self._of_one_row(task), batch.context
+        test = functools.partial(self._dispatcher.complete, self._model, meter=context.meter, deadline=context.deadline)
         try:
             while waiting or rows:
                 batch.report_progress()
+                self._rejections.require_accepted(of_one_row)
                 # What has finished is read first: it may be the error that makes further requests pointless.
-                if waiting and len(rows) < self._max_pending(task) and finished.empty():
+                is_held = rows and self._rejections.unexplained(of_one_row)
+                if waiting and len(rows) < self._max_pending(task) and finished.empty() and not is_held:
                     key = waiting.pop()
-                    rows[key] = started.get(key) or self._start(batch.context, task, key, batch.unanswered[key])
+                    rows[key] = started.get(key) or self._start(context, task, key, batch.unanswered[key])
                     rows[key].outcome.add_done_callback(functools.partial(_put_key, finished, key))
                     continue
                 try:
                     key = finished.get(timeout=cancellation.CHECK_SECONDS)
                 except queue.Empty:
                     continue
-                batch.record({key: rows.pop(key).outcome.result()})
-                self._warm_prefixes.add(task.digest)
+                batch.record({key: (outcome := rows.pop(key).outcome.result())})
+                self._rejections.note(of_one_row, outcome)
+                # A rejection comes sooner than an answer, so those in flight get their chance to explain it for free.
+                if not rows or self._rejections.unexplained(of_one_row) > self._dispatcher.concurrency:
+                    self._rejections.test(of_one_row, test)
+                if not self._rejections.unexplained(of_one_row):
+                    self._warm_prefixes.add(task.digest)
         except BaseException:
             # From the back, or cancelling one would only bring forward the next.
             for row in reversed(rows.values()):
@@ -128,10 +139,14 @@ class PerRowSolver(Solver):
             raise
 
     def _max_pending(self, task: Task) -> int:
-        """One request goes alone if the others could then read its prefix from the provider's cache."""
-        if task.digest not in self._warm_prefixes and caches_prefix(self._model, task.prefix_tokens):
-            return 1
-        return _ROUNDS_AHEAD * self._dispatcher.concurrency
+        """At first one round, which may all be rejected; or one request, if the others can then read its prefix."""
+        if task.digest in self._warm_prefixes:
+            return _ROUNDS_AHEAD * self._dispatcher.concurrency
+        return 1 if caches_prefix(self._model, task.prefix_tokens) else self._dispatcher.concurrency
+
+    def _of_one_row(self, task: Task) -> Task:
+        """The task whose rejection, with no row in it, ends the run."""
+        return task
 
     def _start(self, context: PrimitiveContext, task: Task, key: str, text: str) -> Row:
         send = functools.partial(self._dispatcher.submit, self._model, meter=context.meter, deadline=context.deadline)

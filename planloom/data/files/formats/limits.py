@@ -117,5 +117,5 @@ def require_unpacked(size: int, packed_size: int) -> None:
 
 
 def too_large(what: str = "Reading it") -> PastLimit:
-    said = f"{what} takes more than the limit of {_memory_mb.get():,} MB (memory_mb)."
-    return OutOfRoom(with_advice(said, "Raise that, or save the data as a plain CSV or Parquet file."))
+    said = f"{what} takes more than the limit of {_memory_mb.get():,} MB."
+    return OutOfRoom(with_advice(said, "Raise memory_mb, or save the data as a plain CSV or Parquet file."))

@@ -132,8 +132,9 @@ class Upload:
         too_large = Refusal(
             413,
             "TooLarge",
-            f"{self.filename} can't be imported. Unpacked, it is more than the server takes (max_value_mb is "
-            f"{settings.max_value_mb:g}, and memory_mb is {settings.memory_mb}). Send fewer rows or columns.",
+            f"{self.filename} can't be imported. Unpacked, it is more than the server takes "
+            f"({settings.max_value_mb:,g} MB for a table, and {settings.memory_mb:,} MB to read it). "
+            "Send fewer rows or columns.",
         )
         if (is_workbook(path) or self.suffix == ".zip") and _unpacked_bytes(path) > most_bytes:
             raise too_large
