@@ -157,7 +157,7 @@ print(primitives_classify("What size?", ["{PRIVATE}"], ["small", "large"]))
 
     @cached_property
     def chart_in_thread(self):
-        chart = self.engine.artifacts.get(self.chart)
+        chart = self.engine.artifacts.get(self.chart, **self._where)
         return self.engine.artifacts.put(f"picture_{self._number}", chart, thread=self.thread).identifier
 
     @cached_property
