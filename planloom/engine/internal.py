@@ -33,6 +33,7 @@ from planloom.engine.plans.drift import harmless_changes
 from planloom.engine.plans.params import Param
 from planloom.engine.plans.plan import Plan, Problem, as_plan, step_lines, syntax_tree
 from planloom.engine.records import AnswerStatus, Estimate, Event, Run, RunStatus
+from planloom.engine.roles import role_for_groups
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
 from planloom.engine.wiring import extended_tools
@@ -105,6 +106,7 @@ __all__ = [
     "render",
     "require_name",
     "require_question",
+    "role_for_groups",
     "step_lines",
     "stricter",
     "syntax_tree",

@@ -1,6 +1,6 @@
 """A role as it is declared: what the people in it may reach."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 
 from pydantic import BaseModel, ConfigDict
 
@@ -20,6 +20,8 @@ class Role(BaseModel):
     tools: tuple[str, ...] | None = None
     hide: tuple[str, ...] = ()
     rows: dict[str, str] = {}
+    # The groups whose members get it from single sign-on. None means the group with the role's own name.
+    groups: tuple[str, ...] | None = None
 
 
 def well_named(roles: dict[str, Role]) -> dict[str, Role]:
@@ -34,6 +36,12 @@ def role_named(name: object, roles: Mapping[str, Role]) -> Role:
         return roles[name]
     hint = suggest(str(name), roles) or f" Declare it in planloom.toml, as [roles.{name}]."
     raise SettingsError(f'There is no role "{name}".{hint}')
+
+
+def role_for_groups(groups: Set[str], roles: Mapping[str, Role]) -> str | None:
+    """The first role, in the order declared, that one of the groups gives."""
+    given_by = {name: (name,) if role.groups is None else role.groups for name, role in roles.items()}
+    return next((name for name in roles if not groups.isdisjoint(given_by[name])), None)
 
 
 def require_declared(role: str | None, what: str, names: Collection[str] | None, declared: Collection[str]) -> None:

@@ -169,10 +169,15 @@ class Session:
 
     def with_present_role(self) -> "Session":
         """A role that came with a key lasts only as long as that key, or one that has taken its place."""
-        caller = self.caller
-        if caller.role is None or caller.key_id is None:
+        caller, keys = self.caller, Keys(self.services.store.database)
+        if caller.key_id is None:
             return self
-        if not (key := Keys(self.services.store.database).in_place_of(caller.owner, caller.key_id)):
+        if caller.role is None:
+            # A person from single sign-on goes without a role only while they may sign in, and none is declared.
+            person = keys.of_person(caller.owner)
+            if not (person and person.id == caller.key_id) or (person.is_valid and not self.settings.roles):
+                return self
+        if not (key := keys.in_place_of(caller.owner, caller.key_id)):
             raise ForbiddenError(f'"{caller.owner}" no longer has a key with a role, so their work can\'t go on.')
         return replace(self, caller=replace(caller, role=key.role, key_id=key.id))
 

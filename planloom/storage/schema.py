@@ -16,6 +16,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     UniqueConstraint,
+    false,
 )
 
 from planloom.storage.columns import Json, Name, Whole
@@ -264,6 +265,8 @@ keys = Table(
     Column("created", Name, nullable=False),
     Column("revoked", Name),
     Column("role", Name),
+    Column("expires", Name),
+    Column("single_sign_on", Boolean, nullable=False, server_default=false()),
 )
 
 # A browser's sign-in. `digest` is that of its cookie, and `key_digest` that of the key which it stands for.

@@ -16,10 +16,17 @@ from tests.support.terminal import PLANLOOM
 from tests.support.waiting import until
 
 KEY = "a-key-for-the-tests-only"
+PROXY_SECRET = "the-proxys-secret-in-the-tests"
 
 
 def client_of(address, key=KEY):
     return httpx2.Client(base_url=address, headers={"authorization": f"Bearer {key}"}, timeout=120, trust_env=False)
+
+
+def from_proxy(user, groups, secret=PROXY_SECRET):
+    """The headers that a proxy adds for a person whom it has signed in."""
+    names = (b"x-planloom-proxy-secret", b"x-forwarded-user", b"x-forwarded-groups")
+    return [(name, text.encode()) for name, text in zip(names, (secret, user, groups), strict=True)]
 
 
 @contextmanager

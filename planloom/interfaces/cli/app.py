@@ -94,7 +94,10 @@ _GROUPS = {
         "Look at past evals.",
         {"list": "evals.list_experiments", "show": "evals.show", "compare": "evals.compare", "delete": "evals.delete"},
     ),
-    "keys": ("Keys for the server.", {"list": "keys.list_keys", "create": "keys.create", "revoke": "keys.revoke"}),
+    "keys": (
+        "Keys for the server.",
+        {"list": "keys.list_keys", "create": "keys.create", "revoke": "keys.revoke", "readmit": "keys.readmit"},
+    ),
     "threads": (
         "Look at past questions.",
         {

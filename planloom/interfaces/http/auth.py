@@ -1,4 +1,4 @@
-"""Who is calling: the server's own key, a stored key, or a session that stands for one of them.
+"""Who is calling: the server's own key, a stored key, a session that stands for one, or a person from the proxy.
 
 Nothing is remembered between requests, so a key that any process revokes stops working at once.
 """
@@ -14,12 +14,17 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
 from planloom import Engine
-from planloom.engine.internal import Internals, key_digest
+from planloom.engine.internal import Internals, Key, key_digest, role_for_groups
+from planloom.errors import UsageError
 from planloom.interfaces.http import cookies
 from planloom.interfaces.http.errors import Refusal
+from planloom.interfaces.http.limits import Limits
+from planloom.interfaces.http.single_sign_on import Person, person_of
+from planloom.interfaces.http.wrong_keys import Throttle, WrongKey
 
 SESSION_LIFETIME = timedelta(days=7)
 _SERVER_KEY_ID = "server"
+_WRONG = "This key is wrong, or has been revoked. `planloom keys create` makes a new one."
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class KeyHolder:
     name: str
     saved_plans_only: bool
     key_id: str
+    single_sign_on: bool = False
 
     @cached_property
     def internals(self) -> Internals:
@@ -40,19 +46,48 @@ class KeyHolder:
 class Authenticator:
     """The keys and sessions of one server. `key` is its own, which acts as `engine` does."""
 
-    def __init__(self, engine: Engine, key: str, hosts: tuple[str, ...]) -> None:
-        self._engine, self._key, self._hosts = engine, key, hosts
-        self._internals = Internals(engine)
-        self._keys, self._owner = self._internals.keys, self._internals.caller.owner
-        self._own = KeyHolder(engine, self._owner, "the server's key", False, _SERVER_KEY_ID)
+    def __init__(self, engine: Engine, key: str, limits: Limits) -> None:
+        self._key, self._hosts, self._proxy = key, limits.hosts, limits.proxy
+        self._internals, self._roles = Internals(engine), engine.settings.roles
+        self._keys, owner = self._internals.keys, self._internals.caller.owner
+        if self._proxy and owner:
+            raise UsageError("Single sign-on serves many owners. Leave out --owner, or unset PLANLOOM_PROXY_SECRET.")
+        self._own = KeyHolder(engine, owner, "the server's key", False, _SERVER_KEY_ID)
+        self.throttle = Throttle()
 
     async def identify(self, request: Request) -> KeyHolder:
-        """Raises a `Refusal` for anyone unknown. A key that is sent decides, whatever cookie comes with it."""
+        """Raises a `Refusal` for anyone unknown. A key that is sent decides; then the proxy does; then the cookie."""
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            return await run_in_threadpool(self._behind_cookie, request)
-        # The server's own key needs no look at the database, and so no thread.
-        return self._own if self._is_own(key.strip()) else await run_in_threadpool(self._holder_of, key.strip())
+        if scheme.lower() == "bearer":
+            # The server's own key needs no look at the database, and so no thread.
+            return self._own if self._is_own(key.strip()) else await run_in_threadpool(self._holder_of, key.strip())
+        if person := person_of(request, self._proxy):
+            # The proxy knows them by a cookie of its own, which a browser also attaches whichever page asks.
+            cookies.check(request, self._hosts)
+            return await run_in_threadpool(self._admit, person)
+        return await run_in_threadpool(self._behind_cookie, request)
+
+    async def is_still_valid(self, request: Request) -> bool:
+        """For a request that was identified earlier. The groups in its headers are old, so they are not read again."""
+        caller: KeyHolder = request.state.caller
+        if caller.single_sign_on:
+            key = await run_in_threadpool(self._keys.of_person, caller.owner)
+            return key is not None and key.is_valid
+        try:
+            await self.identify(request)
+        except Refusal:
+            return False
+        return True
+
+    def _admit(self, person: Person) -> KeyHolder:
+        role = role_for_groups(person.groups, self._roles)
+        if self._roles and role is None:
+            self._keys.expire_person(person.user)
+            message = f'You are signed in as "{person.user}", but none of your groups has a role here. Ask to join one.'
+            raise Refusal(403, "Forbidden", message)
+        if (key := self._keys.admit_person(person.user, role)).revoked:
+            raise Refusal(403, "Forbidden", f'The access of "{person.user}" has been revoked. Ask the operator.')
+        return self._holder(key)
 
     def _behind_cookie(self, request: Request) -> KeyHolder:
         if not (token := cookies.token(request)):
@@ -61,13 +96,16 @@ class Authenticator:
         if digest := self._keys.behind_session(token):
             if secrets.compare_digest(digest, self._own_digest(token)):
                 return self._own
-            if caller := self._stored(digest):
-                return caller
+            if (key := self._stored(digest)) and key.is_valid:
+                return self._holder(key)
         raise _unauthorized("This session has ended. Sign in again.")
 
     def sign_in(self, request: Request, key: str) -> tuple[KeyHolder, str]:
         """The key's holder, and the token of a new session, which takes the place of the browser's last."""
         cookies.check(request, self._hosts)
+        if person := person_of(request, self._proxy):
+            message = f'You are signed in as "{person.user}", so a key can\'t be used here. Reload the page.'
+            raise Refusal(403, "Forbidden", message)
         caller, token = self._holder_of(key), secrets.token_urlsafe(32)
         self.sign_out(request)
         digest = self._own_digest(token) if caller is self._own else key_digest(key)
@@ -82,19 +120,26 @@ class Authenticator:
         # Digests are compared, so that not even the key's length shows in the time taken.
         return bool(key) and secrets.compare_digest(key_digest(key), key_digest(self._key))
 
-    def _holder_of(self, key: str) -> KeyHolder:
-        if self._is_own(key):
+    def _holder_of(self, secret: str) -> KeyHolder:
+        if self._is_own(secret):
             return self._own
-        if caller := self._stored(key_digest(key)):
-            return caller
-        raise _unauthorized("This key is wrong, or has been revoked. `planloom keys create` makes a new one.")
+        if not (key := self._stored(key_digest(secret))):
+            raise WrongKey(_WRONG)
+        if key.revoked:
+            raise _unauthorized(_WRONG)
+        if not key.is_valid:
+            raise _unauthorized("This key has expired. `planloom keys create` makes a new one.")
+        return self._holder(key)
 
-    def _stored(self, digest: str) -> KeyHolder | None:
-        key = self._keys.valid(digest)
+    def _stored(self, digest: str) -> Key | None:
         # A server of one owner's view serves nobody else.
-        if key is None or not self._internals.may_act_for(key.owner):
-            return None
-        return KeyHolder(self._internals.with_key(key), key.owner, key.name, key.saved_plans_only, key.id)
+        return next(
+            (key for key in self._keys.find(None, digest=digest) if self._internals.may_act_for(key.owner)), None
+        )
+
+    def _holder(self, key: Key) -> KeyHolder:
+        engine = self._internals.with_key(key)
+        return KeyHolder(engine, key.owner, key.name, key.saved_plans_only, key.id, key.single_sign_on)
 
     def _own_digest(self, token: str) -> str:
         """A person may have chosen the server's key. Mixed with the token, it can't be guessed from the database."""

@@ -32,7 +32,7 @@ _MEANINGS = {
     409: "The state is not what the request assumed. Nothing was changed.",
     413: "The body is too large.",
     422: "An argument is wrong, or the request needs a model and none is configured.",
-    429: "The owner has too many jobs. `Retry-After` says when to try again.",
+    429: "The owner has too many jobs, or the key is one of many wrong ones. `Retry-After` says when to try again.",
     503: "The workspace or the sandbox can't be used, or the server is stopping.",
 }
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")

@@ -17,6 +17,7 @@ from planloom.interfaces.http.auth import Authenticator
 from planloom.interfaces.http.errors import Refusal, error_response
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.http.request_slots import RequestSlots
+from planloom.interfaces.http.wrong_keys import WrongKey
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; font-src 'self'; "
@@ -35,7 +36,7 @@ _SIGN_IN_BYTES = 16 * 1024
 
 
 def protect(app: FastAPI, limits: Limits) -> None:
-    app.state.access = Authenticator(app.state.engine, app.state.key, limits.hosts)
+    app.state.access = Authenticator(app.state.engine, app.state.key, limits)
     app.add_middleware(_LimitBodies, limits)
     app.add_middleware(RequestSlots)
     app.add_middleware(_RequireKey, app.state.access)
@@ -87,7 +88,8 @@ class _RequireKey:
         request = Request(scope)
         try:
             request.state.caller = await self.access.identify(request)
-        except Refusal as refusal:
+        except Refusal as error:
+            refusal = await self.access.throttle.slowed(error) if isinstance(error, WrongKey) else error
             response = error_response(refusal.status, refusal.kind, str(refusal), refusal.headers)
         except StorageError:
             # Its own message names a path on the server, and this caller is still a stranger.
@@ -108,11 +110,8 @@ class _RequireKey:
                 return
             if message["type"] == "http.response.start":
                 is_stream = Headers(scope=message).get("content-type", "").startswith("text/event-stream")
-            elif is_stream and message.get("body"):
-                try:
-                    await self.access.identify(request)
-                except Refusal:
-                    ended, message = True, {"type": "http.response.body"}
+            elif is_stream and message.get("body") and not await self.access.is_still_valid(request):
+                ended, message = True, {"type": "http.response.body"}
             await send(message)
 
         return send_if_valid

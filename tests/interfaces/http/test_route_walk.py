@@ -13,6 +13,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from planloom import Engine
+from planloom.interfaces.http import wrong_keys
 from planloom.interfaces.http.limits import Limits
 from planloom.interfaces.server import create_app
 from tests.support.seeded import PRIVATE, QUESTION, TOTALS, Records, seeded_site
@@ -194,7 +195,8 @@ def test_the_walk_puts_an_id_in_every_parameter_that_takes_one(site):
             assert operation.get("security") == (None if PUBLIC.fullmatch(route) else [{"key": []}]), route
 
 
-def test_no_key_a_wrong_key_and_a_revoked_key_get_401_from_every_route(site, routes):
+def test_no_key_a_wrong_key_and_a_revoked_key_get_401_from_every_route(site, routes, monkeypatch):
+    monkeypatch.setattr(wrong_keys, "DELAYS", [0] * len(wrong_keys.DELAYS))
     strangers = [{"authorization": ""}, {"authorization": "Bearer wrong"}, site.key("ada", revoked=True)]
     for route in routes:
         method, path = route.replace("{}", "any").split()

@@ -20,7 +20,7 @@ from planloom.extras import needs_extra
 from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, command
 from planloom.interfaces.cli.terminal import Terminal
-from planloom.interfaces.http.limits import Limits
+from planloom.interfaces.http.limits import Limits, Proxy
 
 _SHORTEST_KEY = 16
 
@@ -50,18 +50,26 @@ def serve(
     stop_seconds: Annotated[
         float, Option("--stop-seconds", metavar="SECONDS", help="How long stopping waits for actions to finish.")
     ] = Limits.stop_seconds,
+    user_header: Annotated[
+        str, Option("--user-header", metavar="NAME", help="The header in which the proxy names the user.")
+    ] = Proxy.user_header,
+    groups_header: Annotated[
+        str, Option("--groups-header", metavar="NAME", help="The header in which it lists their groups.")
+    ] = Proxy.groups_header,
 ) -> None:
     """Serve the HTTP API and the console.
 
     The key is PLANLOOM_API_KEY. Without one, a key is made for this start, and printed as a sign-in link.
+    PLANLOOM_PROXY_SECRET turns on single sign-on, from a proxy that sends it.
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise UsageError(needs_extra("`planloom serve`", "server"))
     from planloom.interfaces.server import Server, listen
 
     hosts = tuple(name.lower() for name in (*(allow_host or ()), host))
-    limits = Limits(workers, max_queued, max_body_mb, max_upload_mb, hosts, keep_jobs_days, stop_seconds)
-    given = _given_key()
+    proxy = _proxy(user_header, groups_header)
+    limits = Limits(workers, max_queued, max_body_mb, max_upload_mb, hosts, keep_jobs_days, stop_seconds, proxy)
+    given = _secret("PLANLOOM_API_KEY", unset="to have one made")
     key = given or secrets.token_urlsafe(32)
     _require_isolation(cli)
     with listen(host, port) as listener, _logging(cli.terminal):
@@ -82,14 +90,23 @@ def serve(
         os._exit(0)
 
 
-def _given_key() -> str | None:
-    key = os.environ.get("PLANLOOM_API_KEY", "").strip()
-    if key and (len(key) < _SHORTEST_KEY or not (key.isascii() and key.isprintable())):
+def _secret(variable: str, unset: str) -> str | None:
+    """It has no flag, because every user of the machine can read a command line."""
+    secret = os.environ.get(variable, "").strip()
+    if secret and (len(secret) < _SHORTEST_KEY or not (secret.isascii() and secret.isprintable())):
         raise SettingsError(
-            f"PLANLOOM_API_KEY needs at least {_SHORTEST_KEY} characters, all of them printable ASCII. "
-            "Make one with `openssl rand -hex 24`, or unset it to have one made."
+            f"{variable} needs at least {_SHORTEST_KEY} characters, all of them printable ASCII. "
+            f"Make one with `openssl rand -hex 24`, or unset it {unset}."
         )
-    return key or None
+    return secret or None
+
+
+def _proxy(user_header: str, groups_header: str) -> Proxy | None:
+    if secret := _secret("PLANLOOM_PROXY_SECRET", unset="to do without single sign-on"):
+        return Proxy(secret, user_header, groups_header)
+    if (user_header, groups_header) != (Proxy.user_header, Proxy.groups_header):
+        raise SettingsError("Headers are believed only from a proxy that proves itself. Set PLANLOOM_PROXY_SECRET.")
+    return None
 
 
 def _require_isolation(cli: Invocation) -> None:

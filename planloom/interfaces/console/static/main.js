@@ -95,13 +95,22 @@ async function start() {
     await enter(key && decodeURIComponent(key));
   } catch (error) {
     if (key || error.status === 401) askForKey(key && `That link did not sign you in. ${error.message}`);
-    else fill(app, h("main", trouble("Planloom can't be reached", error.message, button("Try again", start))));
+    else {
+      const title = error.status === 403 ? "You can't sign in" : "Planloom can't be reached";
+      fill(app, h("main", trouble(title, error.message, button("Try again", start))));
+    }
   }
 }
 
+function sessionEnded() {
+  const advice = "Sign in to continue where you were.";
+  if (!server.single_sign_on) return askForKey(`Your session has ended. ${advice}`);
+  leave();
+  // Only a whole page can follow the proxy to where people sign in.
+  const again = button("Sign in", () => location.reload(), { kind: "primary" });
+  fill(app, h("main", trouble("Your session has ended", advice, again)));
+}
+
 addEventListener("hashchange", () => linkedKey() && start());
-addEventListener(
-  "planloom:signed-out",
-  () => session && askForKey("Your session has ended. Sign in to continue where you were."),
-);
+addEventListener("planloom:signed-out", () => session && sessionEnded());
 start();

@@ -3,11 +3,14 @@
 from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
 from planloom.interfaces.http import cookies
-from planloom.interfaces.http.auth import SESSION_LIFETIME, AnyKey
+from planloom.interfaces.http.auth import SESSION_LIFETIME, AnyKey, Authenticator
+from planloom.interfaces.http.errors import declared
 from planloom.interfaces.http.shapes import Body
+from planloom.interfaces.http.wrong_keys import WrongKey
 
 router = APIRouter(tags=["sessions"])
 
@@ -22,10 +25,14 @@ class Session(BaseModel):
     saved_plans_only: bool
 
 
-@router.post("/session")
-def sign_in(body: SignInBody, request: Request, response: Response) -> Session:
+@router.post("/session", responses=declared(429))
+async def sign_in(body: SignInBody, request: Request, response: Response) -> Session:
     """Exchange a key for a cookie. This is for the server's own pages, and needs their `Origin`."""
-    caller, token = request.app.state.access.sign_in(request, body.key.strip())
+    access: Authenticator = request.app.state.access
+    try:
+        caller, token = await run_in_threadpool(access.sign_in, request, body.key.strip())
+    except WrongKey as wrong:
+        raise await access.throttle.slowed(wrong) from None
     cookies.set_token(request, response, token, SESSION_LIFETIME)
     return Session(owner=caller.owner, name=caller.name, saved_plans_only=caller.saved_plans_only)
 

@@ -24,6 +24,7 @@ class Status(Shape):
     role: str | None
     name: str = Field(description="The key's name, which is recorded with each decision.")
     saved_plans_only: bool
+    single_sign_on: bool = Field(description="Whether the proxy signed this person in.")
     model: str | None = Field(description="Null if none is configured. Plans still run.")
     fast_model: str
     isolation: str
@@ -104,6 +105,7 @@ def get_status(caller: AnyKey) -> Status:
         role=caller.internals.caller.role,
         name=caller.name,
         saved_plans_only=caller.saved_plans_only,
+        single_sign_on=caller.single_sign_on,
         actions=caller.engine.settings.actions,
     )
 

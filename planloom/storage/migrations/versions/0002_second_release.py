@@ -26,6 +26,8 @@ def upgrade() -> None:
     )
     op.create_index("shares_by_audience", "shares", ["audience", "kind", "name"])
     op.add_column("keys", sa.Column("role", Name))
+    op.add_column("keys", sa.Column("expires", Name))
+    op.add_column("keys", sa.Column("single_sign_on", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("jobs", sa.Column("role", Name))
     op.create_table(
         "commits",

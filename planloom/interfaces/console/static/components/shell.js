@@ -101,6 +101,7 @@ export function shell(signOut, signal) {
   const who = h(
     ".who",
     h("div", { title: server.name }, server.owner || server.name),
+    server.role && h(".muted", { title: server.role }, `Role: ${server.role}`),
     h(".muted", { title: server.model }, server.model ?? "No model"),
   );
   const sidebar = h(
@@ -112,7 +113,7 @@ export function shell(signOut, signal) {
       ".account",
       who,
       themeButton(signal),
-      button("Sign out", signOut, { kind: "quiet", symbol: "leave", bare: true }),
+      !server.single_sign_on && button("Sign out", signOut, { kind: "quiet", symbol: "leave", bare: true }),
     ),
   );
   const skip = button("Skip to the content", () => focusOn(outlet.querySelector("h1")), { kind: "skip" });
