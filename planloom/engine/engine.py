@@ -12,6 +12,7 @@ from planloom.artifacts import Artifacts
 from planloom.data.catalog import Catalog
 from planloom.engine.async_api import async_version
 from planloom.engine.execution import batch, decisions, queries
+from planloom.engine.execution.audit import export_audit
 from planloom.engine.execution.estimate import estimate
 from planloom.engine.execution.functions import environment_of
 from planloom.engine.execution.replay.recordings import replay_run
@@ -26,6 +27,7 @@ from planloom.engine.settings import Settings
 from planloom.engine.wiring import diagnosis, open_services
 from planloom.engine.workspace import upkeep
 from planloom.engine.workspace.corrections import Correction, Corrections, correct
+from planloom.engine.workspace.inbox import Inbox
 from planloom.engine.workspace.notes import Notes
 from planloom.engine.workspace.runs import Runs
 from planloom.engine.workspace.saved_plans import Plans
@@ -153,6 +155,7 @@ class Engine:
         """Makes the pending actions and resumes the run. If `calls` is not what is pending, nothing runs.
 
         `further` also allows up to so many more calls of the same actions in this run, whatever their arguments.
+        It covers only the actions that are yours to approve, by the setting `approvals`.
         """
         return commands.Approve(calls, further, by=by, run_id=run_id).run(self._session, on_event)
 
@@ -160,7 +163,9 @@ class Engine:
         self, run_id: str, *, calls: Collection[str] | None = None, reason: str | None = None, by: str | None = None
     ) -> Run:
         """Ends a run that waits for approval, without making its pending actions. `calls` is as for `approve`."""
-        return decisions.reject(self._session, run_id, calls, reason, by)
+        rejected = (inbox := Inbox(self._session)).reject(run_id, calls, reason, by)
+        inbox.finish_question(run_id)
+        return rejected
 
     def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> Run:
         """Resumes an interrupted or failed run, retrying only the read or primitive whose failure ended it."""
@@ -231,6 +236,10 @@ class Engine:
         """Fills this empty workspace from a backup. Each further action of the work in it is in doubt at first."""
         return upkeep.restore(self._session, path)
 
+    def audit(self, path: str | os.PathLike[str]) -> Path:
+        """Writes who asked for each run and who decided on it, for all owners, as .csv, .json or another table."""
+        return export_audit(self._session, as_path(path, "path"))
+
     def diagnose(self) -> dict[str, Any]:
         """What is in force, as `planloom doctor` shows it."""
         return diagnosis(self._session)
@@ -261,7 +270,7 @@ class Engine:
 
     @property
     def runs(self) -> Runs:
-        return Runs(self._session.repos)
+        return Runs(self._session)
 
     @property
     def plans(self) -> Plans:

@@ -16,6 +16,7 @@ from planloom.engine.execution.diff import records as diff_records
 from planloom.engine.execution.effects import Effects, effects_of
 from planloom.engine.execution.functions import environment_of
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.execution.rules import Rules, second_person_notice
 from planloom.engine.execution.runner import checked_params
 from planloom.engine.jobs import commands
 from planloom.engine.jobs.attempt import UNEXPECTED
@@ -45,6 +46,7 @@ from planloom.engine.workspace.corrections import (
     closest_candidates,
     standing_corrections,
 )
+from planloom.engine.workspace.inbox import Inbox
 from planloom.engine.workspace.notes import Note
 from planloom.engine.workspace.saved_plans import require_name
 from planloom.engine.workspace.sharing import Share
@@ -85,6 +87,7 @@ __all__ = [
     "Problem",
     "QueueClosed",
     "QueueFull",
+    "Rules",
     "Run",
     "RunStatus",
     "Settings",
@@ -107,6 +110,7 @@ __all__ = [
     "require_name",
     "require_question",
     "role_for_groups",
+    "second_person_notice",
     "step_lines",
     "stricter",
     "syntax_tree",
@@ -122,7 +126,8 @@ class Internals:
         self.caller, self.may_act_for, self.meter = session.caller, session.may_act_for, session.meter
         self.models, self.dispatcher = session.services.models, session.services.dispatcher
         self.shared_notes = session.services.notes
-        self.runs, self.threads = RunHistory(session.repos), ThreadHistory(session)
+        self.runs, self.threads = RunHistory.of(session), ThreadHistory(session)
+        self.inbox = Inbox(session)
         self.jobs, self.experiments = session.repos.jobs, session.repos.experiments
         self.description = descriptions.WorkspaceDescription(session)
         self.keys = Keys(session.services.store.database)

@@ -1,7 +1,7 @@
 """What the Engine's calls give back. Records are snapshots, and stay usable after the Engine closes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -59,6 +59,8 @@ class Call:
     corrected: list[int]
     # Each doubt about what it read. The run's warnings have one line for each kind of them.
     doubts: list[str] = field(default_factory=list)
+    # While it is pending, the role in which a second person must approve it.
+    approver: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Decision:
     """A person's verdict on some of a run's actions.
 
     It is `approved`, `rejected`, `happened`, `did_not_happen`, or `withdrawn` by an amendment. `further` is how many
-    more calls of the approved actions were allowed with it.
+    more calls of the approved actions were allowed with it. `role` is that in which a second person decided. In a
+    workspace with roles or approvals, `by` is a user's own name as an owner, whatever name they gave.
     """
 
     verdict: str
@@ -75,6 +78,7 @@ class Decision:
     reason: str | None
     at: datetime
     further: int = 0
+    role: str | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,7 @@ class Run:
 
     An amendment has the id of the run that it `amends` and, once it has succeeded, its `changes` to the result. While
     a run waits for approval, `fetched` says when it first called each tool, whose results are not fetched again.
+    `requester` is its owner: empty for the Engine itself, and None in a bundle.
     """
 
     id: str
@@ -128,16 +133,18 @@ class Run:
     changes: list[str] = field(default_factory=list, repr=False)
     fetched: dict[str, datetime] = field(default_factory=dict, repr=False)
     _model: str = field(default="", repr=False)
+    requester: str | None = field(default=None, repr=False)
+    _approvers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @cached_property
     def calls(self) -> list[Call]:
         """In the order made. There may be very many, so they are decoded when first asked for."""
-        return self._load_calls()
+        return self._with_approvers(self._load_calls())
 
     @cached_property
     def pending(self) -> list[Call]:
         """The actions that wait for approval."""
-        return self._load_pending() if self.status == "needs_approval" else []
+        return self._with_approvers(self._load_pending()) if self.status == "needs_approval" else []
 
     @cached_property
     def done(self) -> list[Call]:
@@ -153,6 +160,11 @@ class Run:
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON values. Artifacts are described, without their rows."""
         return _described(self, calls=self.calls, pending=self.pending, done=self.done)
+
+    def _with_approvers(self, calls: list[Call]) -> list[Call]:
+        if not self._approvers:
+            return calls
+        return [replace(c, approver=self._approvers.get(c.name)) if c.status == "pending" else c for c in calls]
 
     def _repr_html_(self) -> str:
         from planloom.display import notebook

@@ -9,6 +9,7 @@ from typing import Any
 from planloom.data import Source, Sources
 from planloom.data.files.pattern import split_pattern
 from planloom.engine.execution.functions import FUNCTIONS, YIELDING
+from planloom.engine.execution.rules import Rules
 from planloom.engine.execution.run_config import library_versions
 from planloom.engine.session import Services, Session
 from planloom.engine.settings import FILE_NAME, Settings, read_file, read_settings, resolve
@@ -48,6 +49,7 @@ def open_services(
     cache = workspace / ".planloom" / "cache"
     local = _tools([workspace / str(path) for path in _part(file, "tools", list)], tools)
     servers = Servers(_part(file, "mcp", dict), workspace, {*_RESERVED, *local})
+    Rules(settings.approvals).require_actions_at_hand(Toolbox(local, servers))
     reading = read_settings(settings)
     services = Services(
         settings=settings,

@@ -104,6 +104,7 @@ runs = Table(
     Index("runs_by_intent", "intent"),
     Index("runs_by_owner", "owner", "number"),
     Index("runs_by_status", "owner", "status", "number"),
+    Index("runs_by_status_alone", "status"),
     Index("runs_by_thread", "thread", "number"),
     Index("runs_by_answer", "answer_id"),
 )
@@ -129,6 +130,15 @@ calls = Table(
     Column("cached", Boolean, nullable=False),
     Column("seconds", Float, nullable=False),
     Column("notes", Json),
+)
+
+# A copy of each decision, for the audit. It is the operator's, and outlives its run.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("run_id", Name, primary_key=True),
+    Column("place", Whole, primary_key=True, autoincrement=False),
+    Column("record", Json, nullable=False),
 )
 
 # `thread` is empty for the workspace's. `version` is null for one that its run has made and not published.

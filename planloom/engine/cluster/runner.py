@@ -85,7 +85,7 @@ class _RemoteRun:
         self, pool: WorkerPool, session: Session, run_id: str, on_event: OnEvent | None, meter: Meter | None
     ) -> None:
         self._pool, self._session, self._run_id, self._on_event, self._meter = pool, session, run_id, on_event, meter
-        self._fence, self._history = Fence.here(), RunHistory(session.repos)
+        self._fence, self._history = Fence.here(), RunHistory.of(session)
         self._before = self._row()
         self._result: Run | None = None
         self._losses = self._unanswered = 0

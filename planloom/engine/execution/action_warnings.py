@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from planloom.engine.execution.journal import Journal
 from planloom.errors import redact
@@ -35,6 +36,19 @@ def unknown_outcomes(journal: Journal, earlier: Sequence[Entry]) -> list[str]:
         f"An earlier plan's call of {name} had no answer, so it may have happened: {listed}."
         for name, listed in _by_action(journal, unknown.values())
     ]
+
+
+def denied_ahead(action: str) -> str:
+    return f"The plan then calls {action}, which the setting approvals denies, so the run will fail there."
+
+
+def said_not_to_have_happened(decisions: Iterable[Mapping[str, Any]]) -> list[str]:
+    """For a second person, who has only the requester's word for it."""
+    warning = (
+        "An earlier action was begun, and its outcome is unknown. The requester says that it did not happen: check "
+        "that before you approve, or it may happen twice."
+    )
+    return [warning] * any(each["verdict"] == "did_not_happen" for each in decisions)
 
 
 def passed_by(journal: Journal) -> list[str]:

@@ -4,134 +4,82 @@ Each takes hold of the run, checks that it is still as the caller believes, and 
 that of two people who decide at once, one gets a `ConflictError`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from planloom.cancellation import Token
 from planloom.engine import holding
 from planloom.engine.execution import late_actions
+from planloom.engine.execution.decider import Decider
 from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.functions import offered_functions
+from planloom.engine.execution.held_run import APPROVABLE, RESOLVABLE, RESUMABLE, HeldRun, Precondition, held
 from planloom.engine.execution.history import RunHistory
-from planloom.engine.execution.intent import Intent
-from planloom.engine.execution.journal import call_id
+from planloom.engine.execution.rules import Rules, rules_for
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.execution.runner import execute
 from planloom.engine.options import OnEvent
 from planloom.engine.plans.plan import Plan, named_calls
 from planloom.engine.records import Run
 from planloom.engine.session import RunWork, Session
-from planloom.engine.settings import Actions
 from planloom.errors import ConflictError, UsageError
 from planloom.models import Meter
 from planloom.storage import Repositories
-from planloom.storage.database import timestamp
 from planloom.storage.packing import pack
-from planloom.storage.runs import Entry, RunRow
 
 _CANCEL_PATIENCE_SECONDS = 2.0
-_NEXT_MOVE = {
-    "needs_approval": " Approve or reject it.",
-    "in_doubt": " Settle its action with `resolve`.",
-    "interrupted": " Resume it.",
-}
-
-
-@dataclass(frozen=True)
-class Precondition:
-    """The statuses from which a run can be `verb`. It is checked when asked for, and again once the run is held."""
-
-    verb: str
-    statuses: tuple[str, ...]
-
-    def require(self, row: RunRow) -> RunRow:
-        if row.status not in self.statuses:
-            advice = _NEXT_MOVE.get(row.status, "")
-            raise ConflictError(f"{row.id} can't be {self.verb}: its status is {row.status}.{advice}")
-        return row
-
-
-APPROVABLE = Precondition("approved", ("needs_approval",))
-RESUMABLE = Precondition("resumed", ("interrupted", "failed"))
-RESOLVABLE = Precondition("resolved", ("in_doubt",))
-
-
-@dataclass
-class _Change:
-    """What a decision does to a held run."""
-
-    repos: Repositories
-    row: RunRow
-    entries: list[Entry]
-    precondition: Precondition
-    changed: list[Entry] = field(default_factory=list)
-    dropped: list[Entry] = field(default_factory=list)
-    decision: dict[str, Any] | None = None
-    # What the run may do in the hands of whoever goes on with it.
-    mode: Actions = "deny"
-    sources: Collection[str] = ()
-
-    def having(self, *statuses: str) -> list[Entry]:
-        return [entry for entry in self.entries if entry.status in statuses]
-
-    def decide(
-        self, verdict: str, entries: list[Entry], by: str | None = None, reason: str | None = None, **more: Any
-    ) -> None:
-        if not isinstance(by, str | None) or not isinstance(reason, str | None):
-            raise UsageError("by and reason are text.")
-        self.changed += entries
-        calls = [call_id(self.row.id, entry.slot) for entry in entries]
-        self.decision = {"verdict": verdict, "calls": calls, "by": by, "reason": reason, "at": timestamp(), **more}
-
-    def require_may_act(self) -> None:
-        if self.mode == "deny":
-            raise ConflictError(
-                f'Actions are denied here, so {self.row.id} is left as it was. Set actions to "ask" to decide.'
-            )
-
-    def commit(self, **values: Any) -> RunRow:
-        decisions = [*self.row.decisions, *filter(None, [self.decision])]
-        with self.repos.transaction():
-            # An amendment withdraws a run without holding it.
-            self.precondition.require(self.repos.runs.get(self.row.id))
-            if values["status"] == "running":
-                Intent(self.repos, self.row.intent).require_turn(self.row.id)
-            self.repos.runs.update(self.row.id, self.changed, self.dropped, decisions=decisions, **values)
-            return self.repos.runs.get(self.row.id)
 
 
 def approve(
-    session: Session, run_id: str, calls: Collection[str] | None, by: str | None, further: int, on_event: OnEvent | None
+    session: Session,
+    run_id: str,
+    calls: Collection[str] | None,
+    decider: Decider,
+    further: int,
+    on_event: OnEvent | None,
 ) -> Run:
-    def decide(change: _Change) -> None:
-        change.require_may_act()
+    """`session` is that of the run's owner, whoever decides."""
+
+    def decide(change: HeldRun) -> None:
+        _approve(change, calls, decider, further)
         _require_sources(change)
-        require_reviewed(run_id, calls, pending := change.having("pending"))
-        allowance: dict[str, Any] = (
-            {"further": further, "actions": sorted({entry.name for entry in pending})} if further else {}
-        )
-        change.decide("approved", [entry._replace(status="approved") for entry in pending], by, **allowance)
 
     return _execute(session, run_id, partial(_decide_and_execute, run_id, APPROVABLE, decide), on_event)
+
+
+def approve_for_later(
+    session: Session, run_id: str, calls: Collection[str] | None, decider: Decider, further: int
+) -> None:
+    """For a run whose context only its owner can give again. The approved actions are made when they resume it."""
+    with held(session.repos, run_id, APPROVABLE) as change:
+        config = RunConfig(**change.row.terms)
+        change.mode = session.tightened(config.actions)
+        change.rules = rules_for(session, Plan(change.row.source), config)
+        _approve(change, calls, decider, further)
+        message = "It is approved. Its context was not all stored, so resume it from a view that has that context."
+        change.commit(status="interrupted", error={"type": "ContextNeeded", "message": message})
+
+
+def _approve(change: HeldRun, calls: Collection[str] | None, decider: Decider, further: int) -> None:
+    """What waits for someone else is listed again when the run comes to it."""
+    change.require_may_act()
+    theirs = decider.reviewed(change.rules, change.row, pending := change.having("pending"), calls)
+    allowance: dict[str, Any] = (
+        {"further": further, "actions": sorted({entry.name for entry in theirs})} if further else {}
+    )
+    notes = {"approved_as": role} if (role := decider.second_role(change.row)) else None
+    approved = {entry.slot: entry._replace(status="approved", notes=notes) for entry in theirs}
+    change.decide("approved", list(approved.values()), decider, **allowance)
+    change.dropped += [entry for entry in pending if entry.slot not in approved]
 
 
 def listed_calls(calls: Collection[str] | None) -> list[str] | None:
     if isinstance(calls, str) or not isinstance(calls, Iterable | None):
         raise UsageError("calls is a list of the ids that were reviewed: [call.id for call in run.pending].")
     return None if calls is None else list(calls)
-
-
-def require_reviewed(
-    run_id: str, calls: Collection[str] | None, pending: Iterable[Entry], verb: str = "approved"
-) -> None:
-    if calls is not None and set(map(str, calls)) != {call_id(run_id, entry.slot) for entry in pending}:
-        raise ConflictError(
-            f"The calls that were reviewed are not those that {run_id} has pending, so nothing was {verb}. "
-            "Pending calls are decided together: review all of them again."
-        )
 
 
 def resume(session: Session, run_id: str, on_event: OnEvent | None) -> Run:
@@ -145,7 +93,7 @@ def resumption(run_id: str) -> RunWork:
 
 def take_over(session: Session, run_id: str, on_event: OnEvent | None) -> Run:
     """The run once it has ended or needs a person, whoever has to resume it."""
-    history = RunHistory(session.repos)
+    history = RunHistory.of(session)
     holding.take_over(
         session.repos.store,
         run_id,
@@ -156,7 +104,7 @@ def take_over(session: Session, run_id: str, on_event: OnEvent | None) -> Run:
     return history.get(run_id)
 
 
-def _retry(change: _Change) -> None:
+def _retry(change: HeldRun) -> None:
     change.row.require_recorded("resumed")
     fatal = Ending(change.row.status, change.row.error).failed_call
     change.dropped += [entry for entry in change.entries if entry.slot == fatal and entry.kind != "action"]
@@ -166,28 +114,30 @@ def _retry(change: _Change) -> None:
 
 
 def resolve(
-    session: Session, run_id: str, happened: bool, result: Any, by: str | None, on_event: OnEvent | None
+    session: Session, run_id: str, happened: bool, result: Any, decider: Decider, on_event: OnEvent | None
 ) -> Run:
-    def decide(change: _Change) -> None:
+    def decide(change: HeldRun) -> None:
         if not happened:
             change.require_may_act()
             late_actions.require_ended(change.repos, run_id)
         outcome = pack(result, change.repos.blobs, run_id) if happened else None
         status = "succeeded" if happened else "approved"
         settled = [entry._replace(status=status, result=outcome) for entry in change.having("started")]
-        change.decide("happened" if happened else "did_not_happen", settled, by)
+        change.decide("happened" if happened else "did_not_happen", settled, decider)
 
     return _execute(session, run_id, partial(_decide_and_execute, run_id, RESOLVABLE, decide), on_event)
 
 
-def reject(session: Session, run_id: str, calls: Collection[str] | None, reason: str | None, by: str | None) -> Run:
+def reject(
+    repos: Repositories, rules: Rules, run_id: str, calls: Collection[str] | None, reason: str | None, decider: Decider
+) -> None:
+    """`repos` are those of the run's owner. Anyone's rejection ends the whole run."""
     calls = listed_calls(calls)
-    with _held(session.repos, run_id, Precondition("rejected", APPROVABLE.statuses)) as change:
-        require_reviewed(run_id, calls, change.having("pending"), "rejected")
+    with held(repos, run_id, Precondition("rejected", APPROVABLE.statuses)) as change:
+        decider.reviewed(rules, change.row, change.having("pending"), calls, "rejected")
         unmade = change.having("pending", "approved")
-        change.decide("rejected", [entry._replace(status="rejected") for entry in unmade], by, reason)
+        change.decide("rejected", [entry._replace(status="rejected") for entry in unmade], decider, reason)
         change.commit(status="rejected")
-    return RunHistory(session.repos).get(run_id)
 
 
 def cancel(session: Session, run_id: str) -> Run:
@@ -201,10 +151,10 @@ def cancel(session: Session, run_id: str) -> Run:
         holding.wait_until_free(repos.store, run_id, _CANCEL_PATIENCE_SECONDS)
     # One that is found in doubt only now stays so: its action still has to be looked into.
     waiting = ("needs_approval", "interrupted", *(["in_doubt"] if status == "in_doubt" else []))
-    with suppress(ConflictError), _held(repos, run_id, Precondition("cancelled", waiting)) as change:
+    with suppress(ConflictError), held(repos, run_id, Precondition("cancelled", waiting)) as change:
         change.changed += [entry._replace(status="rejected") for entry in change.having("pending", "approved")]
         change.commit(status="cancelled")
-    return RunHistory(repos).get(run_id)
+    return RunHistory.of(session).get(run_id)
 
 
 def _execute(session: Session, run_id: str, work: RunWork, on_event: OnEvent | None) -> Run:
@@ -214,18 +164,19 @@ def _execute(session: Session, run_id: str, work: RunWork, on_event: OnEvent | N
 def _decide_and_execute(
     run_id: str,
     precondition: Precondition,
-    decide: Callable[[_Change], None],
+    decide: Callable[[HeldRun], None],
     session: Session,
     on_event: OnEvent | None,
     meter: Meter | None,
 ) -> Run:
-    with _held(session.repos, run_id, precondition) as change:
+    with held(session.repos, run_id, precondition) as change:
         config, plan = RunConfig(**change.row.terms), Plan(change.row.source)
         if not change.entries:  # It has done nothing yet, so a saved plan is checked for drift again.
             plan = Plan(plan.source, name=config.plan_name, version=config.plan_version)
         session = session.resuming(config.access, run_id)
         _require_functions(session, change, plan, config)
         change.mode, change.sources = session.tightened(config.actions), session.sources.names
+        change.rules = rules_for(session, plan, config)
         decide(change)
         # A run's level is the weakest at which any part of it ran.
         isolation = "process" if session.services.sandbox.isolation == "process" else change.row.isolation
@@ -234,7 +185,7 @@ def _decide_and_execute(
         return execute(session, replace(row, terms={**row.terms, "actions": change.mode}), plan, on_event, meter)
 
 
-def _require_functions(session: Session, change: _Change, plan: Plan, config: RunConfig) -> None:
+def _require_functions(session: Session, change: HeldRun, plan: Plan, config: RunConfig) -> None:
     """Before anything changes, so that the run can still be resumed by someone who has them."""
     run_id, built_in = change.row.id, offered_functions(session)
     # The journal also knows of the calls that the plan makes through a variable.
@@ -250,7 +201,7 @@ def _require_functions(session: Session, change: _Change, plan: Plan, config: Ru
             )
 
 
-def _require_sources(change: _Change) -> None:
+def _require_sources(change: HeldRun) -> None:
     """An approval repeats the run's queries."""
     tables = {read["table"] for entry in change.entries for read in entry.note("reads", ()) if "table" in read}
     for source in sorted(
@@ -260,14 +211,3 @@ def _require_sources(change: _Change) -> None:
             f'{change.row.id} has read the source "{source}", which this Engine lacks, and an approval reads it again. '
             "Give it the sources that the run began with: on the command line, the same --source."
         )
-
-
-@contextmanager
-def _held(repos: Repositories, run_id: str, precondition: Precondition) -> Iterator[_Change]:
-    history = RunHistory(repos)
-    precondition.require(history.row(run_id))
-    with holding.hold(repos.store, run_id, repos.runs.is_cancel_requested):
-        with repos.transaction():
-            # Whoever ran it no longer holds it.
-            row, entries = history.mark_dead(repos.runs.get(run_id)), repos.runs.entries(run_id)
-        yield _Change(repos, precondition.require(row), entries, precondition)

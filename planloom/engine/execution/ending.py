@@ -54,6 +54,8 @@ def stopped(cause: BaseException, live: LivePolicy, journal: Journal, step: int 
         return Ending("in_doubt", {"type": type(cause).__name__, "message": message, **where})
     if isinstance(cause, Denied) and call:
         message = f'{call.name} is an action, and actions are denied. Run it with actions set to "ask" or "allow".'
+        if cause.is_by_rule:
+            message = f"{call.name} is an action that the setting approvals denies."
         return Ending("failed", {"type": "ActionDenied", "message": message, **where})
     if isinstance(cause, Paused | Cancelled):
         return Ending("needs_approval" if isinstance(cause, Paused) else "cancelled")

@@ -1,12 +1,12 @@
 """The one way to read runs. A run whose holder has died is marked so by whoever looks at it first."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 from zoneinfo import ZoneInfo
 
 from planloom.artifacts import Artifact
@@ -14,9 +14,11 @@ from planloom.artifacts.artifact import stored
 from planloom.data.doubts import detail
 from planloom.engine.execution.ending import in_doubt_advice
 from planloom.engine.execution.journal import Journal, call_id, doubts_of
+from planloom.engine.execution.rules import Rules
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.plans.plan import Plan, step_title
 from planloom.engine.records import Call, Decision, PlanError, Run, RunStatus
+from planloom.engine.session import Session
 from planloom.errors import ConflictError, NotFoundError, StorageError, UsageError, suggest
 from planloom.models import Usage
 from planloom.storage import Repositories
@@ -32,8 +34,13 @@ _FINAL = ("succeeded", "rejected", "cancelled")
 class RunHistory:
     """One owner's runs."""
 
-    def __init__(self, repos: Repositories) -> None:
-        self._repos, self._runs = repos, repos.runs
+    def __init__(self, repos: Repositories, approvers: Mapping[str, str] | None = None) -> None:
+        self._repos, self._runs, self._approvers = repos, repos.runs, approvers or {}
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        """For runs that a person is to see, whose pending actions say who must approve them."""
+        return cls(session.repos, Rules(session.settings.approvals).approvers)
 
     def row(self, run_id: str) -> RunRow:
         return self._noticed(self._runs.get(run_id))
@@ -159,9 +166,11 @@ class RunHistory:
         made = self._runs.actions_made(reversed(self._runs.find(intent=row.intent, with_output=False)))
         plans = {maker.id: Plan(maker.source) for maker, _ in made}
         blobs = self._repos.blobs
-        return replace(
-            run, _load_done=lambda: [call_of(maker.id, plans[maker.id], entry, blobs) for maker, entry in made]
-        )
+
+        def done() -> list[Call]:
+            return [call_of(maker.id, plans[maker.id], entry, blobs) for maker, entry in made]
+
+        return replace(run, _approvers=self._approvers, _load_done=done)
 
 
 @dataclass(frozen=True)
@@ -202,6 +211,7 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
         created=datetime.fromisoformat(row.created),
         seconds=row.seconds,
         decisions=[_decision(each) for each in row.decisions],
+        requester=row.owner,
         amends=config.amends,
         changes=details.get("changes", []),
         fetched={name: datetime.fromisoformat(at) for name, at in fetched.items()},
@@ -217,7 +227,8 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
 
 def _decision(stored: dict[str, Any]) -> Decision:
     verdict, calls, by, reason, at = (stored[name] for name in ("verdict", "calls", "by", "reason", "at"))
-    return Decision(verdict, calls, by, reason, datetime.fromisoformat(at), stored.get("further", 0))
+    further, role = stored.get("further", 0), stored.get("role")
+    return Decision(verdict, calls, by, reason, datetime.fromisoformat(at), further, role)
 
 
 def _shown(table: Table) -> Any:

@@ -23,7 +23,10 @@ class Paused(Stop):
 
 
 class Denied(Stop):
-    """The plan has reached an action, and may make none."""
+    """The plan has reached an action that it may not make: by that action's own rule, or because it may make none."""
+
+    def __init__(self, *, is_by_rule: bool) -> None:
+        self.is_by_rule = is_by_rule
 
 
 class LivePolicy:
@@ -97,9 +100,9 @@ class LivePolicy:
             value = self._journal.result(earlier)
             self._settle(attempt.entry("succeeded", arguments, result=self._recorder.pack(value), cached=True))
             return value
-        if self._approvals.mode == "deny":
+        if self._approvals.denies(attempt.call.name):
             self._journal.put(attempt.entry("stopped", arguments))
-            raise Denied
+            raise Denied(is_by_rule=self._approvals.mode != "deny")
         if (permit := self._approvals.permit(attempt, bool(self._unreached))) is None:
             self._journal.put(attempt.entry("pending", arguments))
             raise Paused

@@ -7,6 +7,7 @@ from planloom.engine.execution import action_warnings
 from planloom.engine.execution.approval import ApprovalPolicy
 from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.gate import GateCall
+from planloom.engine.execution.intent import Intent
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.refresh import Refresher
 from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
@@ -21,7 +22,7 @@ from planloom.tools import Bound
 
 @dataclass
 class Pauses:
-    """For one execution of a run. It leaves `warnings` and `details` for the run's record."""
+    """For one execution of a run. It leaves warnings and `details` for the run's record."""
 
     row: RunRow
     run_ctx: RunContext
@@ -51,12 +52,19 @@ class Pauses:
 
     def pause(self, has_changed_course: bool) -> None:
         """Lists what waits. An approval lapses for any action that is no longer ahead."""
-        journal, ahead = self.journal, self._actions_ahead(self.journal)
+        journal, approvals, waiting = self.journal, self.approvals, set()
         approved = {entry.slot: entry for entry in journal if entry.status == "approved"}
-        for attempt in ahead:
-            if approved.pop(attempt.slot, None) is None:
+        for attempt in self._actions_ahead(journal):
+            if approvals.denies(name := attempt.call.name):
+                self.warnings.append(action_warnings.denied_ahead(name))
+                break
+            entry = approved.pop(attempt.slot, None)
+            if not (entry and approvals.is_approved(entry)) and approvals.needs_approval(name, has_changed_course):
                 arguments = cast(Bound, attempt.bound).arguments
                 journal.put(attempt.entry("pending", pack(arguments, self.run_ctx.session.repos.blobs, self.row.id)))
+                waiting.add(name)
+        if waiting & approvals.approvers.keys():
+            self.warnings += action_warnings.said_not_to_have_happened(self._intents_decisions())
         for entry in approved.values():
             journal.put(entry._replace(status="withdrawn"))
         if has_changed_course:
@@ -67,6 +75,22 @@ class Pauses:
         else:
             self.details.pop("repeatable_after", None)
             self.warnings.append(action_warnings.NOT_REPEATABLE)
+
+    def about_actions(self, *, is_paused: bool) -> list[str]:
+        """The run's warnings about its actions. A pause keeps them apart too, since a second person sees no others."""
+        warnings = [
+            *self.warnings,
+            *action_warnings.unknown_outcomes(self.journal, self.approvals.earlier),
+            *action_warnings.passed_by(self.journal),
+            *self.details.get("age_warnings", ()),
+        ]
+        self.details.pop("action_warnings", None)
+        if is_paused and warnings:
+            self.details["action_warnings"] = warnings
+        return warnings
+
+    def _intents_decisions(self) -> list[dict[str, Any]]:
+        return [each for row in Intent(self.run_ctx.session.repos, self.row.intent).runs() for each in row.decisions]
 
     def _actions_ahead(self, journal: Journal) -> list[GateCall]:
         return actions_ahead(self.run_ctx, self.program, journal, self.approvals, self.prefetcher)

@@ -14,7 +14,6 @@ from typing import Any
 from planloom import cancellation
 from planloom.cancellation import Cancelled, Stop, Token
 from planloom.engine import holding
-from planloom.engine.execution import action_warnings
 from planloom.engine.execution import ending as endings
 from planloom.engine.execution.approval import ApprovalPolicy
 from planloom.engine.execution.changes import record_changes
@@ -32,6 +31,7 @@ from planloom.engine.execution.pausing import Pauses
 from planloom.engine.execution.recorder import Recorder
 from planloom.engine.execution.rehearsal.prefetcher import Prefetcher
 from planloom.engine.execution.reporter import Reporter
+from planloom.engine.execution.rules import Rules, rules_for
 from planloom.engine.execution.run_config import RunConfig, library_versions, program_for
 from planloom.engine.execution.unexpected import explained, is_unexpected
 from planloom.engine.options import OnEvent, Options
@@ -72,6 +72,7 @@ def start(
         checked_params(plan, params),
         replace(config_for(session, plan, options, seed, probe), amends=amends),
     )
+    rules_for(session, plan, config)
     cancellation.check()
     isolation = session.services.sandbox.isolation
     row = RunRow(run_id or new_id("run"), session.caller.owner, plan.source, encode(values), asdict(config), isolation)
@@ -97,7 +98,7 @@ def _begin(row: RunRow, plan: Plan, session: Session, on_event: OnEvent | None, 
         if not first:
             return execute(session, row, plan, on_event, meter)
     holding.wait_until_free(repos.store, first.id, session.settings.wall_seconds)
-    return RunHistory(repos).get(first.id)
+    return RunHistory.of(session).get(first.id)
 
 
 def _joined(repos: Repositories, row: RunRow) -> RunRow:
@@ -138,7 +139,7 @@ def execute(session: Session, row: RunRow, plan: Plan, on_event: OnEvent | None,
         if loss.name != row.id:  # The question or the job that it is a part of can't go on either.
             raise
         # Read outside the lost lease, as by any onlooker, who may have to mark the run as interrupted.
-        run = contextvars.Context().run(RunHistory(session.repos).get, row.id)
+        run = contextvars.Context().run(RunHistory.of(session).get, row.id)
         return replace(run, warnings=[*run.warnings, str(loss)])
 
 
@@ -189,7 +190,8 @@ class _Execution:
         with repos.snapshot():
             self._journal = Journal(repos.runs.entries(row.id), repos.blobs)
             earlier = [entry for _, entry in repos.runs.actions_made(reversed(intent.runs(but=row.id)))]
-        self._approvals = ApprovalPolicy(self._run_ctx.config.actions, self._journal, earlier, row.decisions)
+        rules = Rules(session.settings.approvals)
+        self._approvals = ApprovalPolicy(self._run_ctx.config.actions, rules, self._journal, earlier, row.decisions)
         self._recorder = Recorder(repos, row, self._journal, self._run_ctx.meter)
         self._reporter = Reporter(row.id, plan, on_event, len(row.output))
         self._executor = CallExecutor(self._run_ctx)
@@ -227,7 +229,7 @@ class _Execution:
             self._recorder.abandon({"error": ending.error})
         if self._run_ctx.config.amends and ending.status == "succeeded":
             record_changes(self._session.repos, self._run_ctx.config.amends, self._row.id)
-        run = RunHistory(self._session.repos).with_journal(self._row.id, self._journal)
+        run = RunHistory.of(self._session).with_journal(self._row.id, self._journal)
         self._reporter.current_step = None
         for warning in run.warnings:
             self._reporter.emit("warning", message=warning)
@@ -274,13 +276,7 @@ class _Execution:
         for entry in self._journal:
             if entry.status == "prepared" and entry.is_query:  # It would be stale by the time that it is reached.
                 self._journal.drop(entry)
-        details = self._pauses.details
-        warnings[:0] = [
-            *self._pauses.warnings,
-            *action_warnings.unknown_outcomes(self._journal, self._approvals.earlier),
-            *action_warnings.passed_by(self._journal),
-            *details.get("age_warnings", ()),
-        ]
+        warnings[:0] = self._pauses.about_actions(is_paused=ending.status == "needs_approval")
         warnings += self._prefetcher.warnings() + self._redefined
         if ending.status in ("succeeded", "needs_approval") and session.sources.folders:
             with Token(shield=True):  # The plan has ended, and its record must be written.
@@ -288,12 +284,15 @@ class _Execution:
         if session.settings.isolation == "auto" and session.services.sandbox.isolation != "kernel":
             warnings.append(f"This run had only process isolation. {session.services.sandbox.reason}")
         seconds = self._row.seconds + time.monotonic() - self._started
-        record = {"output": self._reporter.printed, "warnings": endings.condensed(warnings), "seconds": seconds}
+        record: dict[str, Any] = {
+            "output": self._reporter.printed,
+            "warnings": endings.condensed(warnings),
+            "seconds": seconds,
+        }
         try:
             # An exploration with no thread has nowhere of its own to publish.
             publish = not config.probe or self._row.thread is not None
-            self._recorder.finish(
-                {**vars(ending), **record, "details": details or None}, self._executor.staging, publish=publish
-            )
+            record["details"] = self._pauses.details or None
+            self._recorder.finish({**vars(ending), **record}, self._executor.staging, publish=publish)
         except StorageError as error:
             self._recorder.abandon({"error": {"type": "StorageError", "message": str(error)}, "seconds": seconds})

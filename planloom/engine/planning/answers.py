@@ -42,7 +42,7 @@ def text_of(row: AnswerRow) -> str:
 def answer_of(session: Session, row: AnswerRow, known: Mapping[str, Run] | None = None) -> Answer:
     """`known` is its runs, for a caller that has them already."""
     progress = Progress.from_state(row.state)
-    known = runs_of(progress.attempts, RunHistory(session.repos).get) if known is None else known
+    known = runs_of(progress.attempts, RunHistory.of(session).get) if known is None else known
     runs = list(known.values())
     succeeded = [run for run in runs if run.status == "succeeded"]
     artifacts = {identifier: artifact for run in succeeded for identifier, artifact in run.artifacts.items()}

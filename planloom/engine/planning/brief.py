@@ -165,6 +165,7 @@ class _Brief:
         now = now.astimezone(ZoneInfo(progress.timezone))
         is_empty = run is not None and descriptions.is_empty(run)
         frame = partial(render, "brief.jinja", it=self._situation, last=last, run=run, now=now, is_empty=is_empty)
+        frame = partial(frame, approval_rules=self._workspace.approval_rules())
         room = max(budget - len(frame(**dict.fromkeys(sections, "-"))), _LEAST_ROOM)
         texts = {}
         for name, (share, most, write) in sections.items():

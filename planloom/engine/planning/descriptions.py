@@ -10,6 +10,7 @@ from planloom.artifacts.preview import heading, preview
 from planloom.data.databases.base import DatabaseBackend
 from planloom.data.doubts import warning_lines
 from planloom.data.search import describe_documents
+from planloom.engine.execution.rules import Rules
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
@@ -63,6 +64,11 @@ class WorkspaceDescription:
         """The Engine's notes, then the kept ones from the oldest. Only a kept note's first line is unindented."""
         kept = ["\n  ".join(note.text.splitlines()) for note in reversed(self._session.repos.notes.all())]
         return "\n".join([self._session.services.notes.strip(), *kept]).strip()
+
+    def approval_rules(self) -> str:
+        """It is empty without the setting `approvals`."""
+        usable = {*self._session.tools.at_hand(), *["write_sql"] * self.can_write()}
+        return clip(Rules(self._session.settings.approvals).in_words(usable), 2_000)
 
     def can_write(self) -> bool:
         return bool(self._session.sources.writable)

@@ -93,6 +93,13 @@ def continue_answer(session: Session, answer_id: str, plan: Plan | None, on_even
         return loop.run()
 
 
+def continue_after_decision(session: Session, answer_id: str) -> None:
+    """In its owner's absence, so it lets no plan past a review."""
+    with _hold(session.repos, answer_id):
+        if (row := session.repos.answers.get(answer_id)).status in ("running", "needs_approval"):
+            _Loop.resuming(session, row, None).run()
+
+
 def require_continuable(row: AnswerRow, plan: Plan | None) -> None:
     if row.status == "needs_clarification":
         raise ConflictError(f'{row.id} asked a question. Reply to it with ask(..., thread="{row.thread}").')
@@ -126,7 +133,7 @@ class _Loop:
         self._progress = progress = Progress.from_state(row.state)
         self._session, self._row, self._on_event = session, row, on_event
         # Each is read once, here. Those that this stretch makes are added as they end.
-        self._runs = runs_of(progress.attempts, RunHistory(session.repos).get)
+        self._runs = runs_of(progress.attempts, RunHistory.of(session).get)
         self._accepted = False
         self._make_planner()
 

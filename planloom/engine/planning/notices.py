@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from planloom.engine.execution.rules import second_person_notice
 from planloom.engine.planning.answers import CANCELLED
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.records import Run
@@ -41,7 +42,11 @@ def stop_for(run: Run) -> tuple[str, str] | None:
         case "needs_approval":
             count = len(run.pending)
             waiting = "1 action waits" if count == 1 else f"{count:,} actions wait"
-            return "needs_approval", f"{waiting} for approval. Approve or reject {run.id}, then continue the answer."
+            theirs = f"Approve or reject {run.id}, then continue the answer."
+            if all(call.approver for call in run.pending):
+                theirs = "The question goes on once they have decided."
+            words = [f"{waiting} for approval.", second_person_notice(run.pending), theirs]
+            return "needs_approval", " ".join(filter(None, words))
         case "in_doubt":
             return "needs_approval", (
                 f"An action of {run.id} may or may not have happened. Resolve the run, then continue the answer."

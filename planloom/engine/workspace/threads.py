@@ -156,7 +156,7 @@ class Threads:
         for artifact in artifacts.list(thread=thread):
             artifacts.delete(artifact.identifier, thread=thread)
         for run_id in runs:
-            Runs(repos).delete(run_id)
+            Runs(self._session).delete(run_id)
         with repos.transaction():
             repos.threads.delete(thread)
             repos.shares.remove("thread", thread)

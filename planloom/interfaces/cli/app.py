@@ -42,6 +42,7 @@ _COMMANDS = {
     "eval": "evals.evaluate",
     "serve": "serve.serve",
     "mcp": "mcp.mcp",
+    "audit": "runs.audit",
     "gc": "workspace.gc",
     "backup": "workspace.backup",
     "restore": "workspace.restore",

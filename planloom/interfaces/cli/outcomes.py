@@ -6,18 +6,19 @@ When it needs a decision, the command prompts on a terminal. Elsewhere it exits 
 import getpass
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from planloom.interfaces.cli import views
 from planloom.interfaces.cli.invocation import Invocation, Status
 from planloom.interfaces.cli.review import Review, draw_price
-from planloom.interfaces.cli.terminal import counted
+from planloom.interfaces.cli.terminal import Stream, counted
 from planloom.interfaces.cli.watcher import RunWatcher, Watcher
 from planloom.text import age_in_words
 
 if TYPE_CHECKING:
-    from planloom import Answer, Run
+    from planloom import Answer, Call, Run
 
 _MOST_DONE = 20
 
@@ -37,6 +38,15 @@ def approve(cli: Invocation, watcher: Watcher, run: "Run", further: int = 0) -> 
     calls = [call.id for call in run.pending]
     with watcher.watching():
         return cli.engine.approve(run.id, calls=calls, by=approver(cli), further=further, on_event=watcher)
+
+
+def theirs_to_approve(cli: Invocation, run: "Run") -> list["Call"]:
+    """Of another owner's run, only what waits for this user's role is shown at all."""
+    return [call for call in run.pending if not (call.approver and is_own(cli, run))]
+
+
+def is_own(cli: Invocation, run: "Run") -> bool:
+    return run.requester == (cli.flags.owner or "")
 
 
 def follow_run(cli: Invocation, watcher: RunWatcher, run: "Run") -> "Run":
@@ -64,11 +74,12 @@ def report_run_status(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     views.draw_changes(terminal.err, run.changes)
     if run.status == "needs_approval":
         _say_how_to_decide(cli, run)
-    elif run.status == "in_doubt":
+    elif run.status == "in_doubt" and is_own(cli, run):
         _say_how_to_resolve(cli, run)
     _say_what_was_reused(cli, [run])
-    terminal.note(f"Run {run.id}: {status_label(run.status)}, {run.seconds:.1f} s, {views.usage_summary(run.usage)}")
-    if run.status in ("needs_approval", "in_doubt"):
+    spent = f", {run.seconds:.1f} s, {views.usage_summary(run.usage)}" * is_own(cli, run)
+    terminal.note(f"Run {run.id}: {status_label(run.status)}{spent}")
+    if run.status in ("needs_approval", "in_doubt") or (run.status == "interrupted" and not is_own(cli, run)):
         return Status.WAITING
     return Status.DONE if run.status == "succeeded" else Status.FAILED
 
@@ -140,12 +151,14 @@ def list_in_doubt(cli: Invocation, run: "Run") -> None:
 
 
 def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
-    """The run after the person's decision, or None if they postpone it."""
+    """The run after the person's decision, or None if they postpone it, or it is not theirs to make."""
+    if not (theirs := theirs_to_approve(cli, run)):
+        return None
     cli.terminal.err.say()
-    _list_pending(cli, run)
+    list_pending(cli.terminal.err, run)
     for warning in run.warnings:
         watcher.warn(warning)
-    names = sorted({call.name for call in run.pending})
+    names = sorted({call.name for call in theirs})
     is_repeated = any(call.name in names for call in run.done) and bool(run.decisions)
     choice = cli.terminal.choose("Go ahead?", ["approve", *["further calls too"] * is_repeated, "reject", "later"])
     if choice == "reject":
@@ -158,15 +171,22 @@ def _decide(cli: Invocation, watcher: Watcher, run: "Run") -> "Run | None":
     return approve(cli, watcher, run) if choice == "approve" else None
 
 
-def _list_pending(cli: Invocation, run: "Run") -> None:
-    err = cli.terminal.err
+def say_who_approves(out: Stream, run: "Run") -> None:
+    from planloom.engine.internal import second_person_notice
+
+    if notice := second_person_notice(run.pending):
+        out.say(notice, "yellow")
+
+
+def list_pending(out: Stream, run: "Run") -> None:
     if done := run.done:
-        err.say(f"Already done, {counted(len(done), 'action')}{', ending with' * (len(done) > _MOST_DONE)}:")
-        views.draw_actions(err, done[-_MOST_DONE:])
-    err.say(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
-    views.draw_actions(err, run.pending)
+        out.say(f"Already done, {counted(len(done), 'action')}{', ending with' * (len(done) > _MOST_DONE)}:")
+        views.draw_actions(out, done[-_MOST_DONE:])
+    out.say(f"The plan waits for approval of {counted(len(run.pending), 'action')}:", "yellow")
+    views.draw_actions(out, run.pending)
+    say_who_approves(out, run)
     for name, at in run.fetched.items():
-        err.say(f"It uses what {name} gave {age_in_words((datetime.now(UTC) - at).total_seconds())} ago.", "dim")
+        out.say(f"It uses what {name} gave {age_in_words((datetime.now(UTC) - at).total_seconds())} ago.", "dim")
 
 
 def _say_what_was_reused(cli: Invocation, runs: Sequence["Run"]) -> None:
@@ -187,10 +207,17 @@ def _say_how_to_review(cli: Invocation, answer: "Answer") -> None:
 
 
 def _say_how_to_decide(cli: Invocation, run: "Run") -> None:
-    if not cli.terminal.can_ask:
-        _list_pending(cli, run)
-    commands = [cli.flags.command(verdict, run.id) for verdict in ("approve", "reject")]
-    _suggest(cli, "To go on, one of these", commands)
+    if not run.pending and not is_own(cli, run):
+        return cli.terminal.err.say("The rest of it waits for someone else.")
+    theirs = theirs_to_approve(cli, run)
+    if not (cli.terminal.can_ask and (theirs or not run.pending)):
+        list_pending(cli.terminal.err, run)
+    if theirs or not run.pending:
+        _suggest(cli, "To go on, one of these", [cli.flags.command(verb, run.id) for verb in ("approve", "reject")])
+    for role in dict.fromkeys(call.approver for call in run.pending if call.approver and is_own(cli, run)):
+        command = replace(cli.flags, owner="THEIR_NAME", role=role).command("approve", run.id)
+        _suggest(cli, "They find it in their console, or give this", [command])
+    return None
 
 
 def _say_how_to_resolve(cli: Invocation, run: "Run") -> None:

@@ -38,6 +38,10 @@ class KeyHolder:
     key_id: str
     single_sign_on: bool = False
 
+    @property
+    def is_operator(self) -> bool:
+        return self.key_id == _SERVER_KEY_ID
+
     @cached_property
     def internals(self) -> Internals:
         return Internals(self.engine)

@@ -104,7 +104,7 @@ def shown(caller: KeyHolder, row: JobRow) -> Job:
     if row.outcome:
         return Job.holding(row, planloom.Plan(row.outcome["source"]))
     if row.run_id:
-        return Job.holding(row, caller.engine.runs.get(row.run_id))
+        return Job.holding(row, caller.internals.inbox.outcome(row.run_id))
     return Job.holding(row, caller.internals.threads.answer(str(row.answer_id)))
 
 

@@ -53,7 +53,13 @@ the categories' descriptions and examples; primitives_extract, primitives_summar
 
 
 def instructions(connection: Connection) -> str:
-    return joined(_ROLE, _METHOD, _POLICIES[connection.actions], _data_rule())
+    return joined(_ROLE, _METHOD, _policy(connection), _data_rule())
+
+
+def _policy(connection: Connection) -> str:
+    has_rules = connection.actions != "deny" and connection.engine.settings.approvals
+    rules = connection.internals.description.approval_rules() if has_rules else ""
+    return _POLICIES[connection.actions] + f" These have rules of their own: {rules}" * bool(rules)
 
 
 def guide(connection: Connection, query: str) -> str:
@@ -64,9 +70,7 @@ def guide(connection: Connection, query: str) -> str:
         render("rules.jinja", opening="```python", closing="```", **terms),
         section("Primitives here", _LOCAL if connection.internals.models.fast_is_embedded else ""),
     )
-    tail = joined(
-        section("Actions", f"{_ACTIONS} {_POLICIES[connection.actions]}"), section("Answers", _ANSWERS), _data_rule()
-    )
+    tail = joined(section("Actions", f"{_ACTIONS} {_policy(connection)}"), section("Answers", _ANSWERS), _data_rule())
     return joined(head, _tools(connection, query, CEILING - len(head) - len(tail) - 400), tail)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from planloom import Call, Run
-from planloom.engine.internal import Problem, descriptions, render
+from planloom.engine.internal import Problem, descriptions, render, second_person_notice
 from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.text import data, joined, section
 from planloom.text_budget import clip, leading
@@ -51,8 +51,15 @@ def _next_move(connection: Connection, run: Run) -> str:
     match run.status:
         case "succeeded":
             return render("empty.jinja") if descriptions.is_empty(run) else ""
+        case "needs_approval" if run.pending and all(call.approver for call in run.pending):
+            return (
+                f"It has paused before the actions below. {second_person_notice(run.pending)} They find it in their "
+                "console. Tell the user so. Afterwards, get_run gives the outcome. Don't run the plan again: that "
+                "would be a second run."
+            )
         case "needs_approval":
             about = "It has paused before the actions below. You can't approve them: a person does."
+            about = f"{about} {second_person_notice(run.pending)}".strip()
             return _for_a_person(
                 connection,
                 run,

@@ -54,7 +54,10 @@ class _Server(MCPServer[None]):
         adds = reads.model_copy(update={"read_only_hint": False})
         ends = adds.model_copy(update={"destructive_hint": True})
         # Unless it may act, a run only adds: its record, and new versions of artifacts.
-        may_act = connection.actions == "allow"
+        may_act = connection.actions != "deny" and "allow" in (
+            connection.actions,
+            *connection.engine.settings.approvals.values(),
+        )
         runs = ToolAnnotations(
             read_only_hint=False, destructive_hint=may_act, idempotent_hint=False, open_world_hint=True
         )

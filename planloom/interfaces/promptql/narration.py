@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from planloom import Engine, Event, Run
+from planloom.engine.internal import second_person_notice
 from planloom.interfaces.promptql.schemas import ActionChunk, AssistantAction, joined
 
 
@@ -52,10 +53,13 @@ def why_unfinished(run: Run, owner: str) -> str:
     if run.status == "needs_approval":
         counts = Counter(call.name for call in run.pending)
         actions = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
-        return (
-            f"Run {run.id} waits for approval of these actions, which have not been made: {actions}. "
+        words = [
+            f"Run {run.id} waits for approval of these actions, which have not been made: {actions}.",
+            second_person_notice(run.pending),
             f"A person approves or rejects it in the console, or in a terminal with `planloom approve {target}`."
-        )
+            * any(call.approver is None for call in run.pending),
+        ]
+        return " ".join(filter(None, words))
     if run.status == "in_doubt":
         return (
             f"An action of run {run.id} may or may not have happened. "

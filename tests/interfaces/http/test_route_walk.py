@@ -67,6 +67,7 @@ REQUESTS = [
     *(Request(f"GET /v1/{name}") for name in ("status", "catalog", "openapi.json")),
     *(Request(f"GET /v1/{name}") for name in ("threads", "runs", "jobs", "plans", "artifacts")),
     Request("DELETE /v1/session"),
+    Request("GET /v1/audit"),
     Request("POST /v1/ask", {"question": QUESTION, "thread": "<thread>"}),
     Request("POST /v1/plan", {"question": QUESTION, "thread": "<thread>"}),
     Request("POST /v1/revise", {"source": TOTALS, "feedback": "Again", "thread": "<thread>"}),
@@ -232,7 +233,9 @@ def test_another_owners_id_gets_404_and_the_owners_own_request_works(site, stran
         replies = [request_.send(site.client, {}, ids) for ids in (theirs, unknown)]
         assert len({(reply.status_code, re.sub(r"\w+_\w+", "", reply.text)) for reply in replies}) == 1
 
-    control = request_.send(site.client, owner.key, theirs)
+    if request_.route == "GET /v1/audit":
+        assert request_.send(site.client, owner.key, theirs).status_code == 403
+    control = request_.send(site.client, {} if request_.route == "GET /v1/audit" else owner.key, theirs)
     assert control.is_success, control.text
 
 

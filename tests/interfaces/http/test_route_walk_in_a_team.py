@@ -57,4 +57,4 @@ def test_sharing_opens_only_the_reading_routes_to_only_that_role_until_it_is_tak
 def test_a_role_takes_no_route_away_from_its_own_records(site, request_):
     owner = Records(site, "sam", role="sales")
     response = request_.send(site.client, owner.key, owner)
-    assert response.is_success, response.text
+    assert response.is_success != (request_.route == "GET /v1/audit"), response.text

@@ -14,6 +14,7 @@ from planloom.engine.execution.gate import Gate, GateCall, RehearsalPolicy
 from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.rehearsal.guesses import request_count, site_of
 from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule
+from planloom.engine.execution.rules import Rules
 from planloom.errors import PlanloomError
 from planloom.sandbox import Failure, Program
 from planloom.storage.runs import Slot
@@ -105,7 +106,8 @@ class _Worker(RehearsalPolicy):
 
     def _skip(self, attempt: GateCall) -> Any:
         run_ctx = self._executor.run_ctx
-        if attempt.kind == "action" and run_ctx.config.actions == "deny":
+        rule = Rules(run_ctx.session.settings.approvals).of(attempt.call.name, run_ctx.config.actions)
+        if attempt.kind == "action" and rule == "deny":
             raise Cancelled
         return self._guessed(self._executor.stand_in(attempt.call.name, self._variant))
 

@@ -42,6 +42,7 @@ def write(recording: Recording, blobs: Iterable[str], file: BinaryIO) -> None:
     run = {name: getattr(row, name) for name in RunRecord.model_fields if hasattr(row, name)}
     run |= {"format": FORMAT, "params": _text(row.params), "artifacts": recording.digests}
     run["terms"] = {name: value for name, value in row.terms.items() if name != "access"}
+    run["decisions"] = [{name: each[name] for name in each if name not in ("owner", "label")} for each in row.decisions]
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("run.json", json.dumps(run, indent=1))
         archive.writestr("plan.py", row.source.encode(errors="surrogatepass"))

@@ -68,6 +68,7 @@ class _Decision(_Record):
     reason: Text | None
     at: Moment
     further: int = 0
+    role: Text | None = None
 
 
 class RunRecord(_Record):

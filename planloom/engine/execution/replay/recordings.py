@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
         recording.row.require_recorded("replayed", ReplayError)
         # It reaches nothing, so the role that the run had need not exist any more.
         replay(session.held_to({**RunConfig(**recording.row.terms).access, "role": None}), recording)
-        return RunHistory(session.repos).get(recording.row.id)
+        return RunHistory.of(session).get(recording.row.id)
     # A stranger's plan runs under this Engine's limits, not under its own.
     recording = bundle.read(
         as_path(run_id_or_path, "What is not a run's id"), session.caller.owner, session.settings.memory_mb
@@ -31,7 +32,7 @@ def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
     row = recording.row
     drafts = replay(session, recording)
     made = {name: unsaved(draft, row.id, datetime.fromisoformat(row.created)) for name, draft in drafts.items()}
-    return record_of(row, lambda: recording.entries, made, recording.blobs)
+    return replace(record_of(row, lambda: recording.entries, made, recording.blobs), requester=None)
 
 
 def export(repos: Repositories, run_id: str, path: Path) -> Path:

@@ -8,15 +8,20 @@ from typing import Any, ClassVar, Self
 
 from planloom.cancellation import Cancelled
 from planloom.engine.execution import decisions, runner
-from planloom.engine.execution.decisions import Precondition
+from planloom.engine.execution.decider import Decider
+from planloom.engine.execution.held_run import APPROVABLE, RESOLVABLE, RESUMABLE, Precondition
 from planloom.engine.execution.history import RunHistory
+from planloom.engine.execution.journal import call_id
 from planloom.engine.execution.replay.recordings import replay_run
+from planloom.engine.execution.rules import Rules
 from planloom.engine.jobs.commands.base import Command
 from planloom.engine.options import OnEvent, Options
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Run
 from planloom.engine.session import Session
+from planloom.engine.workspace.inbox import Inbox
 from planloom.errors import ConflictError, UsageError
+from planloom.storage import Repositories
 from planloom.storage.database import new_id
 from planloom.storage.runs import RunRow
 from planloom.values import plain
@@ -92,21 +97,29 @@ class _Decision(_RunCommand):
     decisions: int | None = None
 
     def validate(self, session: Session) -> Self:
-        row = RunHistory(session.repos).row(self.run_id)
+        row = RunHistory(self._repos(session)).row(self.run_id)
         if self.decisions not in (None, place := len(row.decisions)):
             raise ConflictError(f"Someone else decided on {row.id} while this waited its turn. Look at the run again.")
         self.precondition.require(row)
         return replace(self, thread=row.thread, decisions=place, turn=f"{row.id} {row.status} {place}")
 
+    def _repos(self, session: Session) -> Repositories:
+        return session.repos
+
     def _decided(self, session: Session, verdict: str) -> RunRow | None:
-        row = session.repos.runs.get(self.run_id)
-        in_its_place = [(each["verdict"], each["by"]) for each in row.decisions[self.decisions :]][:1]
-        return row if in_its_place == [(verdict, self.by)] else None
+        row = self._repos(session).runs.get(self.run_id)
+        in_its_place = [
+            (each["verdict"], each.get("owner", row.owner), each.get("label", each["by"]))
+            for each in row.decisions[self.decisions :]
+        ]
+        return row if in_its_place[:1] == [(verdict, session.caller.owner, self.by)] else None
 
 
 @dataclass(frozen=True)
 class Approve(_Decision):
-    kind, precondition = "approve", decisions.APPROVABLE
+    """By the requester, or by a second person, whose job is their own and shows only what the inbox does."""
+
+    kind, precondition = "approve", APPROVABLE
     calls: Collection[str] | None
     further: int = 0
 
@@ -115,13 +128,36 @@ class Approve(_Decision):
         if type(self.further) is not int or not 0 <= self.further < 2**31:
             raise UsageError(f"further is how many more calls to allow: a whole number, not {self.further!r}.")
         command = replace(super().validate(session), calls=calls)
-        if command.calls is not None:
-            pending = session.repos.runs.entries(self.run_id, status="pending")
-            decisions.require_reviewed(self.run_id, command.calls, pending)
-        return command
+        repos, rules = self._repos(session), Rules(session.settings.approvals)
+        with repos.snapshot():
+            row, pending = repos.runs.get(self.run_id), repos.runs.entries(self.run_id, status="pending")
+        theirs = Decider.of(session, self.by).reviewed(rules, self.precondition.require(row), pending, calls)
+        if repos is session.repos:
+            return command
+        # With a turn of their own, the requester's queued job can't keep them from deciding.
+        turn, calls = f"{command.turn} {session.caller.owner}", [call_id(row.id, entry.slot) for entry in theirs]
+        return replace(command, calls=calls, thread=None, turn=turn)
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Run:
-        return decisions.approve(session, self.run_id, self.calls, self.by, self.further, on_event)
+        if not (inbox := Inbox(session)).has(self.run_id):
+            decider = Decider.of(session, self.by)
+            return decisions.approve(session, self.run_id, self.calls, decider, self.further, on_event)
+        inbox.approve(self.run_id, self.calls, self.by, self.further)
+        outcome = inbox.outcome(self.run_id)
+        inbox.finish_question(self.run_id)
+        return outcome
+
+    def complete(self, session: Session, on_event: OnEvent, *, is_repeat: bool) -> Run:
+        if not (inbox := Inbox(session)).has(self.run_id):
+            return super().complete(session, on_event, is_repeat=is_repeat)
+        if not (is_repeat and self.begun(session)):
+            inbox.approve(self.run_id, self.validate(session).calls, self.by, self.further)
+        inbox.take_over(self.run_id)
+        inbox.finish_question(self.run_id)
+        return inbox.outcome(self.run_id)
+
+    def _repos(self, session: Session) -> Repositories:
+        return Inbox(session).repos_of(self.run_id)
 
     def begun(self, session: Session) -> RunRow | None:
         return self._decided(session, "approved")
@@ -129,7 +165,7 @@ class Approve(_Decision):
 
 @dataclass(frozen=True)
 class Resolve(_Decision):
-    kind, precondition = "resolve", decisions.RESOLVABLE
+    kind, precondition = "resolve", RESOLVABLE
     happened: bool
     result: Any
 
@@ -139,7 +175,8 @@ class Resolve(_Decision):
         return super().validate(session)
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Run:
-        return decisions.resolve(session, self.run_id, self.happened, self.result, self.by, on_event)
+        decider = Decider.of(session, self.by)
+        return decisions.resolve(session, self.run_id, self.happened, self.result, decider, on_event)
 
     def begun(self, session: Session) -> RunRow | None:
         return self._decided(session, "happened" if self.happened else "did_not_happen")
@@ -147,7 +184,7 @@ class Resolve(_Decision):
 
 @dataclass(frozen=True)
 class Resume(_Decision):
-    kind, precondition = "resume", decisions.RESUMABLE
+    kind, precondition = "resume", RESUMABLE
 
     def apply(self, session: Session, on_event: OnEvent | None) -> Run:
         return decisions.resume(session, self.run_id, on_event)

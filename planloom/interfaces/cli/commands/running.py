@@ -97,9 +97,10 @@ def approve(
     If the run was for a question, the question is then answered.
     """
     waiting = cli.engine.runs.get(run_id)
-    if waiting.pending:
-        cli.terminal.err.say(f"Approving {counted(len(waiting.pending), 'action')}:")
-        views.draw_actions(cli.terminal.err, waiting.pending)
+    if theirs := outcomes.theirs_to_approve(cli, waiting):
+        whose = "" if outcomes.is_own(cli, waiting) else f" for {waiting.requester or 'the operator'}"
+        cli.terminal.err.say(f"Approving {counted(len(theirs), 'action')}{whose}:")
+        views.draw_actions(cli.terminal.err, theirs)
     return _decide_and_continue(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting, further))
 
 

@@ -1,7 +1,7 @@
 """Past runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,8 +9,12 @@ from planloom.interfaces.cli import trace, views
 from planloom.interfaces.cli.commands.running import RunId
 from planloom.interfaces.cli.flags import THREAD, Limit
 from planloom.interfaces.cli.invocation import Invocation, command
+from planloom.interfaces.cli.outcomes import is_own, list_pending, say_who_approves
 from planloom.interfaces.cli.tables import draw_fields, draw_rows, local_time
 from planloom.interfaces.cli.terminal import Stream
+
+if TYPE_CHECKING:
+    from planloom import Run
 
 _DIFF_STYLES = {"  +": "green", "  -": "red", "  ~": "yellow"}
 
@@ -31,6 +35,8 @@ def list_runs(
         {"run": run.id, "status": run.status, "started": local_time(run.created), "goal": run.plan.goal.split("\n")[0]}
         for run in runs
     ]
+    if not all(is_own(cli, run) for run in runs):
+        rows = [row | {"asked by": run.requester or "the operator"} for row, run in zip(rows, runs, strict=True)]
     draw_rows(cli.terminal.out, rows)
     if len(runs) == limit:
         cli.terminal.note(f"These are the newest {limit:,}. --limit shows more.")
@@ -42,6 +48,8 @@ def show(cli: Invocation, run_id: RunId) -> None:
     run, out = cli.engine.runs.get(run_id), cli.terminal.out
     if cli.terminal.as_json:
         return cli.terminal.emit(run.to_dict())
+    if not is_own(cli, run):
+        return _show_request(cli, run)
     draw_fields(
         out,
         {
@@ -70,6 +78,17 @@ def show(cli: Invocation, run_id: RunId) -> None:
     if run.pending:
         _heading(out, "Waiting for approval")
         views.draw_actions(out, run.pending)
+        say_who_approves(out, run)
+    return None
+
+
+def _show_request(cli: Invocation, run: "Run") -> None:
+    """Another owner's run, which waits for this user's role."""
+    out = cli.terminal.out
+    fields = {"run": run.id, "asked by": run.requester or "the operator", "started": local_time(run.created)}
+    draw_fields(out, fields | {"goal": run.plan.goal, "warnings": "\n".join(run.warnings)})
+    out.say()
+    list_pending(out, run)
 
 
 @command()
@@ -104,6 +123,16 @@ def delete(cli: Invocation, run_id: RunId) -> None:
     cli.engine.runs.delete(run_id)
     cli.terminal.emit({"deleted": run_id})
     cli.terminal.out.say(f"Deleted run {run_id}.")
+
+
+@command()
+def audit(
+    cli: Invocation, file: Annotated[Path, Argument(metavar="FILE", help="The .csv or .json file to write.")]
+) -> None:
+    """Export who asked for each run and who decided, for all owners."""
+    written = cli.engine.audit(file)
+    cli.terminal.emit({"path": str(written)})
+    cli.terminal.out.say(f"Wrote {written}. It holds the arguments of every owner's actions, so share it with care.")
 
 
 def _heading(out: Stream, text: str) -> None:

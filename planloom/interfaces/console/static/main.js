@@ -18,6 +18,7 @@ import { jobPage } from "./pages/job.js";
 import { notesPage } from "./pages/notes.js";
 import { planPage } from "./pages/plan.js";
 import { plansPage } from "./pages/plans.js";
+import { approvedPage } from "./pages/request.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { signInPage } from "./pages/sign-in.js";
@@ -33,6 +34,7 @@ const routes = {
   "/runs/:id": runPage,
   "/runs/:id/calls/:call": callPage,
   "/runs/:id/diff/:other": diffPage,
+  "/approved/:id": approvedPage,
   "/editor": editorPage,
   "/plans": plansPage,
   "/plans/:name": planPage,

@@ -2,6 +2,7 @@
 
 from planloom.interfaces.http.routes import (
     artifacts,
+    audit,
     calls,
     content,
     diffs,
@@ -27,6 +28,7 @@ ROUTERS = [
         workspace,
         threads,
         runs,
+        audit,
         diffs,
         calls,
         plans,

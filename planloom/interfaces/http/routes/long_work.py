@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from planloom.engine.internal import JobService, commands
+from planloom.engine.internal import JobService, QueueClosed, QueueFull, commands
 from planloom.interfaces.http import bodies, jobs, request_slots, shapes
 from planloom.interfaces.http.auth import AnyKey, FullKey, KeyHolder
 from planloom.interfaces.http.errors import declared
@@ -188,10 +189,14 @@ async def replay_run(caller: FullKey, job: JobRequest, id: Id) -> Response:
 
 
 @router.post("/runs/{id}/reject", summary="Reject a run's pending actions")
-def reject_run(caller: FullKey, id: Id, body: bodies.RejectBody | None = None) -> shapes.Run:
+def reject_run(caller: FullKey, request: Request, id: Id, body: bodies.RejectBody | None = None) -> shapes.Run:
     """Ends the run without making them."""
     calls, reason = (body.calls, body.reason) if body else (None, None)
-    return shapes.Run.of(caller.engine.reject(id, calls=calls, reason=reason, by=caller.name))
+    rejected = (inbox := caller.internals.inbox).reject(id, calls, reason, caller.name)
+    if rejected.requester != caller.owner:
+        with suppress(QueueClosed, QueueFull):  # The requester can still continue it.
+            request.app.state.jobs.queue.submit(partial(inbox.finish_question, id), rejected.requester)
+    return shapes.Run.of(rejected)
 
 
 @router.post("/runs/{id}/cancel", summary="Cancel a run")

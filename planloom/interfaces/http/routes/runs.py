@@ -47,15 +47,17 @@ class Effects(Page[Call]):
 def list_runs(
     caller: FullKey, thread: InThread = None, status: RunStatus | None = None, offset: Offset = 0, limit: Limit = 50
 ) -> RunPage:
-    """The newest first."""
-    runs = caller.internals.runs.find(thread, status, limit, offset, with_output=False)
-    total = caller.internals.runs.count(thread, status)
+    """The newest first. Those that need approval include other owners' runs that wait for your role."""
+    runs = caller.internals.inbox.find(thread, status, limit, offset, with_output=False)
+    total = caller.internals.inbox.count(thread, status)
     return RunPage(items=[RunSummary.of(run) for run in runs], offset=offset, total=total)
 
 
 @router.get("/runs/{id}")
 def get_run(caller: AnyKey, id: Id) -> Run:
     """A run with all its pending actions, and the count of its calls."""
+    if not caller.saved_plans_only and (request := caller.internals.inbox.request(id)):
+        return Run.of(request)
     return Run.of(reader_of(caller, id).internals.runs.summary(id))
 
 

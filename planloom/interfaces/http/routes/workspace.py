@@ -22,6 +22,7 @@ class Status(Shape):
     version: str
     owner: str
     role: str | None
+    is_operator: bool = Field(description="Whether it is the server's own key.")
     name: str = Field(description="The key's name, which is recorded with each decision.")
     saved_plans_only: bool
     single_sign_on: bool = Field(description="Whether the proxy signed this person in.")
@@ -103,6 +104,7 @@ def get_status(caller: AnyKey) -> Status:
         **{name: facts[name] for name in ("version", "model", "fast_model", "isolation", "sources", "tools")},
         owner=caller.owner,
         role=caller.internals.caller.role,
+        is_operator=caller.is_operator,
         name=caller.name,
         saved_plans_only=caller.saved_plans_only,
         single_sign_on=caller.single_sign_on,

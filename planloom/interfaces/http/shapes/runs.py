@@ -32,6 +32,7 @@ class Call(Shape):
     error: str | None
     corrected: list[int]
     doubts: list[str]
+    approver: str | None = Field(description="While it is pending, the role in which a second person must approve it.")
     cut: Cut
 
     @classmethod
@@ -46,6 +47,7 @@ class Call(Shape):
         return cls(
             **{name: getattr(call, name) for name in ("id", "name", "kind", "status", "line", "cached", "seconds")},
             arguments=arguments,
+            approver=call.approver,
             step=cut("step", call.step, PARAGRAPH),
             usage=Usage.of(call.usage),
             error=cut("error", call.error, PARAGRAPH),
@@ -74,11 +76,13 @@ class Decision(Shape):
     reason: str | None
     at: datetime
     further: int = Field(description="How many more calls of the approved actions were allowed.")
+    role: str | None = Field(description="That in which a second person decided.")
 
 
 class _RunHead(Shape):
     id: str
     status: RunStatus
+    requester: str = Field(description="Its owner. If that is not you, it holds only what your decision needs.")
     thread: str | None
     answer_id: str | None = Field(description="The question that it was run for.")
     amends: str | None = Field(description="The run whose place it takes.")
@@ -157,4 +161,4 @@ def _run_fields(run: planloom.Run, cut: Cuts, size: int) -> dict[str, Any]:
     error = run.error and PlanError(**{name: cut("error", part, size) for name, part in vars(run.error).items()})
     fields = {name: getattr(run, name) for name in ("id", "status", "thread", "amends", "created", "seconds")}
     hidden = {"answer_id": run._answer_id, "exploration": run._is_probe}
-    return {**fields, **hidden, "error": error, "usage": Usage.of(run.usage)}
+    return {**fields, **hidden, "requester": run.requester, "error": error, "usage": Usage.of(run.usage)}

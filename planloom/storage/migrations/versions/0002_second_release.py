@@ -29,6 +29,13 @@ def upgrade() -> None:
     op.add_column("keys", sa.Column("expires", Name))
     op.add_column("keys", sa.Column("single_sign_on", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("jobs", sa.Column("role", Name))
+    op.create_index("runs_by_status_alone", "runs", ["status"])
+    op.create_table(
+        "decisions",
+        sa.Column("run_id", Name, primary_key=True),
+        sa.Column("place", Whole, primary_key=True, autoincrement=False),
+        sa.Column("record", Json, nullable=False),
+    )
     op.create_table(
         "commits",
         sa.Column("token", Name, primary_key=True),

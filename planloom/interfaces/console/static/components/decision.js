@@ -37,6 +37,8 @@ const panel = (title, content, remark, ...choices) =>
     h(".card-foot", h("span", remark), h(".row", choices)),
   );
 
+const waits = ({ length }) => `${counted(length, "action")} ${length === 1 ? "waits" : "wait"}`;
+
 const waitingFor = ({ status, pending }) => JSON.stringify([status, pending.map((call) => call.id)]);
 
 /** Gives undefined, and draws the page again, if someone has decided on the run since it was shown. */
@@ -72,13 +74,31 @@ function fetchedNote({ fetched }) {
   );
 }
 
-function approval(run) {
-  const count = counted(run.pending.length, "action");
+/** The rest of a requester's pending actions: a second person must approve them. */
+function forOthers(calls, ...choices) {
+  const roles = listed([...new Set(calls.map((call) => `"${call.approver}"`))]);
+  return panel(
+    `${waits(calls)} for a second person`,
+    actionList(calls),
+    `Someone else must approve, in the role ${roles}. They find it in their own console.`,
+    choices,
+  );
+}
+
+async function afterRejection(run) {
+  const job = run.answer_id && (await continueQuestion(run.answer_id));
+  await (job ? go(to.thread(run.thread, { job: job.id }), { replace: true }) : refresh());
+}
+
+/** Another owner's run holds only the actions that are this person's to approve. */
+export function approval(run, { onApproved = watchHere, onRejected = afterRejection } = {}) {
+  const isForOthers = (call) => call.approver && run.requester === server.owner;
+  const [theirs, others] = [run.pending.filter((call) => !isForOthers(call)), run.pending.filter(isForOthers)];
   const calls = run.pending.map((call) => call.id);
   const reject = async () => {
     const reason = h("textarea.input", { rows: 2 });
     const rejected = await dialog({
-      title: `Reject ${count}?`,
+      title: `Reject ${counted(calls.length, "action")}?`,
       content: field(
         "Reason (optional)",
         reason,
@@ -88,23 +108,26 @@ function approval(run) {
       kind: "danger",
       action: () => send(run, "reject", { calls, reason: reason.value.trim() || undefined }),
     });
-    if (!rejected?.id) return;
-    const job = run.answer_id && (await continueQuestion(run.answer_id));
-    await (job ? go(to.thread(run.thread, { job: job.id }), { replace: true }) : refresh());
+    if (rejected?.id) await onRejected(run);
   };
+  if (others.length && !theirs.length) return [alreadyDone(run), forOthers(others, button("Reject", reject))];
   const further = h("input.input", { type: "number", min: 0, max: 1_000_000, step: 1, placeholder: "0" });
-  const approve = () => further.reportValidity() && decide(run, "approve", { calls, further: Number(further.value) });
-  const names = listed([...new Set(run.pending.map((call) => call.name))]);
+  const approve = async () => {
+    const job = further.reportValidity() && (await send(run, "approve", { calls, further: Number(further.value) }));
+    if (job) await onApproved(job);
+  };
+  const names = listed([...new Set(theirs.map((call) => call.name))]);
   const allowance = h("label.further", "Also allow up to", further, `further calls of ${names} in this run, unseen`);
   return [
     alreadyDone(run),
     panel(
-      `${count} ${run.pending.length === 1 ? "waits" : "wait"} for your approval`,
-      [actionList(run.pending), fetchedNote(run), h(".card-foot", allowance)],
+      `${waits(theirs)} for your approval`,
+      [actionList(theirs), fetchedNote(run), h(".card-foot", allowance)],
       "Any other call will ask again.",
       button("Reject", reject),
-      button(`Approve ${count}`, approve, { kind: "primary", symbol: "check" }),
+      button(`Approve ${counted(theirs.length, "action")}`, approve, { kind: "primary", symbol: "check" }),
     ),
+    others.length > 0 && forOthers(others),
   ];
 }
 

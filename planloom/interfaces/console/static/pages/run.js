@@ -18,6 +18,7 @@ import { counted, duration, firstLine, number, spending, valueText, when, words 
 import { isActive, jobFinder, sequel, watchHere } from "../lib/jobs.js";
 import { go, refresh } from "../lib/router.js";
 import { server } from "../lib/session.js";
+import { isRequest, requestPage } from "./request.js";
 
 const FIRST_ACTIONS = 50;
 
@@ -66,12 +67,12 @@ function actions(run) {
 
 function details(run) {
   const params = Object.entries(run.params).map(([name, value]) => [name, h("code", valueText(value))]);
-  const verdict = ({ verdict, calls, further, by, reason, at }) =>
+  const verdict = ({ verdict, calls, further, by, role, reason, at }) =>
     h(
       "div",
       `${words(verdict)}: ${counted(calls.length, "action")}`,
       further > 0 && `, and up to ${counted(further, "further call")}`,
-      meta(by && `By ${by}`, when(at)),
+      meta(by && `By ${by}`, role && `As ${role}`, when(at)),
       reason && h("p.lines", reason),
     );
   const record = [
@@ -91,6 +92,7 @@ function details(run) {
 export async function runPage({ params, query, signal }) {
   const job = (await jobFinder(query.job, signal))(({ run_id }) => run_id === params.id);
   const run = await api.get(path`/runs/${params.id}`, {}, signal);
+  if (isRequest(run)) return requestPage(run);
   const effects = await api.get(route(run, "/effects"), { limit: FIRST_ACTIONS }, signal);
   const next = !server.saved_plans_only && (await sequel(job));
   signal.throwIfAborted();
