@@ -27,3 +27,16 @@ def test_an_extraction_is_corrected_with_json(planloom, replies):
     replies.append('{"extracted": []}')
     call = planloom("run", "count.py", "--json").json["calls"][0]["id"]
     assert planloom("correct", call, "[1, 2]", "--json").json["value"] == [1, 2]
+
+
+def test_a_match_is_shown_and_corrected_with_its_candidates(planloom, replies):
+    Path("join.py").write_text('print(primitives_match("Same?", ["acme"], ["Globex", "Acme Ltd", "Acme Inc"]))')
+    replies.append("1")
+    call = planloom("run", "join.py", "--json").json["calls"][0]["id"]
+    assert re.search(r"0 +acme +2 .*Acme Inc", planloom("correct", call).out)
+    assert re.search(r"1 +Acme Ltd\s+0 +Globex", planloom("correct", call, "--row", "0").out)
+    assert "from 0 to 2" in planloom("correct", call, "Acme Ltd").err
+    assert planloom("correct", call, "1").status == 0
+    assert re.search(r"acme +Acme Ltd +match: Same", planloom("corrections", "list").out)
+    assert planloom("correct", call, "null").status == 0
+    assert planloom("run", "join.py", "--json").json["output"] == "[None]\n"

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from planloom import FunctionModel
 from tests.support.mailbox import MARK_SPAM, Mailbox
 from tests.support.samples import TOTALS
 from tests.support.server import KEY
@@ -68,6 +69,31 @@ def test_a_correction_is_shown_in_its_row_after_a_reload_and_is_listed_and_remov
     console.visit(rows)
     expect(page.get_by_role("row", name="Ticket 39")).not_to_contain_text("billing")
     assert engine.corrections.list() == []
+
+
+def test_a_match_is_corrected_by_choosing_a_candidate_or_none(console, page):
+    engine = console.start(model=FunctionModel(lambda request: "1"), encoder="no-encoder")
+    plan = 'print(primitives_match("Same?", ["acme 7"], ["<b>Zebra</b>", *(f"Acme {n}" for n in range(30))]))'
+    run = engine.run(plan)
+    console.visit(f"/runs/{run.id}/calls/{run.calls[0].id}")
+    expect(page.locator("tbody tr")).to_contain_text("8:Acme 7")
+    console.press("Correct row 0")
+    expect(page.get_by_label("Candidate")).to_have_value("8")
+    page.get_by_label("Look for another").fill("zebra")
+    page.keyboard.press("Enter")
+    page.get_by_label("Candidate").select_option(label="0: <b>Zebra</b>")
+    console.look("match")
+    console.press("Save the correction")
+    expect(page.locator("tbody tr")).to_contain_text("0:<b>Zebra</b>")
+    assert engine.run(plan).output == "[0]\n"
+
+    console.press("Correct row 0")
+    page.get_by_label("Candidate").select_option(label="No match")
+    console.press("Save the correction")
+    expect(page.locator("tbody tr")).to_contain_text("No match")
+    console.press("All corrections")
+    expect(page.locator("tbody tr")).to_contain_text("match: Same?", ignore_case=True)
+    assert engine.run(plan).output == "[None]\n"
 
 
 def test_notes_are_read_taught_edited_and_deleted(console, page, planner):

@@ -27,7 +27,7 @@ def swallow(value: object) -> None:
 
 @pytest.fixture
 def script():
-    return Script(id="scripted", classify='{"label": "kind"}')
+    return Script(id="scripted", classify='{"label": "kind"}', match="1")
 
 
 @pytest.fixture
@@ -161,6 +161,19 @@ def test_a_label_is_corrected_for_later_runs(engine, client):
     again = engine.run(CLASSIFY)
     assert again.output == "['kind', 'rude', 'kind']\n"
     assert got(client, f"calls/{again.calls[0].id}/rows")["items"][1]["corrected"]
+
+
+def test_a_match_gives_its_candidates_and_a_correction_has_each_calls_own_index(engine, client):
+    firms = ["Globex", "Acme", "Initech"]
+    first, second = (
+        engine.run(f"primitives_match('Same?', ['acme'], {each})").calls[0].id for each in (firms, firms[::-1])
+    )
+    made = client.post(f"/v1/calls/{first}/correct", json={"value": 0}).json()
+    assert (made["value"], made["candidate"]) == (0, "Globex")
+    rows = got(client, f"calls/{second}/rows", like="initek")
+    assert (rows["items"][0]["candidate"], rows["corrections"]["0"]["value"]) == ("Acme", 2)
+    assert rows["closest"][0] == {"index": 0, "candidate": "Initech", "cut": []}
+    assert client.post(f"/v1/calls/{first}/correct", json={"value": None}).json()["value"] is None
 
 
 def test_a_thread_gives_its_answers_and_their_runs(engine, client, script):
