@@ -75,6 +75,18 @@ print(primitives_match("Same?", pd.DataFrame({{"name": ["rowan 101"], "owes": [2
     assert run.output == f"[{MANY.index('Rowan 101')}]\n"
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_mistyped_row_is_shortlisted_among_thousands_which_need_no_encoder(evaluate, monkeypatch, seed):
+    monkeypatch.setattr("planloom.primitives.matching.shortlist._MOST_BY_MEANING", 1000)
+    rng = random.Random(seed)
+    names = ["".join(rng.choices("abcdefghiklmnoprstu", k=12)) for _ in range(2000)]
+    wanted = rng.sample(range(2000), 20)
+    inputs = [names[index][:6] + names[index][7:] for index in wanted]
+    trial = evaluate(call([*inputs, "000"], names), picking(lambda item, each: item == each[:6] + each[7:]))
+    assert trial.value == [*wanted, None] and "narrow the candidates to 1,000" in trial.run.warnings[0]
+    assert {len(set(shown(request)[1])) for request in trial.requests} == {15}
+
+
 def test_chinese_and_rows_of_symbols_are_shortlisted(evaluate):
     trial = evaluate(call(["北京烤鸭店", "+++"], [*MANY, "上海书店", "北京烤鸭", "++"]), "1")
     assert trial.value == [41, 42]

@@ -22,6 +22,7 @@ _MOST_BY_MEANING = 20_000
 _ENCODED_AT_ONCE = 64
 _ENCODED_OF_A_FIELD, _ENCODED_OF_A_ROW = 200, 400
 _INDEXES_KEPT = 4
+_BLOCKS = 256
 
 Check = Callable[[], object]
 
@@ -102,7 +103,8 @@ def _best(scores: NDArray[np.floating[Any]], count: int, barred: list[int]) -> l
     scores[barred] = -np.inf
     if (count := min(count, len(scores) - len(barred))) < 1:
         return []
-    least = np.partition(scores, -count)[-count]
+    # Enough scores reach this, and few pass it. `np.partition` is slow where most are equal.
+    least = np.sort(np.maximum.reduceat(scores, np.arange(0, len(scores), len(scores) // _BLOCKS or 1)))[-count]
     higher = np.flatnonzero(scores > least)
-    ranked = higher[np.argsort(-scores[higher], kind="stable")]
-    return [*ranked.tolist(), *np.flatnonzero(scores == least)[: count - len(higher)].tolist()]
+    ranked = higher[np.argsort(-scores[higher], kind="stable")][:count]
+    return [*ranked.tolist(), *np.flatnonzero(scores == least)[: count - len(ranked)].tolist()]

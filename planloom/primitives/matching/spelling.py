@@ -18,7 +18,7 @@ from planloom.text import tokenize
 _MOST_CHARACTERS = 40_000_000
 _LEAST_SHARE = 100
 # For one input. Past this its commonest trigrams, which say least, are left out.
-_MOST_POSTINGS = 250_000
+_MOST_POSTINGS = 150_000
 # In trigrams. A longer field's count for less each, or a description would drown a name.
 _SHORT_FIELD = 40
 
