@@ -10,13 +10,13 @@ passes through unchanged. A table outside the source's `tables` can't be reached
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom.data.names import find, quoted, unique
-from planloom.data.records import Doubt, QueryContext, Relationship, Source, TableInfo
+from planloom.data.records import Doubt, QueryContext, Relationship, Source, TableInfo, TooLarge
 from planloom.errors import ToolError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def require_copyable(rows: int, size: int, label: str, context: QueryContext) ->
     """Refuses a copy of a database's table that has too many rows or bytes."""
     context.require_room(size, f"The part of {label} that this query needs")
     if rows > MAX_ROWS:
-        raise ToolError(
+        raise TooLarge(
             f"This query needs more than {MAX_ROWS:,} rows of {label}, the most that are copied out of a database. "
             f'Filter it by a plain comparison, or pass source="{label.partition(".")[0]}": '
             "with `source`, the query runs in the database."
@@ -90,6 +90,12 @@ class Backend(ABC):
     dialect = "duckdb"
     is_table = False
     """Whether the source is one table, which goes by the source's name."""
+    has_cells = False
+    """Whether its tables are in files, which `read_cells` reads as they stand."""
+    role: str | None = None
+    """The role whose rules limit it, if any."""
+    scope = ""
+    """What is derived from it may be shared only with a back end that has the same scope."""
 
     def __init__(self, name: str, source: Source) -> None:
         self.name = name
@@ -137,6 +143,23 @@ class Backend(ABC):
     def skipped(self) -> Sequence[str]:
         """What is there but isn't read, each with the reason."""
         return ()
+
+    @property
+    def folder(self) -> Path | None:
+        """Where it is, if it is a folder. For a role, only the files that `visible_pages` names may be read."""
+        return None
+
+    def visible_pages(self, context: QueryContext) -> Mapping[str, Collection[int | None]] | None:
+        """The pages of each document that a role sees. None where no role limits the source."""
+        return None
+
+    def cells(self, table: str) -> list[list[Any]]:
+        """Those of the whole file or sheet that the table is in, as they stand."""
+        raise ToolError(f"{self.label(table)} is not in a file, so it has no cells. Read it with run_sql.")
+
+    def cells_at(self, path: str) -> Callable[[], list[list[Any]]] | None:
+        """What reads the cells of the file that has this path within the source, if there is one."""
+        return None
 
     def sole_table(self) -> str | None:
         """The table that the source's bare name means, if there is one."""

@@ -92,6 +92,10 @@ def _no_artifact(identifier: str) -> pa.Table:
     raise NotFoundError(f'No artifact "{identifier}".')
 
 
+class TooLarge(ToolError):
+    """A query needs more rows or memory than it may have. The message quotes no data."""
+
+
 @dataclass(frozen=True)
 class QueryContext:
     """The run on whose behalf a query is made."""
@@ -107,7 +111,7 @@ class QueryContext:
         if size > self.memory_mb * 2**20:
             fix = "Select fewer columns, or filter or aggregate in SQL."
             said = f"{what} is larger than the limit of {self.memory_mb:,} MB. {fix}"
-            raise ToolError(with_setting(said, "memory_mb"))
+            raise TooLarge(with_setting(said, "memory_mb"))
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom import cancellation
+from planloom.data.access import limiting
+from planloom.data.access.backend import Peers, one_version
+from planloom.data.access.rules import RoleRules
 from planloom.data.backend import Backend
 from planloom.data.catalog import Catalog
 from planloom.data.catalog.builder import CatalogBuilder
 from planloom.data.catalog.relationships import StatedRelationship
 from planloom.data.databases.base import DatabaseBackend
 from planloom.data.databases.writing import write
-from planloom.data.files.backend import FileSource
 from planloom.data.files.folder import FolderBackend
 from planloom.data.files.reader import ReadSettings
 from planloom.data.names import UnknownName, find, listing
@@ -24,7 +26,7 @@ from planloom.data.records import VIEWS, QueryContext, QueryResult, Source, View
 from planloom.data.registry import open_backend
 from planloom.data.sql.cells import locate_cells
 from planloom.data.sql.definitions import declared_views
-from planloom.data.sql.pool import Pool
+from planloom.data.sql.pool import Pool, Recent
 from planloom.data.sql.statement import bind, tokens
 from planloom.errors import ToolError, UsageError, redact, suggest
 
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 # Each already means something as the first part of a table's name.
 _RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
 _NO_INFORMATION_SCHEMA = ("sqlite", "duckdb", "soql")
-_IDLE_SESSIONS = 8
+_IDLE_SESSIONS, _LIMITED_CALLERS = 8, 32
 
 
 class Sources:
@@ -78,6 +80,8 @@ class Sources:
         self._catalogs = CatalogBuilder(stated, self.cache_dir)
         self._sessions: Pool[DuckDBSession] = Pool(_IDLE_SESSIONS)
         self._is_view = False
+        self._declared_names, self._declared_writable = self.names, self.writable
+        self._limited: Recent[Sources] = Recent(_LIMITED_CALLERS)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -109,8 +113,30 @@ class Sources:
         view._is_view = True
         return view
 
+    def limited(self, rules: RoleRules) -> Sources:
+        """A view in which these rules hold. Its filters may read any of these sources, as the role sees them."""
+        return self._limited.get((rules.identity, self.names), lambda: self._limit(rules))
+
+    def _limit(self, rules: RoleRules) -> Sources:
+        view, peers = self.only(self.names), Peers(self._sessions.within("filters"))
+        peers.backends += (
+            limiting.limited(each, rules, peers, self._declared_names, self.cache_dir)
+            for each in self._backends.values()
+        )
+        view._backends = {backend.name: backend for backend in peers.backends}
+        view._views = peers.views = self._views and self._views.over(peers.backends)
+        view._catalogs = CatalogBuilder(self._stated, self.cache_dir, self._catalogs)
+        view._sessions = self._sessions.within(rules.identity)
+        return view
+
+    def rule_problems(self) -> list[str]:
+        """What is wrong with the rules of a limited view. They may quote any cell."""
+        return list(dict.fromkeys(map(redact, limiting.problems(self._backends.values()))))
+
     def extended(self, declared: Mapping[str, Any], reading: ReadSettings | None = None) -> Sources:
         """These sources and more, which replace any of the same name. It has its own connections, so close it."""
+        if any(backend.scope for backend in self._backends.values()):
+            raise UsageError("Sources can't be added to those that a role limits. Declare them in the workspace.")
         every = {name: each.source for name, each in self._backends.items() if not find(name, declared)} | {**declared}
         views = {name: self._declared_views[name] for name in (self._views.tables() if self._views else ())}
         known = [*every, *([VIEWS] if views else [])]
@@ -123,7 +149,7 @@ class Sources:
         self, sql: str, params: Mapping[str, Any] | None = None, *, source: str | None = None, context: QueryContext
     ) -> QueryResult:
         """Runs one read-only query: in the database `source`, or else in DuckDB."""
-        with _redacted(), self._hinting(sql, source):
+        with _redacted(), self._hinting(sql, source), one_version():
             backends, database = self._route(sql, source)
             if database:
                 return database.query(bind(sql, params, database.dialect), context)
@@ -137,10 +163,22 @@ class Sources:
         """Runs one statement on a writable source, all or nothing, and gives the number of rows that it changed."""
         with _redacted():
             database = self.backend(source)
+            self.require_whole(source)
             if not (isinstance(database, DatabaseBackend) and database.source.writable):
                 raise ToolError(f'Source "{source}" is not declared writable. Writable: {listing(self.writable)}.')
             return write(database, sql, params, context)
 
+    def require_whole(self, source: str) -> None:
+        """Refuses to write where a role sees only part, since a statement could read or change the rest."""
+        if (name := find(source, self._backends)) and (role := self._backends[name].role):
+            raise ToolError(f'The role "{role}" sees only part of source "{name}", so it can\'t write to it.')
+
+    @property
+    def withholds_writing(self) -> bool:
+        """Whether a source would be writable but for a role's limits."""
+        return any(backend.role and name in self._declared_writable for name, backend in self._backends.items())
+
+    @one_version()
     def problems(self, sql: str, *, source: str | None = None) -> list[str]:
         """The sources, tables and columns that a query surely names wrongly. It is not run."""
         try:
@@ -174,7 +212,7 @@ class Sources:
     def units(self, label: str) -> dict[str, str | None]:
         """The unit of each of its columns. Only files mark them, so no database is asked."""
         source, _, table = label.partition(".")
-        if not isinstance(backend := self.backend(source), FileSource):
+        if not (backend := self.backend(source)).has_cells:
             return {}
         with _redacted():
             return {column.name: column.unit for column in backend.describe(table or source).columns}
@@ -191,16 +229,18 @@ class Sources:
 
     @property
     def has_files(self) -> bool:
-        return any(isinstance(backend, FileSource) for backend in self._backends.values())
+        return any(backend.has_cells for backend in self._backends.values())
 
     @property
     def folders(self) -> list[FolderBackend]:
         """Zip files too."""
         return [backend for backend in self._backends.values() if isinstance(backend, FolderBackend)]
 
+    @one_version()
     def catalog(self, *, refresh: bool = False) -> Catalog:
         backends = [each for each in self._named.values() if each is not self._views or each.tables()]
         if refresh:
+            self._forget_limited()
             self._catalogs.forget(backends)
         return self._catalogs.catalog(backends)
 
@@ -217,15 +257,20 @@ class Sources:
 
     def folder(self, source: str) -> Path | None:
         """Where a source is, if it is a folder."""
-        backend = self.backend(source)
-        return backend.path if isinstance(backend, FolderBackend) and not backend.path.is_file() else None
+        return self.backend(source).folder
 
     def close(self) -> None:
         """Closes every connection. A view has none of its own."""
         if not self._is_view:
+            self._forget_limited()
             self._sessions.close()
             with cancellation.Token(shield=True):
                 self._catalogs.forget(list(self._backends.values()))
+
+    def _forget_limited(self) -> None:
+        for view in self._limited.take_all():
+            for backend in (backend for backend in view._backends.values() if backend.scope):
+                backend.close()
 
     @property
     def _named(self) -> dict[str, Backend]:
@@ -254,8 +299,9 @@ class Sources:
             return backends, database
         from planloom.data.sql.information_schema import InformationSchema, is_all_that_is_read
 
-        # A server has its own, which would also list what `tables` hides.
-        has_its_own = database and database.source.tables is None and database.dialect not in _NO_INFORMATION_SCHEMA
+        # A server has its own, which would also list what `tables` or a role hides.
+        is_whole = database and database.source.tables is None and not database.scope
+        has_its_own = database and is_whole and database.dialect not in _NO_INFORMATION_SCHEMA
         if database and (has_its_own or not is_all_that_is_read(sql)):
             return backends, database
         return [*backends, InformationSchema(lambda: self._catalogs.catalog(backends))], None

@@ -37,7 +37,7 @@ from planloom.engine.records import AnswerStatus, Estimate, Event, Run, RunStatu
 from planloom.engine.roles import role_for_groups
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
-from planloom.engine.wiring import extended_tools
+from planloom.engine.wiring import extended_tools, role_problems
 from planloom.engine.workspace import sharing
 from planloom.engine.workspace.corrections import (
     CallRow,
@@ -139,6 +139,10 @@ class Internals:
     @property
     def tools(self) -> Toolbox:
         return self._session.tools
+
+    def role_problems(self) -> dict[str, list[str]]:
+        """For each role. Only an operator may be shown them."""
+        return role_problems(self._session)
 
     def with_key(self, key: Key) -> Engine:
         return self._engine._view(self._session.with_key(key.owner, key.role, key.id))

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from typing import Any, Protocol
 
 from planloom.artifacts import Artifacts
-from planloom.data import Sources
+from planloom.data import RoleRules, Sources
 from planloom.data.files.importing import read_table
 from planloom.engine.caller import DEFAULT_OWNER, Access, Caller, name_of
 from planloom.engine.options import OnEvent, stricter
@@ -27,6 +27,7 @@ from planloom.storage import Repositories, Store
 from planloom.storage.keys import Keys
 from planloom.tools import Tool, Toolbox
 from planloom.tools.mcp import Servers
+from planloom.values import fingerprint
 
 # Takes hold of one run and executes it, wherever it is called. With a meter, the run is part of that budget.
 RunWork = Callable[["Session", OnEvent | None, Meter | None], Run]
@@ -102,12 +103,27 @@ class Session:
         return Role() if self.caller.role is None else role_named(self.caller.role, self.settings.roles)
 
     @cached_property
+    def rules(self) -> RoleRules | None:
+        """The role's hidden columns and row filters, with this caller's values. None if it has neither."""
+        role, caller = self.role, self.caller
+        values = {**caller.context, "owner": caller.owner}
+        return RoleRules(str(caller.role), role.hide, role.rows, values) if role.hide or role.rows else None
+
+    @cached_property
+    def rights(self) -> str | None:
+        """Differs whenever the role lets this caller read something else. None if it doesn't limit their reading."""
+        role = self.role
+        if role.sources is None and self.rules is None:
+            return None
+        return fingerprint([role.sources and sorted(role.sources), self.rules and self.rules.identity])[:16]
+
+    @cached_property
     def sources(self) -> Sources:
         sources = self.services.sources
         require_declared(self.caller.role, "source", self.role.sources, sources.names)
-        if self.role.hide or self.role.rows:
-            raise ForbiddenError(f'The role "{self.caller.role}" limits rows or columns, which can\'t be done here.')
-        allowed = self.caller.narrowed(None, self.role.sources).sources
+        sources = sources if self.role.sources is None else sources.only(self.role.sources)
+        sources = sources if self.rules is None else sources.limited(self.rules)
+        allowed = self.caller.sources
         return sources if allowed is None else sources.only([name for name in sources.names if name in allowed])
 
     @cached_property

@@ -113,7 +113,7 @@ def test_a_query_only_reads_tables(my, sql):
 
 def test_the_server_holds_a_query_read_only(my):
     my.rows("SELECT 1", source="my")
-    server = my.sources.backend("my")._server
+    server = my.sources.backend("my").server
     with pytest.raises(ToolError, match="READ ONLY"):
         server.read(lambda connection: connection.exec_driver_sql("DELETE FROM orders"), None)
 

@@ -44,8 +44,11 @@ class _SourceEntry:
 
 
 class CatalogBuilder:
-    def __init__(self, stated: Sequence[StatedRelationship], cache_dir: Path) -> None:
-        self._stated = stated
+    def __init__(
+        self, stated: Sequence[StatedRelationship], cache_dir: Path, shared: "CatalogBuilder | None" = None
+    ) -> None:
+        """A role's builder keeps only what is limited for it, and in memory. `shared` has the other sources."""
+        self._stated, self._shared = stated, shared
         self._folder = cache_dir / "catalog"
         self._parts: dict[str, _SourceEntry] = {}
         self._forgotten: set[str] = set()
@@ -73,6 +76,8 @@ class CatalogBuilder:
                 self._parts.pop(backend.name, None)
                 self._forgotten.add(backend.name)
                 backend.close()
+        if self._shared:
+            self._shared.forget([backend for backend in backends if not backend.scope])
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -96,10 +101,14 @@ class CatalogBuilder:
                     if (link := stated.resolve(sources)).condition not in declared:
                         links.append(link)
                 except NotFoundError as error:
-                    warnings.append(str(error))
+                    # To a role, it may only be that a column is hidden.
+                    warnings += [] if any(by_name[end[0].lower()].scope for end in stated.ends) else [str(error)]
         return Catalog(sources, (*dict.fromkeys(links), *inferred(sources, links)), tuple(warnings))
 
     def _part(self, backend: Backend) -> _SourceEntry:
+        if self._shared and not backend.scope:
+            with self._shared._locked():
+                return self._shared._part(backend)
         declared = backend.source
         info = SourceInfo(backend.name, backend.kind, backend.dialect, declared.description, declared.writable)
         try:
@@ -119,6 +128,8 @@ class CatalogBuilder:
         return part
 
     def _contents(self, backend: Backend, version: Hashable) -> _Contents:
+        if backend.scope:
+            return _read(backend)
         path, key = self._folder / f"{_digest(backend.name)}.json", _cache_key(backend, version)
         stored = _load(path, key) if key and backend.name not in self._forgotten else None
         if stored and not _is_expired(backend, stored.time):
@@ -148,6 +159,8 @@ def _digest(value: object) -> str:
 def _read(backend: Backend) -> _Contents:
     started = time.time()
     tables = tuple(_table(backend, table) for table in backend.tables())
+    if backend.kind == VIEWS and backend.scope:  # A view's query would name what the role can't see.
+        tables = tuple(table for table in tables if not table.problem)
     names = {table.sql_name for table in tables}
     links = tuple(link for link in backend.relationships() if {link.table, link.target} <= names)
     return _Contents(tables, links, started)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ _NUMBERED = re.compile(r"(.+?)(_\d+)+", re.DOTALL)
 
 class FileSource(Backend):
     """The first table of each file or sheet is named without reading it. Those below or beside it are `name_2` on."""
+
+    has_cells = True
 
     def __init__(self, name: str, source: Source, path: Path, reader: FileReader) -> None:
         super().__init__(name, source)
@@ -68,7 +71,6 @@ class FileSource(Backend):
         return self._described(table, self._reader.load(self.part(table)))
 
     def cells(self, table: str) -> list[list[Any]]:
-        """Those of the whole file or sheet that the table is in, as they stand."""
         part = self.part(table)
         if self.source.tables is not None:
             stack = self._with_later_tables(self._firsts(), only=[part._replace(position=0)])
@@ -86,8 +88,8 @@ class FileSource(Backend):
         """The table of the file that has this path within the source, if there is one."""
         return None
 
-    def cells_of(self, part: Part) -> list[list[Any]]:
-        return self._reader.cells(part)
+    def cells_at(self, path: str) -> Callable[[], list[list[Any]]] | None:
+        return partial(self._reader.cells, part) if (part := self.part_at(path)) else None
 
     def close(self) -> None:
         self._reader.forget()

@@ -145,9 +145,28 @@ class FolderBackend(FileSource):
         family = families.of(entry.folder)
         return family.members[path] if family and path in family.members else Part(entry.file)
 
+    @property
+    def folder(self) -> Path | None:
+        return None if self.path.is_file() else self.path
+
+    @property
+    def documents(self) -> str | None:
+        """The name of the table of its documents' text, if it has any."""
+        return self._names().documents
+
     def files(self) -> list[str]:
         """The path of each data file."""
         return list(self._names().listing.data)
+
+    def families(self) -> dict[str, tuple[set[Part], set[Part]]]:
+        """By each one's name, its members, and every table of the files in its folder and below."""
+        names, families = self._now()
+        within: dict[str, set[Part]] = {folder: set() for folder in names.folders}
+        for part in self.parts().values():
+            for folder in enclosing(names.listing.data[names.listing.path_of(part.file)].folder):
+                within[folder].add(part)
+        found = ((name, families.of(folder), within[folder]) for folder, name in names.folders.items())
+        return {name: (set(family.members.values()), parts) for name, family, parts in found if family}
 
     def unread_files(self, labels: Collection[str], is_new: Callable[[str, Path], bool]) -> dict[str, list[str]]:
         """The new files that are like those of the tables with these labels, but in none. They go by their family."""

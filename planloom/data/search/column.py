@@ -38,7 +38,7 @@ class ColumnCorpus:
         if column is None:
             raise no_column(named, {self.label: columns})
         self._column = column
-        self.identity = f"column {(repr(backend.source), self.label, column)}"
+        self.identity = f"column {(repr(backend.source), self.label, column)}{backend.scope}"
         wanted = WhereFilter(where, columns, self.label)
 
         self._texts: dict[str, str] = {}

@@ -1,7 +1,8 @@
 """The documents in a folder source and under it. Hidden ones are left out, and no link leads outside."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -23,10 +24,19 @@ _NAMED = 5
 
 
 class FolderCorpus:
-    def __init__(self, name: str, root: Path, where: Mapping[Any, Any]) -> None:
+    def __init__(
+        self,
+        name: str,
+        root: Path,
+        where: Mapping[Any, Any],
+        scope: str = "",
+        visible: Mapping[str, Collection[int | None]] | None = None,
+    ) -> None:
+        """A role's corpus has only the `visible` pages, in an index of its own, so no other page bears on a score."""
+        self._visible = visible
         self._filter = WhereFilter(where, _ATTRIBUTES, name)
         self.label = name
-        self.identity = f"folder {root.resolve()}"
+        self.identity = f"folder {root.resolve()}{scope}"
         self.warnings: list[str] = []
         self.doubts: list[Doubt] = []
         self.versions: dict[str, str] = {}
@@ -34,12 +44,15 @@ class FolderCorpus:
         if not root.is_dir():
             raise ToolError(f'The folder of source "{name}" is no longer there.')
         for path in _walk(root, self._skip):
+            if visible is not None and cited(path, root) not in visible:
+                continue
             try:
                 version = str(tuple(settled_stamp(path)))
             except OSError as error:
                 self._skip(cited(path, root), f"It can't be read: {error.strerror}.")
                 continue
             document = cited(path, root)
+            version += "" if visible is None else str(sorted(visible[document], key=str))
             self.versions[document], self._paths[document] = version, path
         if not self.versions:
             self.warnings.append(
@@ -48,7 +61,10 @@ class FolderCorpus:
             )
 
     def read(self, document: str) -> Document:
-        return documents.read(self._paths[document])
+        found = documents.read(self._paths[document])
+        if self._visible is None:
+            return found
+        return replace(found, passages=[each for each in found.passages if each.page in self._visible[document]])
 
     def admits(self, entry: IndexEntry) -> bool:
         if not self._filter.attributes:
@@ -70,7 +86,8 @@ class FolderCorpus:
         ]
 
     def _skip(self, document: str, problem: str) -> None:
-        self.doubts.append(document_doubt(self.label, document, problem))
+        if self._visible is None or document in self._visible:
+            self.doubts.append(document_doubt(self.label, document, problem))
 
 
 def describe_documents(sources: Sources) -> list[str]:
@@ -79,7 +96,10 @@ def describe_documents(sources: Sources) -> list[str]:
     for name in sources.names:
         if (root := sources.folder(name)) is None or sources.backend(name).source.tables is not None:
             continue
-        if paths := list(islice(_walk(root, lambda document, problem: None), _COUNTED)):
+        paths = list(islice(_walk(root, lambda document, problem: None), _COUNTED))
+        if paths and sources.backend(name).role:
+            lines.append(f'search(source="{name}") reads a folder of documents')
+        elif paths:
             count = f"{len(paths):,}{' or more' * (len(paths) == _COUNTED)}"
             named = ", ".join(
                 shorten(cited(path, root), 80) for path in paths[:: max(len(paths) // _NAMED, 1)][:_NAMED]

@@ -64,7 +64,7 @@ def _corpus(sources: Sources, source: str, where: Mapping[Any, Any], context: Qu
             f'Source "{backend.name}" is limited to its `tables`, so its documents can\'t be searched. '
             f'Write source="{backend.name}.TABLE.COLUMN", or declare the folder again without `tables`.'
         )
-    return FolderCorpus(backend.name, root, where)
+    return FolderCorpus(backend.name, root, where, backend.scope, backend.visible_pages(context))
 
 
 def _rebuilding(attempt: Callable[[Path], list[dict[str, Any]]], path: Path) -> list[dict[str, Any]]:

@@ -69,7 +69,7 @@ def analyse(sql: str) -> Query:
         if not _is_cte(table)
     ]
     words = frozenset(token.name for token in tokens(sql, "duckdb"))
-    return Query(tree, tuple(references), None if _uses_whole_rows(tree, tables) else words)
+    return Query(tree, tuple(references), None if uses_whole_rows(tree, tables) else words)
 
 
 def _guesses(sql: str) -> Iterator[Reference]:
@@ -99,7 +99,7 @@ def visible_ctes(node: exp.Expr) -> Iterator[str]:
         node = parent
 
 
-def _uses_whole_rows(tree: exp.Expr, tables: list[exp.Table]) -> bool:
+def uses_whole_rows(tree: exp.Expr, tables: list[exp.Table]) -> bool:
     row_names = {table.alias_or_name.lower() for table in tables}
     return (
         tree.find(*_WHOLE_ROWS) is not None

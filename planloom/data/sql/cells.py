@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from planloom.data.backend import Backend
-from planloom.data.files.backend import FileSource
 from planloom.data.names import UnknownName
 
 
@@ -19,10 +18,10 @@ def locate_cells(table: str, backends: Sequence[Backend]) -> tuple[str, Callable
     named = next((backend for backend in backends if backend.name.lower() == source.lower()), None)
     is_qualified = dot and (named or source.lower() == ARTIFACTS)
     # A table's name wins over a file's path.
-    if dot and isinstance(named, FileSource) and not named.find_table(name) and (part := named.part_at(name)):
-        return f"{named.name}.{name}", partial(named.cells_of, part)
+    if dot and named and named.has_cells and not named.find_table(name) and (read := named.cells_at(name)):
+        return f"{named.name}.{name}", read
     target = resolve(Reference(source, name) if is_qualified else Reference("", _unquoted(table)), backends)
-    if not isinstance(target.backend, FileSource):
+    if not (target.backend and target.backend.has_cells):
         raise UnknownName(f"{target.label} is not in a file, so it has no cells. Read it with run_sql.")
     return target.label, partial(target.backend.cells, target.table)
 

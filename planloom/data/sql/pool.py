@@ -12,6 +12,7 @@ class Closable(Protocol):
 
 
 T = TypeVar("T", bound=Closable)
+V = TypeVar("V")
 
 
 class Pool(Generic[T]):
@@ -39,6 +40,10 @@ class Pool(Generic[T]):
             self._idle.append((key, item))
         self._trim()
 
+    def within(self, scope: Hashable) -> "Pool[T]":
+        """A part of this pool whose connections are lent to no other scope."""
+        return _Part(self, scope)
+
     def close(self) -> None:
         self._size = 0
         self._trim()
@@ -52,3 +57,35 @@ class Pool(Generic[T]):
             surplus = [self._idle.pop(0) for _ in range(len(self._idle) - self._size)]
         for _, item in surplus:
             item.close()
+
+
+class _Part(Pool[T]):
+    def __init__(self, whole: Pool[T], scope: Hashable) -> None:
+        super().__init__(0)
+        self._whole, self._scope = whole, scope
+
+    @contextmanager
+    def lend(self, key: Hashable, make: Callable[[], T]) -> Iterator[T]:
+        with self._whole.lend((_Part, self._scope, key), make) as item:
+            yield item
+
+
+class Recent(Generic[V]):
+    """The `size` most recently used of things that are shared between threads, and need no closing."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._kept: dict[Hashable, V] = {}
+        self._lock = forks.lock()
+
+    def get(self, key: Hashable, make: Callable[[], V]) -> V:
+        with self._lock:
+            item = self._kept[key] = self._kept.pop(key) if key in self._kept else make()
+            if len(self._kept) > self._size:
+                del self._kept[next(iter(self._kept))]
+            return item
+
+    def take_all(self) -> list[V]:
+        with self._lock:
+            items, self._kept = list(self._kept.values()), {}
+        return items

@@ -1,7 +1,7 @@
 """Runs one query in DuckDB: finds its tables, fetches what it needs of them, and translates failures."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -43,6 +43,7 @@ def run(
     context: QueryContext,
     views: Sequence[ResolvedView] = (),
     most_rows: int | None = None,
+    open_session: Callable[[Sequence[QueryInput], QueryContext], DuckDBSession] = DuckDBSession,
 ) -> QueryResult:
     """`views` are those that it reads, each after its parts. With `most_rows`, a table need give no more rows."""
     if tokens(statement.sql, "duckdb")[0].name == "show":
@@ -85,7 +86,7 @@ def run(
     definitions = tuple((each.view.name, each.sql) for each in views)
     key = tuple(each.key for each in inputs), definitions, context.timezone, context.memory_mb
     try:
-        with sessions.lend(key, lambda: DuckDBSession(inputs, context)) as session:
+        with sessions.lend(key, lambda: open_session(inputs, context)) as session:
             table, more = session.run(information_schema.redirected(statement), inputs, context, definitions)
     except DuckDBError as error:
         # A view that is broken says so when it is asked for its columns.

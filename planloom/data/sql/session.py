@@ -125,9 +125,12 @@ class DuckDBSession:
         if _USES_RANDOM.search(every_sql):
             self._set_seed(context.seed)
         self._connection.execute("BEGIN TRANSACTION READ ONLY")
-        result = read(self._connection.sql(statement.sql, params=dict(statement.params) or None), context)
+        result = self._result(self._connection.sql(statement.sql, params=dict(statement.params) or None), context)
         self._connection.execute("ROLLBACK")
         return result
+
+    def _result(self, relation: duckdb.DuckDBPyRelation, context: QueryContext) -> Result:
+        return read(relation, context)
 
     def _load(self, handle: str, each: QueryInput) -> None:
         data, origin = each.data, handle

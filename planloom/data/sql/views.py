@@ -38,6 +38,7 @@ class ViewsBackend(Backend):
     def __init__(self, views: Mapping[str, View], sources: Sequence[Backend]) -> None:
         ages = [each.source.refresh_seconds for each in sources if each.source.refresh_seconds]
         super().__init__(VIEWS, Source(VIEWS, refresh_seconds=min(ages, default=None)))
+        self.scope = max((each.scope for each in sources), default="")
         self._views = views
         self._sources = self._allowed = sources
         self._described: dict[str, tuple[Hashable, tuple[ColumnInfo, ...]]] = {}
@@ -47,6 +48,11 @@ class ViewsBackend(Backend):
         narrowed = copy.copy(self)
         narrowed._allowed = [each for each in self._allowed if each.name in sources]
         return narrowed
+
+    def over(self, sources: Sequence[Backend]) -> "ViewsBackend":
+        """The same views, made from these in place of the sources that have their names."""
+        given = {each.name: each for each in sources}
+        return ViewsBackend(self._views, [given.get(each.name, each) for each in self._sources]).only(given)
 
     def version(self) -> Hashable:
         return _versions(self._allowed), tuple(self.tables())

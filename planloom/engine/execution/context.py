@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from planloom.artifacts import Draft, Staging
-from planloom.data import Doubt, QueryContext
+from planloom.data import Doubt, QueryContext, Sources
 from planloom.data.records import View
 from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
@@ -49,6 +49,7 @@ class CallContext:
     meter: Meter | None = None
     # An action failed in a way that doesn't say whether it took effect.
     may_have_happened: bool = False
+    rights: str | None = None
 
     @property
     def session(self) -> Session:
@@ -71,6 +72,7 @@ class CallContext:
             "warnings": warnings,
             "doubts": [asdict(doubt) for doubt in doubts],
             "reads": self.reads,
+            "rights": self.rights,
             "corrected": self.corrected,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
             "may_have_happened": self.may_have_happened,
@@ -90,6 +92,11 @@ class CallContext:
             encoder=self.session.services.models.encoder,
             shared=self.primitives.shared,
         )
+
+    def sources(self) -> Sources:
+        """For a query. The journal notes the rights with which it was made."""
+        self.rights = self.session.rights
+        return self.session.sources
 
     def query_context(self) -> QueryContext:
         def artifact(identifier: str) -> "pa.Table":

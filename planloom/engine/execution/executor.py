@@ -54,6 +54,8 @@ class CallExecutor:
                 raise ToolError(str(call.kwargs[UNSENDABLE]))
             if function := self._function(call.name):
                 arguments = function.bind(call.args, call.kwargs)
+                if function.name == "write_sql":  # Before anyone is asked to approve it.
+                    self.run_ctx.session.sources.require_whole(arguments["source"])
                 return Bound(arguments, arguments)
             if tool := self._tools.get(call.name):
                 if _SCALARS.issuperset(map(type, [*call.args, *call.kwargs.values()])):

@@ -91,7 +91,7 @@ def _provide(
 
 @_provide("sql")
 def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | None = None, frame: bool = False) -> Table:
-    result = ctx.session.sources.query(sql, params, source=source, context=ctx.query_context())
+    result = ctx.sources().query(sql, params, source=source, context=ctx.query_context())
     ctx.warnings += result.warnings
     ctx.doubts += result.doubts
     ctx.reads += [{"table": table} for table in result.tables]
@@ -101,12 +101,12 @@ def run_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str | Non
 
 @_provide("sql", when=lambda session: session.sources.has_files and "read_cells" not in session.tools.at_hand())
 def read_cells(ctx: CallContext, table: str) -> list[list[Any]]:
-    label, rows = ctx.session.sources.cells(table)
+    label, rows = ctx.sources().cells(table)
     ctx.reads.append({"table": label})
     return rows
 
 
-@_provide("action", when=lambda session: session.sources.writable)
+@_provide("action", when=lambda session: session.sources.writable or session.sources.withholds_writing)
 def write_sql(ctx: CallContext, sql: str, params: Any = None, *, source: str) -> int:
     return ctx.session.sources.write(sql, params, source=source, context=ctx.query_context())
 
@@ -118,7 +118,7 @@ def _search(
     if not isinstance(where, dict | None):
         raise UsageError('Bad call of search: "where" is a dict from an attribute to a value or a list of values.')
     result = search(
-        ctx.session.sources,
+        ctx.sources(),
         query,
         source=source,
         where=where or {},

@@ -38,7 +38,18 @@ class Pauses:
         self._started = timestamp()
         self._fetched = dict.fromkeys(self._tools_called(), self.row.created) | self.details.get("fetched", {})
 
-    def after_approval(self) -> bool:
+    def refresh(self) -> bool:
+        """Before a run goes on, repeats the queries that may be stale. Gives whether any result was replaced."""
+        if is_replaced := self._refresher.apply_present_rights():
+            self._ask_again()
+        return self._after_approval() or is_replaced
+
+    def _ask_again(self) -> None:
+        """A person approved what followed from other results."""
+        if any(entry.status == "approved" for entry in self.journal):
+            self.approvals.mode = stricter(self.approvals.mode, "ask")
+
+    def _after_approval(self) -> bool:
         """Brings the queries up to date, if approved actions are still to be made. Gives whether any had changed."""
         was_approved = bool(self.row.decisions) and self.row.decisions[-1]["verdict"] == "approved"
         if not (was_approved and any(entry.status == "approved" for entry in self.journal)):
@@ -47,7 +58,7 @@ class Pauses:
             self.details["age_warnings"] = old
         if not self._refresher.refresh(can_repeat_all=self.details.get("repeatable_after") == self._actions_made()):
             return False
-        self.approvals.mode = stricter(self.approvals.mode, "ask")
+        self._ask_again()
         return True
 
     def pause(self, has_changed_course: bool) -> None:

@@ -54,6 +54,29 @@ class Refresher:
         _replace(self.journal, changed)
         return bool(changed)
 
+    def apply_present_rights(self) -> bool:
+        """Repeats what was read under other limits than the owner has now, and gives whether any result was replaced.
+
+        Unlike a change in the data, this can't be left out for a query that the run has acted on. So if the result of
+        such a query differs, or a query is now refused, it raises ToolError.
+        """
+        if self.run_ctx.session.rights is None:
+            return False
+        acted_on = self._acted_on()
+        changed = self._repeat({entry.slot for entry in self._outdated() if entry.is_settled})
+        for entry in (entry for entry in changed if entry.slot in acted_on):
+            raise ToolError(
+                f"The run has acted on the query at line {entry.line}, and its owner's role now shows something else "
+                "there, so it can't go on. Start a new run for what is left to do."
+            )
+        _replace(self.journal, changed)
+        for entry in self._outdated():  # The plan didn't come to them.
+            self.journal.drop(entry)
+        return bool(changed)
+
+    def _outdated(self) -> list[Entry]:
+        return [entry for entry in self.journal if _is_outdated(entry, self.run_ctx.session.rights)]
+
     def _acted_on(self) -> set[Slot]:
         made = [entry.position for entry in self.journal if entry.was_made and not entry.cached]
         queries = [entry for entry in self.journal if entry.is_query and entry.is_settled] if made else []
@@ -77,6 +100,10 @@ class Refresher:
         _replace(trial, changed)
         waiting = {entry.slot for entry in self.journal if entry.status in ("pending", "approved")}
         return waiting <= {attempt.slot for attempt in self.actions_ahead(trial)}
+
+
+def _is_outdated(entry: Entry, rights: str | None) -> bool:
+    return entry.is_query and entry.result is not None and rights is not None and entry.note("rights") != rights
 
 
 def _replace(journal: Journal, changed: list[Entry]) -> None:
@@ -111,17 +138,25 @@ class _RepeatPolicy(RehearsalPolicy):
     def _compare(self, attempt: GateCall, bound: Bound, entry: Entry) -> None:
         ctx = attempt.context(self.executor, "")
         value = self.executor.perform(entry.name, bound, ctx)
+        is_outdated = _is_outdated(entry, self.executor.run_ctx.session.rights)
         if isinstance(value, Failure):
             if entry.status == "failed":
                 return
+            if is_outdated:
+                raise ToolError(
+                    f"The query at line {entry.line} can't be repeated in its owner's present role, so the run can't "
+                    f"go on. {value.message}"
+                )
             raise ToolError(
                 f"The approved actions rest on the query at line {entry.line}, which could not be repeated, so none "
                 f"was made. {value.message} Once that is put right, resume the run."
             )
         digest = fingerprint(value)
         if entry.status == "succeeded" and digest == fingerprint(self.journal.result(entry)):
+            if is_outdated:
+                self.journal.put(entry._replace(notes=ctx.notes() or None))
             return
-        if entry.status == "succeeded" and _VOLATILE.search(str(bound.arguments.get("sql"))):
+        if entry.status == "succeeded" and not is_outdated and _VOLATILE.search(str(bound.arguments.get("sql"))):
             again = self.executor.perform(entry.name, bound, attempt.context(self.executor, ""))
             if isinstance(again, Failure) or fingerprint(again) != digest:
                 warning = f"The query at line {entry.line} gives another result each time, so its first one was kept."

@@ -245,7 +245,7 @@ class _Execution:
         if self._plan.name is not None:
             self._redefined = [each.message for each in redefined_views(environment_of(self._session), self._plan)]
         self._reuse_model_answers()
-        if self._pauses.after_approval():
+        if self._pauses.refresh():
             self._recorder.start_over()
             self._reporter.start_over()
         self._live.begin()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,6 +68,18 @@ class DuckDBBackend(DatabaseBackend):
             for key in table.foreign_keys
             if key.target in tables
         ]
+
+    def views(self) -> dict[str, str]:
+        """Each one's definition."""
+        return {name: table.sql for name, table in self._snapshot().tables.items() if table.is_view}
+
+    def generated(self, table: str) -> Mapping[str, str]:
+        """What each column is computed from, or has as its default."""
+        return self._snapshot().table(table).expressions
+
+    def definition(self, table: str) -> str:
+        stored = self._snapshot().table(table)
+        return " ".join([stored.sql, *(column.type for column in stored.columns)])
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
         from planloom.data.databases.duckdb_file import statements

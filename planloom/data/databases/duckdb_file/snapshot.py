@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +41,9 @@ class StoredTable:
     columns: tuple[ColumnInfo, ...]
     primary_key: tuple[str, ...]
     foreign_keys: tuple[ForeignKey, ...]
+    sql: str
+    expressions: Mapping[str, str]
+    """Those of its generated columns and its defaults, which DuckDB lists alike."""
 
     @property
     def key(self) -> str:
@@ -57,11 +60,13 @@ def table_key(schema: str, name: str) -> str:
 
 def read_tables(connection: duckdb.DuckDBPyConnection) -> list[StoredTable]:
     columns = defaultdict(list)
-    for schema, table, name, kind, comment in connection.execute(
-        f"SELECT schema_name, table_name, column_name, data_type, comment FROM system.main.duckdb_columns() {_OURS} "
-        "AND column_name IS NOT NULL ORDER BY column_index"
+    expressions: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for schema, table, name, kind, comment, expression in connection.execute(
+        "SELECT schema_name, table_name, column_name, data_type, comment, column_default "
+        f"FROM system.main.duckdb_columns() {_OURS} AND column_name IS NOT NULL ORDER BY column_index"
     ).fetchall():
         columns[schema, table].append(ColumnInfo(name, kind, comment=comment))
+        expressions[schema, table] |= {name: expression} if expression else {}
     primary, foreign = {}, defaultdict(list)
     for schema, table, kind, ours, target, theirs in connection.execute(
         "SELECT schema_name, table_name, constraint_type, constraint_column_names, referenced_table, "
@@ -72,9 +77,9 @@ def read_tables(connection: duckdb.DuckDBPyConnection) -> list[StoredTable]:
         elif kind == "FOREIGN KEY":  # DuckDB keeps both ends in one schema.
             foreign[schema, table].append(ForeignKey(tuple(ours), table_key(schema, target), tuple(theirs)))
     listed = connection.execute(
-        f"SELECT schema_name, table_name, false, comment FROM system.main.duckdb_tables() {_OURS} UNION ALL "
-        f"SELECT schema_name, view_name, true, comment FROM system.main.duckdb_views() {_OURS} AND NOT internal "
-        "ORDER BY ALL"
+        f"SELECT schema_name, table_name, false, comment, sql FROM system.main.duckdb_tables() {_OURS} UNION ALL "
+        f"SELECT schema_name, view_name, true, comment, sql FROM system.main.duckdb_views() {_OURS} "
+        "AND NOT internal ORDER BY ALL"
     ).fetchall()
     return [
         StoredTable(
@@ -85,8 +90,10 @@ def read_tables(connection: duckdb.DuckDBPyConnection) -> list[StoredTable]:
             tuple(columns[schema, name]),
             primary.get((schema, name), ()),
             tuple(foreign[schema, name]),
+            sql or "",
+            expressions[schema, name],
         )
-        for schema, name, is_view, comment in listed
+        for schema, name, is_view, comment, sql in listed
     ]
 
 

@@ -29,13 +29,15 @@ _NO_OUTCOME = ("08", "40003", "57", "58", "70", "HY", "XX")
 
 
 class Connections:
-    def __init__(self, source: str, address: Address) -> None:
+    def __init__(self, source: str, address: Address, database: str | None = None) -> None:
         self._source, self._address = source, address
         for name in address.unset_variables:
             raise ToolError(f'Source "{source}" needs the environment variable {name}, which is not set.')
         try:
             self.driver = _driver(address)
-            self._engine = self.driver.engine(sa.make_url(address.url()))
+            url = sa.make_url(address.url())
+            url = url.difference_update_query(["dbname"]).set(database=database) if database else url
+            self._engine = self.driver.engine(url)
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             fix = f"Install the SQLAlchemy dialect and driver for {address.scheme}://, or check its spelling."
             if address.scheme == "postgresql+psycopg":

@@ -1,6 +1,7 @@
 """A server's tables and foreign keys, for the catalog. No table is counted, or read beyond its first rows."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
@@ -26,11 +27,24 @@ def outline(driver: Driver, connection: sa.Connection, relation: Relation, sql_n
     return TableInfo(relation.title, sql_name, tuple(columns), tuple(key), rows, 0, relation.is_view, comment=comment)
 
 
-def first_rows(driver: Driver, connection: sa.Connection, relation: Relation, info: TableInfo) -> list[Sequence[Any]]:
+def first_rows(driver: Driver, connection: sa.Connection, origin: Statement, info: TableInfo) -> list[Sequence[Any]]:
     selected = [_shortened(driver, connection, c) for c in info.columns]
-    sql = driver.select(selected, driver.quoted(connection, relation.schema, relation.name), SAMPLED_ROWS)
-    with closing(driver.read(connection, Statement(sql, {})).rows) as rows:
+    sql = driver.select(selected, origin.sql, SAMPLED_ROWS)
+    with closing(driver.read(connection, Statement(sql, origin.params)).rows) as rows:
         return [[c[: MAX_TEXT + 1] if isinstance(c, str | bytes) else c for c in r] for r in rows]
+
+
+def definition(connection: sa.Connection, view: Relation) -> str:
+    try:
+        return str(sa.inspect(connection).get_view_definition(view.name, view.schema) or "")
+    except (NotImplementedError, sa.exc.SQLAlchemyError):
+        return ""
+
+
+def generated(connection: sa.Connection, relation: Relation) -> dict[str, str]:
+    with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # About types that it doesn't know.
+        columns = sa.inspect(connection).get_columns(relation.name, relation.schema)
+    return {column["name"]: str(column["computed"]["sqltext"]) for column in columns if column.get("computed")}
 
 
 def foreign_keys(

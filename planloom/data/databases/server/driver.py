@@ -118,6 +118,10 @@ class Driver:
         percent = preparer.quote_identifier("%")[1:-1]
         return ".".join(preparer.quote(part).replace(percent, "%") for part in parts if part)
 
+    def origin(self, connection: sa.Connection, relation: Relation) -> Statement:
+        """What follows FROM, to read the whole table."""
+        return Statement(self.quoted(connection, relation.schema, relation.name), {})
+
     def selected(self, name: str, column: ColumnInfo) -> str:
         """How the column, whose quoted name is `name`, is fetched for DuckDB."""
         # Most drivers give PostgreSQL's money as text.

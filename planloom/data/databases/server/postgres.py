@@ -100,23 +100,23 @@ class PostgresDriver(Driver):
 
     def begin_reading(self, connection: sa.Connection, context: QueryContext) -> None:
         super().begin_reading(connection, context)
-        _fetch(connection, _SETTINGS, context.timezone, context.seed % (2**31 - 1) / 2**31)
+        fetch(connection, _SETTINGS, context.timezone, context.seed % (2**31 - 1) / 2**31)
 
     def begin_writing(self, connection: sa.Connection, context: QueryContext) -> None:
         super().begin_writing(connection, context)
         # A query's seed stays with its connection, and two runs must not write the same "random" keys.
-        _fetch(connection, _SETTINGS, context.timezone, SystemRandom().random())
+        fetch(connection, _SETTINGS, context.timezone, SystemRandom().random())
 
     def cancel(self, raw: Any) -> None:
         raw.cancel_safe(timeout=2)
 
     def read(self, connection: sa.Connection, statement: Statement) -> RowStream:
-        sql, values = self._numbered(statement)
+        sql, values = self.numbered(statement)
         columns = _declare(connection, sql, values)
         codes = {column.type_code for column in columns}
         unknown = [code for code in codes if psycopg.postgres.types.get(code) is None]
-        arrays = dict(_fetch(connection, _TEXT_ARRAYS, unknown)) if unknown else {}
-        digits = _fetch(connection, _MONEY_DIGITS)[0][0] if codes & {_MONEY.oid, _MONEY.array_oid} else 2
+        arrays = dict(fetch(connection, _TEXT_ARRAYS, unknown)) if unknown else {}
+        digits = fetch(connection, _MONEY_DIGITS)[0][0] if codes & {_MONEY.oid, _MONEY.array_oid} else 2
         zone = getattr(_raw(connection).info.timezone, "key", "UTC")
         fields = [
             pa.field(each.name, pa.list_(pa.string()) if each.type_code in arrays else _arrow_type(each, zone, digits))
@@ -137,24 +137,24 @@ class PostgresDriver(Driver):
     def write(self, connection: sa.Connection, statement: Statement) -> int:
         with _cursor(connection) as cursor:
             # Binary results need the extended protocol, in which the server takes only one statement.
-            return max(cursor.execute(*self._numbered(statement), binary=True).rowcount, 0)
+            return max(cursor.execute(*self.numbered(statement), binary=True).rowcount, 0)
 
     def check(self, connection: sa.Connection, statement: Statement) -> None:
         _declare(connection, with_marks(statement, self.dialect, lambda *_: "NULL"), [])
 
     def relations(self, connection: sa.Connection, named: Collection[str]) -> list[Relation]:
-        return [Relation(*row) for row in _fetch(connection, _RELATIONS)]
+        return [Relation(*row) for row in fetch(connection, _RELATIONS)]
 
     def columns(self, connection: sa.Connection, relation: Relation) -> list[ColumnInfo]:
         name = self.quoted(connection, relation.schema, relation.name)
-        return [ColumnInfo(title, kind, comment=text) for title, kind, text in _fetch(connection, _COLUMNS, name)]
+        return [ColumnInfo(title, kind, comment=text) for title, kind, text in fetch(connection, _COLUMNS, name)]
 
     def estimate(self, connection: sa.Connection, relation: Relation) -> int | None:
-        ((rows,),) = _fetch(connection, _ESTIMATE, self.quoted(connection, relation.schema, relation.name))
+        ((rows,),) = fetch(connection, _ESTIMATE, self.quoted(connection, relation.schema, relation.name))
         return int(rows) if rows else None
 
     def version(self, connection: sa.Connection) -> Hashable:
-        return tuple(map(str, _fetch(connection, _VERSION)[0]))
+        return tuple(map(str, fetch(connection, _VERSION)[0]))
 
     def quoted(self, connection: sa.Connection, *parts: str | None) -> str:
         return ".".join(in_quotes(part) for part in parts if part)
@@ -163,7 +163,7 @@ class PostgresDriver(Driver):
         # Otherwise the type of JSON would depend on the rows pulled, and padding would take part in comparisons.
         return f"{name}::text" if re.fullmatch(r"jsonb?|character\(\d+\)", column.type) else name
 
-    def _numbered(self, statement: Statement) -> tuple[str, list[Any]]:
+    def numbered(self, statement: Statement) -> tuple[str, list[Any]]:
         slots: dict[tuple[str, str], int] = {}
 
         def spell(name: str, following: str) -> str:
@@ -187,7 +187,7 @@ def _cursor(connection: sa.Connection) -> psycopg.RawCursor[Any]:
     return cursor
 
 
-def _fetch(connection: sa.Connection, sql: str, *values: Any) -> list[Any]:
+def fetch(connection: sa.Connection, sql: str, *values: Any) -> list[Any]:
     with psycopg.RawCursor(_raw(connection)) as cursor:
         return cursor.execute(sql, values).fetchall()
 

@@ -5,7 +5,7 @@ depends on a collation, never is, and bounds on fractions and on moments are wid
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
@@ -34,32 +34,36 @@ def pull(
     label: str,
     request: ScanRequest,
     context: QueryContext,
+    origin: Statement | None = None,
 ) -> Scan:
+    """`origin` is what to read in place of the whole table."""
     columns = {column.name: column for column in driver.columns(connection, relation)}
-    params: dict[str, Any] = {}
-
-    def mark(value: Any) -> str:
-        params[name := f"p{len(params)}"] = value
-        return f"${name}"
-
-    clauses = [
-        clause
-        for condition in request.conditions
-        for clause in _clauses(
-            driver.quoted(connection, condition.column), columns[condition.column].type, condition, mark
-        )
-    ]
-    origin = driver.quoted(connection, relation.schema, relation.name)
-    origin += f" WHERE {' AND '.join(clauses)}" if clauses else ""
+    origin = where(
+        origin or driver.origin(connection, relation),
+        request.conditions,
+        {name: (driver.quoted(connection, name), column.type) for name, column in columns.items()},
+    )
     selected = [driver.selected(driver.quoted(connection, name), columns[name]) for name in request.columns]
-    sql = driver.select(selected, origin, request.most_rows)
+    sql = driver.select(selected, origin.sql, request.most_rows)
     table, _ = collect(
-        driver.read(connection, Statement(sql, params)), context, f"The part of {label} that this query needs"
+        driver.read(connection, Statement(sql, origin.params)), context, f"The part of {label} that this query needs"
     )
     require_copyable(table.num_rows, 0, label, context)
     table = typed(table, columns.values(), driver.dialect)
     special = special_columns(connection, driver.dialect, relation)
     return with_doubts(scan_of(label, table), table, label, special, request.conditions)
+
+
+def where(origin: Statement, conditions: Sequence[Condition], columns: Mapping[str, tuple[str, str]]) -> Statement:
+    """What follows FROM, with the conditions that can be passed on. `columns` has each one's quoted name and type."""
+    params = dict(origin.params)
+
+    def mark(value: Any) -> str:
+        params[name := f"p{len(params)}"] = value
+        return f"${name}"
+
+    clauses = [clause for each in conditions for clause in _clauses(*columns[each.column], each, mark)]
+    return Statement(origin.sql + (f" WHERE {' AND '.join(clauses)}" if clauses else ""), params)
 
 
 def _clauses(name: str, type_name: str, condition: Condition, mark: Callable[[Any], str]) -> list[str]:

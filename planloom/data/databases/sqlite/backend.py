@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import date, datetime
 from pathlib import Path
@@ -36,7 +36,7 @@ class SQLiteBackend(DatabaseBackend):
 
     def __init__(self, name: str, source: Source, path: Path) -> None:
         super().__init__(name, source)
-        self._path = path
+        self.path = path
         self._current: SQLiteSnapshot | None = None
         self._puller: Puller | None = None
         self._lock = forks.lock()
@@ -44,36 +44,40 @@ class SQLiteBackend(DatabaseBackend):
         forks.before(self.close, self._file)
 
     def version(self) -> Hashable:
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             return snapshot
 
     def persistent_version(self, version: Hashable) -> Hashable:
-        return describe.file_stamp(self._path)
+        return describe.file_stamp(self.path)
 
     def tables(self) -> Sequence[str]:
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             return snapshot.tables
 
     def columns(self, table: str) -> Sequence[str]:
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             return [column.name for column in snapshot.columns(table)]
 
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         from planloom.data.databases.sqlite.pull import Puller
 
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             puller = self._puller
             if puller is None or puller.snapshot is not snapshot:
                 puller = self._puller = Puller(snapshot)
             return puller.pull(table, self.label(table), request, context)
 
     def describe(self, table: str) -> TableInfo:
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             return describe.describe(snapshot, table, self.sql_name(table))
 
     def relationships(self) -> Sequence[Relationship]:
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             return list(describe.foreign_keys(snapshot, self.sql_name))
+
+    def views(self) -> Mapping[str, str]:
+        with self.opened() as snapshot:
+            return snapshot.views
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:
         from planloom.values.tables import from_columns
@@ -83,7 +87,7 @@ class SQLiteBackend(DatabaseBackend):
         params = adapted(statement.params)
         rows: list[Any] = []
         size = 0
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             compiled = self._compile(snapshot, statement)
             warnings = compiled.warnings
             # A value may ask for the clock too, as in date(:day) with "now".
@@ -109,10 +113,10 @@ class SQLiteBackend(DatabaseBackend):
     def write(self, batch: Batch, context: QueryContext) -> int:
         verb, changed = _verb(batch.statements[0]), 0
         require_write(verb, _ROW_CHANGES + (_SCHEMA_CHANGES if self.source.tables is None else ()), self.name)
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             compiled = batch.checked(lambda statement: self._compile(snapshot, statement).sql)
             # Closing the connection undoes whatever was not committed.
-            with closing(connect(self._path, "rw")) as connection:
+            with closing(connect(self.path, "rw")) as connection:
                 connection.execute("BEGIN IMMEDIATE")
                 with connection.cancellable(context):
                     for statement in batch:
@@ -128,7 +132,7 @@ class SQLiteBackend(DatabaseBackend):
         return changed if verb in _ROW_CHANGES else 0
 
     def check(self, statement: Statement) -> None:
-        with self._open() as snapshot:
+        with self.opened() as snapshot:
             self._compile(snapshot, statement)
 
     def close(self) -> None:
@@ -149,13 +153,13 @@ class SQLiteBackend(DatabaseBackend):
             try:
                 if self._current is None or not self._current.is_current():
                     self._forget()
-                    self._current = SQLiteSnapshot(self._path, self.permitted)
+                    self._current = SQLiteSnapshot(self.path, self.permitted)
             except (OSError, sqlite3.Error) as error:
-                raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
+                raise ToolError(f'{self.path.name} (source "{self.name}") can\'t be read: {error}.') from None
             return self._current
 
     @contextmanager
-    def _open(self) -> Iterator[SQLiteSnapshot]:
+    def opened(self) -> Iterator[SQLiteSnapshot]:
         """The database as it is now. SQLite's errors are translated here."""
         try:
             with forks.postponed(self._file):

@@ -1,4 +1,4 @@
-"""SQLite connections that can be stopped, reach no other file and never create a database."""
+"""SQLite connections that can be stopped, reach no other file and create no database unasked."""
 
 import json
 import math
@@ -82,7 +82,7 @@ def _authorizer(tables_read: set[str]) -> Callable[..., int]:
 
 
 def connect(path: Path, mode: str) -> SQLiteConnection:
-    """`mode` is SQLite's: "ro", "rw", or "memory" for an empty database."""
+    """`mode` is SQLite's: "ro", "rw", "rwc", or "memory" for an empty database."""
     # The authorizer only hears of a statement as it is compiled, so none is cached.
     return sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",

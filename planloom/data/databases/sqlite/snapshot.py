@@ -38,17 +38,17 @@ class SQLiteSnapshot:
         try:
             self._data_version = self._watcher.execute("PRAGMA data_version").fetchone()
             self.is_utf8 = self._watcher.execute("PRAGMA encoding").fetchone() == ("UTF-8",)
-            self._schema = self._watcher.execute(
+            self.schema = self._watcher.execute(
                 r"SELECT type, name, tbl_name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\'"
             ).fetchall()
-            virtual = [name for _, name, _, sql in self._schema if sql.upper().startswith("CREATE VIRTUAL")]
+            virtual = [name for _, name, _, sql in self.schema if sql.upper().startswith("CREATE VIRTUAL")]
             internal = {f"{name}_{suffix}" for name in virtual for suffix in _INTERNAL_SUFFIXES}
-            names = {name for kind, name, _, _ in self._schema if kind in ("table", "view")}
+            names = {name for kind, name, _, _ in self.schema if kind in ("table", "view")}
             self.tables = permitted(sorted(names - internal))
         except BaseException:
             self._watcher.close()
             raise
-        self.views = {name: sql for kind, name, _, sql in self._schema if kind == "view"}
+        self.views = {name: sql for kind, name, _, sql in self.schema if kind == "view"}
         self.spellings = {table.lower(): table for table in self.tables}
         self._nondeterministic_views: set[str] = set()
         # A view may be built on another, so they are gone through until no more are found.
@@ -104,7 +104,7 @@ class SQLiteSnapshot:
 
     def _make_schema_only(self) -> SQLiteConnection:
         connection = connect(self.path, "memory")
-        for kind, _, table, sql in self._schema:
+        for kind, _, table, sql in self.schema:
             if kind in ("table", "index") and table in self.tables:
                 # One that needs an extension or a collation of its program gets plain columns below.
                 with suppress(sqlite3.Error):

@@ -60,11 +60,14 @@ def init(cli: Invocation, folder: Folder = None) -> None:
 
 @command(*SOURCES_AND_TOOLS, *MODELS)
 def doctor(cli: Invocation) -> Status:
-    """Show the isolation, models, sources and tools in use, and check the imports.
+    """Show the isolation, models, sources and tools in use, and check the imports and the roles.
 
-    The exit status is 1 if a plan can't import a package that the setting `imports` names.
+    The exit status is 1 if a plan can't import a package that the setting `imports` names, or if a role is wrong.
     """
-    found = cli.engine.diagnose()
+    from planloom.engine.internal import Internals
+
+    roles = Internals(cli.engine).role_problems()
+    found = cli.engine.diagnose() | ({"roles": roles} if roles else {})
     cli.terminal.emit(found)
     draw_fields(
         cli.terminal.out,
@@ -84,9 +87,10 @@ def doctor(cli: Invocation) -> Status:
             "stats": "scipy, statsmodels and scikit-learn"
             if found["stats"]
             else "not installed\n" + needs_extra("A statistical test or model", "stats"),
+            **{f"role {name}": "\n".join(problems) or "ok" for name, problems in roles.items()},
         },
     )
-    return Status.FAILED if found["import_problem"] else Status.DONE
+    return Status.FAILED if found["import_problem"] or any(roles.values()) else Status.DONE
 
 
 @command()

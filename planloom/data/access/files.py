@@ -1,0 +1,130 @@
+"""Limits a file, a workbook or a folder, in which one row can be read under several names."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from typing import Any
+
+from planloom import cancellation
+from planloom.data.access.in_duckdb import LimitedInDuckDB
+from planloom.data.access.rules import Layout, Limit, RuleError
+from planloom.data.files.backend import FileSource
+from planloom.data.files.folder import FolderBackend
+from planloom.data.files.reader import Part
+from planloom.data.records import QueryContext, TableInfo
+from planloom.errors import ToolError
+
+_OWN_RULE = 'A rule of its own, even "true", would let the role read it.'
+
+
+class LimitedFiles(LimitedInDuckDB):
+    has_cells = True
+    _whole: FileSource
+
+    def find_table(self, name: str) -> str | None:
+        self._layout()
+        return self._if_known(self._whole.find_table(name))
+
+    def find_qualified(self, name: str) -> str | None:
+        self._layout()
+        return self._if_known(self._whole.find_qualified(name))
+
+    def yields(self, table: str) -> bool:
+        return self._whole.yields(table)
+
+    def cells(self, table: str) -> list[list[Any]]:
+        """Those of a sheet on which the role sees everything."""
+        self.limit(table)
+        layout, parts = self._layout(), self._whole.parts()
+        beside = [name for name, part in parts.items() if table in parts and _sheet(part) == _sheet(parts[table])]
+        if not beside or any(layout.limits.get(name, True) for name in beside):
+            raise ToolError(
+                f'The role "{self.role}" can\'t read the cells of {self.label(table)}, as it may not see them all. '
+                "Read the table with run_sql."
+            )
+        return self._whole.cells(table)
+
+    def cells_at(self, path: str) -> Callable[[], list[list[Any]]] | None:
+        wanted, listed = self._whole.part_at(path), self.tables()
+        table = next((name for name, part in self._whole.parts().items() if part == wanted and name in listed), None)
+        return None if table is None else lambda: self.cells(table)
+
+    @property
+    def folder(self) -> Path | None:
+        return self._whole.folder
+
+    def visible_pages(self, context: QueryContext) -> Mapping[str, Collection[int | None]]:
+        self._layout()
+        table = self._whole.documents if isinstance(self._whole, FolderBackend) else None
+        pages: dict[str, set[int | None]] = defaultdict(set)
+        if table and self._if_known(table):
+            if self.limit(table).hidden:
+                raise ToolError(f'The role "{self.role}" sees only part of {self.label(table)}. Read it with run_sql.')
+            found = self.query_as_role(f"SELECT path, page FROM {self.sql_name(table)}", context).table
+            for row in found.to_pylist():
+                pages[row["path"]].add(row["page"])
+        return dict(pages)
+
+    def _own_limits(self) -> dict[str, Limit]:
+        with self._unquoted():
+            return super()._own_limits()
+
+    def _lay_out(self, limits: dict[str, Limit]) -> Layout:
+        with self._unquoted():
+            whole = self._whole
+            layout, parts = super()._lay_out(limits), whole.parts()
+            families = whole.families() if isinstance(whole, FolderBackend) else {}
+        layout.limits |= {name: limits.get(name.lower(), Limit()) for name in families if whole.find_qualified(name)}
+        ruled = {table: limit for table, limit in layout.limits.items() if limit}
+        # Whatever else a folder offers is made from its documents.
+        others = layout.limits.keys() - parts.keys() - families.keys()
+        members = {name: {part} for name, part in parts.items()} | {name: each[0] for name, each in families.items()}
+        covered: dict[Part, list[str]] = defaultdict(list)
+        near: dict[Hashable, str] = {}
+        for table in ruled.keys() & members.keys():
+            for part in members[table]:
+                covered[part].append(table)
+                near[_sheet(part)] = table
+            near |= dict.fromkeys(map(_sheet, families[table][1] if table in families else ()), table)
+        for table in layout.limits.keys() & members.keys():
+            holders = [set(covered.get(part, ())) for part in members[table]]
+            shared = set.intersection(*holders)
+            if beside := sorted(set.union(*holders) - shared):
+                layout.withhold(table, f"it holds the rows of {self.label(beside[0])}. Query its files one by one.")
+            elif shared:
+                layout.limits[table] = reduce(or_, (ruled[each] for each in sorted(shared)))
+                # A file's name is one of its family's values.
+                layout.listed = [each for each in layout.listed if each != table or table in ruled]
+            elif rivals := sorted({near[sheet] for sheet in map(_sheet, members[table]) if sheet in near}):
+                layout.withhold(table, f"it lies with {self.label(rivals[0])}, and may hold its rows. {_OWN_RULE}")
+        is_text_limited = any(part.file.suffix == ".txt" for part in covered)
+        for table in others - ruled.keys() if others & ruled.keys() or is_text_limited else ():
+            layout.withhold(table, f"it may hold the contents of files that are limited. {_OWN_RULE}")
+        return layout
+
+    def _describe(self, table: str, limit: Limit) -> TableInfo:
+        info = super()._describe(table, limit)
+        return info if info.family in set(map(self.sql_name, self.tables())) else replace(info, family=None)
+
+    @contextmanager
+    def _unquoted(self) -> Iterator[None]:
+        """A reader's errors quote the file."""
+        try:
+            yield
+        except RuleError:
+            raise
+        except ToolError as error:
+            cancellation.check()
+            message = f'Source "{self.name}" can\'t be read for the role "{self.role}". `planloom doctor` says why.'
+            raise RuleError(message, str(error)) from None
+
+
+def _sheet(part: Part) -> Hashable:
+    """The same for the tables of one file or sheet, whichever link leads to it."""
+    return part.file.path.resolve(), part.file.member, part.sheet

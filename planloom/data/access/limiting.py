@@ -1,0 +1,107 @@
+"""Chooses the limited back end for a source, and finds what is wrong with a role's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from planloom import cancellation
+from planloom.data.access.backend import LimitedBackend, LimitedDatabase, Peers
+from planloom.data.access.rules import Layout, Limit, RoleRules, RuleError, source_of
+from planloom.data.backend import Backend, Scan, ScanRequest
+from planloom.data.catalog.profile import SAMPLED_ROWS
+from planloom.data.databases.duckdb_file.backend import DuckDBBackend
+from planloom.data.databases.server.backend import ServerBackend
+from planloom.data.databases.sqlite.backend import SQLiteBackend
+from planloom.data.dialects import is_metered
+from planloom.data.files.backend import FileSource
+from planloom.data.files.frame import FrameBackend
+from planloom.data.names import find
+from planloom.data.records import QueryContext, QueryResult, TableInfo
+from planloom.data.sql.statement import Statement
+from planloom.errors import ToolError, suggest
+
+
+class _Closed(LimitedDatabase):
+    """A source that the role can't read at all, since there is no telling what a wrong rule was to limit."""
+
+    def __init__(self, whole: Backend, rules: RoleRules, peers: Peers, error: RuleError) -> None:
+        super().__init__(whole, rules, peers)
+        self.has_cells, self._error = whole.has_cells, error
+
+    def query(self, statement: Statement, context: QueryContext) -> QueryResult:
+        raise self._failure()
+
+    def _read_version(self) -> Hashable:
+        raise self._failure()
+
+    def _lay_out(self, limits: dict[str, Limit]) -> Layout:
+        raise self._failure()
+
+    def _scan(self, table: str, limit: Limit, request: ScanRequest, context: QueryContext) -> Scan:
+        raise self._failure()
+
+    def _describe(self, table: str, limit: Limit) -> TableInfo:
+        raise self._failure()
+
+    def _failure(self) -> RuleError:
+        return RuleError(str(self._error), self._error.detail)
+
+
+def limited(whole: Backend, rules: RoleRules, peers: Peers, declared: Sequence[str], cache_dir: Path) -> Backend:
+    """The source itself, if no rule is about it. `declared` are the names of all sources, the role's or not."""
+    for rule in (*rules.hide, *rules.rows):
+        if not find(name := source_of(rule), declared):
+            advice = " Limit the tables that a view is made from." if name.lower() == "views" else ""
+            return _Closed(whole, rules, peers, rules.wrong(rule, f"names no source.{advice}", suggest(name, declared)))
+    if not (about := rules.about(whole.name)):
+        return whole
+    if isinstance(whole, SQLiteBackend):
+        from planloom.data.access.sqlite import LimitedSQLite
+
+        return LimitedSQLite(whole, rules, peers, cache_dir)
+    if isinstance(whole, ServerBackend):
+        return _limited_server(whole, rules, peers)
+    from planloom.data.access import files, in_duckdb  # They load DuckDB.
+
+    if isinstance(whole, FileSource):
+        return files.LimitedFiles(whole, rules, peers)
+    if isinstance(whole, FrameBackend):
+        return in_duckdb.LimitedInDuckDB(whole, rules, peers)
+    if isinstance(whole, DuckDBBackend):
+        return in_duckdb.LimitedDuckDBFile(whole, rules, peers)
+    if whole.kind == "salesforce":
+        return in_duckdb.LimitedSalesforce(whole, rules, peers)
+    return _Closed(whole, rules, peers, rules.wrong(about[0], f"is about {whole.kind}, which can't be limited."))
+
+
+def _limited_server(whole: ServerBackend, rules: RoleRules, peers: Peers) -> LimitedBackend:
+    from planloom.data.access.server import LimitedServer
+
+    if whole.dialect == "postgresql" and whole.uses_psycopg:
+        from planloom.data.access.postgres import LimitedPostgres
+
+        return LimitedPostgres(whole, rules, peers)
+    return LimitedServer(whole, rules, peers)
+
+
+def problems(backends: Iterable[Backend]) -> Iterator[str]:
+    """For the operator alone, since they may quote anything. Each filter is run, unless its warehouse is metered."""
+    for backend in (each for each in backends if isinstance(each, LimitedBackend)):
+        try:
+            tables = [table for table in backend.tables() if backend.limit(table).filters]
+        except ToolError as error:
+            yield _explained(error)
+            continue
+        for table in tables:
+            try:
+                most = 0 if is_metered(str(backend.source.url)) else SAMPLED_ROWS
+                backend.scan(table, ScanRequest((), limit=most), QueryContext())
+            except ToolError as error:
+                yield _explained(error)
+
+
+def _explained(error: ToolError) -> str:
+    cancellation.check()
+    said, detail = str(error).partition(" `planloom doctor`")[0], getattr(error, "detail", "")
+    return f"{said} {detail.strip()}".strip()
