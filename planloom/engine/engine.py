@@ -11,6 +11,7 @@ from planloom import interrupts
 from planloom.artifacts import Artifacts
 from planloom.data.catalog import Catalog
 from planloom.engine.async_api import async_version
+from planloom.engine.doctor.live import check_models
 from planloom.engine.execution import batch, decisions, queries
 from planloom.engine.execution.audit import export_audit
 from planloom.engine.execution.estimate import estimate
@@ -240,9 +241,9 @@ class Engine:
         """Writes who asked for each run and who decided on it, for all owners, as .csv, .json or another table."""
         return export_audit(self._session, as_path(path, "path"))
 
-    def diagnose(self) -> dict[str, Any]:
-        """What is in force, as `planloom doctor` shows it."""
-        return diagnosis(self._session)
+    def diagnose(self, *, live: bool = False) -> dict[str, Any]:
+        """What is in force, as `planloom doctor` shows it. `live` also pays for one small request of each kind."""
+        return diagnosis(self._session) | ({"live": check_models(self._session)} if live else {})
 
     ask_async = async_version(ask)
     continue_answer_async = async_version(continue_answer)

@@ -77,6 +77,8 @@ class RequestRejected(ModelError):
     `may_be_general` says that the provider didn't name the input as the cause, so every request might get the same.
     """
 
+    FIX = "Fix what it names in the account, the server or the model's options, or choose another model."
+
     def __init__(self, message: str, *, may_be_general: bool = False) -> None:
         super().__init__(message)
         self.may_be_general = may_be_general

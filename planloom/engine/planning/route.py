@@ -62,12 +62,17 @@ class Route:
     saved: Attempt | None = None
 
 
-def read_route(session: Session, reply: Reply, thread: str | None) -> Route:
+def read_choice(reply: Reply) -> _Choice | None:
     if reply.stop_reason != "end_turn":
-        return Route()
+        return None
     try:
-        choice = _Choice.model_validate_json(reply.text[reply.text.find("{") : reply.text.rfind("}") + 1])
+        return _Choice.model_validate_json(reply.text[reply.text.find("{") : reply.text.rfind("}") + 1])
     except ValidationError:
+        return None
+
+
+def read_route(session: Session, reply: Reply, thread: str | None) -> Route:
+    if (choice := read_choice(reply)) is None:
         return Route()
     tools = [name for name in choice.tools if name in session.tools]
     involved = [name[:_LONGEST_NAME] for name in (*choice.tables[:_MOST_NAMES], *tools[:_MOST_NAMES])]

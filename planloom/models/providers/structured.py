@@ -28,21 +28,26 @@ class StructuredOutput:
     """What one model's server has refused to enforce. Such a schema goes in the prompt from then on."""
 
     def __init__(self, model_id: str) -> None:
-        self.is_refused = False
+        self._refuses_all = False
         self._model_id = model_id
         self._refused_schemas: set[str] = set()
+
+    def refuses(self, schema: dict[str, Any] | None) -> bool:
+        if schema is None:
+            return False
+        return self._refuses_all or (bool(self._refused_schemas) and json.dumps(schema) in self._refused_schemas)
 
     def complete(self, request: Request, send: Callable[[Request], Reply]) -> Reply:
         if request.schema is None:
             return send(request)
-        if not (self.is_refused or (self._refused_schemas and json.dumps(request.schema) in self._refused_schemas)):
+        if not self.refuses(request.schema):
             try:
                 return send(request)
             except SchemaRefused as refusal:
                 if refusal.is_about_this_schema:
                     self._refused_schemas.add(json.dumps(request.schema))
                 else:
-                    self.is_refused = True
+                    self._refuses_all = True
                 log.info("Model %s refused structured output, so the schema goes in the prompt", self._model_id)
         form = f"Reply with JSON alone, in the format of this JSON Schema:\n\n{json.dumps(request.schema)}"
         return send(replace(request, system=f"{request.system}\n\n{form}".lstrip(), schema=None))

@@ -64,9 +64,8 @@ class Rejections:
         except RequestRejected as rejection:
             if rejection.may_be_general:
                 verdict = (
-                    f"{rejection} It rejects a request with no row in it too, so no more were sent. Fix what it names "
-                    "in the account, the server or the model's options, or choose another model. "
-                    "`planloom doctor --live` shows which requests work."
+                    f"{rejection} It rejects a request with no row in it too, so no more were sent. "
+                    f"{rejection.FIX} `planloom doctor --live` shows which requests work."
                 )
                 self._verdicts[task.digest] = verdict
                 raise ModelError(verdict) from None

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,11 +12,14 @@ from planloom.interfaces.cli.flags import MODELS, SOURCES_AND_TOOLS
 from planloom.interfaces.cli.invocation import Invocation, Status, command
 from planloom.interfaces.cli.program import runnable
 from planloom.interfaces.cli.tables import draw_fields
-from planloom.interfaces.cli.terminal import counted
+from planloom.interfaces.cli.terminal import Stream, counted
 
 HOW_TO_GET_A_PLANNER = "set ANTHROPIC_API_KEY, or pass --model (anthropic:ID, openai:ID or ollama:ID)"
 
 Folder = Annotated[Path | None, Argument(metavar="[DIR]", help="Where to write them, if not the current folder.")]
+Live = Annotated[
+    bool, Option("--live", help="Also send the models one small request of each kind. Each costs under a cent.")
+]
 Cache = Annotated[bool, Option("--cache", help="Also clear the primitives' cache, which cost model calls.")]
 OlderThan = Annotated[
     float | None,
@@ -59,15 +62,16 @@ def init(cli: Invocation, folder: Folder = None) -> None:
 
 
 @command(*SOURCES_AND_TOOLS, *MODELS)
-def doctor(cli: Invocation) -> Status:
+def doctor(cli: Invocation, live: Live = False) -> Status:
     """Show the isolation, models, sources and tools in use, and check the imports and the roles.
 
-    The exit status is 1 if a plan can't import a package that the setting `imports` names, or if a role is wrong.
+    The exit status is 1 if a plan can't import a package that the setting `imports` names, if a role is wrong, or if a
+    request of --live fails.
     """
     from planloom.engine.internal import Internals
 
     roles = Internals(cli.engine).role_problems()
-    found = cli.engine.diagnose() | ({"roles": roles} if roles else {})
+    found = cli.engine.diagnose(live=live) | ({"roles": roles} if roles else {})
     cli.terminal.emit(found)
     draw_fields(
         cli.terminal.out,
@@ -90,7 +94,24 @@ def doctor(cli: Invocation) -> Status:
             **{f"role {name}": "\n".join(problems) or "ok" for name, problems in roles.items()},
         },
     )
-    return Status.FAILED if found["import_problem"] or any(roles.values()) else Status.DONE
+    if live:
+        _draw_live(cli.terminal.out, found["live"])
+    has_failed = found["import_problem"] or any(roles.values()) or (live and not found["live"]["ok"])
+    return Status.FAILED if has_failed else Status.DONE
+
+
+def _draw_live(out: Stream, live: dict[str, Any]) -> None:
+    """A message that several requests share is shown once."""
+    fields, first_with = {}, dict[str, str]()
+    for check in live["checks"]:
+        first = first_with.setdefault(check["message"], check["kind"])
+        said = f"as for {first}" if check["message"] and first != check["kind"] else check["message"]
+        fields[check["kind"]] = f"{check['status']}: {said}" if said else check["status"]
+    usage = live["usage"]
+    cost = "at an unknown price" if usage["cost"] is None else f"${usage['cost']:.4f}"
+    tokens = counted(usage["input_tokens"] + usage["output_tokens"], "token")
+    out.say()
+    draw_fields(out, fields | {"spent": f"{counted(usage['model_calls'], 'request')}, {tokens}, {cost}"})
 
 
 @command()
