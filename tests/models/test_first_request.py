@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from planloom.errors import ModelError
-from planloom.models import AnthropicModel, ChatModel, Request, cache_id, choose_models
+from planloom.models import AnthropicModel, ChatModel, Request, cache_id, choose_models, encoder
 from planloom.models.protocol import TOO_LONG, PrefixedRequest, RateLimited
 from planloom.models.providers.structured import can_be_strict
 from tests.models.test_adapters import KEY, REQUEST, SCHEMA, URL, Wire, both, chat, claude, completion, error, message
@@ -182,17 +182,20 @@ def test_a_schema_is_strict_only_within_openais_limits(within, past):
     assert can_be_strict(within) and not can_be_strict(past)
 
 
-def test_the_routers_schema_and_a_packs_are_strict_unless_a_label_forbids_it(make_engine):
+def test_our_own_schemas_are_strict_unless_a_label_forbids_it(make_engine, monkeypatch):
+    monkeypatch.setattr(encoder, "is_installed", lambda: False)
     server = Server()
     engine = make_engine(model=openai(server))
     engine.ask("Hello")
     for label in ("a", 'a "b"'):
         engine.run(f'primitives_classify("?", [1, 2], [{label!r}], rows_per_request=2)').raise_for_status()
+    engine.run('primitives_match("?", ["a"], ["a", "b"])').raise_for_status()
     formats = [body["response_format"]["json_schema"] for body in server.bodies if "response_format" in body]
     assert [(each["name"], each["strict"]) for each in formats] == [
         ("route", True),
         ("classify", True),
         ("classify", False),
+        ("match", True),
     ]
 
 
@@ -294,6 +297,11 @@ def test_where_only_packs_are_rejected_their_rows_are_asked_alone(make_engine):
     server = Server(lambda text: "several inputs" in text and (400, error("Not that")))
     run = make_engine(model=claude(server)).run('print(primitives_classify("?", [1, 2], ["a"], rows_per_request=2))')
     assert run.output == "['a', 'a']\n"
+
+
+def test_a_400_to_the_planner_says_what_to_do(make_engine):
+    with pytest.raises(ModelError, match=r"Region not enabled\. Fix what it names"):
+        make_engine(model=claude(Wire(400, json=error("Region not enabled")))).ask("Why?")
 
 
 def test_a_content_filters_400_is_the_rows_own(make_engine):

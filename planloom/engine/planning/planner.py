@@ -138,7 +138,12 @@ class Planner:
             cancellation.check()
             request = build_request(self._session, situation, ceiling)
             self._emit("model_started", purpose=request.purpose)
-            reply = self._session.services.dispatcher.complete(model, request, self._meter)
+            try:
+                reply = self._session.services.dispatcher.complete(model, request, self._meter)
+            except RequestRejected as rejection:
+                if rejection.may_be_general:
+                    raise RequestRejected(f"{rejection} {rejection.FIX}") from None
+                raise
             cancellation.check()
             if reply.stop_reason == "refusal":
                 return Move("give_up", declined(model, reply))

@@ -11,6 +11,7 @@ from planloom.engine.execution.journal import Journal
 from planloom.engine.execution.rehearsal.guesses import Site, request_count, site_of
 from planloom.engine.execution.rehearsal.lookahead import Lookahead
 from planloom.engine.execution.rehearsal.schedule import CallQueue, PredictedCall, PrefetchSchedule
+from planloom.errors import with_advice
 from planloom.sandbox import Program
 from planloom.tools import Bound
 
@@ -71,10 +72,12 @@ class Prefetcher:
     def warnings(self) -> list[str]:
         if not (wasted := self._schedule.wasted_calls):
             return []
-        return [
+        warning = (
             f"Prefetch made {wasted:,} model call{'s' * (wasted != 1)} that the plan did not go on to make, at the "
-            "run's expense. To send only what the plan asks for, set prefetch to false."
-        ]
+            "run's expense."
+        )
+        advised = with_advice(warning, "To send only what the plan asks for, set prefetch to false.")
+        return [self._executor.run_ctx.session.caller.shown(advised)]
 
     def _claim(self, attempt: GateCall, bound: Bound) -> PredictedCall:
         schedule = self._schedule
