@@ -4,9 +4,10 @@
     python -m benchmarks.tickets report [RESULT.json...] [--plot FILE.svg]
 
 `ask` puts the question to Anthropic's models, at ANTHROPIC_BASE_URL if that is set. `report` sums up such results, and
-those of `planloom eval --json`. It also runs plans/tickets.py at each size, with single rows and packed. There no
-model is called: the planner's replies are scripted, the primitives are answered from the ground truth, and a token is
-four characters. The exit status is 1 if a packed ticket takes over 80 tokens.
+those of `planloom eval --json`. It also runs plans/tickets.py at each size, with single rows, packed, and packed
+and learned. There no model is called: the planner's replies are scripted, the primitives are answered from the ground
+truth, and a token is four characters. The exit status is 1 if a packed ticket takes over 80 tokens, or if the learned
+plan takes more than the baseline must read.
 """
 
 import argparse
@@ -28,8 +29,8 @@ from planloom.models.providers.anthropic import PLANNER, SMALL
 SEED, SIZES = 2026, [10, 50, 200, 1000, 10_000]
 NAMES = {"plan": "plans", "react": "tool calling"}
 PLAN = (Path(__file__).parent / "plans/tickets.py").read_text(encoding="utf-8")
-SINGLE, PACKED = "plans, single rows", "plans, packed"
-ARGUMENTS = {SINGLE: "", PACKED: ", rows_per_request=50"}
+SINGLE, PACKED, LEARNED = "plans, single rows", "plans, packed", "plans, packed and learned"
+ARGUMENTS = {SINGLE: "", PACKED: ", rows_per_request=50", LEARNED: ", rows_per_request=50, min_agreement=0.95"}
 MOST_TOKENS_A_TICKET = 80
 CATEGORY_OF = {complaint: category for category, wordings in WORDINGS.items() for _, complaint in wordings}
 COMPLAINT = re.compile("|".join(map(re.escape, CATEGORY_OF)))
@@ -107,11 +108,13 @@ def report(paths, plot):
     each = tokens(groups[PACKED, most, "ground truth"]) / most
     print(f"\nThe tickets' text alone, by size: {floor}")
     print(f"Packed: {each:.1f} tokens for each of {most:,} tickets. The target is {MOST_TOKENS_A_TICKET}.")
+    learned = tokens(groups[LEARNED, most, "ground truth"])
+    print(f"Packed and learned: {learned:,.0f} tokens in all. The target is below {floor[most]:,}.")
     if plot:
         drawn = [(name, size, cases) for (name, size, _), cases in groups.items() if name != NAMES["plan"]]
         rows = [row for name, size, cases in drawn for row in point(name, size, tokens(cases), peak(cases) / 4)]
         draw(rows + [row for size, n in floor.items() for row in point("tool calling, lower bound", size, n, n)], plot)
-    return each > MOST_TOKENS_A_TICKET
+    return each > MOST_TOKENS_A_TICKET or learned >= floor[most]
 
 
 def point(strategy, size, total, peak):

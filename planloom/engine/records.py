@@ -11,6 +11,7 @@ from planloom.data import Doubt
 from planloom.engine.plans.plan import Plan
 from planloom.errors import RunError
 from planloom.models import Usage
+from planloom.primitives import Learning
 from planloom.values import jsonable, to_json
 
 RunStatus = Literal[
@@ -61,6 +62,8 @@ class Call:
     doubts: list[str] = field(default_factory=list)
     # While it is pending, the role in which a second person must approve it.
     approver: str | None = None
+    # For a call with `min_agreement`: who labelled how many rows, and what its audits found.
+    learning: Learning | None = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from planloom import forks
 from planloom.errors import ModelError
+from planloom.extras import needs_extra
 from planloom.models.protocol import Model, Reply, Request
 
 if TYPE_CHECKING:
@@ -93,6 +94,18 @@ class LocalModel:
         from planloom.models.encoder import unit
 
         return np.array([unit(self.encoder().encode(texts).sum(axis=0)) for texts in samples])
+
+    def encoder_problem(self, needed_for: str) -> str | None:
+        """Why the encoder can't be used, with the fix. It is loaded if it can be."""
+        from planloom.models import encoder
+
+        if not encoder.is_installed():
+            return needs_extra(needed_for, "local")
+        try:
+            self.encoder()
+        except ModelError as error:
+            return str(error)
+        return None
 
     def encoder(self) -> "Encoder":
         """Loaded on first use."""

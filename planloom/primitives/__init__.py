@@ -5,6 +5,7 @@ the rows that need a model to one of the `solvers`.
 """
 
 from planloom.primitives.inputs import row_key
+from planloom.primitives.learning_report import Learning, learning_of
 from planloom.primitives.primitive import Primitive, PrimitiveCall, Question
 from planloom.primitives.registry import PRIMITIVES, planner_guide
 from planloom.primitives.runner import Primitives
@@ -12,11 +13,13 @@ from planloom.primitives.solvers.base import PrimitiveContext
 
 __all__ = [
     "PRIMITIVES",
+    "Learning",
     "Primitive",
     "PrimitiveCall",
     "PrimitiveContext",
     "Primitives",
     "Question",
+    "learning_of",
     "planner_guide",
     "row_key",
 ]

@@ -3,12 +3,13 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from planloom.errors import PrimitiveError, UsageError, suggest
 from planloom.models import LocalModel
 from planloom.primitives.inputs import quoted, text_of
+from planloom.primitives.learning.question import LearningQuestion, checked_min_agreement
 from planloom.primitives.primitive import Primitive, Question
 from planloom.primitives.replies import Labels, read_json
 from planloom.primitives.solvers.packs import checked_rows_per_request
@@ -17,9 +18,11 @@ from planloom.values import to_json
 
 _GUIDE = (
     "primitives_classify(instructions, inputs_to_classify, categories, allow_multiple=False, *, examples=None, "
-    'on_error="raise", rows_per_request=1) -> list\n'
+    'on_error="raise", rows_per_request=1, min_agreement=None) -> list\n'
     "    A label for each input. `categories` is a list, or better a dict from label to description; include one for "
-    '"none of these". `examples` maps a label to inputs.'
+    '"none of these". `examples` maps a label to inputs. For 2,000 or more rows that are to be counted or '
+    "grouped, also pass `min_agreement=0.95`: a classifier learns from the model and labels most rows, and an audit "
+    "shows that 95% agree. Never use it to find rare rows, or where a label decides an action."
 )
 _KEYS = ("label", "labels", "category", "categories")
 
@@ -36,6 +39,7 @@ def classify(
     examples: Any = None,
     on_error: str = "raise",
     rows_per_request: int = 1,
+    min_agreement: float | int | None = None,
 ) -> Question:
     categories = _categories(categories)
     examples = _examples(examples, categories)
@@ -50,7 +54,13 @@ def classify(
     system = render("classify", categories=categories, **asked)
     parse = functools.partial(_parse_several if allow_multiple else _parse_one, _labels(tuple(categories)))
     rows = checked_rows_per_request(rows_per_request)
-    return Question(
+    question: Callable[..., Question] = Question
+    if min_agreement is not None:
+        share = checked_min_agreement(min_agreement)
+        question = functools.partial(
+            LearningQuestion, labels=list(categories), allow_multiple=allow_multiple, min_agreement=share
+        )
+    return question(
         Task("classify", system, schema, parse, reply_tokens=10, embedded=nearest, rows_per_request=rows),
         instructions,
         options=[categories, examples, allow_multiple],

@@ -146,7 +146,7 @@ class PrimitiveCall(dict[str, Any]):
     def row_fingerprints(self) -> set[str]:
         """Equal for two rows that would share an answer, whichever of the primitive's functions was called."""
         # An empty argument is taken for one that was left out, since the functions differ in which they have.
-        names = self.keys() - {*self._row_arguments, "on_error", "rows_per_request"}
+        names = self.keys() - {*self._row_arguments, "on_error", "rows_per_request", "min_agreement"}
         asked = fingerprint({name: self[name] for name in sorted(names) if self[name]})
         given = self._given_rows()
         rows = given if isinstance(given, list) and not self.is_single else [given]

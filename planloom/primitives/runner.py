@@ -1,6 +1,7 @@
 """Answers a run's primitive calls. A row goes unanswered only with an error or a warning that says why."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from planloom.errors import PrimitiveError
@@ -43,7 +44,8 @@ class Primitives:
             known |= unsendable(self._model, open_rows)
             if on_error == "raise":
                 _report(context, name, on_error, known, texts)  # Before anything is spent on the other rows.
-            asked = [text for index, text in open_rows.items() if index not in known]
+            context = replace(context, rows=[index for index in open_rows if index not in known])
+            asked = [texts[index] for index in context.rows]
             answers = iter(self._ask(solver, context, question, asked) if asked else ())
         except CannotSee as error:
             raise _unseen(name, open_rows, error) from None

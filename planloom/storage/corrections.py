@@ -37,6 +37,10 @@ class CorrectionRepository(Repository):
         found = self.database.rows(query, {"owner": self.owner, "question": question, "keys": keys})
         return {key: decode(value) for key, value in found}
 
+    def inputs(self, question: str) -> list[tuple[Any, Any]]:
+        """Each input that has been corrected for this question, with its value."""
+        return [(decode(row.details)["input"], decode(row.value)) for row in self.all(question=question)]
+
     def put(self, row: CorrectionRow) -> None:
         same = (corrections.c.owner == self.owner, corrections.c.question == row.question, corrections.c.key == row.key)
         with self.database.write() as connection:

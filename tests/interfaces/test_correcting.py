@@ -1,5 +1,9 @@
 import re
+from dataclasses import asdict
 from pathlib import Path
+
+from tests.support.learning import Teacher, messages, plan, use_word_encoder
+from tests.support.server import serving
 
 
 def test_a_person_finds_a_row_corrects_it_and_takes_it_back(planloom, replies):
@@ -40,3 +44,20 @@ def test_a_match_is_shown_and_corrected_with_its_candidates(planloom, replies):
     assert re.search(r"acme +Acme Ltd +match: Same", planloom("corrections", "list").out)
     assert planloom("correct", call, "null").status == 0
     assert planloom("run", "join.py", "--json").json["output"] == "[None]\n"
+
+
+def test_learned_labels_are_reported_and_listed_for_review(planloom, make_engine, folder, monkeypatch):
+    use_word_encoder(monkeypatch)
+    engine = make_engine(folder, model=Teacher().model)
+    run = engine.run(plan(messages(600)))
+    [call] = run.calls
+    first = engine.corrections.rows(call.id)[0]
+    assert str(call.learning) in " ".join(planloom("runs", "show", run.id).out.split())
+    assert re.match(
+        rf" *{first.row} +{first.input} +{first.answer} +yes", planloom("correct", call.id).out.split("\n")[2]
+    )
+    with serving(engine) as client:
+        learning = client.get(f"/v1/runs/{run.id}/calls").json()["items"][0]["learning"]
+        assert learning == {**asdict(call.learning), "summary": str(call.learning)}
+        [row] = client.get(f"/v1/calls/{call.id}/rows?limit=1").json()["items"]
+        assert (row["row"], row["learned"]) == (first.row, True)

@@ -11,8 +11,7 @@ from planloom.data.search.column import ColumnCorpus
 from planloom.data.search.corpus import Corpus, Hit, IndexEntry, SearchResult, document_doubt
 from planloom.data.search.folder import FolderCorpus
 from planloom.data.search.index import SearchIndex, index_path, open_index
-from planloom.errors import ModelError, StorageError, ToolError, suggest, with_advice
-from planloom.extras import needs_extra
+from planloom.errors import StorageError, ToolError, suggest, with_advice
 from planloom.models.local import LocalModel
 
 _MODES = ("hybrid", "keyword", "vector")
@@ -95,7 +94,7 @@ def _scores(
 ) -> dict[int, float]:
     if mode == "keyword":
         return index.keyword_scores(query, entries)
-    if problem := _encoder_problem(model):
+    if problem := model.encoder_problem("Searching by meaning"):
         if mode == "vector":
             raise ToolError(f'{problem} Or search with mode="keyword".')
         warn(with_advice("The search was by keyword only.", problem))
@@ -110,19 +109,6 @@ def _scores(
         for rank, entry in enumerate(_ranked(entries, scores), 1):
             fused[entry.id] += 1 / (_FUSION + ranks.setdefault(scores[entry.id], rank))
     return fused
-
-
-def _encoder_problem(model: LocalModel) -> str | None:
-    """Why the encoder can't be used, and the fix."""
-    from planloom.models import encoder
-
-    if not encoder.is_installed():
-        return needs_extra("Searching by meaning", "local")
-    try:
-        model.encoder()
-    except ModelError as error:
-        return str(error)
-    return None
 
 
 def _ranked(entries: Sequence[IndexEntry], scores: Mapping[int, float]) -> list[IndexEntry]:

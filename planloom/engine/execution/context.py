@@ -12,7 +12,7 @@ from planloom.engine.execution.run_config import RunConfig
 from planloom.engine.session import Session
 from planloom.errors import NotFoundError, UsageError, without_advice
 from planloom.models import Meter
-from planloom.primitives import PrimitiveContext, Primitives
+from planloom.primitives import Learning, PrimitiveContext, Primitives
 from planloom.values import Table
 
 if TYPE_CHECKING:
@@ -45,6 +45,9 @@ class CallContext:
     reads: list[dict[str, Any]] = field(default_factory=list)
     # The rows of a primitive's call whose answers are a person's.
     corrected: list[int] = field(default_factory=list)
+    learning: Learning | None = None
+    # The rows whose labels are learned, the least sure first.
+    learned: list[int] = field(default_factory=list)
     stored: Draft | None = None
     meter: Meter | None = None
     # An action failed in a way that doesn't say whether it took effect.
@@ -74,6 +77,8 @@ class CallContext:
             "reads": self.reads,
             "rights": self.rights,
             "corrected": self.corrected,
+            "learning": self.learning and asdict(self.learning),
+            "learned": self.learned,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
             "may_have_happened": self.may_have_happened,
             "usage": self.meter and asdict(self.meter.usage),
@@ -87,11 +92,16 @@ class CallContext:
             self.run_ctx.deadline,
             self.warnings.append,
             self.progress,
+            mark_learned=self._mark_learned,
+            corrected_inputs=self.session.repos.corrections.inputs,
             corrections=self.session.repos.corrections.values,
             mark_corrected=self.corrected.extend,
             encoder=self.session.services.models.encoder,
             shared=self.primitives.shared,
         )
+
+    def _mark_learned(self, learning: Learning, rows: list[int]) -> None:
+        self.learning, self.learned = learning, rows
 
     def sources(self) -> Sources:
         """For a query. The journal notes the rights with which it was made."""

@@ -9,6 +9,7 @@ from planloom.data.doubts import warning_lines
 from planloom.engine.execution.journal import Journal, doubts_of
 from planloom.engine.execution.live import Denied, LivePolicy, Paused
 from planloom.errors import PlanloomError, redact, without_advice
+from planloom.primitives import learning_of
 from planloom.sandbox import Fault
 from planloom.storage.runs import Slot
 
@@ -86,6 +87,8 @@ def call_warnings(journal: Journal, reached: list[Slot], fatal: Slot | None) -> 
     first_failures: dict[tuple[str, int | None], str] = {}
     for entry in noted:
         warnings += entry.note("warnings", ())
+        if entry.note("learned"):
+            warnings.append(f"{entry.name} learned its labels. {learning_of(entry.note('learning'))}")
         if entry.status == "failed" and entry.slot != fatal:
             line = f" at line {entry.line}" if entry.line else ""
             caught = f"The plan caught a failure of {entry.name}{line}: {entry.note('error')}"

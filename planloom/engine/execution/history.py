@@ -21,6 +21,7 @@ from planloom.engine.records import Call, Decision, PlanError, Run, RunStatus
 from planloom.engine.session import Session
 from planloom.errors import ConflictError, NotFoundError, StorageError, UsageError, suggest
 from planloom.models import Usage
+from planloom.primitives import learning_of
 from planloom.storage import Repositories
 from planloom.storage.blobs import Blobs
 from planloom.storage.packing import BlobReader, unpack
@@ -239,7 +240,7 @@ def _shown(table: Table) -> Any:
 
 
 def call_of(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
-    usage = entry.note("usage")
+    usage, learning = entry.note("usage"), entry.note("learning")
     return Call(
         id=call_id(run_id, entry.slot),
         name=entry.name,
@@ -254,4 +255,5 @@ def call_of(run_id: str, plan: Plan, entry: Entry, blobs: BlobReader) -> Call:
         error=entry.note("error"),
         corrected=entry.note("corrected", []),
         doubts=list(dict.fromkeys(map(detail, doubts_of([entry])))),
+        learning=learning_of(learning) if learning else None,
     )

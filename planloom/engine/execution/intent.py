@@ -17,6 +17,8 @@ from planloom.storage.packing import pack, unpack
 from planloom.storage.runs import Entry, RunRow, Slot
 
 _WAITING = ("needs_approval", "interrupted")
+# What a journal says of who gave each answer of a primitive.
+_ANSWER_NOTES = ("corrected", "learning", "learned")
 _NEXT_MOVE = {
     "running": "is still running. Wait for it, or cancel it",
     "in_doubt": "has an action in doubt. Settle that with `resolve` first",
@@ -67,7 +69,7 @@ class Intent:
                     arguments, result = (
                         pack(unpack(data, blobs), blobs, row.id) for data in (entry.arguments, entry.result)
                     )
-                    notes = {"corrected": rows} if (rows := entry.note("corrected")) else None
+                    notes = {name: note for name in _ANSWER_NOTES if (note := entry.note(name))} or None
                     reused = entry._replace(status="prepared", arguments=arguments, result=result)
                     answers[entry.slot] = reused._replace(cached=True, seconds=0.0, notes=notes)
         return list(answers.values())

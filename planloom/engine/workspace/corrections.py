@@ -61,6 +61,13 @@ class MatchRow(CallRow):
     candidate: Any
 
 
+@dataclass(frozen=True)
+class LearningRow(CallRow):
+    """A row of a call that learned some of its labels, of which this may be one."""
+
+    learned: bool
+
+
 class Corrections:
     def __init__(self, repos: Repositories) -> None:
         self._repos = repos
@@ -70,7 +77,10 @@ class Corrections:
         return [_record(row) for row in self._repos.corrections.all()]
 
     def rows(self, call_id: str) -> builtins.list[CallRow]:
-        """The inputs of a primitive's call, with the answers that its plan received."""
+        """The inputs of a primitive's call, with the answers that its plan received. Learned ones come first.
+
+        Those are in order of review, the least sure first. Each has its number in the call as `row`.
+        """
         return asked_in(self._repos, call_id)[1]
 
     def delete(self, correction_id: str) -> None:
@@ -93,6 +103,9 @@ def asked_in(repos: Repositories, call_id: str) -> tuple[PrimitiveCall, list[Cal
     rows = [CallRow(row, given, answers[row], row in corrected) for row, given in enumerate(inputs)]
     if (candidates := call.candidates()) is not None:
         rows = [MatchRow(**vars(row), candidate=_chosen_from(candidates, row.answer)) for row in rows]
+    if entry.status == "succeeded" and (rank := {row: place for place, row in enumerate(entry.note("learned", ()))}):
+        rows.sort(key=lambda each: rank.get(each.row, len(rank)))
+        rows = [LearningRow(**vars(each), learned=each.row in rank) for each in rows]
     return call, rows
 
 

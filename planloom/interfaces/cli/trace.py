@@ -100,6 +100,8 @@ def _draw_ids(out: Stream, calls: Sequence["Call"]) -> None:
             rows = shorten(", ".join(map(str, call.corrected)), 60)
             facts.append(f"corrected: row{'s' * (len(call.corrected) > 1)} {rows}")
         out.say(f"    {'  '.join(facts)}", "yellow" if call.corrected else "dim")
+        if call.learning:
+            out.say(f"    {call.learning}", "yellow" if call.learning.learned else "dim")
     if len(calls) > len(shown):
         out.say(f"    --json gives the ids and inputs of all {len(calls):,} calls.", "dim")
 

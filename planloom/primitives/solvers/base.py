@@ -11,7 +11,9 @@ from planloom import cancellation
 from planloom.errors import LimitError
 from planloom.models import LocalModel, Meter, Model, cache_id, context_window
 from planloom.models.dispatcher import OUT_OF_TIME
+from planloom.models.local import as_embedded
 from planloom.primitives.inputs import input_tokens
+from planloom.primitives.learning_report import Learning
 from planloom.primitives.task import UNASKED, RowFailure, Task
 from planloom.storage.cache import Cache
 
@@ -24,6 +26,12 @@ class PrimitiveContext:
     deadline: float
     warn: Callable[[str], object]
     progress: Callable[[int, int], object]
+    # The number in the call of each row that `Question.answer` is given.
+    rows: Sequence[int] = ()
+    # Given how the call learned, and the rows that have a learned label, the least sure first.
+    mark_learned: Callable[[Learning, list[int]], object] = lambda learning, rows: None
+    # Given a question's digest, every input that a person has corrected, with their answer.
+    corrected_inputs: Callable[[str], Sequence[tuple[Any, Any]]] = lambda question: ()
     # Given a question's digest and its rows' keys, a person's answers by key.
     corrections: Callable[[str, Sequence[str]], Mapping[str, Any]] = lambda question, keys: {}
     mark_corrected: Callable[[list[int]], object] = lambda rows: None
@@ -92,6 +100,10 @@ class Solver(ABC):
         self._model = model
         self._cache_id = cache_id(model) or ""
         self._cache = None if cache is None else cache if self._cache_id else _RunCache()
+
+    @property
+    def is_embedded(self) -> bool:
+        return as_embedded(self._model) is not None
 
     def can_solve(self, task: Task) -> bool:
         return True

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from planloom import action
 from tests.interfaces.console.browsing import PATIENCE_SECONDS
+from tests.support import learning
 from tests.support.mailbox import MARK_SPAM, Mailbox
 from tests.support.samples import TOTALS
 
@@ -131,6 +132,23 @@ def test_a_label_corrected_in_the_trace_is_used_by_the_next_run(console, page, p
     expect(page.get_by_text("The check finds no problems")).to_be_visible()
     console.press("Run")
     expect(page.locator(".output")).to_have_text("['bug', 'billing']")
+
+
+def test_learned_labels_are_reviewed_from_the_least_sure(console, page, monkeypatch):
+    learning.use_word_encoder(monkeypatch)
+    engine = console.start(model=learning.Teacher().model)
+    run = engine.run(learning.plan(learning.messages(600), then=""))
+    first = engine.corrections.rows(run.calls[0].id)[0]
+    console.visit(f"/runs/{run.id}")
+    console.press("Trace (1)")
+    page.get_by_text("Learned", exact=True).click()
+    expect(page.locator(".trace")).to_contain_text(str(run.calls[0].learning))
+    console.press("Review answers")
+    expect(page.locator("tbody tr").first).to_contain_text(f"{first.input}{first.answer}Learned")
+    console.look("learned")
+    console.press(f"Correct row {first.row}")
+    console.press("Save the correction")
+    expect(page.locator("tbody tr").first).to_contain_text("Corrected from the next run")
 
 
 def test_a_million_rows_page_sort_and_download(console, page):

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from planloom.engine.records import RunStatus
 from planloom.engine.settings import Actions, known_zone
 from planloom.models import Usage
+from planloom.primitives import Learning
 
 FORMAT = 1
 
@@ -106,6 +107,8 @@ class _Notes(_Record):
     stored: _Stored | None = None
     usage: Usage | None = None
     corrected: list[int] = []
+    learning: Learning | None = None
+    learned: list[int] = []
     doubts: list[_Doubt] = []
 
 

@@ -86,6 +86,10 @@ def _correct(engine: "Engine", call_id: str, text: str, row: int | None, by: str
             raise refusal from None
 
 
+def _with_marks(row: dict[str, object]) -> dict[str, object]:
+    return row | {name: "yes" if row[name] else None for name in ("corrected", "learned") if name in row}
+
+
 def _draw_call(cli: Invocation, call_id: str, only: int | None) -> None:
     from planloom.engine.internal import Internals
 
@@ -96,7 +100,9 @@ def _draw_call(cli: Invocation, call_id: str, only: int | None) -> None:
         raise UsageError(f"There is no row {only}. `planloom correct {call_id}` shows the call's rows.")
     if cli.terminal.as_json:
         return cli.terminal.emit([vars(each) for each in rows])
-    draw_rows(cli.terminal.out, [{**vars(each), "corrected": "yes" if each.corrected else None} for each in rows])
+    draw_rows(cli.terminal.out, [_with_marks(vars(each)) for each in rows])
+    if len(rows) > 1 and getattr(rows[0], "learned", False):
+        cli.terminal.note("Learned labels come first, the least sure at the top.")
     if only is not None and (closest := internals.closest_candidates(call, rows[0].input)):
         cli.terminal.out.say("VALUE is any candidate's index, or null for no match. These are spelled most like it:")
         draw_rows(cli.terminal.out, [{"index": index, "candidate": each} for index, each in closest.items()])

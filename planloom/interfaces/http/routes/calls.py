@@ -59,6 +59,7 @@ class CallRow(Shape):
     answer: Any
     candidate: Any = _candidate("answer")
     corrected: bool
+    learned: bool = Field(description="A classifier gave the label. Such rows come first, the least sure leading.")
     cut: Cut
 
 
@@ -103,7 +104,8 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
         cut = Cuts()
         given, answer = cut("input", row.input, PARAGRAPH), cut("answer", row.answer, 5 * PARAGRAPH, PARAGRAPH)
         shown = {"input": given, "answer": answer, "candidate": cut("candidate", vars(row).get("candidate"), PARAGRAPH)}
-        items.append(CallRow(row=row.row, **shown, corrected=row.corrected, cut=cut.names))
+        marks = {"corrected": row.corrected, "learned": getattr(row, "learned", False)}
+        items.append(CallRow(row=row.row, **shown, **marks, cut=cut.names))
     closest = None
     if like is not None and part:
         found = caller.internals.closest_candidates(arguments, like.strip() or part[0].input)

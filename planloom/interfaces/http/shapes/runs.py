@@ -1,5 +1,6 @@
 """A run, with its calls and its decisions."""
 
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Self
 
@@ -14,6 +15,25 @@ from planloom.interfaces.http.shapes.plans import Plan
 
 _MOST_DONE = 1000
 _MOST_DECISIONS = 100
+
+
+class AgreementAudit(Shape):
+    """Of `rows` drawn at random, the model `disagreed` on so many. `agreement` is a lower bound for the whole call."""
+
+    rows: int
+    disagreed: int
+    agreement: float
+
+
+class Learning(Shape):
+    """How many rows the model was `asked` about, and how many have a `learned` label. If none has, `reason` is why."""
+
+    min_agreement: float
+    asked: int
+    learned: int
+    audits: list[AgreementAudit]
+    reason: str | None
+    summary: str = Field(description="The same, in words.")
 
 
 class Call(Shape):
@@ -33,6 +53,7 @@ class Call(Shape):
     corrected: list[int]
     doubts: list[str]
     approver: str | None = Field(description="While it is pending, the role in which a second person must approve it.")
+    learning: Learning | None = Field(description="For a call with `min_agreement`.")
     cut: Cut
 
     @classmethod
@@ -53,6 +74,7 @@ class Call(Shape):
             error=cut("error", call.error, PARAGRAPH),
             corrected=cut.first("corrected", call.corrected, 1000),
             doubts=cut("doubts", call.doubts, PAGE),
+            learning=Learning(**asdict(call.learning), summary=str(call.learning)) if call.learning else None,
             cut=cut.names,
         )
 

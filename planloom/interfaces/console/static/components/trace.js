@@ -32,6 +32,7 @@ export function callEntry(call) {
     call.kind === "action" && h("span.badge.info.action", "Action"),
     call.cached && badge(call.kind === "action" ? "Made earlier" : "Cached"),
     call.corrected.length > 0 && badge("Corrected", "info"),
+    call.learning?.learned > 0 && badge("Learned", "info"),
     call.status !== "succeeded" &&
       (call.status === "started" ? badge("Outcome unknown", "warn") : statusBadge(call.status)),
     h("span.muted.small.numeric", call.seconds > 0 && duration(call.seconds)),
@@ -40,6 +41,7 @@ export function callEntry(call) {
     ".stack",
     call.error && notice("bad", null, call.error),
     warnings(call.doubts),
+    call.learning && h("p", call.learning.summary),
     h(".scroll.arguments", argumentList(call)),
     cutNote(call, "arguments"),
     meta(

@@ -46,13 +46,14 @@ function editor(call, answer) {
 const plainly = (answer) => (answer === null ? h("span.nothing", "No answer") : cell(answer));
 
 /** A run keeps the answer that it had. A correction made since is shown beside that, with a way to use it. */
-function answerOf({ answer, candidate, corrected, correction }, run, isMatch) {
+function answerOf({ answer, candidate, corrected, learned, correction }, run, isMatch) {
   const shown = (value, itsCandidate) => (isMatch ? matched(itsCandidate, value) : plainly(value));
   if (!correction || (corrected && JSON.stringify(correction.value) === JSON.stringify(answer)))
     return h(
       ".row",
       shown(answer, candidate),
       corrected && badge(correction ? "Corrected" : "Its correction was removed", "info"),
+      learned && badge("Learned", "info"),
     );
   return h(
     ".row",
@@ -106,6 +107,7 @@ export async function callPage({ params, query, signal }) {
       about: valueText(call.instructions),
       actions: button("All corrections", "#/notes?view=corrections"),
     },
+    rows[0]?.learned && h("p.muted", "Learned labels come first, the least sure at the top."),
     h(
       ".card.answers",
       call.items.length
