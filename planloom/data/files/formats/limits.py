@@ -6,7 +6,7 @@ variable, as a cancellation token is, since listing a file's tables reads it too
 
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -67,9 +67,17 @@ def require_readable(path: Path) -> None:
         import pyarrow.parquet as pq
 
         require_columns(len(pq.read_schema(path)))
-    elif zipfile.is_zipfile(path):
-        with suppress(zipfile.BadZipFile, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
-            require_unpacked(sum(member.file_size for member in archive.infolist()), path.stat().st_size)
+    else:
+        require_unpacked(unpacked_bytes(path), path.stat().st_size)
+
+
+def unpacked_bytes(path: Path) -> int:
+    """By a zip file's own account, which makes for a quick refusal. The readers' limits hold if it lies."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return 0
 
 
 def _require_short_lines(path: Path) -> None:

@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import time
-import zipfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from planloom.data.files.formats import FORMATS, is_workbook, options_for
+from planloom.data.files.formats.limits import unpacked_bytes
 from planloom.data.files.formats.options import NAMES
 from planloom.engine.internal import Settings, read_settings
 from planloom.errors import StorageError, UsageError
@@ -136,7 +136,7 @@ class Upload:
             f"({settings.max_value_mb:,g} MB for a table, and {settings.memory_mb:,} MB to read it). "
             "Send fewer rows or columns.",
         )
-        if (is_workbook(path) or self.suffix == ".zip") and _unpacked_bytes(path) > most_bytes:
+        if (is_workbook(path) or self.suffix == ".zip") and unpacked_bytes(path) > most_bytes:
             raise too_large
         request = {
             "file": path.name,
@@ -195,12 +195,3 @@ class Upload:
 
     def _fault(self, reason: str) -> UsageError:
         return UsageError(f"{self.filename} can't be imported. {reason}")
-
-
-def _unpacked_bytes(path: Path) -> int:
-    """By the archive's own account, which makes for a quick refusal. The reader's limits hold if it lies."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return sum(member.file_size for member in archive.infolist())
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
-        return 0
