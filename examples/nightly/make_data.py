@@ -1,8 +1,9 @@
-"""Write shop.sqlite beside this file: synthetic orders for 1 to 14 March 2025."""
+"""Write shop.sqlite beside this file: synthetic orders from 40 days ago to a week from now."""
 
 import random
 import sqlite3
 from contextlib import closing
+from datetime import date, timedelta
 from pathlib import Path
 
 REGIONS = ["East", "North", "South", "West"]
@@ -10,12 +11,12 @@ REGIONS = ["East", "North", "South", "West"]
 draw = random.Random(1)
 orders = [
     (
-        f"2025-03-{day:02} {draw.randrange(24):02}:{draw.randrange(60):02}",
+        f"{date.today() + timedelta(days=day)} {draw.randrange(24):02}:{draw.randrange(60):02}",
         draw.choices(REGIONS, weights=[4, 3, 1, 2])[0],
         draw.randint(500, 20_000),
         "refunded" if draw.random() < 0.1 else "paid",
     )
-    for day in range(1, 15)
+    for day in range(-40, 8)
     for _ in range(30)
 ]
 

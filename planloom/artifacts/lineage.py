@@ -164,7 +164,7 @@ class _Tracer:
             if 0 <= entry.position < end and entry.status == "succeeded":
                 reads = entry.note("reads", ())
                 earlier = tuple(self._follow(read) for read in reads if "id" in read)
-                if earlier or entry.kind != "artifact":
+                if earlier or entry.kind not in ("artifact", "alert"):
                     sql = unpack(entry.arguments, self._repos.blobs)["sql"] if entry.kind == "sql" else None
                     tables = tuple(read["table"] for read in reads if "table" in read)
                     calls[Input(entry.name, entry.kind, entry.line, sql, tables, earlier)] += 1

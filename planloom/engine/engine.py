@@ -18,6 +18,7 @@ from planloom.engine.execution.estimate import estimate
 from planloom.engine.execution.functions import environment_of
 from planloom.engine.execution.replay.recordings import replay_run
 from planloom.engine.jobs import commands
+from planloom.engine.jobs.schedules.api import Schedules
 from planloom.engine.options import OnEvent, OptionKeywords, Options
 from planloom.engine.planning.answers import cancel_answer
 from planloom.engine.plans.check import check
@@ -276,6 +277,10 @@ class Engine:
     @property
     def plans(self) -> Plans:
         return Plans(self._session)
+
+    @property
+    def schedules(self) -> Schedules:
+        return Schedules(self._session)
 
     @property
     def corrections(self) -> Corrections:

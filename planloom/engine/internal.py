@@ -21,6 +21,7 @@ from planloom.engine.execution.runner import checked_params
 from planloom.engine.jobs import commands
 from planloom.engine.jobs.attempt import UNEXPECTED
 from planloom.engine.jobs.queue import JobQueue, QueueClosed, QueueFull
+from planloom.engine.jobs.schedules.api import Delivery, Occurrence, Schedule
 from planloom.engine.jobs.service import JobService
 from planloom.engine.jobs.watchers import Watch
 from planloom.engine.options import OnEvent, Options, emit, stricter
@@ -67,6 +68,7 @@ __all__ = [
     "Actions",
     "AnswerStatus",
     "Correction",
+    "Delivery",
     "Engine",
     "Estimate",
     "Event",
@@ -79,6 +81,7 @@ __all__ = [
     "LocalRunner",
     "Note",
     "Numbered",
+    "Occurrence",
     "OnEvent",
     "Options",
     "Param",
@@ -90,6 +93,7 @@ __all__ = [
     "Rules",
     "Run",
     "RunStatus",
+    "Schedule",
     "Settings",
     "Share",
     "Watch",

@@ -40,9 +40,9 @@ class PlanError:
 class Call:
     """One call that a plan made, or waits to make.
 
-    `kind` is `tool`, `action`, `sql`, `search`, `primitive` or `artifact`. `status` is `succeeded` or `failed`;
-    `pending`, `approved` or `rejected` for an action not made; `started` for one with no known outcome; or `stopped`
-    for the call at which a limit, a denial or a cancellation ended the run.
+    `kind` is `tool`, `action`, `sql`, `search`, `primitive`, `artifact` or `alert`. `status` is `succeeded` or
+    `failed`; `pending`, `approved` or `rejected` for an action not made; `started` for one with no known outcome; or
+    `stopped` for the call at which a limit, a denial or a cancellation ended the run.
     """
 
     id: str
@@ -138,6 +138,8 @@ class Run:
     _model: str = field(default="", repr=False)
     requester: str | None = field(default=None, repr=False)
     _approvers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The messages that its plan gave to `alert`.
+    alerts: list[str] = field(default_factory=list, repr=False, kw_only=True)
 
     @cached_property
     def calls(self) -> list[Call]:

@@ -2,13 +2,23 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+)
 
 from planloom.data.files.reader import ReadSettings
 from planloom.engine.roles import Role, role_named, well_named
@@ -47,6 +57,21 @@ def _known_approvers(approvals: dict[str, str], info: ValidationInfo) -> dict[st
         if rule not in get_args(Actions):
             role_named(rule, info.data.get("roles", {}))
     return approvals
+
+
+def _urls_by_name(value: Any) -> Any:
+    """Each is a URL, or a table with only that, as a source may be. No message quotes one."""
+    if not isinstance(value := _from_json(value), Mapping):
+        return value
+    urls = {
+        name: each["url"] if isinstance(each, dict) and [*each] == ["url"] else each for name, each in value.items()
+    }
+    for name, url in urls.items():
+        if not re.fullmatch(r"\w[\w-]{0,99}", str(name)):
+            raise ValueError('A destination\'s name is up to 100 letters, digits, "_" and "-"')
+        if not (isinstance(url, SecretStr) or (isinstance(url, str) and re.match(r"\w+://|\$\{\w+\}", url))):
+            raise ValueError(f'Give the destination one URL, as in {name} = "mailtos://HOST?from=ADDRESS&to=ADDRESS"')
+    return urls
 
 
 Prices = dict[str, dict[str, Annotated[float, Field(ge=0)]]]
@@ -88,6 +113,13 @@ class Settings(BaseModel):
     )
     sharing: bool = Field(
         True, description="Let owners share saved plans and threads. Turn it off where they are separate customers."
+    )
+    destinations: Annotated[dict[str, SecretStr], BeforeValidator(_urls_by_name)] = Field(
+        {},
+        repr=False,
+        description="Where schedules may send: for each name, an Apprise URL or a webhook's. `${NAME}` in one is "
+        "read from the server's environment.",
+        examples=[{"sales-channel": "${SLACK_WEBHOOK}"}],
     )
     concurrency: int = Field(32, ge=1, description="Model calls in flight, over all of an Engine's runs.")
     prefetch: bool = Field(True, description="Run a plan's per-row primitive calls ahead of it.")

@@ -24,7 +24,7 @@ def conditions_of(engine: Engine, strategy: str, repeat: int, scorers: Sequence[
     # The primitives' entries in the planner's prompt are kept in their own modules.
     templates = [text.replace("{{ primitives }}", planner_guide()) for text in templates]
     # An unset `encoder` is left out, so that experiments from before that setting still match.
-    omitted = {"model", "fast_model", *_STORAGE, *(() if engine.settings.encoder else ("encoder",))}
+    omitted = {"model", "fast_model", "destinations", *_STORAGE, *(() if engine.settings.encoder else ("encoder",))}
     return {
         "strategy": strategy,
         "repeat": repeat,

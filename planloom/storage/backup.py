@@ -17,6 +17,7 @@ from planloom.storage import schema
 from planloom.storage.database import timestamp
 from planloom.storage.jobs import ending
 from planloom.storage.retention import blobs_of_journal
+from planloom.storage.schedules import settle_copy
 from planloom.storage.schema import artifacts, claims, jobs, runs, workspace
 from planloom.storage.store import Store
 
@@ -45,7 +46,7 @@ def back_up(store: Store, path: Path) -> dict[str, int]:
         partial = path / partial.name if path.exists() else partial
         partial.mkdir(parents=True)
         with closing(Store(partial)) as target:
-            copied = _copy(store, target)
+            copied = _copy(store, target, restored="")
         path.mkdir(exist_ok=True)
         target.folder.rename(path / target.folder.name)
     except OSError as error:
@@ -62,7 +63,7 @@ def restore(store: Store, path: Path) -> dict[str, int]:
         raise UsageError(f"{path} is not a backup. Name the folder that `planloom backup` wrote.")
     _require_empty(store)
     with closing(Store(path)) as source:
-        return _copy(source, store)
+        return _copy(source, store, restored=timestamp())
 
 
 def _require_empty(store: Store) -> None:
@@ -74,7 +75,8 @@ def _require_empty(store: Store) -> None:
             )
 
 
-def _copy(source: Store, target: Store) -> dict[str, int]:
+def _copy(source: Store, target: Store, restored: str) -> dict[str, int]:
+    """`restored` is empty for a backup, since nobody knows when that will come into use."""
     sizes: dict[str, int] = {}
     with source.writing() as pin, target.writing() as holder:
 
@@ -103,6 +105,7 @@ def _copy(source: Store, target: Store) -> dict[str, int]:
                         target.blobs.claim(name, record)
                 unfinished = jobs.update().where(jobs.c.finished.is_(None))
                 connection.execute(unfinished.values(ending("failed", {"error": _NOT_TAKEN_UP})))
+                settle_copy(connection, restored)
                 connection.execute(workspace.update().values(upgraded_from=upgraded_from, copied=timestamp()))
                 count = connection.execute(sa.select(sa.func.count()).select_from(runs)).scalar_one()
     kept = {name for name, _ in held} & sizes.keys()

@@ -335,6 +335,67 @@ job_events = Table(
     Index("job_events_by_run", "run_id"),
 )
 
+# `params` holds only those that were given, and `access` is the owner's as they added it. `restored` is set in a copy
+# of a workspace until a server takes the schedule up: the time of the restore, or empty in a backup.
+schedules = Table(
+    "schedules",
+    metadata,
+    _number(),
+    Column("id", Name, nullable=False, unique=True),
+    Column("owner", Name, nullable=False),
+    Column("plan", Name, nullable=False),
+    Column("version", Whole),
+    Column("cron", Name, nullable=False),
+    Column("timezone", Name, nullable=False),
+    Column("params", LargeBinary, nullable=False),
+    Column("actions", Name),
+    Column("access", Json, nullable=False),
+    Column("destinations", Json, nullable=False),
+    Column("only_alerts", Boolean, nullable=False),
+    Column("next_due", Name),
+    Column("restored", Name),
+    Column("created", Name, nullable=False),
+    Index("schedules_by_owner", "owner"),
+)
+
+# One due time of a schedule. `run_id` is given before the run exists. `status` and the count of `decisions` are the
+# run's as they were last reported, and it `is_open` while they may yet change. `error` is that of its job.
+occurrences = Table(
+    "occurrences",
+    metadata,
+    _number(),
+    Column("id", Name, nullable=False, unique=True),
+    Column("schedule", Name, ForeignKey("schedules.id", ondelete="CASCADE"), nullable=False),
+    Column("due", Name, nullable=False),
+    Column("missed", Whole, nullable=False),
+    Column("job_id", Name, nullable=False),
+    Column("run_id", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("decisions", Whole, nullable=False),
+    Column("error", Json),
+    Column("is_open", Boolean, nullable=False),
+    UniqueConstraint("schedule", "due"),
+    Index("occurrences_by_openness", "is_open"),
+)
+
+# One message to one destination. It is written from the run at each attempt, so it holds none of the run's data.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _number(),
+    Column("id", Name, nullable=False, unique=True),
+    Column("occurrence", Name, ForeignKey("occurrences.id", ondelete="CASCADE"), nullable=False),
+    Column("destination", Name, nullable=False),
+    Column("event", Name, nullable=False),
+    Column("status", Name, nullable=False),
+    Column("attempts", Whole, nullable=False),
+    Column("next_attempt", Name),
+    Column("error", Json),
+    Column("sent", Name),
+    Index("deliveries_by_occurrence", "occurrence"),
+    Index("deliveries_by_status", "status"),
+)
+
 # Which run or artifact needs which blob. A claim is committed before its blob is written. All of a blob's claims
 # name the same `file`.
 claims = Table(

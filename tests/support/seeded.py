@@ -118,6 +118,10 @@ print(primitives_classify("What size?", ["{PRIVATE}"], ["small", "large"]))
         return self.engine.plans.save(f"plan_{self._number}", source).name
 
     @cached_property
+    def schedule(self):
+        return self.engine.schedules.add(self.plan, "0 7 29 2 *").id
+
+    @cached_property
     def _job(self):
         body = {"name": self.plan, **self._where}
         job = self.site.client.post("/v1/runs?wait=true", json=body, headers=self.key).json()

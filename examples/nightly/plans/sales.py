@@ -3,9 +3,10 @@
 Assumes: a refunded order is not a sale.
 """
 
-from datetime import date
+from datetime import date, timedelta
 
-day = param("day", type=date, description="The last day to count")
+day = param("day", None, type=date, description="The last day to count. By default, yesterday")
+day = day or date.today() - timedelta(days=1)
 
 # %% Check that the day's orders have been loaded
 if not run_sql("SELECT 1 FROM orders WHERE date(placed) = :day LIMIT 1", {"day": day}, source="shop"):
@@ -14,7 +15,7 @@ if not run_sql("SELECT 1 FROM orders WHERE date(placed) = :day LIMIT 1", {"day":
 # %% Add up each region's paid orders
 sales = run_sql(
     """
-    SELECT region, count(*) AS orders, sum(cents) / 100.0 AS revenue
+    SELECT region, count(*) AS orders, sum(cents) / 100.0 AS revenue, max(date(placed)) AS last_sale
     FROM orders
     WHERE status = 'paid' AND date(placed) BETWEEN :first AND :day
     GROUP BY region
@@ -24,6 +25,11 @@ sales = run_sql(
     source="shop",
 )
 store_table_artifact("sales", f"Sales in the month to {day}", sales)
+
+# %% Raise an alert for each region that sold nothing that day
+for row in sales:
+    if row["last_sale"] != str(day):
+        alert(f"{row['region']} has sold nothing since {row['last_sale']}.")
 
 # %% Chart the revenue
 encoding = {

@@ -49,6 +49,7 @@ class CallContext:
     # The rows whose labels are learned, the least sure first.
     learned: list[int] = field(default_factory=list)
     stored: Draft | None = None
+    alert: str | None = None
     meter: Meter | None = None
     # An action failed in a way that doesn't say whether it took effect.
     may_have_happened: bool = False
@@ -80,6 +81,7 @@ class CallContext:
             "learning": self.learning and asdict(self.learning),
             "learned": self.learned,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
+            "alert": self.alert,
             "may_have_happened": self.may_have_happened,
             "usage": self.meter and asdict(self.meter.usage),
         }

@@ -1,6 +1,7 @@
 """How a pass ended, as the run's record will say it: its status, its error and its warnings."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from planloom.engine.execution.live import Denied, LivePolicy, Paused
 from planloom.errors import PlanloomError, redact, without_advice
 from planloom.primitives import learning_of
 from planloom.sandbox import Fault
-from planloom.storage.runs import Slot
+from planloom.storage.runs import Entry, Slot
 
+_MOST_ALERTS = 100
 _MOST_WARNINGS = 50
 # These can strike at any point of a plan, so a replay can't expect to meet them at the same one.
 _FROM_OUTSIDE = ("LimitError", "SandboxError")
@@ -94,6 +96,13 @@ def call_warnings(journal: Journal, reached: list[Slot], fatal: Slot | None) -> 
             caught = f"The plan caught a failure of {entry.name}{line}: {entry.note('error')}"
             warnings.append(first_failures.setdefault((entry.name, entry.line), caught))
     return warnings
+
+
+def alerts(calls: Iterable[Entry | None]) -> list[str]:
+    """Those that these calls raised, each once."""
+    raised = [*dict.fromkeys(text for entry in calls if entry and (text := entry.note("alert")))]
+    rest = len(raised) - _MOST_ALERTS
+    return raised[:_MOST_ALERTS] + ([f"There are {rest:,} more alerts."] if rest > 0 else [])
 
 
 def condensed(warnings: list[str]) -> list[str]:

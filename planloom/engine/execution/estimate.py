@@ -122,7 +122,7 @@ class _EstimatePolicy(RehearsalPolicy):
         name = attempt.call.name
         if attempt.kind != "primitive" and attempt.slot[1] > 0 and self.has_guessed:
             self._idle_reads += 1
-            if self._idle_reads > _MOST_IDLE_READS and attempt.kind != "artifact":
+            if self._idle_reads > _MOST_IDLE_READS and attempt.kind not in ("artifact", "alert"):
                 raise EndPass(f"Line {attempt.call.line} repeats a call, and may be waiting for an effect.")
         if attempt.kind == "action":
             self._has_acted = True
@@ -136,7 +136,7 @@ class _EstimatePolicy(RehearsalPolicy):
         value = self.executor.perform(name, bound, attempt.context(self.executor, self.executor.run_ctx.run_id))
         if attempt.kind == "primitive":
             self._count(attempt.call.line or 0, name)
-        elif attempt.kind != "artifact":
+        elif attempt.kind not in ("artifact", "alert"):
             self.reads[attempt.slot] = value
         return value
 

@@ -15,9 +15,12 @@ from planloom.engine.plans.environment import Environment
 from planloom.engine.session import Session
 from planloom.errors import UsageError, with_advice
 from planloom.primitives import PRIMITIVES, Primitive, PrimitiveCall, Question
+from planloom.text import shorten
 from planloom.values import Table, jsonable
 
 Body = TypeVar("Body", bound=Callable[..., Any])
+
+_LONGEST_ALERT = 2000
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Function:
 
 
 FUNCTIONS: dict[str, Function] = {}
-YIELDING = {"read_cells", "primitives_match"}
+YIELDING = {"read_cells", "primitives_match", "alert"}
 """These names were free in an earlier release, so a tool that has one keeps it."""
 
 
@@ -168,6 +171,13 @@ def get_text_artifact(ctx: CallContext, identifier: str, *, version: int | None 
     if isinstance(text, Table):
         raise UsageError(f'The artifact "{identifier}" is a table, not text. Read it with get_table_artifact.')
     return text
+
+
+@_provide("alert", when=lambda session: "alert" not in session.services.tools.at_hand())
+def alert(ctx: CallContext, message: str) -> None:
+    if not message.strip():
+        raise UsageError("Bad call of alert: the message is empty. Say what needs attention.")
+    ctx.alert = shorten(message, _LONGEST_ALERT)
 
 
 # PromptQL's spelling of the same. Its programs expect JSON values.

@@ -214,6 +214,7 @@ def record_of(row: RunRow, entries: Callable[[], list[Entry]], made: dict[str, A
         decisions=[_decision(each) for each in row.decisions],
         requester=row.owner,
         amends=config.amends,
+        alerts=details.get("alerts", []),
         changes=details.get("changes", []),
         fetched={name: datetime.fromisoformat(at) for name, at in fetched.items()},
         _model=config.model,

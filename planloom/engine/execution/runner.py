@@ -20,7 +20,7 @@ from planloom.engine.execution.changes import record_changes
 from planloom.engine.execution.context import RunContext
 from planloom.engine.execution.ending import Ending
 from planloom.engine.execution.executor import CallExecutor
-from planloom.engine.execution.functions import environment_of, offered_functions
+from planloom.engine.execution.functions import YIELDING, environment_of, offered_functions
 from planloom.engine.execution.gate import Gate
 from planloom.engine.execution.growth import growth_warnings
 from planloom.engine.execution.history import RunHistory
@@ -157,7 +157,9 @@ def charged(usage: Usage, model: str) -> Usage:
 
 def config_for(session: Session, plan: Plan, options: Options, seed: int | None, probe: bool) -> RunConfig:
     words = set(re.findall(r"\w+", plan.source))
-    functions = {name: function.kind for name, function in offered_functions(session).items()}
+    # Without the new names that it doesn't use, so that an earlier release can still read its bundle.
+    unused = YIELDING - words
+    functions = {name: function.kind for name, function in offered_functions(session).items() if name not in unused}
     tools = tools_for(session.tools, plan)
     functions |= {name: "action" if tool.is_action else "tool" for name, tool in tools.items() if name in words}
     return RunConfig(
@@ -277,6 +279,9 @@ class _Execution:
             if entry.status == "prepared" and entry.is_query:  # It would be stale by the time that it is reached.
                 self._journal.drop(entry)
         warnings[:0] = self._pauses.about_actions(is_paused=ending.status == "needs_approval")
+        self._pauses.details.pop("alerts", None)
+        if alerts := endings.alerts(map(self._journal.get, reached)):
+            self._pauses.details["alerts"] = alerts
         warnings += self._prefetcher.warnings() + self._redefined
         if ending.status in ("succeeded", "needs_approval") and session.sources.folders:
             with Token(shield=True):  # The plan has ended, and its record must be written.

@@ -25,6 +25,7 @@ from planloom.engine.jobs import commands, serialization
 from planloom.engine.jobs.attempt import CANCELLED, JobAttempt, failure
 from planloom.engine.jobs.events import EventBuffer
 from planloom.engine.jobs.queue import JobQueue
+from planloom.engine.jobs.schedules.scheduler import Scheduler
 from planloom.engine.jobs.watchers import Watchers
 from planloom.engine.jobs.writer import BatchWriter
 from planloom.engine.session import Session
@@ -52,6 +53,7 @@ class JobService:
         self._workers, self._keep, self._to_json = workers, timedelta(days=keep_days), to_json
         self.queue, self.watchers = JobQueue(workers, max_queued), Watchers()
         self._table, self._writer = JobTable(self._store.database), BatchWriter(self._store.database)
+        self._scheduler = Scheduler(self._session)
         # A stored job outlives this process, so stopping interrupts it, where the queue's own token would cancel it.
         self._token, self._stopped = Token(shield=True), threading.Event()
         self._reset()
@@ -113,10 +115,12 @@ class JobService:
 
     def start(self) -> None:
         self._scanner.append(background.start_service(self._keep_scanning, "job-scanner"))
+        self._scheduler.start()
 
     def stop(self) -> None:
         """Takes on nothing more, interrupts what is running, and lets go of those who wait. It doesn't block."""
         self._stopped.set()
+        self._scheduler.stop()
         self._token.cancel(Interrupted())
         self.queue.close()
         for job_id in self.watchers.watched():
@@ -124,7 +128,7 @@ class JobService:
 
     def join(self, deadline: float) -> bool:
         """After `stop`, whether all work stopped in time."""
-        is_idle = self.queue.join(deadline)
+        is_idle = self.queue.join(deadline) and self._scheduler.join(deadline)
         wait(self._scanner, max(0, deadline - time.monotonic()))
         self._writer.close()
         return is_idle

@@ -10,6 +10,7 @@ from planloom.artifacts.preview import heading, preview
 from planloom.data.databases.base import DatabaseBackend
 from planloom.data.doubts import warning_lines
 from planloom.data.search import describe_documents
+from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.rules import Rules
 from planloom.engine.planning.progress import Attempt
 from planloom.engine.plans.plan import Plan
@@ -44,6 +45,7 @@ class WorkspaceDescription:
             "views": "views" in kinds.values(),
             "stats": sandbox.has_stats(),
             "actions": self.can_act(),
+            "alert": FUNCTIONS["alert"].is_offered(self._session),
         }
         return {
             "imports": clip(", ".join(name for name in allowed if name not in STANDARD_MODULES), 1_000),

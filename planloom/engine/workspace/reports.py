@@ -116,6 +116,7 @@ def _of_run(session: Session, run: Run) -> Report:
         plan=run.plan,
         error=str(run.error or ""),
         output=run.output,
+        alerts=run.alerts,
     )
 
 
@@ -129,6 +130,7 @@ def _of_answer(session: Session, answer: Answer) -> Report:
         body=list(once.values()),
         warnings=[*answer.warnings, *_losses(session, answer.runs)],
         plan=answer.plan,
+        alerts=answer.runs[-1].alerts if answer.runs else [],
     )
 
 

@@ -83,6 +83,15 @@ _GROUPS = {
             "delete": "plans.delete",
         },
     ),
+    "schedules": (
+        "Run saved plans at set times.",
+        {
+            "list": "schedules.list_schedules",
+            "add": "schedules.add",
+            "show": "schedules.show",
+            "delete": "schedules.delete",
+        },
+    ),
     "corrections": (
         "Look at corrected answers.",
         {"list": "corrections.list_corrections", "delete": "corrections.delete"},

@@ -70,6 +70,7 @@ def report_run_status(cli: Invocation, watcher: Watcher, run: "Run") -> Status:
     terminal.err.say()
     for warning in run.warnings:
         watcher.warn(warning)
+    views.draw_alerts(terminal.err, [run])
     views.draw_failure(terminal.err, run)
     views.draw_changes(terminal.err, run.changes)
     if run.status == "needs_approval":
@@ -133,6 +134,7 @@ def report_answer(cli: Invocation, watcher: Watcher, answer: "Answer") -> Status
         views.draw_commands(terminal.err, "To reply:", [flags.command("ask", "YOUR REPLY", "--thread", answer.thread)])
     if answer.views:
         terminal.note(f"Views used: {', '.join(answer.views)}")
+    views.draw_alerts(terminal.err, answer.runs[-1:])
     for warning in answer.warnings:
         watcher.warn(warning)
     _say_what_was_reused(cli, answer.runs)

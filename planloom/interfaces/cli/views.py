@@ -140,6 +140,11 @@ def usage_summary(usage: "Usage | Estimate") -> str:
     return ", ".join(parts)
 
 
+def draw_alerts(stream: Stream, runs: Iterable["Run"]) -> None:
+    for alert in (alert for run in runs for alert in run.alerts):
+        stream.say(f"Alert: {alert}", "bold yellow")
+
+
 def replay_summary(replayed: "Run") -> str:
     calls = counted(len(replayed.calls), "recorded call")
     return f"Replay verified: the same output and {counted(len(replayed.artifacts), 'artifact')}, from {calls}."

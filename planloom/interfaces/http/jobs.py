@@ -31,7 +31,18 @@ class JobSummary(shapes.Shape):
 
     id: str
     kind: Literal[
-        "ask", "continue", "amend", "plan_from", "plan", "revise", "run", "approve", "resume", "resolve", "replay"
+        "ask",
+        "continue",
+        "amend",
+        "plan_from",
+        "plan",
+        "revise",
+        "run",
+        "approve",
+        "resume",
+        "resolve",
+        "replay",
+        "schedule",
     ]
     status: JobStatus
     run_id: str | None = Field(description="The run that it works on. A new one's id comes as the run starts.")

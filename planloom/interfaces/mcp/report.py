@@ -35,6 +35,7 @@ def report(connection: Connection, run: Run) -> str:
         f"Run {run.id}: {run.status}.",
         _next_move(connection, run),
         section("Trouble", data(leading(trouble, 3_000, "problems"), 3_000)),
+        section("Alerts", data(leading([clip(each, 600) for each in run.alerts], 1_500, "alerts"), 1_500)),
         section("Actions that wait for approval", _calls(run.pending)),
         section("Actions in doubt", _calls([call for call in acted if call.status == "started"])),
         section("Actions that have happened", _calls([call for call in acted if call.status == "succeeded"])),

@@ -26,18 +26,21 @@ IN_PATHS = {
     "calls": ["call", "pending"],
     "jobs": ["job"],
     "notes": ["note"],
+    "schedules": ["schedule"],
     "corrections": ["correction"],
     "plans": ["plan"],
     "artifacts": ["table", "chart", "text"],
 }
 # The record that a decision is made on, and uses up, by the path's last word.
 DECIDED = {"approve": "waiting", "reject": "waiting", "resolve": "in_doubt", "continue": "in_review"}
-IN_FIELDS = {"thread": "thread", "run": "run", "answer": "answer", "name": "plan"}
+IN_FIELDS = {"plan": "plan", "thread": "thread", "run": "run", "answer": "answer", "name": "plan"}
 PLAUSIBLE = {
     "source": TOTALS,
     "code": TOTALS,
     "question": QUESTION,
     "sort": "name",
+    "cron": "0 7 29 2 *",
+    "to": [],
     "filename": "new.csv",
     "timezone": "UTC",
     "value": "small",

@@ -115,6 +115,10 @@ REQUESTS = [
     Request("GET /v1/runs/<run>/report?format=xlsx"),
     Request("GET /v1/answers/<answer>/report"),
     *(Request(f"GET /v1/artifacts/totals{part}?answer=<answer>") for part in ARTIFACT_VIEWS),
+    Request("GET /v1/schedules"),
+    Request("POST /v1/schedules", {"plan": "<plan>", "cron": "0 7 29 2 *"}),
+    Request("GET /v1/schedules/<schedule>"),
+    Request("DELETE /v1/schedules/<schedule>"),
     Request("GET /v1/notes"),
     Request("POST /v1/notes", {"text": "A year starts in April"}),
     Request("PUT /v1/notes/<note>", {"text": "A week starts on Monday"}),
@@ -137,6 +141,7 @@ REQUESTS = [
     Request("POST /console/render/diff", {"before": "x", "after": "y"}),
 ]
 NOT_IDS = {
+    *("cron", "to", "only_alerts"),
     *("offset", "limit", "after", "status", "version", "refresh", "wait", "idempotency-key", "last-event-id"),
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),

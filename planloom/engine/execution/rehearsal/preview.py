@@ -79,7 +79,7 @@ class _PreviewPolicy(RehearsalPolicy):
         bound = attempt.validated(self.executor)
         if isinstance(bound, Failure):
             return bound
-        if attempt.kind == "artifact":
+        if attempt.kind in ("artifact", "alert"):
             return self._read(attempt, bound)
         if attempt.kind != "primitive":
             self._notice_polling(attempt)

@@ -31,7 +31,7 @@ Moment = Annotated[str, AfterValidator(_moment)]
 Text = Annotated[Any, AfterValidator(_of_any_characters)]
 Name = Annotated[str, Field(pattern=r"^[\w.-]{1,200}$")]
 Encoded = Annotated[str, Field(min_length=1)]
-Kind = Literal["tool", "action", "sql", "search", "primitive", "artifact"]
+Kind = Literal["tool", "action", "sql", "search", "primitive", "artifact", "alert"]
 
 
 class _Record(BaseModel):
@@ -104,6 +104,7 @@ class _Notes(_Record):
     """The notes that a replay or a `Call` reads. The rest are dropped."""
 
     error: Text = ""
+    alert: Text = ""
     stored: _Stored | None = None
     usage: Usage | None = None
     corrected: list[int] = []

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from planloom.artifacts.artifact import unsaved
+from planloom.engine.execution.ending import alerts
 from planloom.engine.execution.history import RunHistory, record_of
 from planloom.engine.execution.replay import bundle
 from planloom.engine.execution.replay.policy import Recording, replay
@@ -32,7 +33,8 @@ def replay_run(session: Session, run_id_or_path: str | os.PathLike[str]) -> Run:
     row = recording.row
     drafts = replay(session, recording)
     made = {name: unsaved(draft, row.id, datetime.fromisoformat(row.created)) for name, draft in drafts.items()}
-    return replace(record_of(row, lambda: recording.entries, made, recording.blobs), requester=None)
+    run = record_of(row, lambda: recording.entries, made, recording.blobs)
+    return replace(run, requester=None, alerts=alerts(entry for entry in recording.entries if entry.position >= 0))
 
 
 def export(repos: Repositories, run_id: str, path: Path) -> Path:

@@ -9,6 +9,7 @@ from planloom.engine.jobs.commands.amend import Amend
 from planloom.engine.jobs.commands.base import Command, Result
 from planloom.engine.jobs.commands.questions import Ask, Continue, PlanFrom, Revise, WritePlan
 from planloom.engine.jobs.commands.runs import Approve, Replay, Resolve, Resume, StartRun
+from planloom.engine.jobs.commands.scheduled import RunSchedule
 from planloom.engine.plans.plan import Plan
 from planloom.engine.records import Answer, Run
 
@@ -26,6 +27,7 @@ __all__ = [
     "Result",
     "Resume",
     "Revise",
+    "RunSchedule",
     "StartRun",
     "WritePlan",
 ]
@@ -33,5 +35,18 @@ __all__ = [
 AnyCommand = Command[Run | Answer | Plan]
 KINDS: dict[str, type[AnyCommand]] = {
     each.kind: each
-    for each in (StartRun, Approve, Resolve, Resume, Replay, Ask, Continue, Amend, WritePlan, Revise, PlanFrom)
+    for each in (
+        StartRun,
+        Approve,
+        Resolve,
+        Resume,
+        Replay,
+        Ask,
+        Continue,
+        Amend,
+        WritePlan,
+        Revise,
+        PlanFrom,
+        RunSchedule,
+    )
 }

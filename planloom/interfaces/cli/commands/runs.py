@@ -61,6 +61,7 @@ def show(cli: Invocation, run_id: RunId) -> None:
             "params": ", ".join(f"{name}={value!r}" for name, value in run.params.items()),
             "isolation": run.isolation,
             "artifacts": ", ".join(run.artifacts),
+            "alerts": "\n".join(run.alerts),
             "warnings": "\n".join(run.warnings),
             "error": str(run.error or ""),
         },

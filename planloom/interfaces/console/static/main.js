@@ -21,6 +21,7 @@ import { plansPage } from "./pages/plans.js";
 import { approvedPage } from "./pages/request.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
+import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { signInPage } from "./pages/sign-in.js";
 import { threadPage } from "./pages/thread.js";
 import { threadsPage } from "./pages/threads.js";
@@ -38,6 +39,8 @@ const routes = {
   "/editor": editorPage,
   "/plans": plansPage,
   "/plans/:name": planPage,
+  "/schedules": schedulesPage,
+  "/schedules/:id": schedulePage,
   "/artifacts": artifactsPage,
   "/artifacts/:identifier": artifactPage,
   "/catalog": catalogPage,

@@ -37,7 +37,7 @@ class Learning(Shape):
 
 
 class Call(Shape):
-    """`kind` is `tool`, `action`, `sql`, `search`, `primitive` or `artifact`. `corrected` holds rows, from 0."""
+    """`kind` is `tool`, `action`, `sql`, `search`, `primitive`, `artifact` or `alert`. `corrected` counts from 0."""
 
     id: str
     name: str
@@ -147,6 +147,7 @@ class Run(_RunHead):
     changes: list[str] = Field(description="What an amendment changed in the result.")
     call_count: int
     warnings: list[str]
+    alerts: list[str]
     decisions: list[Decision]
     seed: int | str
     now: datetime
@@ -171,6 +172,7 @@ class Run(_RunHead):
             changes=cut("changes", run.changes, PAGE),
             call_count=run._count_calls(),
             warnings=cut("warnings", run.warnings, PAGE),
+            alerts=cut("alerts", run.alerts, PAGE),
             decisions=decisions,
             seed=whole(run.seed),
             now=run.now,

@@ -19,7 +19,7 @@ import { effectsCard } from "./effects.js";
 import { priceOf } from "./estimate.js";
 import { card, links, meta, split } from "./layout.js";
 import { runningElsewhere } from "./live.js";
-import { badge, cutNote, notice, statusBadge, warnings } from "./notices.js";
+import { alerts, badge, cutNote, notice, statusBadge, warnings } from "./notices.js";
 import { planCard, ranPlanCard } from "./plan.js";
 import { errorTitle } from "./run.js";
 import { unlessStale } from "./stale.js";
@@ -220,6 +220,7 @@ export function answerView({ answer, runs, isAmended }, signal) {
     [
       isAmended && isAnswered && amendedNotice(),
       changes,
+      answer.runs.slice(-1).map(alerts),
       warnings(answer.warnings),
       isAnswered ? [main, history] : [history, main],
       meta(spending(answer.usage)),

@@ -7,6 +7,7 @@ const PATHS = {
   ask: "M4 4h16v13H9l-5 4zM12 7.5v6m-3-3h6",
   catalog: "M4 6c0-4 16-4 16 0s-16 4-16 0v12c0 4 16 4 16 0V6M4 12c0 4 16 4 16 0",
   check: "m5 12.5 5 5L19 7",
+  clock: `${RING}M12 7v5l3.5 2`,
   close: "m6 6 12 12M18 6 6 18",
   code: "m8 7-5 5 5 5m8-10 5 5-5 5",
   compare: "M4 8h15m-4-4 4 4-4 4m5 4H5m4-4-4 4 4 4",

@@ -31,6 +31,8 @@ export function failure(error, ...more) {
   return element;
 }
 
+export const alerts = (run) => run.alerts.map((message) => notice("warn", "Alert", h("p.lines", message)));
+
 export function warnings(messages) {
   if (messages.length < 2) return messages.map((message) => notice("warn", null, message));
   return notice(

@@ -12,7 +12,7 @@ import { button, fold } from "./controls.js";
 import { decision, resumeButton } from "./decision.js";
 import { effectsCard } from "./effects.js";
 import { card, links } from "./layout.js";
-import { cutNote, empty, notice, warnings } from "./notices.js";
+import { alerts, cutNote, empty, notice, warnings } from "./notices.js";
 
 const MOST_DRAWN = 12;
 
@@ -75,6 +75,7 @@ function results(run, effects) {
 export const runOutcome = (run, effects) => [
   changesNotice(run, run.status === "succeeded" && [run.amends, run.id]),
   stopped(run),
+  alerts(run),
   warnings(run.warnings),
   // An approval lists all that was done.
   !run.pending.length && effectsCard(run, effects),

@@ -14,6 +14,7 @@ const SECTIONS = [
   ["Threads", "threads", "threads"],
   ["Runs", "runs", "runs"],
   ["Plans", "plans", "plans"],
+  ["Schedules", "schedules", "clock"],
   ["Artifacts", "artifacts", "table"],
   ["Catalog", "catalog", "catalog"],
   ["Notes", "notes", "notes"],

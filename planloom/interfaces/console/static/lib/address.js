@@ -26,6 +26,7 @@ export const to = {
   call: (run, id, query) => withQuery(path`#/runs/${run}/calls/${id}`, query),
   diff: (a, b) => path`#/runs/${a}/diff/${b}`,
   plan: (name, query) => withQuery(path`#/plans/${name}`, query),
+  schedule: (id) => path`#/schedules/${id}`,
   artifact: (artifact) => withQuery(path`#/artifacts/${artifact.identifier}`, selector(artifact)),
   editor: (query) => withQuery("#/editor", query),
 };

@@ -7,6 +7,7 @@ import { card, links, page, split } from "../components/layout.js";
 import { badge } from "../components/notices.js";
 import { paramFields } from "../components/params.js";
 import { planCard } from "../components/plan.js";
+import { schedulePlan } from "../components/schedule.js";
 import { ownerName, share } from "../components/share.js";
 import { path, to } from "../lib/address.js";
 import { api } from "../lib/api.js";
@@ -37,6 +38,7 @@ export async function planPage({ params: { name }, query, signal }) {
     ["Delete the plan", remove],
   ];
   const actions = !server.saved_plans_only && [
+    button("Schedule", () => schedulePlan(name, plan.params), { symbol: "clock" }),
     button(isOwn ? "Edit" : "Edit a copy", to.editor({ plan: name, version }), { symbol: "edit" }),
     isOwn && menu("Plan options", more, { symbol: "more", bare: true }),
   ];

@@ -1,4 +1,4 @@
-// Every run, wherever it was started: here, in a terminal, by cron or by an assistant.
+// Every run, wherever it was started: here, in a terminal, by a schedule or by an assistant.
 
 import { button, tabs } from "../components/controls.js";
 import { PAGE_SIZE, listing, meta, moreLinks, page } from "../components/layout.js";
