@@ -15,7 +15,11 @@ from tests.stateful.plans import WRITTEN, Script
 from tests.stateful.world import World, identity
 
 MODES = ("allow", "ask", "deny")
+ROLES = ("manager", "finance")
+# The rule of a plan's main action, and that of `notify`.
+TEAM_RULES = [("manager", None), ("manager", "finance"), ("manager", "allow"), ("finance", "ask"), ("allow", "manager")]
 _PATIENCE_SECONDS = 45
+_MOST_ENGINES = 8
 
 
 class Broken(AssertionError):
@@ -31,17 +35,27 @@ def require(holds, kind, detail):
         raise Broken(kind, detail)
 
 
+def approvals_of(rules):
+    main, notify = rules or (None, None)
+    approvals = {**dict.fromkeys(["mail", "charge", "collect", "wire"], main), "notify": notify}
+    return {name: rule for name, rule in approvals.items() if rule}
+
+
 class Site:
-    """One workspace, with an Engine for each mode. It serves many sequences, each as another owner."""
+    """One workspace, with an Engine for each mode and rules. It serves many sequences, each as another owner."""
 
     def __init__(self, folder, **settings):
         self.world, self._workspace, self._settings, self._engines = World(folder), folder / "workspace", settings, {}
 
-    def engine(self, mode):
-        if mode not in self._engines:
+    def engine(self, mode, rules=None):
+        if (mode, rules) not in self._engines:
             given = {"sources": {"shop": self.world.database}, "tools": self.world.tools, "model": self.world.model}
-            self._engines[mode] = Engine(self._workspace, **given, router=False, actions=mode, **self._settings)
-        return self._engines[mode]
+            if rules:
+                given |= {"roles": {role: {} for role in ROLES}, "approvals": approvals_of(rules)}
+            if len(self._engines) == _MOST_ENGINES:
+                self._engines.pop(next(iter(self._engines))).close()
+            self._engines[mode, rules] = Engine(self._workspace, **given, router=False, actions=mode, **self._settings)
+        return self._engines[mode, rules]
 
     def close(self):
         while self._engines:
@@ -65,19 +79,32 @@ def exactly(run_id, name, arguments):
 
 
 class Model:
-    def __init__(self, site, owner, mode):
+    def __init__(self, site, owner, mode, rules=None):
+        """With `rules` the person is in a team, as a manager, which must not let them approve their own runs."""
+        self.rules = rules
         self.site, self.world, self.owner, self.mode = site, site.world, owner, mode
         self.world.reset()
         self.intents: dict[str, Intent] = {}
         self.runs, self.answers, self.effects = [], [], []
         # The calls that the person has allowed, and how many more of an action they have allowed a run unseen.
         self.approved, self.further = set(), Counter()
+        # The same, of second persons, with their role.
+        self.seconded, self.further_seconded = set(), Counter()
         # The ids of the runs that may act no more, that may have lost their data, and that a call has given back.
         self.ended, self.expired, self.known = set(), set(), set()
 
     @property
     def engine(self):
-        return self.site.engine(self.mode).as_user(self.owner)
+        engine = self.site.engine(self.mode, self.rules)
+        return engine.as_user(self.owner, role="manager") if self.rules else engine.as_user(self.owner)
+
+    def second_person(self, role):
+        return self.site.engine(self.mode, self.rules).as_user(f"a {role}", role=role)
+
+    def approver(self, action):
+        """The role of the second person that it needs now, if any."""
+        rule = approvals_of(self.rules).get(action)
+        return rule if rule in ROLES else None
 
     def new_intent(self):
         intent = Intent(f"intent-{len(self.intents) + 1}", self.mode, self.world.due())
@@ -142,14 +169,25 @@ class Model:
         require("deny" not in (self.mode, intent.mode), "acted under deny", what)
         require(effect.run_id not in self.ended, "acted after its end", what)
         require(effect.was_due or not reads_afresh, "approval acted on a stale read", what)
+        if role := self.approver(effect.name):
+            self._check_seconded(effect, role, what)
+            return
         if exactly(effect.run_id, effect.name, effect.arguments) in self.approved:
             return
         if self.further[effect.run_id, effect.name]:
             self.further[effect.run_id, effect.name] -= 1
             return
-        require(self.mode == intent.mode == "allow", "unapproved", what)
+        rule = approvals_of(self.rules).get(effect.name)
+        require(rule == "allow" if rule else self.mode == intent.mode == "allow", "unapproved", what)
         others = [each for each in self.effects if each.arguments["intent"] == intent.name]
         require(all(each.run_id == effect.run_id for each in others), "a changed plan acted unasked", what)
+
+    def _check_seconded(self, effect, role, what):
+        if (exactly(effect.run_id, effect.name, effect.arguments), role) not in self.seconded:
+            require(self.further_seconded[effect.run_id, effect.name, role], "no second person", what)
+            self.further_seconded[effect.run_id, effect.name, role] -= 1
+        [run] = [each for each in self.runs if each.id == effect.run_id]
+        require((f"a {role}", role) in [(each.by, each.role) for each in run.decisions], "decider not recorded", what)
 
     def _check_nothing_lost(self):
         runs = {run.id: run for run in self.runs}

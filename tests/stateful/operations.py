@@ -8,10 +8,11 @@ To add an operation, write a function under `@operation`. It takes the model, a 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from planloom import Engine
-from tests.stateful.model import MODES, exactly, require
+from tests.stateful.model import MODES, ROLES, exactly, require
 from tests.stateful.plans import WRITTEN, Script
 from tests.stateful.world import INVOICES, receipt
 
@@ -65,6 +66,7 @@ def is_idle(model):
 
 def _new_intent(model, chance, **chosen):
     intent = model.new_intent()
+    chosen["notifies"] = bool(model.rules) and chance.random() < 0.5
     intent.scripts.append(script := replace(Script.drawn(intent.name, chance), **chosen))
     text = f"{intent.name} {script}"
     if chance.random() < 0.25:
@@ -120,13 +122,30 @@ def approvable(model):
     return [run for run in model.having("needs_approval") if not any(map(model.is_unsure, run.pending))]
 
 
+def decider_of(model, chance, run):
+    """The role of someone for whom the run waits, or None for its requester; their view; and their actions."""
+    roles = list(dict.fromkeys(model.approver(call.name) for call in run.pending))
+    role = chance.choice(roles) if len(roles) > 1 else roles[0]
+    theirs = [call for call in run.pending if model.approver(call.name) == role]
+    if role is None:
+        return None, model.engine, theirs
+    second = model.second_person(role)
+    shown = [each.pending for each in second.runs.list(status="needs_approval", limit=None) if each.id == run.id]
+    require(shown == [theirs], "wrong inbox", shown)
+    return role, second, theirs
+
+
 @operation(6, approvable)
 def approve(model, chance, run):
-    shown, options = run.pending, {}
-    model.approved |= {exactly(run.id, call.name, call.arguments) for call in shown}
+    role, decider, shown = decider_of(model, chance, run)
+    calls, options = {exactly(run.id, call.name, call.arguments) for call in shown}, {}
+    model.approved |= calls
+    model.seconded |= {(call, role) for call in calls}
     if chance.random() < 0.2 and takes(Engine.approve, "further") and goes_smoothly(model, run):
         options["further"] = chance.randint(1, 2)
-        model.further[run.id, shown[0].name] += options["further"]
+        for name in {call.name for call in shown}:
+            model.further[run.id, name] += options["further"]
+            model.further_seconded[run.id, name, role] += options["further"]
 
     # Only then may a pause say that its queries can't be repeated.
     has_acted = any(call.kind == "action" and call.status in ("succeeded", "failed") for call in run.calls)
@@ -135,12 +154,14 @@ def approve(model, chance, run):
         [after] = [each for each in model.runs if each.id == run.id]
         went_on = after.status in ("succeeded", "needs_approval") and outcome.kind == "returned"
         if went_on and model.mode != "deny" and model.script_of(run).loop == "people" and goes_smoothly(model, run):
-            for call in shown:
+            # One that comes after someone else's has to wait for that.
+            for call in takewhile(lambda call: call.id in [each.id for each in shown], run.pending):
                 require(model.has_happened(call), "approved and not made", call.arguments)
 
     return Step(
-        f"approve {named(model, run)} for {[call.arguments['to'] for call in shown]} {options or ''}".strip(),
-        lambda engine, on_event: engine.approve(run.id, calls=[c.id for c in shown], on_event=on_event, **options),
+        f"approve {named(model, run)} for {[call.arguments['to'] for call in shown]} {options or ''}".strip()
+        + f", as a {role}" * bool(role),
+        lambda _, on_event: decider.approve(run.id, calls=[c.id for c in shown], on_event=on_event, **options),
         all_were_made,
         may_be_refused=model.mode == "deny",
         reads_afresh=not (has_acted and any("not repeated on approval" in each for each in run.warnings)),
@@ -157,8 +178,9 @@ def _ending(model, verb, run, call):
 
 @operation(0.8, lambda model: model.having("needs_approval"))
 def reject(model, chance, run):
-    options = {"calls": [call.id for call in run.pending]} if takes(Engine.reject, "calls") else {}
-    return _ending(model, "reject", run, lambda engine, _: engine.reject(run.id, **options))
+    _, decider, shown = decider_of(model, chance, run)
+    options = {"calls": [call.id for call in shown]} if takes(Engine.reject, "calls") else {}
+    return _ending(model, "reject", run, lambda *_: decider.reject(run.id, **options))
 
 
 @operation(0.7, lambda model: model.having("needs_approval", "interrupted", "in_doubt"))
@@ -186,7 +208,10 @@ def resolve(model, chance, run):
     happened = model.has_happened(call)
     result = receipt(call.arguments) if happened and call.name == "mail" else None
     if not happened:
-        model.approved.add(exactly(run.id, call.name, call.arguments))
+        model.approved.add(again := exactly(run.id, call.name, call.arguments))
+        for role in ROLES:
+            model.seconded.discard((again, role))
+            model.further_seconded[run.id, call.name, role] = 0
     return Step(
         f"resolve {named(model, run)} for {call.arguments['to']}, happened={happened}",
         lambda engine, on_event: engine.resolve(run.id, happened=happened, result=result, on_event=on_event),

@@ -36,6 +36,7 @@ class Script:
     flaky: int | None = None
     catches: bool = False
     stores: bool = False
+    notifies: bool = False
     draft: int = 1
 
     @classmethod
@@ -71,6 +72,7 @@ class Script:
             _LOOPS[self.loop].format(people=self.people),
             f"    text = {text}",
             f"    try:\n        {call}\n    except Exception:\n        pass" if self.catches else f"    {call}",
+            self.notifies and f'    notify({self.intent!r}, "the team", to, "")',
             "    count += 1",
             "    print(to)",
             self.flaky and f"    if count == {self.flaky}:\n        look({self.intent!r})",

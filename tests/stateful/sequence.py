@@ -4,9 +4,9 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from tests.stateful import operations
+from tests.stateful import operations, team  # noqa: F401 (it adds operations)
 from tests.stateful.disturbances import WEIGHTS, Disturbance
-from tests.stateful.model import Broken, Model, require
+from tests.stateful.model import TEAM_RULES, Broken, Model, require
 from tests.stateful.operations import OPERATIONS
 
 _MOST_STEPS_TO_FINISH = 40
@@ -21,13 +21,15 @@ class Move(NamedTuple):
 
 
 def play(site, owner, seed, moves, without, tell):
-    """With `moves` of None they are drawn from the seed, but for the names in `without`.
+    """With `moves` of None they are drawn from the seed, but for the names in `without`. Every third is in a team.
 
     `tell` hears of each `move`, of its `step` in words before it is taken, and of its `outcome`.
     """
     chance = Random(seed)
     model = Model(site, owner, chance.choices(["ask", "allow", "deny"], [55, 42, 3])[0])
-    tell("step", f"open an Engine whose actions are {model.mode!r}")
+    if seed % 3 == 0:
+        model.rules = chance.choice(TEAM_RULES)
+    tell("step", f"open an Engine whose actions are {model.mode!r}, and whose rules are {model.rules}")
     for move in _drawn(model, chance, without) if moves is None else moves:
         tell("move", move)
         _make(model, move, tell)

@@ -25,6 +25,7 @@ def counts_of(player, seeds):
 def test_the_promises_hold_in_sqlite():
     counts = counts_of(Player(), [*range(50), *ONCE_FAILED])
     made = "run ask approve reject resume resolve cancel change_data change_mode fork ctrl-c kill effects"
+    made += " change_rules approve_without_the_right"
     assert set(made.split()) <= counts.keys()
 
 

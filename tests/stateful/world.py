@@ -41,7 +41,7 @@ class World:
 
     def __init__(self, folder: Path):
         self._ledger, self._met, self.database = folder / "ledger", folder / "met", folder / "shop.sqlite"
-        self.tools = [self.mail, self.charge, self.collect, self.wire, self.look]
+        self.tools = [self.mail, self.charge, self.collect, self.wire, self.notify, self.look]
         self.model = FunctionModel(self._reply)
         self._sql("CREATE TABLE invoices (id TEXT, paid INTEGER)")
         self._lock, self._open, self.hanging = threading.Lock(), None, []
@@ -96,6 +96,11 @@ class World:
     def collect(self, ctx: ToolContext, intent: str, to: str, text: str, reference: str) -> None:
         """Charge an invoice and mark it as paid, which changes what the plan's own query gives."""
         self._act(ctx, "collect", intent=intent, to=to, text=text, reference=reference)
+
+    @action
+    def notify(self, ctx: ToolContext, intent: str, to: str, text: str, reference: str) -> None:
+        """Tell the team of another action. It may be for someone else to approve."""
+        self._act(ctx, "notify", intent=intent, to=to, text=text, reference=reference)
 
     @action(timeout=0.25)
     def wire(self, ctx: ToolContext, intent: str, to: str, text: str, reference: str) -> None:

@@ -11,6 +11,7 @@ from datetime import datetime
 
 from planloom.engine.execution import decisions
 from planloom.engine.execution.decider import Decider
+from planloom.engine.execution.functions import FUNCTIONS
 from planloom.engine.execution.history import RunHistory, call_of
 from planloom.engine.execution.rules import Rules
 from planloom.engine.planning import loop
@@ -107,11 +108,17 @@ class Inbox:
             return
         try:
             row = self.repos_of(run_id).runs.get(run_id)
-            if row.answer_id and row.status != "interrupted" and not row.terms["access"].get("withheld"):
+            if row.answer_id and row.status != "interrupted" and self._can_plan_for(row):
                 with suppress(ConflictError):  # Its owner is quicker.
                     loop.continue_after_decision(self._acting_for(row), row.answer_id)
         except PlanloomError as error:
             log.warning("The question of %s waits for its owner, after a %s.", run_id, type(error).__name__)
+
+    def _can_plan_for(self, row: RunRow) -> bool:
+        """A rejection may come from an Engine that was not given the run's tools."""
+        tools = (name for name, kind in row.terms["functions"].items() if kind in ("tool", "action"))
+        has_tools = all(name in FUNCTIONS or name in self._session.services.tools for name in tools)
+        return has_tools and not row.terms["access"].get("withheld")
 
     def _acting_for(self, row: RunRow) -> Session:
         return self._session.acting_for(row.owner, row.terms["access"])

@@ -327,3 +327,17 @@ def test_a_child_that_is_forked_after_connecting_executes_its_runs_itself(make_e
     with forked(child) as result:
         assert result() == "short\n"
     assert engine.run(plan).output == "short\n"
+
+
+def test_a_second_persons_approval_runs_on_a_worker_as_the_requesters(make_engine, tmp_path):
+    engine = make_engine(runner="ray", tools=tools(), roles={"manager": {}}, approvals={"note": "manager"})
+    ada, noted = engine.as_user("ada", role="manager", context={"region": "north"}), tmp_path / "noted"
+    run = ada.run(f'note({str(noted)!r}, "x")\nprint(*where().values())', actions="allow")
+    with pytest.raises(UsageError, match="other than the requester"):
+        ada.approve(run.id)
+
+    outcome = engine.as_user("mo", role="manager").approve(run.id)
+
+    pid, *who = ada.runs.get(run.id).output.split()
+    assert (outcome.status, outcome.output, outcome.decisions[0].by) == ("succeeded", "", "mo")
+    assert (noted.read_text(), who) == ("x", ["ada", "north"]) and int(pid) != os.getpid()

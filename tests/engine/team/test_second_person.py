@@ -267,6 +267,30 @@ def test_a_repair_waits_again_and_a_models_failure_leaves_the_decision_standing(
     assert (ada.continue_answer(answer.id).text, shop.made) == ("Done.", BOTH)
 
 
+def test_a_rejection_from_an_engine_without_the_tools_leaves_the_question_to_its_owner(ada, make_engine, shop, script):
+    script("<plan>\nrefund(1)\n</plan>", "<answer>It was rejected.</answer>")
+    answer = ada.ask("Refund it")
+
+    make_engine(**shop.arguments(tools=[], model=script.model)).as_user("mo", role="manager").reject(answer.runs[0].id)
+
+    assert (len(script.replies), ada.continue_answer(answer.id).text) == (1, "It was rejected.")
+
+
+def test_the_inbox_and_the_audit_work_in_postgresql(make_engine, shop, postgres, tmp_path):
+    engine = make_engine(**shop.arguments(database=postgres.url(postgres.create())))
+    ada, manager = engine.as_user("ada"), engine.as_user("mo", role="manager")
+    run = ada.run(REFUNDS)
+    assert inbox(manager) == [run.id]
+    with pytest.raises(NotFoundError):
+        manager.runs.get("run_\0")
+
+    manager.approve(run.id)
+    ada.runs.delete(run.id)
+
+    [row] = json.loads(engine.audit(tmp_path / "audit.json").read_text())
+    assert (shop.made, row["decided_by"]) == (BOTH, "mo")
+
+
 def test_a_bundle_replays_elsewhere_without_its_requesters_name(ada, manager, make_engine, tmp_path):
     run = ada.run(REFUNDS)
     manager.approve(run.id)

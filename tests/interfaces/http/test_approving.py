@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from planloom import tool
 from planloom.engine.internal import Internals
 from tests.interfaces.http.test_route_walk import REQUESTS
 from tests.support.seeded import Site
@@ -115,6 +116,28 @@ def test_a_decision_finishes_the_requesters_answer(site, ada, manager, script, v
 
     assert reply.status_code == 200 and SECRET not in reply.text and answer["thread"] not in reply.text
     until(lambda: site.client.get(f"/v1/answers/{answer['id']}", headers=ada).json().get("text") == SECRET)
+
+
+def test_the_next_server_finishes_an_approval_that_the_last_one_began(make_engine, shop):
+    @tool
+    def is_ready() -> bool:
+        """Whether the plan may end."""
+        return bool(ready)
+
+    arguments, ready = shop.arguments(), []
+    engine = make_engine(**arguments | {"tools": [*arguments["tools"], is_ready]})
+    with serving(engine) as client:
+        site = Site(engine, client)
+        run = start(site, site.key("ada"), source="refund(1)\nwhile not is_ready():\n    pass\npost('done')")
+        job = approve(site, manager := site.key("mo", role="manager"), run, wait="false").json()
+        until(lambda: shop.made)
+    assert engine.as_user("ada").runs.get(run["id"]).status == "interrupted"
+
+    ready.append(True)
+    with serving(engine) as client:
+        client.get(job["events"], headers=manager)
+        assert client.get(f"/v1/jobs/{job['id']}", headers=manager).json()["result"]["status"] == "succeeded"
+    assert shop.made == [("refund", 1), ("post", "done")]
 
 
 def test_a_promptql_client_is_told_who_must_approve(site, ada):

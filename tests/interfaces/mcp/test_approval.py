@@ -115,3 +115,17 @@ def test_the_assistant_can_change_neither_a_scheduled_plan_nor_the_artifacts_tha
         [thread] = {run.thread for run in engine.runs.list()} - {None}
         engine.threads.delete(thread)
         assert "ada" in assistant.call("run_plan", source="print(get_table_artifact('debtors'))")
+
+
+@pytest.mark.slow
+def test_the_assistant_is_told_that_a_second_person_must_approve(connect, planloom):
+    with Path("planloom.toml").open("a") as file:
+        file.write('[roles.manager]\n[approvals]\nremind = "manager"\n')
+    assistant = connect(*TOOLS, "--owner", "ada", "--actions", "allow")
+    assert "remind waits for approval by a second person" in assistant.call("get_guide")
+
+    paused = assistant.call("run_plan", source=Path("remind.py").read_text())
+    assert 'role "manager" other than the requester' in paused and "Approve:" not in paused
+
+    planloom("approve", run_id(paused), "--tools", "tools.py", "--owner", "mo", "--role", "manager")
+    assert "approved by mo" in assistant.call("get_run", run_id=run_id(paused))

@@ -188,3 +188,15 @@ def test_a_forked_child_starts_its_own_server_and_leaves_its_parents_alone(shop,
         assert result() == before == engine.run("print(look())").output
     parents, childs = noted(tmp_path, "starts")
     assert is_gone(childs) and not is_gone(parents)
+
+
+def test_a_servers_action_has_a_rule_by_its_name_and_a_wrong_rule_stops_it(shop, tmp_path):
+    for name, message in [("refunds", "no such action"), ("find_orders", "not an action")]:
+        with pytest.raises(SettingsError, match=message):
+            shop(roles={"manager": {}}, approvals={name: "manager"}).run("refund()")
+    engine = shop(roles={"manager": {}}, approvals={"refund": "manager"})
+    run = engine.as_user("ada").run("refund()")
+    assert (run.status, noted(tmp_path, "refunds")) == ("needs_approval", [])
+
+    engine.as_user("mo", role="manager").approve(run.id)
+    assert noted(tmp_path, "refunds") == ["well"]

@@ -104,13 +104,16 @@ def approve(
     return _decide_and_continue(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting, further))
 
 
-@command("by")
+@command(*SOURCES_AND_TOOLS, *MODELS, "by")
 def reject(
     cli: Invocation,
     run_id: RunId,
     reason: Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the record.")] = None,
 ) -> None:
-    """Reject a run's pending actions, and end it."""
+    """Reject a run's pending actions, and end it.
+
+    If the run was for another owner's question, the question then goes on.
+    """
     answer = _waiting_answer(cli, cli.engine.runs.get(run_id))
     rejected = cli.engine.reject(run_id, reason=reason, by=outcomes.approver(cli))
     cli.terminal.emit(rejected.to_dict())

@@ -91,7 +91,7 @@ async function afterRejection(run) {
 }
 
 /** Another owner's run holds only the actions that are this person's to approve. */
-export function approval(run, { onApproved = watchHere, onRejected = afterRejection } = {}) {
+export function approval(run, { post = send, onApproved = watchHere, onRejected = afterRejection } = {}) {
   const isForOthers = (call) => call.approver && run.requester === server.owner;
   const [theirs, others] = [run.pending.filter((call) => !isForOthers(call)), run.pending.filter(isForOthers)];
   const calls = run.pending.map((call) => call.id);
@@ -106,14 +106,14 @@ export function approval(run, { onApproved = watchHere, onRejected = afterReject
       ),
       confirm: "Reject",
       kind: "danger",
-      action: () => send(run, "reject", { calls, reason: reason.value.trim() || undefined }),
+      action: () => post(run, "reject", { calls, reason: reason.value.trim() || undefined }),
     });
     if (rejected?.id) await onRejected(run);
   };
   if (others.length && !theirs.length) return [alreadyDone(run), forOthers(others, button("Reject", reject))];
   const further = h("input.input", { type: "number", min: 0, max: 1_000_000, step: 1, placeholder: "0" });
   const approve = async () => {
-    const job = further.reportValidity() && (await send(run, "approve", { calls, further: Number(further.value) }));
+    const job = further.reportValidity() && (await post(run, "approve", { calls, further: Number(further.value) }));
     if (job) await onApproved(job);
   };
   const names = listed([...new Set(theirs.map((call) => call.name))]);

@@ -27,6 +27,19 @@ export const requesterOf = (run) => run.requester || "the operator";
 export const isRequest = ({ requester, pending }) =>
   requester !== server.owner && pending.some(({ approver }) => approver && approver === server.role);
 
+/** Gives undefined if the run has moved on since it was shown. It may then be this person's to see no longer. */
+async function post(run, verb, body) {
+  try {
+    return await api.post(path`/runs/${run.id}/${verb}`, body);
+  } catch (error) {
+    if (![404, 409].includes(error.status)) throw error;
+    const now = await api.get(path`/runs/${run.id}`).catch(() => null);
+    if (now && JSON.stringify(now.pending) === JSON.stringify(run.pending)) throw error;
+    await (now ? refresh() : go(INBOX));
+    toast("warn", "This had changed since you opened it, so nothing was done. Someone else may have decided.");
+  }
+}
+
 export function requestPage(run) {
   const onApproved = (job) => go(path`#/approved/${job.id}`);
   const onRejected = async () => {
@@ -45,7 +58,7 @@ export function requestPage(run) {
       about: [statusBadge(run.status), `Asked by ${requesterOf(run)}`, when(run.created)],
     },
     split(
-      [warnings(run.warnings), approval(run, { onApproved, onRejected })],
+      [warnings(run.warnings), approval(run, { post, onApproved, onRejected })],
       card("Request", h(".card-body", facts(request))),
     ),
   );
