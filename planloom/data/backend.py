@@ -74,6 +74,17 @@ class ParquetFile:
 
 
 @dataclass(frozen=True)
+class DeferredColumn:
+    """A column that is costly to read, and that is NULL in a scan."""
+
+    name: str
+    key: str
+    """The column that tells rows apart."""
+    read: Callable[[Collection[object] | None], Scan]
+    """Gives the scan again, with the column filled in for the rows that have these keys, or for all."""
+
+
+@dataclass(frozen=True)
 class Scan:
     data: pa.Table | ParquetFile
     """For as long as an Arrow table is the same object, DuckDB keeps what it loaded."""
@@ -83,6 +94,7 @@ class Scan:
     """Doubts that bear only on a query which matches, groups or orders their column."""
     if_ordered: tuple[Doubt, ...] = ()
     """Doubts that bear only on a query which depends on their column's order."""
+    deferred: DeferredColumn | None = None
 
 
 class Backend(ABC):

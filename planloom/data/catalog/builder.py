@@ -23,7 +23,7 @@ from planloom.errors import NotFoundError, ToolError, redact
 
 _KEPT_CATALOGS = 8
 # Raise it when the same data would be described differently.
-_FORMAT = 3
+_FORMAT = 4
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,34 @@ def unpacked(file: Stored, cache_dir: Path) -> Path:
     return copy.path
 
 
+class RawFiles:
+    """Files' bytes as they stand, with a member's taken out of its zip file. Each zip file is opened once."""
+
+    def __init__(self) -> None:
+        self._archives: dict[Path, zipfile.ZipFile] = {}
+
+    def size(self, file: Stored) -> int:
+        if file.member is None:
+            return file.path.stat().st_size
+        with _unpacking():
+            return self._archive(file.path).getinfo(file.member).file_size
+
+    def content(self, file: Stored) -> bytes:
+        if file.member is None:
+            return file.path.read_bytes()
+        with _unpacking(), _open_member(self._archive(file.path), file.member) as member:
+            return member.read(self.size(file))  # With a size, no more than that is ever unpacked.
+
+    def close(self) -> None:
+        for archive in self._archives.values():
+            archive.close()
+
+    def _archive(self, path: Path) -> zipfile.ZipFile:
+        if path not in self._archives:
+            self._archives[path] = zipfile.ZipFile(path)
+        return self._archives[path]
+
+
 class _Copy(NamedTuple):
     file: Stored
     cache_dir: Path
@@ -114,11 +142,15 @@ class _Copy(NamedTuple):
 
 
 def _unzip(archive: zipfile.ZipFile, copy: _Copy) -> None:
-    member = archive.getinfo(str(copy.file.member))
-    if member.compress_type not in _METHODS:
+    name = str(copy.file.member)
+    with _open_member(archive, name) as packed:
+        copy.write(gzip.GzipFile(fileobj=packed) if name.lower().endswith(".gz") else packed)
+
+
+def _open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    if archive.getinfo(name).compress_type not in _METHODS:
         raise UnreadableFile("It is packed by another method than Deflate. Unpack it, or zip it again.")
-    with archive.open(member) as packed:
-        copy.write(gzip.GzipFile(fileobj=packed) if member.filename.lower().endswith(".gz") else packed)
+    return archive.open(name)
 
 
 @contextmanager

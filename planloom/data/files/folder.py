@@ -1,4 +1,4 @@
-"""A folder, a zip file or a glob as a source: a table for each file, for each family of them, and for the documents."""
+"""A folder or a zip file as a source: a table for each data file and each family, one of documents and one of files."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from planloom.data.backend import Scan, ScanRequest
-from planloom.data.files import document_table
+from planloom.data.files import document_table, file_table
 from planloom.data.files.backend import FileSource, claim
 from planloom.data.files.families import Families, Family, are_alike, enclosing
 from planloom.data.files.formats import FORMATS
@@ -62,7 +62,9 @@ class FolderBackend(FileSource):
         names, families = self._now()
         is_listed = families.is_worth_listing if self.source.tables is None else families.of
         united = [name for folder, name in names.folders.items() if is_listed(folder)]
-        return self.permitted([*self._with_later_tables(names.firsts), *united, *filter(None, [names.documents])])
+        has_files = self.source.tables is not None or file_table.is_worth_listing(names.listing.files)
+        own = filter(None, [names.documents, self._files_table() if has_files else None])
+        return self.permitted([*self._with_later_tables(names.firsts), *united, *own])
 
     def find_table(self, name: str) -> str | None:
         found = super().find_table(name)
@@ -73,6 +75,8 @@ class FolderBackend(FileSource):
         documents = [each for each in [self._names().documents] if each and self._is_permitted(each)]
         if found := self.find_table(name) or self._find_family(name) or find(name, documents):
             return found
+        if self._is_files_table(name.lower()) and self._is_permitted(name):
+            return name.lower()
         ends = [table for table in self.tables() if table.lower().endswith(f"/{name.lower()}")]
         return ends[0] if len(ends) == 1 else None
 
@@ -97,6 +101,8 @@ class FolderBackend(FileSource):
     def columns(self, table: str) -> Sequence[str]:
         if table == self._names().documents:
             return document_table.COLUMNS
+        if self._is_files_table(table):
+            return file_table.COLUMNS
         family = self._family(table)
         return self._load(table, family).parquet.columns if family else super().columns(table)
 
@@ -104,6 +110,8 @@ class FolderBackend(FileSource):
         if table == (names := self._names()).documents:
             scan = document_table.scan(names.listing.documents, request, self._reader, context)
             return replace(scan, doubts=tuple(replace(doubt, table=self.label(table)) for doubt in scan.doubts))
+        if self._is_files_table(table):
+            return file_table.scan(self.label(table), names.listing.files, request, self._reader, context)
         if family := self._family(table):
             return self._scan(table, self._load(table, family), request, family.doubts)
         return super().scan(table, request, context)
@@ -113,6 +121,8 @@ class FolderBackend(FileSource):
         names, families = self._snapshot = snapshot if snapshot and snapshot[0] is self._known else self._now()
         if table == names.documents:
             return document_table.describe(table, self.sql_name(table), names.listing.documents)
+        if self._is_files_table(table):
+            return file_table.describe(table, self.sql_name(table), names.listing.files)
         folder = self._folder(table, names)
         if folder is not None and (family := families.of(folder)):
             info = self._described(table, self._load(table, family), family.doubts)
@@ -130,8 +140,8 @@ class FolderBackend(FileSource):
         return info
 
     def cells(self, table: str) -> list[list[Any]]:
-        if table == self._names().documents:
-            raise ToolError(f"{self.label(table)} has no cells. Read its text with run_sql.")
+        if table == self._names().documents or self._is_files_table(table):
+            raise ToolError(f"{self.label(table)} has no cells. Read it with run_sql.")
         if family := self._family(table):
             if len(family.members) > 1 or self.source.tables is not None:
                 raise family.has_no_cells(self.label(table), self.name)
@@ -179,7 +189,7 @@ class FolderBackend(FileSource):
             with suppress(ToolError):
                 if family := self._family(table):
                     read |= family.members
-                elif table != names.documents:
+                elif table != names.documents and not self._is_files_table(table):
                     part = self.part(table)
                     read[names.listing.path_of(part.file)] = part
         unread: dict[str, list[str]] = {}
@@ -221,7 +231,22 @@ class FolderBackend(FileSource):
         return self.source.tables is None or find(table, self.source.tables) is not None
 
     def _is_whole(self, table: str) -> bool:
-        return table == self.name and (self._known or self._names()).folders.get("") == table
+        is_top = table == self.name and (self._known or self._names()).folders.get("") == table
+        return is_top and not self._is_files_table(table)
+
+    def _is_files_table(self, table: str) -> bool:
+        return table.startswith(file_table.NAME) and table == self._files_table()
+
+    def _files_table(self) -> str:
+        """The name of the table of files, which gives way to any other table that a query could mean by it."""
+        names = self._names()
+
+        def is_taken(name: str) -> bool:
+            families = [each for each in names.folders.values() if each.lower().rpartition("/")[2] == name]
+            ends = (each.rpartition("/")[2] for each in (*names.firsts, *self._near(name)))
+            return find(name, ends) is not None or any(map(self._family, families))
+
+        return next(name for name in file_table.names() if not is_taken(name))
 
     def _firsts(self) -> Mapping[str, Part]:
         return self._names().firsts

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from planloom import cancellation
 from planloom.data.files import archives, documents
 from planloom.data.files.archives import Stored
+from planloom.data.files.file_table import IMAGE_SUFFIXES
 from planloom.data.files.formats import FORMATS
 from planloom.data.files.reader import FileReader, reason_of
 from planloom.data.files.stamp import Stamp, settled_stamp, stamp
@@ -16,6 +17,8 @@ from planloom.errors import ToolError
 
 # What systems, editors and Planloom leave in a folder. Nobody would look for it among the data.
 _LITTER = (".planloom", ".ds_store", ".git", ".gitignore", ".gitkeep", "thumbs.db", "desktop.ini", "__pycache__")
+# It may hold passwords, and a workspace is often in the folder that it reads.
+_SETTINGS = "planloom.toml"
 
 
 class Entry(NamedTuple):
@@ -33,6 +36,8 @@ class Listing:
     def __init__(self, reader: FileReader) -> None:
         self.data: dict[str, Entry] = {}
         self.documents: dict[str, Stored] = {}
+        self.files: dict[str, Stored] = {}
+        """All of them, of any format, but for what is hidden, is refused as a link, or is Planloom's settings."""
         self.skipped: dict[str, str] = {}
         self._reader = reader
         self._stamps: dict[Path, Stamp] = {}
@@ -115,6 +120,8 @@ class Listing:
             self.skipped[name] = reason_of(error)
 
     def _add(self, file: Stored, name: str, folder: PurePosixPath) -> None:
+        if file.name.lower() != _SETTINGS:
+            self.files[name] = file
         is_document = file.suffix in documents.TYPES
         if is_document and file.suffix in FORMATS:
             self.watch(file.path)
@@ -123,6 +130,8 @@ class Listing:
             self.documents[name] = file
         elif file.suffix in FORMATS:
             self.data[name] = Entry(file, _folder(folder), _storable(PurePosixPath(file.name).stem))
+        elif file.suffix in IMAGE_SUFFIXES:
+            self.skipped[name] = "It is an image, so it is only in the table of files."
         else:
             self.skipped[name] = "It is of no known format."
 

@@ -130,7 +130,7 @@ def _conditions(
     where = select.args.get("where")
     for left, operator, rights in _comparisons(where.this) if where else ():
         ours = isinstance(left, exp.Column) and not left.db and left.table.lower() in ("", table.alias_or_name.lower())
-        values = tuple(_constant(right, params) for right in rights)
+        values = tuple(constant(right, params) for right in rights)
         if ours and values and all(value is not _UNKNOWN for value in values) and (name := find(left.name, columns)):
             yield Condition(name, operator, values)
 
@@ -151,7 +151,7 @@ def _comparisons(where: exp.Expr) -> Iterator[tuple[exp.Expr, str, list[exp.Expr
             yield node.this, "<=", [node.args["high"]]
 
 
-def _constant(node: exp.Expr, params: Mapping[str, Any]) -> Any:
+def constant(node: exp.Expr, params: Mapping[str, Any]) -> Any:
     if isinstance(node, exp.Placeholder):
         return params.get(node.name, _UNKNOWN)
     if node.is_string:
@@ -178,5 +178,5 @@ def _limit(select: exp.Select, params: Mapping[str, Any]) -> int | None:
         return None
     if limit.args.get("limit_options") or any(column.find(exp.Func, exp.Window) for column in select.expressions):
         return None
-    count = _constant(limit.expression, params)
+    count = constant(limit.expression, params)
     return count if type(count) is int and count >= 0 else None

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from planloom.data.backend import Backend, ScanRequest, scan_of
+from planloom.data.backend import Backend, DeferredColumn, ScanRequest, scan_of
 from planloom.data.names import no_column
 from planloom.data.records import Doubt, QueryContext, QueryResult, View
 from planloom.data.sql import information_schema
 from planloom.data.sql.analysis import Query, Reference, analyse
 from planloom.data.sql.guard import require_read_only
 from planloom.data.sql.namespace import Target, available, targets
+from planloom.data.sql.narrowing import may_use, narrowing
 from planloom.data.sql.pool import Pool
+from planloom.data.sql.results import Result
 from planloom.data.sql.session import DuckDBError, DuckDBSession, QueryInput
 from planloom.data.sql.statement import Statement, tokens
 from planloom.data.sql.usage import comparison_doubts
@@ -50,7 +52,8 @@ def run(
         raise ToolError(f"SHOW is not available; DESCRIBE and information_schema are. {available(backends)}")
     require_read_only(statement.sql)
     query = analyse(statement.sql)
-    inputs, read = [], []
+    inputs: list[QueryInput] = []
+    read, deferred = [], []
     warnings: list[str] = []
     doubts: list[Doubt] = []
     columns: dict[str, Sequence[str]] = {}
@@ -69,6 +72,8 @@ def run(
             request = request if most_rows is None else replace(request, conditions=(), limit=most_rows)
             scan = target.backend.scan(target.table, request, context)
             read.append(target.label)
+            if scan.deferred and scan.deferred.name in request.columns:
+                deferred.append((len(inputs), scan.deferred, uses[target]))
         if isinstance(scan.data, pa.Table):
             columns.setdefault(target.label, scan.data.column_names)
             if not scan.data.num_columns:
@@ -85,9 +90,22 @@ def run(
 
     definitions = tuple((each.view.name, each.sql) for each in views)
     key = tuple(each.key for each in inputs), definitions, context.timezone, context.memory_mb
-    try:
+
+    def execute(each: Statement) -> Result:
         with sessions.lend(key, lambda: open_session(inputs, context)) as session:
-            table, more = session.run(information_schema.redirected(statement), inputs, context, definitions)
+            return session.run(information_schema.redirected(each), inputs, context, definitions)
+
+    for position, column, its_uses in deferred:
+        users = [each for each in (query, *(analyse(view.sql) for view in views)) if may_use(each.tree, column)]
+        if not users:
+            continue
+        # Through another view, finding the rows could itself depend on what isn't read yet.
+        is_narrow = len(its_uses) == 1 and all(each is query or each is its_uses[0][0] for each in users)
+        scan = column.read(_needed_keys(column, its_uses[0], execute) if is_narrow else None)
+        inputs[position] = replace(inputs[position], data=scan.data)
+        doubts += scan.doubts
+    try:
+        table, more = execute(statement)
     except DuckDBError as error:
         # A view that is broken says so when it is asked for its columns.
         known = {t.label: t.backend.columns(t.table) if t.backend and t.is_view else columns[t.label] for t in named}
@@ -108,6 +126,20 @@ def _request(uses: Sequence[_Use], columns: Sequence[str]) -> ScanRequest:
     if len(requests) == 1:
         return requests[0]
     return ScanRequest(tuple(name for name in columns if any(name in each.columns for each in requests)))
+
+
+def _needed_keys(column: DeferredColumn, use: _Use, execute: Callable[[Statement], Result]) -> set[object] | None:
+    """None where any row may be needed."""
+    query, references, params = use
+    keys: set[object] = set()
+    for reference in references:
+        if (statement := narrowing(query, reference, column, params)) is None:
+            return None
+        try:
+            keys.update(execute(statement)[0].column(0).to_pylist())
+        except DuckDBError:  # It can't stand alone, as when it names a column of an outer query.
+            return None
+    return keys
 
 
 def explained(message: str, columns: Mapping[str, Sequence[str]], context: QueryContext) -> ToolError:

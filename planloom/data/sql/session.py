@@ -38,7 +38,7 @@ _CLOCK_MACROS = {
     "age": f"(a) AS system.main.age({_NOW}::DATE::TIMESTAMP, a::TIMESTAMP), (a, b) AS system.main.age(a, b)",
 }
 _USES_CLOCK = re.compile(r"now|today|current_|localtime|transaction_timestamp|\bag[eo]\b|_time\b", re.IGNORECASE)
-_USES_RANDOM = re.compile(r"random|uuid|sample|reservoir", re.IGNORECASE)
+USES_RANDOM = re.compile(r"random|uuid|sample|reservoir", re.IGNORECASE)
 
 
 class DuckDBError(ToolError):
@@ -122,7 +122,7 @@ class DuckDBSession:
             # It is defined in `main`, or a bare name in it would first mean the view of that name.
             self._connection.execute(f"CREATE OR REPLACE VIEW main._view_{position} AS {sql}")
             self._name(VIEWS, name, f"_view_{position}")
-        if _USES_RANDOM.search(every_sql):
+        if USES_RANDOM.search(every_sql):
             self._set_seed(context.seed)
         self._connection.execute("BEGIN TRANSACTION READ ONLY")
         result = self._result(self._connection.sql(statement.sql, params=dict(statement.params) or None), context)
