@@ -14,7 +14,7 @@ A, B, PDF = png(shade=1), png(shade=2), pdf(2)
 PRICES = {"m": {"input": 1.0, "output": 1.0}}
 PRIMITIVES = {
     "classify": ("primitives_classify('?', {}, ['a', 'b']{})", '{"label": "a"}'),
-    "extract": ("primitives_extract({{'type': 'integer'}}, '?', inputs={}{})", '1'),
+    "extract": ("primitives_extract({{'type': 'integer'}}, '?', inputs={}{})", "1"),
     "summarize": ("primitives_summarize('?', inputs={}{})", "a"),
 }
 

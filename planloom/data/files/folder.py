@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from planloom.data.backend import Scan, ScanRequest
 from planloom.data.files import document_table, file_table
+from planloom.data.files.archives import Stored
 from planloom.data.files.backend import FileSource, claim
 from planloom.data.files.families import Families, Family, are_alike, enclosing
 from planloom.data.files.formats import FORMATS
@@ -111,7 +112,7 @@ class FolderBackend(FileSource):
             scan = document_table.scan(names.listing.documents, request, self._reader, context)
             return replace(scan, doubts=tuple(replace(doubt, table=self.label(table)) for doubt in scan.doubts))
         if self._is_files_table(table):
-            return file_table.scan(self.label(table), names.listing.files, request, self._reader, context)
+            return file_table.scan(self.label(table), self._files_in(names.listing), request, self._reader, context)
         if family := self._family(table):
             return self._scan(table, self._load(table, family), request, family.doubts)
         return super().scan(table, request, context)
@@ -122,7 +123,7 @@ class FolderBackend(FileSource):
         if table == names.documents:
             return document_table.describe(table, self.sql_name(table), names.listing.documents)
         if self._is_files_table(table):
-            return file_table.describe(table, self.sql_name(table), names.listing.files)
+            return file_table.describe(table, self.sql_name(table), self._files_in(names.listing))
         folder = self._folder(table, names)
         if folder is not None and (family := families.of(folder)):
             info = self._described(table, self._load(table, family), family.doubts)
@@ -233,6 +234,12 @@ class FolderBackend(FileSource):
     def _is_whole(self, table: str) -> bool:
         is_top = table == self.name and (self._known or self._names()).folders.get("") == table
         return is_top and not self._is_files_table(table)
+
+    def _files_in(self, listing: Listing) -> Mapping[str, Stored]:
+        """Where only some tables are allowed, no data file is: its bytes would give away its rows."""
+        if self.source.tables is None:
+            return listing.files
+        return {path: file for path, file in listing.files.items() if path not in listing.data}
 
     def _is_files_table(self, table: str) -> bool:
         return table.startswith(file_table.NAME) and table == self._files_table()

@@ -147,7 +147,9 @@ def test_a_source_or_a_sub_folder_may_be_called_files(declare, write):
 def test_it_is_out_of_reach_unless_a_source_with_tables_lists_it(declare, write):
     with pytest.raises(ToolError, match="No table"):
         declare(scans=Source(write(FILES), tables=["c"])).rows("FROM scans.files")
-    assert declare(scans=Source(write(FILES), tables=["files"])).column("SELECT count(*) FROM scans.files") == [7]
+    assert declare(scans=Source(write(FILES), tables=["files"])).column("SELECT path FROM scans.files") == sorted(
+        FILES.keys() - {"c.csv"}
+    )
 
 
 def test_hidden_files_links_and_settings_are_no_rows(declare, write, tmp_path):
