@@ -4,7 +4,7 @@ from typing import Any
 
 from planloom.artifacts.artifact import Artifact
 from planloom.text_budget import excerpt
-from planloom.values import to_json
+from planloom.values import shown_json
 
 # A small table is usually the result itself, which the answer is written from. Of a large one, the shape is enough.
 _WHOLE_ROWS = 25
@@ -63,4 +63,4 @@ def _columns(artifact: Artifact, names: list[str]) -> str:
 
 
 def _cell(value: Any) -> str:
-    return excerpt(to_json(value), _CELL_CHARACTERS)
+    return excerpt(shown_json(value), _CELL_CHARACTERS)

@@ -27,10 +27,14 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float):
         # Fifteen digits are all that a float is sure of: the rest is noise, as in 0.30000000000000004.
         return repr(float(f"{value:.15g}"))
-    if isinstance(value, list | dict):
-        from planloom.values import to_json
+    if isinstance(value, bytes):
+        from planloom.values.media import caption
 
-        return to_json(value)
+        return caption(value) or str(value)
+    if isinstance(value, list | dict):
+        from planloom.values import shown_json
+
+        return shown_json(value)
     return f"{value:f}" if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value)
 
 

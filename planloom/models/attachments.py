@@ -1,4 +1,4 @@
-"""An image or a PDF that goes with a request: how one is recognised, what it costs, and what a provider takes.
+"""An image or a PDF that goes with a request: what it costs, and what a provider takes.
 
 Only headers are read. Whether the rest is sound is for the provider to say.
 """
@@ -14,16 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from planloom.extras import quiet
-
-PDF = "application/pdf"
-_SIGNATURES = {
-    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
-    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
-    "image/gif": re.compile(rb"GIF8[79]a"),
-    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
-    PDF: re.compile(rb"(\xef\xbb\xbf)?\s{0,1000}%PDF-"),
-}
-MEDIA_TYPES = frozenset(_SIGNATURES)
+from planloom.values.media import PDF, media_type_of, name_of
 
 # Anthropic's figures, which stand for every provider's. A page is sent as its text and as its image.
 _PIXELS_A_TOKEN, _MOST_IMAGE_TOKENS, _PAGE_TOKENS = 28, 4_784, 2_250 + 1_500
@@ -56,7 +47,7 @@ class Attachment:
 
 def recognise(data: bytes) -> Attachment | None:
     """By its first bytes, whatever its file was called."""
-    return next((Attachment(kind, data) for kind, signature in _SIGNATURES.items() if signature.match(data)), None)
+    return Attachment(kind, data) if (kind := media_type_of(data)) else None
 
 
 def as_base64(attachment: Attachment) -> str:
@@ -65,7 +56,7 @@ def as_base64(attachment: Attachment) -> str:
 
 def kind_of(attachment: Attachment) -> str:
     """For a message: "a PDF" or "a PNG image"."""
-    return "a PDF" if attachment.media_type == PDF else f"a {attachment.media_type.partition('/')[2].upper()} image"
+    return f"a {name_of(attachment.media_type)}"
 
 
 def attachment_tokens(attachments: Sequence[Attachment]) -> int:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from planloom.errors import ModelError
-from planloom.models.attachments import MEDIA_TYPES, Attachment, Limits, attachment_tokens
+from planloom.models.attachments import Attachment, Limits, attachment_tokens
+from planloom.values.media import MEDIA_TYPES
 
 # The stop reason of a prompt that doesn't fit the model's context window.
 TOO_LONG = "model_context_window_exceeded"

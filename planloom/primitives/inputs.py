@@ -11,6 +11,7 @@ from planloom.models.attachments import Attachment, attachment_tokens, kind_of, 
 from planloom.models.protocol import estimate_tokens
 from planloom.values import as_rows, to_json
 from planloom.values.codec import json_text, json_value
+from planloom.values.media import caption
 
 # The bytes that mark data as binary in the WHATWG's standard for sniffing.
 _NOT_IN_TEXT = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
@@ -67,7 +68,7 @@ def input_of(value: Any) -> str:
 
 def outline_of(value: Any) -> str:
     """For a message: its text, with any bytes given by their length."""
-    return _written(value, lambda data: f"<{len(data):,} bytes>")
+    return _written(value, lambda data: caption(data) or f"<{len(data):,} bytes>")
 
 
 def attachments_of(text: str) -> tuple[Attachment, ...]:

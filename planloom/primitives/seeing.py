@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from planloom.models import Model
-from planloom.models.attachments import MEDIA_TYPES, kind_of
+from planloom.models.attachments import kind_of
 from planloom.models.local import as_embedded
 from planloom.models.protocol import CannotSee, attachment_limits, media_types
 from planloom.primitives.inputs import attachments_of
 from planloom.primitives.task import RowFailure
+from planloom.values.media import MEDIA_TYPES
 
 
 def unsendable(model: Model, texts: Mapping[int, str]) -> dict[int, RowFailure]:

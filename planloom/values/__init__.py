@@ -1,6 +1,6 @@
 """The values that pass into and out of the sandbox, and come back from the journal and artifacts with their type.
 
-Each module imports only those after it: serialization; digest, frames and ipc; tables; codec; stand_in.
+Each module imports only those after it: serialization; digest, frames and ipc; tables; codec; media; stand_in.
 """
 
 from planloom.values.serialization import (
@@ -12,6 +12,7 @@ from planloom.values.serialization import (
     fingerprint,
     jsonable,
     plain,
+    shown_json,
     snapshot,
     to_json,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "fingerprint",
     "jsonable",
     "plain",
+    "shown_json",
     "snapshot",
     "to_json",
 ]

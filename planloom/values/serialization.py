@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from planloom.errors import UsageError
 from planloom.values import codec
+from planloom.values.media import caption
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -134,3 +135,8 @@ def jsonable(value: Any) -> Any:
 
 def to_json(value: Any, *, indent: int | None = None) -> str:
     return codec.json_text(codec.json_value(value, as_rows), indent)
+
+
+def shown_json(value: Any) -> str:
+    """As `to_json`, for a person or a model to read: an image or a PDF is named, and not written out."""
+    return codec.json_text(codec.json_value(value, as_rows, lambda data: caption(data) or jsonable(data)))

@@ -82,7 +82,7 @@ class LimitedFiles(LimitedInDuckDB):
             families = whole.families() if isinstance(whole, FolderBackend) else {}
         layout.limits |= {name: limits.get(name.lower(), Limit()) for name in families if whole.find_qualified(name)}
         ruled = {table: limit for table, limit in layout.limits.items() if limit}
-        # Whatever else a folder offers is made from its documents.
+        # Whatever else a folder offers is made from its documents, or has the bytes of every file.
         others = layout.limits.keys() - parts.keys() - families.keys()
         members = {name: {part} for name, part in parts.items()} | {name: each[0] for name, each in families.items()}
         covered: dict[Part, list[str]] = defaultdict(list)
@@ -104,7 +104,10 @@ class LimitedFiles(LimitedInDuckDB):
             elif rivals := sorted({near[sheet] for sheet in map(_sheet, members[table]) if sheet in near}):
                 layout.withhold(table, f"it lies with {self.label(rivals[0])}, and may hold its rows. {_OWN_RULE}")
         is_text_limited = any(part.file.suffix == ".txt" for part in covered)
-        for table in others - ruled.keys() if others & ruled.keys() or is_text_limited else ():
+        exposing = set(others) if others & ruled.keys() or is_text_limited else set()
+        if ruled and isinstance(whole, FolderBackend):
+            exposing |= others & {whole.files_table()}
+        for table in exposing - ruled.keys():
             layout.withhold(table, f"it may hold the contents of files that are limited. {_OWN_RULE}")
         return layout
 

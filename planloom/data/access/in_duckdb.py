@@ -61,14 +61,18 @@ class _WholeTable(Backend):
     def scan(self, table: str, request: ScanRequest, context: QueryContext) -> Scan:
         asked = tuple(each for each in self._conditions if each.column in request.columns)
         request = replace(request, conditions=request.conditions + asked) if request.limit is None else request
-        scan = self._whole.scan(self._table, request, context)
+        return self._without_details(self._whole.scan(self._table, request, context))
+
+    def _without_details(self, scan: Scan) -> Scan:
         label = self._whole.label(self._table)
         doubts = (
             Doubt(each.kind, f"{each.kind}. {_UNSAID}", each.column, table=label)
             for each in scan.doubts
             if str(each.column).lower() not in self._hidden
         )
-        return Scan(scan.data, doubts=tuple(dict.fromkeys(doubts)))
+        later = scan.deferred
+        deferred = replace(later, read=lambda keys: self._without_details(later.read(keys))) if later else None
+        return Scan(scan.data, doubts=tuple(dict.fromkeys(doubts)), deferred=deferred)
 
     def describe(self, table: str) -> TableInfo:
         return TableInfo(table, self.sql_name(table))

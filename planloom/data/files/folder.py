@@ -64,7 +64,7 @@ class FolderBackend(FileSource):
         is_listed = families.is_worth_listing if self.source.tables is None else families.of
         united = [name for folder, name in names.folders.items() if is_listed(folder)]
         has_files = self.source.tables is not None or file_table.is_worth_listing(names.listing.files)
-        own = filter(None, [names.documents, self._files_table() if has_files else None])
+        own = filter(None, [names.documents, self.files_table() if has_files else None])
         return self.permitted([*self._with_later_tables(names.firsts), *united, *own])
 
     def find_table(self, name: str) -> str | None:
@@ -242,9 +242,9 @@ class FolderBackend(FileSource):
         return {path: file for path, file in listing.files.items() if path not in listing.data}
 
     def _is_files_table(self, table: str) -> bool:
-        return table.startswith(file_table.NAME) and table == self._files_table()
+        return table.startswith(file_table.NAME) and table == self.files_table()
 
-    def _files_table(self) -> str:
+    def files_table(self) -> str:
         """The name of the table of files, which gives way to any other table that a query could mean by it."""
         names = self._names()
 

@@ -1,7 +1,7 @@
 """Values as JSON that a JavaScript client reads exactly, whole or cut to a size.
 
 Beyond what `jsonable` does, an integer that a double can't hold and an infinity become text, and a lone surrogate
-becomes its escape, as in an exported file.
+becomes its escape, as in an exported file. Where there is a size to keep to, an image or a PDF is only named.
 """
 
 import math
@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from planloom.values import jsonable
+from planloom.values.media import caption
 
 MOST_ITEMS = 100
 _SAFE_INTEGER = 2**53 - 1
@@ -58,7 +59,10 @@ class _Writer:
         self.has_cut = False
 
     def write(self, value: Any, depth: int) -> Any:
-        if not isinstance(value, list | tuple | dict):
+        written: Any
+        if self._left < math.inf and (name := caption(value)):
+            written, self.has_cut = name, True
+        elif not isinstance(value, list | tuple | dict):
             written = _scalar(value)
         elif depth >= _DEEPEST:
             written = repr(value)

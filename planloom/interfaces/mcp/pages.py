@@ -10,7 +10,7 @@ from planloom.interfaces.mcp.connection import Connection
 from planloom.interfaces.mcp.text import data, extent, joined, listing, text_page
 from planloom.text import shorten
 from planloom.text_budget import excerpt, leading
-from planloom.values import Table, to_json
+from planloom.values import Table, shown_json, to_json
 
 _ROWS = 16_000
 _COLUMNS = 40
@@ -69,7 +69,7 @@ def _rows(table: Artifact, offset: int, limit: int, columns: Sequence[str]) -> s
     names, hidden = wanted[:_COLUMNS], wanted[_COLUMNS:]
     # Only the page becomes Python objects, however far into the table it is.
     page = table._table(min(offset + limit, total)).arrow.slice(offset, limit).select(names)
-    cells = [[to_json(row[name]) for name in names] for row in Table(page, "rows").open()]
+    cells = [[shown_json(row[name]) for name in names] for row in Table(page, "rows").open()]
     width = _widest([len(cell) for row in cells for cell in row])
     lines: list[str] = []
     room = _ROWS

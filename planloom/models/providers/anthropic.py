@@ -13,13 +13,14 @@ from typing import Any
 
 from planloom import forks
 from planloom.errors import ModelError, redact, suggest
-from planloom.models.attachments import MEDIA_TYPES, Limits
+from planloom.models.attachments import Limits
 from planloom.models.protocol import CappedRequest, PrefixedRequest, Reply, Request
 from planloom.models.providers import connections
 from planloom.models.providers.content import anthropic_content
 from planloom.models.providers.errors import Provider, public_url
 from planloom.models.providers.structured import StructuredOutput
 from planloom.models.timeouts import LONGEST_SECONDS
+from planloom.values.media import MEDIA_TYPES
 
 PLANNER = "claude-sonnet-5-6"
 SMALL = "claude-haiku-5-5"

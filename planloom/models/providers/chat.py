@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from planloom import forks
 from planloom.errors import ModelError, SettingsError
-from planloom.models.attachments import MEDIA_TYPES, Limits
+from planloom.models.attachments import Limits
 from planloom.models.protocol import TOO_LONG, Reply, Request, prompt_tokens
 from planloom.models.providers import connections
 from planloom.models.providers.chat_format import body_of, reply_of
 from planloom.models.providers.errors import Provider, public_url
 from planloom.models.providers.structured import StructuredOutput
+from planloom.values.media import MEDIA_TYPES
 
 if TYPE_CHECKING:
     import httpx2

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from planloom.models.attachments import PDF, Attachment, as_base64
+from planloom.models.attachments import Attachment, as_base64
+from planloom.values.media import PDF
 
 
 def anthropic_content(attachments: Sequence[Attachment], text: str | list[dict[str, Any]]) -> list[dict[str, Any]]:

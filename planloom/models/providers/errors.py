@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
 from planloom.errors import ModelError, SettingsError, redact
-from planloom.models.attachments import MEDIA_TYPES, PDF, Attachment
+from planloom.models.attachments import Attachment
 from planloom.models.protocol import (
     TOO_LONG,
     CannotSee,
@@ -24,6 +24,7 @@ from planloom.models.protocol import (
     Unreachable,
 )
 from planloom.text import shorten
+from planloom.values.media import MEDIA_TYPES, PDF
 
 # Stable codes come first in each; the phrases are for the errors and the servers that have none.
 _SPEND_CAP = re.compile(r"spend[_ ](limit|cap)|insufficient_quota|billing_(error|hard)|credit balance|usage limits")

@@ -56,7 +56,7 @@ class OllamaModel(ChatModel):
         return windows.get(self._name) or windows.get(f"{self._name}:latest")
 
     @cached_property
-    def media_types(self) -> Collection[str]:
+    def media_types(self) -> Collection[str]:  # type: ignore[override]
         """Asked of the server, which may drop the images for a model without vision. It takes no PDF or GIF."""
         import httpx2
 
