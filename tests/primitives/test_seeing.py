@@ -2,13 +2,16 @@
 
 import base64
 import hashlib
+import html
 import json
 
 import pytest
 
-from planloom import FunctionModel, Reply
+from planloom import Engine, FunctionModel, Reply, action
+from planloom.artifacts.preview import preview
 from planloom.models.protocol import TOO_LONG
 from tests.support.pictures import gif, jpeg, pdf, png, webp
+from tests.support.server import serving
 
 A, B, PDF = png(shade=1), png(shade=2), pdf(2)
 PRICES = {"m": {"input": 1.0, "output": 1.0}}
@@ -171,6 +174,40 @@ def test_a_folders_scans_are_answered_corrected_and_replayed(invoices, make_engi
     (tmp_path / "scans" / "c.pdf").write_bytes(pdf(3))
     assert invoices.run(PLAN).output == run.output
     assert invoices.replay(again.id).output == again.output
+    with Engine(tmp_path / "elsewhere") as elsewhere:
+        assert elsewhere.replay(invoices.runs.export(again.id, tmp_path / "run.zip")).output == again.output
+
+
+def test_a_file_is_named_and_not_written_out_where_people_and_the_planner_read(invoices):
+    run = invoices.run(PLAN)
+    call, name = next(each for each in run.calls if each.kind == "primitive"), f"<PDF, {len(PDF)} bytes>"
+    invoices.correct(call.id, "b", row=2)
+    assert f'["c.pdf", "{name}", "a"]' in preview(run.artifacts["seen"], 2_000)
+    assert html.escape(name) in run.artifacts["seen"]._repr_html_()
+    with serving(invoices) as client:
+        for route in (f"/calls/{call.id}/rows", "/corrections", "/artifacts/seen/rows"):
+            response = client.get(f"/v1{route}")
+            assert name in response.text and len(response.text) < 3_000
+        assert len(client.get(f"/v1/runs/{run.id}/calls").text) < 5_000
+
+
+def test_a_loop_over_scans_that_waits_for_approval_pays_for_each_once(make_engine, invoices, tmp_path):
+    paid = []
+
+    @action
+    def pay(path: str) -> None:
+        """Pay an invoice."""
+        paid.append(path)
+
+    engine = make_engine(model=FunctionModel(by_picture), sources={"scans": tmp_path / "scans"}, tools=[pay])
+    loop = f"for row in run_sql('FROM scans.files'):\n    if {classify('[row]')} == ['b']:\n        pay(row['path'])"
+    run = engine.approve(engine.run(loop).id)
+    assert (run.status, run.usage.model_calls, paid) == ("succeeded", 3, ["b.png"])
+
+
+def test_match_takes_no_file(evaluate):
+    assert "Row 1 (" in evaluate(f"primitives_match('?', ['x', {A}], ['x'])", "1").error
+    assert "PNG image" in evaluate(f"primitives_match('?', ['x'], ['x', {{'photo': {A}}}])", "1").error
 
 
 def test_files_count_in_tokens_estimates_and_budgets(invoices, make_engine, tmp_path):

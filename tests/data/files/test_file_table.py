@@ -185,3 +185,18 @@ def test_more_content_than_memory_allows_is_refused_unread(scans, write, opened)
         scans.rows("SELECT content FROM scans.files")
     assert opened == []
     assert len(scans.rows("SELECT content FROM scans.files WHERE type <> 'mp4'")) == 7
+
+
+@pytest.mark.parametrize("rows", [{"scans.c": "due = 1"}, {"scans.documents": "path = 'empty.txt'"}])
+def test_a_role_cannot_read_a_limited_table_as_a_file(make_engine, write, rows):
+    engine = make_engine(sources={"scans": write(FILES)}, roles={"clerk": {"rows": rows}})
+    with pytest.raises(ToolError, match="not available to the role"):
+        engine.as_user("ada", role="clerk").sql("FROM scans.files")
+
+
+def test_a_role_reads_the_files_that_its_filter_allows(make_engine, write, opened):
+    engine = make_engine(sources={"scans": write(FILES)}, roles={"clerk": {"rows": {"scans.files": "type = 'png'"}}})
+    clerk = engine.as_user("ada", role="clerk")
+    assert "scans.files" in clerk.catalog().describe("scans", 4000) and opened == []
+    assert clerk.sql("SELECT content FROM scans.files") == [{"content": FILES[p]} for p in ("a.png", "sub/e.png")]
+    assert opened == ["a.png", "e.png"]
