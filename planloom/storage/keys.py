@@ -79,6 +79,9 @@ class Keys:
         query = _ROWS.where(*matching(keys, {"owner": owner, **equal})).order_by(keys.c.number.desc())
         return [Key(*row) for row in self.database.rows(query)]
 
+    def valid(self, digest: str) -> Key | None:
+        return next((key for key in self.find(None, digest=digest) if key.is_valid), None)
+
     def in_place_of(self, owner: str, key_id: str) -> Key | None:
         """That key while it is valid, and after that the owner's newest valid one with a role."""
         valid = [key for key in self.find(owner) if key.is_valid and key.role is not None]

@@ -1,7 +1,7 @@
 """A fixed number of workers, and before them a bounded line for each owner. Each task has its own cancellation token.
 
 A free worker goes to the owner with the least work running, and among equals to the one who has waited longest. Work
-can run for long, so a person's decision doesn't wait for other owners' to end: each owner may have one extra worker.
+can run for long, so a person's decision doesn't wait for other owners' to end: it gets an extra worker, if need be.
 """
 
 import contextvars
@@ -49,7 +49,6 @@ class _Line:
     # In order, with whether each is a decision.
     waiting: dict[str, bool] = field(default_factory=dict)
     running: set[str] = field(default_factory=set)
-    on_extra_worker: str | None = None
 
 
 class JobQueue:
@@ -154,15 +153,10 @@ class JobQueue:
 
     def _next(self) -> str | None:
         """The name of a task that may begin now."""
-        lines, running = [line for line in self._lines.values() if line.waiting], self._count_running()
-        if lines and running < self._workers:
+        lines = [line for line in self._lines.values() if line.waiting and len(line.running) < self._workers]
+        if lines and self._count_running() < self._workers:
             return next(iter(min(lines, key=lambda line: len(line.running)).waiting))
-        for line in lines:
-            is_behind_others = len(line.running) < running and line.on_extra_worker not in line.running
-            if is_behind_others and (name := next(filter(line.waiting.get, line.waiting), None)):
-                line.on_extra_worker = name
-                return name
-        return None
+        return next((name for line in lines for name, is_decision in line.waiting.items() if is_decision), None)
 
     def _count_running(self) -> int:
         return sum(len(line.running) for line in self._lines.values())

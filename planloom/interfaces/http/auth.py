@@ -100,7 +100,7 @@ class Authenticator:
         if digest := self._keys.behind_session(token):
             if secrets.compare_digest(digest, self._own_digest(token)):
                 return self._own
-            if (key := self._stored(digest)) and key.is_valid:
+            if key := self._stored(digest):
                 return self._holder(key)
         raise _unauthorized("This session has ended. Sign in again.")
 
@@ -127,19 +127,17 @@ class Authenticator:
     def _holder_of(self, secret: str) -> KeyHolder:
         if self._is_own(secret):
             return self._own
-        if not (key := self._stored(key_digest(secret))):
+        if key := self._stored(digest := key_digest(secret)):
+            return self._holder(key)
+        if not (known := self._keys.find(None, digest=digest)):
             raise WrongKey(_WRONG)
-        if key.revoked:
-            raise _unauthorized(_WRONG)
-        if not key.is_valid:
-            raise _unauthorized("This key has expired. `planloom keys create` makes a new one.")
-        return self._holder(key)
+        has_expired = not (known[0].is_valid or known[0].revoked)
+        raise _unauthorized("This key has expired. `planloom keys create` makes a new one." if has_expired else _WRONG)
 
     def _stored(self, digest: str) -> Key | None:
+        key = self._keys.valid(digest)
         # A server of one owner's view serves nobody else.
-        return next(
-            (key for key in self._keys.find(None, digest=digest) if self._internals.may_act_for(key.owner)), None
-        )
+        return key if key and self._internals.may_act_for(key.owner) else None
 
     def _holder(self, key: Key) -> KeyHolder:
         engine = self._internals.with_key(key)

@@ -11,7 +11,9 @@ import pytest
 from planloom import action, tool
 from planloom.engine.internal import Internals, JobQueue, QueueFull
 from planloom.interfaces.http import request_slots
-from tests.support.server import client_of, finished, serving
+from planloom.interfaces.http.limits import Proxy
+from tests.support.destinations import wall_clock
+from tests.support.server import PROXY_SECRET, client_of, finished, from_proxy, serving
 from tests.support.waiting import until
 
 
@@ -41,11 +43,24 @@ def engine(make_engine, world):
         """Send it."""
         world.sent.append("sent")
 
-    return make_engine(tools=[hold, send])
+    @action
+    def refund(slowly: bool) -> None:
+        """Refund it."""
+        world.sent.append("refunded")
+        if slowly:
+            world.permits.acquire()
+
+    return make_engine(tools=[hold, send, refund], roles={"sales": {}, "manager": {}}, approvals={"refund": "manager"})
 
 
 @pytest.fixture
-def team(engine, world):
+def team(engine, world, monkeypatch):
+    def noted_queue(*limits):
+        world.queue = JobQueue(*limits)
+        return world.queue
+
+    monkeypatch.setattr("planloom.engine.jobs.service.JobQueue", noted_queue)
+
     @contextmanager
     def team(**limits):
         keys = [Internals(engine).keys.create(owner, owner)[1] for owner in ("ada", "bob")]
@@ -60,8 +75,8 @@ def hold(client, name):
     return client.post("/v1/runs", json={"source": f"hold({name!r})"})
 
 
-def waiting_run(client):
-    return client.post("/v1/runs?wait=true", json={"source": "send()"}).json()["result"]
+def waiting_run(client, source="send()"):
+    return client.post("/v1/runs?wait=true", json={"source": source}).json()["result"]
 
 
 def approve(client, run, **params):
@@ -78,6 +93,35 @@ def test_an_approval_is_made_while_another_owner_holds_every_worker_and_place(te
         assert [approve(bob, run, wait=True).json()["result"]["status"] for run in runs] == ["succeeded"] * 2
         until(lambda: len(world.begun) == 2)
         assert (world.begun, world.sent) == (["ada", "ada"], ["sent", "sent"])
+
+
+def test_a_manager_from_single_sign_on_decides_on_the_runs_of_the_one_who_floods(team, world):
+    with team(workers=2, max_queued=0, proxy=Proxy(PROXY_SECRET)) as (ada, manager):
+        del manager.headers["authorization"]
+        manager.headers.update([*from_proxy("mo", "manager"), ("origin", str(manager.base_url).rstrip("/"))])
+        slow, quick, unwanted = (waiting_run(ada, f"refund({slowly})") for slowly in (True, False, False))
+        assert [hold(ada, "ada").status_code for _ in range(3)] == [202, 202, 429]
+        assert manager.get("/v1/runs?status=needs_approval").json()["total"] == 3
+        approve(manager, slow)
+        until(lambda: world.sent)
+        decided = approve(manager, quick, wait=True).json()["result"]
+        assert (decided["status"], decided["decisions"][0]["by"]) == ("succeeded", "mo")
+        assert manager.post(f"/v1/runs/{unwanted['id']}/reject").json()["status"] == "rejected"
+        assert world.sent == ["refunded"] * 2
+
+
+def test_a_schedule_takes_its_owners_turn(team, engine, world):
+    bob = engine.as_user("bob")
+    bob.plans.save("daily", "hold('scheduled')")
+    with wall_clock("2030-01-01T00:00Z") as set_clock, team(workers=1) as (ada, _):
+        bob.schedules.add("daily", "0 9 * * *", timezone="UTC")
+        jobs = [hold(ada, "ada").json() for _ in range(3)]
+        set_clock("2030-01-01T09:00Z")
+        [job] = until(Internals(bob).jobs.find)
+        until(lambda: job.id in world.queue)
+        world.let_all_finish()
+        finished(ada, jobs[-1])
+    assert world.begun == ["ada", "scheduled", "ada", "ada"]
 
 
 def test_owners_take_turns_and_promptqls_requests_with_them(team, world):
@@ -142,8 +186,7 @@ def test_any_mix_of_work_stays_within_the_bounds_and_is_all_done(seed):
     def work(owner, is_decision):
         with lock:
             running.append((owner, is_decision))
-            extra = len(owners) if len(owners) > 1 else 0
-            if sum(not each for _, each in running) > workers or len(running) > workers + extra:
+            if max(sum(not each for _, each in running), sum(whose == owner for whose, _ in running)) > workers:
                 broken.append(list(running))
         permits.acquire()
         with lock:
