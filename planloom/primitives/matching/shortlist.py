@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from planloom.errors import ModelError
-from planloom.extras import needs_extra
-from planloom.models import LocalModel, encoder
+from planloom.models import LocalModel
 from planloom.primitives.matching.fields import fields_of
 from planloom.primitives.matching.spelling import SpellingIndex
 from planloom.text import shorten
@@ -72,13 +70,8 @@ class Shortlister:
     def _why_not_by_meaning(self, candidates: int) -> str | None:
         if candidates > _MOST_BY_MEANING:
             return f"To shortlist by meaning too, narrow the candidates to {_MOST_BY_MEANING:,} for each call."
-        if not encoder.is_installed():
-            return needs_extra("Shortlisting by meaning", "local")
         if self._model and not self._encoder_fault:
-            try:
-                self._model.encoder()
-            except ModelError as error:
-                self._encoder_fault = str(error)
+            self._encoder_fault = self._model.encoder_problem("Shortlisting by meaning")
         return self._encoder_fault
 
     def _encode(self, model: LocalModel, texts: Sequence[str], check: Check) -> None:

@@ -141,7 +141,7 @@ REQUESTS = [
     Request("POST /console/render/diff", {"before": "x", "after": "y"}),
 ]
 NOT_IDS = {
-    *("cron", "to", "only_alerts"),
+    *("cron", "to", "only_alerts", "like"),
     *("offset", "limit", "after", "status", "version", "refresh", "wait", "idempotency-key", "last-event-id"),
     *("question", "source", "feedback", "review", "actions", "cache", "now", "timezone", "params", "seed"),
     *("reason", "happened", "result", "value", "row", "sort", "descending", "theme", "format", "title"),
