@@ -21,7 +21,7 @@ from planloom.engine.execution.runner import checked_params
 from planloom.engine.jobs import commands
 from planloom.engine.jobs.attempt import UNEXPECTED
 from planloom.engine.jobs.queue import JobQueue, QueueClosed, QueueFull
-from planloom.engine.jobs.schedules.api import Delivery, Occurrence, Schedule
+from planloom.engine.jobs.schedules.api import Delivery, Occurrence, Schedule, Schedules
 from planloom.engine.jobs.service import JobService
 from planloom.engine.jobs.watchers import Watch
 from planloom.engine.options import OnEvent, Options, emit, stricter
@@ -133,6 +133,7 @@ class Internals:
         self.runs, self.threads = RunHistory.of(session), ThreadHistory(session)
         self.inbox = Inbox(session)
         self.jobs, self.experiments = session.repos.jobs, session.repos.experiments
+        self.schedules = Schedules(session, only_own=True)
         self.description = descriptions.WorkspaceDescription(session)
         self.keys = Keys(session.services.store.database)
 

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import time_machine
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 from tests.support.waiting import until
 
@@ -18,7 +19,11 @@ from tests.support.waiting import until
 class MailServer:
     def __init__(self, port):
         self.url = f"mailto://127.0.0.1:{port}?from=planloom@example.com&to=team@example.com"
-        self.received, self.recipients, self.answer = [], [], "250 OK"
+        self.received, self.recipients, self.logins, self.answer = [], [], [], "250 OK"
+
+    def admit(self, server, session, envelope, mechanism, given):
+        self.logins.append((given.login.decode(), given.password.decode()))
+        return AuthResult(success=True)
 
     async def handle_DATA(self, server, session, envelope):
         if self.answer.startswith("2"):
@@ -31,9 +36,9 @@ class MailServer:
 def mail_server():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    controller = Controller(
-        handler := MailServer(port), "127.0.0.1", port, ready_timeout=60, server_hostname="localhost"
-    )
+    handler = MailServer(port)
+    options = {"server_hostname": "localhost", "authenticator": handler.admit, "auth_require_tls": False}
+    controller = Controller(handler, "127.0.0.1", port, ready_timeout=60, **options)
     controller.start()
     try:
         yield handler
@@ -48,10 +53,11 @@ def files_of(mail):
 class Webhook(ThreadingHTTPServer):
     """It answers with `status`, once `may_answer` is set. `paths` has every request, and `received` those accepted."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received, self.paths, self.status, self.may_answer = [], [], 200, threading.Event()
+        self.authorizations = []
         self.may_answer.set()
 
     def events(self, count):
@@ -64,6 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, status = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.server.status
         self.server.paths.append(self.path)
+        self.server.authorizations.append(self.headers["authorization"])
         self.server.may_answer.wait()
         if status == 200:
             self.server.received.append(body)
@@ -76,9 +83,28 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _SlackHandler(_Handler):
+    """The calls of Slack's API that post a message and upload a file. One answer serves for them all."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"] or 0))
+        if self.path in ("/chat.postMessage", "/files.completeUploadExternal"):
+            self.server.received.append(json.loads(body))
+        answer = {"ok": True, "channel": "C1", "file_id": "F1", "upload_url": self.server.url, "files": [{"id": "F1"}]}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    do_GET = do_POST
+
+
+def slack_api():
+    return webhook(_SlackHandler)
+
+
 @contextmanager
-def webhook():
-    with Webhook() as server:
+def webhook(handler=_Handler):
+    with Webhook(handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server

@@ -14,7 +14,7 @@ from python_calamine import CalamineWorkbook
 from planloom import SettingsError
 from planloom.engine.jobs.schedules import destinations, messages
 from planloom.engine.jobs.schedules.sender import RETRY_SECONDS
-from tests.support.destinations import files_of, webhook
+from tests.support.destinations import files_of, slack_api, webhook
 from tests.support.server import serving
 from tests.support.waiting import until
 
@@ -83,6 +83,37 @@ def test_data_stays_text_in_mail_slack_and_a_webhook(make, daily, clock, smtp, h
     assert line in posted["message"] and posted["alerts"] == [HOSTILE]
     assert "<" not in json.dumps(chat) and chat["mrkdwn"] is False
     assert "&lt;!channel&gt; &lt;b&gt;*x*&lt;/b&gt; :smile: {{app_id}}" in chat["attachments"][0]["text"]
+
+
+def test_a_variable_is_quoted_as_a_password_or_a_header(make, daily, clock, hook, smtp, monkeypatch):
+    monkeypatch.setenv("WORD", word := "p@ss/w:rd +&%41?#")
+    signed = smtp.url.replace("//", "//me:${WORD}@")
+    urls = {
+        "mail": f"{signed}&mode=insecure",
+        "hook": f"json{hook.url[4:]}/?+Authorization=${{WORD}}",
+    }
+    engine = make(destinations=urls)
+    daily(engine, to=list(urls))
+    with serving(engine):
+        clock("2025-03-10T07:00Z")
+        until(lambda: smtp.received and hook.received)
+    assert smtp.logins == [("me", word)] and hook.authorizations == [word]
+
+
+@pytest.mark.slow
+def test_a_slack_bot_uploads_the_files(make, daily, clock, monkeypatch):
+    with slack_api() as slack:
+        monkeypatch.setattr(NotifySlack, "api_url", slack.url + "/{}")
+        monkeypatch.setattr(NotifySlack, "request_rate_per_sec", 0)
+        monkeypatch.setenv("BOT_TOKEN", "xoxb-1234-1234-abcd")
+        engine = make(destinations={"chat": "slack://${BOT_TOKEN}/#sales"})
+        added = daily(engine, SALES + CHART, to="chat")
+        with serving(engine):
+            clock("2025-03-10T07:00Z")
+            assert delivery(engine, added).status == "sent"
+    posted, *completed = slack.received
+    assert posted["channel"] == "#sales" and "Oslo | 1010" in posted["attachments"][0]["text"]
+    assert [each["files"][0]["title"] for each in completed] == ["report.html", "bars.png", "report.xlsx"]
 
 
 def test_a_schedule_for_alerts_is_quiet_until_there_is_one_or_trouble(engine, daily, clock, hook, ticks):

@@ -246,8 +246,9 @@ def test_another_owners_id_gets_404_and_the_owners_own_request_works(site, stran
 
 def test_lists_and_names_are_each_owners_own(site):
     owner, other = Records(site, "ada"), site.key("cy")
-    assert owner.thread and owner.run
-    for name in ("threads", "runs", "jobs", "plans", "artifacts"):
+    assert owner.thread and owner.run and owner.schedule
+    assert site.client.get("/v1/schedules").json()["items"] == []
+    for name in ("threads", "runs", "jobs", "plans", "artifacts", "schedules"):
         assert site.client.get(f"/v1/{name}", headers=owner.key).json()["items"]
         assert site.client.get(f"/v1/{name}", headers=other).json()["items"] == []
 

@@ -13,7 +13,7 @@ OF_A_SHARED_THREAD = {
     *(f"GET /v1/runs/{{}}{part}" for part in ("", "/output", "/effects", "/report")),
     *(f"GET /v1/artifacts/{{}}{part}" for part in ARTIFACT_VIEWS),
 }
-OF_A_SHARED_PLAN = {"GET /v1/plans/{}", "GET /v1/plans/{}/versions", "POST /v1/runs"}
+OF_A_SHARED_PLAN = {"GET /v1/plans/{}", "GET /v1/plans/{}/versions", "POST /v1/runs", "POST /v1/schedules"}
 
 
 @pytest.fixture(scope="module")

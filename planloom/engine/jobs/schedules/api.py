@@ -83,10 +83,10 @@ class Schedule:
 
 
 class Schedules:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, only_own: bool = False) -> None:
         self._session, self._table = session, ScheduleTable(session.services.store.database)
         caller = session.caller
-        is_operator = caller.can_set_options and caller.role is None and caller.key_id is None
+        is_operator = caller.can_set_options and caller.role is None and not only_own
         self._owner = None if is_operator else caller.owner
 
     def add(

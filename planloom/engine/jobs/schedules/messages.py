@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from planloom.artifacts import Artifact
-from planloom.display.text import visible
+from planloom.display.text import cell_text, visible
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.execution.rules import second_person_notice
 from planloom.engine.jobs.commands.scheduled import owners_session
@@ -99,7 +99,7 @@ def _first_rows(artifact: Artifact) -> str:
         return "(empty)"
     names, rows = list(artifact.columns)[:_SHOWN_COLUMNS], artifact.head(_SHOWN_ROWS)
     cells = [names, *([row[name] for name in names] for row in rows)]
-    lines = [" | ".join("" if cell is None else _one_line(str(cell), _LONGEST_CELL) for cell in row) for row in cells]
+    lines = [" | ".join(_one_line(cell_text(cell), _LONGEST_CELL) for cell in row) for row in cells]
     more = {"rows": artifact.row_count - len(rows), "columns": len(artifact.columns) - len(names)}
     return "\n".join([*lines, *(f"({count:,} more {what})" for what, count in more.items() if count)])
 

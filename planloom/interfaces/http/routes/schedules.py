@@ -1,4 +1,4 @@
-"""Schedules, with their runs and messages. The server's own key reaches every owner's."""
+"""Schedules, with their runs and messages. Like any record, they are only their owner's, even to the server's key."""
 
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -82,22 +82,22 @@ class SchedulePage(Page[Schedule]):
 @router.get("/schedules")
 def list_schedules(caller: FullKey, offset: Offset = 0, limit: Limit = 200) -> SchedulePage:
     """The newest first."""
-    schedules = caller.engine.schedules
+    schedules = caller.internals.schedules
     return SchedulePage(**page_of(schedules.list(), Schedule.of, offset, limit), destinations=schedules.destinations())
 
 
 @router.post("/schedules")
 def add_schedule(caller: FullKey, body: ScheduleBody) -> Schedule:
     """Each due time is a job of the kind `schedule`, under the rights that the owner has then."""
-    return Schedule.of(caller.engine.schedules.add(**vars(body)))
+    return Schedule.of(caller.internals.schedules.add(**vars(body)))
 
 
 @router.get("/schedules/{id}")
 def get_schedule(caller: FullKey, id: Id) -> Schedule:
-    return Schedule.of(caller.engine.schedules.get(id))
+    return Schedule.of(caller.internals.schedules.get(id))
 
 
 @router.delete("/schedules/{id}", status_code=204)
 def delete_schedule(caller: FullKey, id: Id) -> None:
     """Nothing more is started or sent. Its runs stay."""
-    caller.engine.schedules.delete(id)
+    caller.internals.schedules.delete(id)

@@ -10,11 +10,9 @@ import { api } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, listed, valueText, words } from "../lib/format.js";
 import { go } from "../lib/router.js";
-import { server } from "../lib/session.js";
 
 /** As the server gives it, which is in the schedule's zone. */
 const at = (iso) => (iso ? h("time", { dateTime: iso, title: iso }, iso.slice(0, 16).replace("T", " ")) : "Never");
-const isOwn = (schedule) => schedule.owner === server.owner;
 const hasFailed = ({ error, status }) => Boolean(error) && status !== "superseded";
 
 function lastRun({ history }) {
@@ -24,10 +22,7 @@ function lastRun({ history }) {
 }
 
 const COLUMNS = {
-  Plan: [
-    (each) => [h("a", { href: to.schedule(each.id) }, each.plan), !isOwn(each) && h(".muted", each.owner)],
-    "main",
-  ],
+  Plan: [(each) => h("a", { href: to.schedule(each.id) }, each.plan), "main"],
   When: [(each) => [h("code", each.cron), h(".muted", each.timezone)], "optional"],
   Next: [(each) => at(each.next_due), "optional"],
   To: [(each) => listed(each.to), "optional"],
@@ -73,16 +68,16 @@ function message(delivery) {
   );
 }
 
-const historyColumns = (schedule) => ({
+const HISTORY = {
   Due: [
     ({ due, run_id, missed }) => [
-      run_id && isOwn(schedule) ? h("a", { href: to.run(run_id) }, at(due)) : at(due),
+      run_id ? h("a", { href: to.run(run_id) }, at(due)) : at(due),
       missed > 0 && h(".muted", `After ${counted(missed, "missed time")}`),
     ],
   ],
   Run: [({ status, error }) => [statusBadge(status), error && h("p.lines.muted", error)]],
   Messages: [({ deliveries }) => h(".stack.tight", deliveries.map(message)), "main most"],
-});
+};
 
 export async function schedulePage({ params: { id }, signal }) {
   const route = path`/schedules/${id}`;
@@ -94,8 +89,7 @@ export async function schedulePage({ params: { id }, signal }) {
   };
   const named = version ? `${plan} v${version}` : `${plan}, the latest version`;
   const details = [
-    ["Plan", isOwn(schedule) ? h("a", { href: to.plan(plan, { version }) }, named) : named],
-    !isOwn(schedule) && ["Owner", schedule.owner],
+    ["Plan", h("a", { href: to.plan(plan, { version }) }, named)],
     ["When", h("code", schedule.cron)],
     ["Time zone", schedule.timezone],
     ["Next", at(schedule.next_due)],
@@ -107,7 +101,7 @@ export async function schedulePage({ params: { id }, signal }) {
   return page(
     { title: plan, crumb: ["Schedules", "#/schedules"], actions: button("Delete", remove, { symbol: "trash" }) },
     split(
-      h(".card", history.length ? listing(historyColumns(schedule), history) : none),
+      h(".card", history.length ? listing(HISTORY, history) : none),
       card("Schedule", h(".card-body", facts(details.filter(Boolean)))),
     ),
   );
