@@ -41,7 +41,7 @@ def matched(inputs, candidates, model, **settings):
         """The inputs and the candidates."""
         return [inputs, candidates]
 
-    settings |= {"fast_model": model, "tools": [lists], "wall_seconds": 4 * HOUR}
+    settings |= {"fast_model": model, "tools": [lists], "wall_seconds": 4 * HOUR, "max_model_calls": 2 * len(inputs)}
     with tempfile.TemporaryDirectory() as workspace, Engine(workspace, **settings) as engine:
         run = engine.run(PLAN).raise_for_status()
         return [row["match"] for row in run.artifacts["matches"].rows()], run
