@@ -87,17 +87,18 @@ def test_data_stays_text_in_mail_slack_and_a_webhook(make, daily, clock, smtp, h
 
 def test_a_variable_is_quoted_as_a_password_or_a_header(make, daily, clock, hook, smtp, monkeypatch):
     monkeypatch.setenv("WORD", word := "p@ss/w:rd +&%41?#")
+    monkeypatch.setenv("BEARER", bearer := "Bearer a+b/c==&d")
     signed = smtp.url.replace("//", "//me:${WORD}@")
     urls = {
         "mail": f"{signed}&mode=insecure",
-        "hook": f"json{hook.url[4:]}/?+Authorization=${{WORD}}",
+        "hook": f"json{hook.url[4:]}/?+Authorization=${{BEARER}}",
     }
     engine = make(destinations=urls)
     daily(engine, to=list(urls))
     with serving(engine):
         clock("2025-03-10T07:00Z")
         until(lambda: smtp.received and hook.received)
-    assert smtp.logins == [("me", word)] and hook.authorizations == [word]
+    assert smtp.logins == [("me", word)] and hook.authorizations == [bearer]
 
 
 @pytest.mark.slow

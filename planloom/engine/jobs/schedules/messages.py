@@ -15,7 +15,6 @@ from planloom.engine.jobs.commands.scheduled import owners_session
 from planloom.engine.jobs.schedules.cron import MOST_COUNTED
 from planloom.engine.records import Run
 from planloom.engine.session import Session
-from planloom.engine.workspace.reports import report_of
 from planloom.errors import PlanloomError, StorageError, redact, without_advice
 from planloom.storage.schedules import DeliveryRow, OccurrenceRow, ScheduleRow
 from planloom.text import shorten
@@ -130,6 +129,8 @@ def _footer(schedule: ScheduleRow, occurrence: OccurrenceRow, run: Run | None) -
 
 def _files(session: Session, run: Run) -> tuple[list[File], list[str]]:
     """The report's files, and a note for each that is left out. The rest of a report is better than none."""
+    from planloom.engine.workspace.reports import report_of  # It loads pyarrow.
+
     report = report_of(session, run.id)
     makers: dict[str, Callable[[], list[File]]] = {
         "The page": lambda: [File("report.html", "text/html", report.html())],
