@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ALL = ("startup", "sandbox", "runs", "primitives", "parquet", "csv_files", "catalog", "server", "cluster")
+ALL = ("startup", "sandbox", "runs", "primitives", "parquet", "csv_files", "catalog", "roles", "server", "cluster")
 
 
 def arguments(name):

@@ -148,6 +148,10 @@ class Backend(ABC):
         """The same, by a name that yields to another source's table unless this source's name comes first."""
         return self.find_table(name)
 
+    def default_schema(self) -> str | None:
+        """In a database, the schema of the tables whose names have none."""
+        return None
+
     def yields(self, table: str) -> bool:
         """Whether its bare name means another source's table, if there is one. Released queries rely on that."""
         return False

@@ -124,6 +124,9 @@ class LimitedBackend(Backend):
     def sole_table(self) -> str | None:
         return self._if_known(self._whole.sole_table())
 
+    def default_schema(self) -> str | None:
+        return self._whole.default_schema()
+
     def label(self, table: str) -> str:
         return self._whole.label(table)
 

@@ -5,8 +5,6 @@ PostgreSQL can't read across databases, so there a query has only the values tha
 
 from __future__ import annotations
 
-from contextlib import closing, nullcontext
-
 import pyarrow as pa
 import sqlalchemy as sa
 
@@ -16,6 +14,8 @@ from planloom.data.databases.server.driver import collect
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError
+
+Result = tuple[pa.Table, list[str]]
 
 OWN = "planloom_empty"
 # The last can't be copied by CREATE DATABASE while anyone is connected to it, so no connection to it is kept.
@@ -34,39 +34,44 @@ _ENTER = """SELECT NOT EXISTS (SELECT FROM pg_class WHERE oid >= 16384)
     THEN set_config('role', coalesce(to_regrole('pg_database_owner')::text, 'pg_read_all_settings'), true) END"""
 
 
-class NoEmptyDatabase(ToolError):
-    pass
+NONE_FOUND = (
+    f"its server has no empty database in which to run it (an operator can CREATE DATABASE {OWN}, with the source's "
+    "encoding and locale)"
+)
 
 
-def candidates(connection: sa.Connection) -> list[str]:
-    """The other databases that may be empty, and that sort and encode text as this one does."""
-    found = set(connection.exec_driver_sql(_ALIKE).scalars())
-    return [name for name in _CANDIDATES if name in found]
+class EmptyDatabase:
+    def __init__(self, source: ServerBackend) -> None:
+        self._source = source
+        self._last: str | None = None
 
+    def run(self, statement: Statement, context: QueryContext) -> Result | None:
+        """None if the server has no such database."""
+        if (last := self._last) and (result := self._run_in(last, statement, context)):
+            return result
+        # Only those that sort and encode text as the source does.
+        alike = self._source.look_up(lambda connection: set(connection.exec_driver_sql(_ALIKE).scalars()))
+        results = (self._run_in(name, statement, context) for name in _CANDIDATES if name in alike)
+        return next(filter(None, results), None)
 
-def run(
-    source: ServerBackend, databases: list[str], statement: Statement, context: QueryContext
-) -> tuple[pa.Table, list[str]]:
-    """In the first of these that can be entered and is empty."""
-    for database in databases:
-        server = source.beside(database)
-        is_entered = False
+    def _run_in(self, database: str, statement: Statement, context: QueryContext) -> Result | None:
+        """None if it can't be entered, or isn't empty."""
+        server, is_entered = self._source.beside(database), False
 
-        def work(connection: sa.Connection) -> tuple[pa.Table, list[str]] | None:
+        def work(connection: sa.Connection) -> Result | None:
             nonlocal is_entered
-            is_entered = connection.exec_driver_sql(_ENTER).one()[0]
-            rows = source.server.driver.read(connection, statement) if is_entered else None
-            return collect(rows, context, "The result") if rows else None
+            result = None
+            if is_entered := connection.exec_driver_sql(_ENTER).one()[0]:
+                self._last = database
+                result = collect(server.driver.read(connection, statement), context, "The result")
+            if database == "template1" or not is_entered:
+                connection.detach()
+            return result
 
         try:
-            with closing(server) if database == "template1" else nullcontext():
-                if result := server.read(work, context):
-                    return result
+            return server.read(work, context)
         except ToolError:
             cancellation.check()
             if is_entered:
                 raise
-    raise NoEmptyDatabase(
-        f"its server has no empty database in which to run it (an operator can CREATE DATABASE {OWN}, with the "
-        "source's encoding and locale)"
-    )
+            return None

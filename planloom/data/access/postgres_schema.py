@@ -13,6 +13,7 @@ from planloom.data.access.lineage import MADE_FROM_LIMITED
 from planloom.data.access.references import parsed, tables_in
 from planloom.data.access.rules import Layout, Limit, words
 from planloom.data.databases.server.driver import Relation
+from planloom.data.databases.server.postgres import fetch
 from planloom.data.databases.server.words import require_contained
 from planloom.data.sql.statement import tokens
 from planloom.errors import ToolError
@@ -36,6 +37,33 @@ _RELATIONS = """SELECT c.oid, nspname, relname, relkind::text,
         AND has_column_privilege(attrelid, attnum, 'SELECT') ORDER BY attnum)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND nspname !~ '^(pg_|information_schema$)'"""
+# For each column: its type beneath any domain, whether that is an enum, whether it and the column's collation are
+# built in and so in every database, that collation, and whether the column is in the primary key.
+_TYPES = """WITH RECURSIVE typed AS (
+        SELECT attnum, attname, attcollation, atttypid AS type, atttypmod AS size FROM pg_attribute
+        WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
+        UNION ALL SELECT attnum, attname, attcollation, typbasetype, typtypmod
+        FROM typed JOIN pg_type t ON t.oid = type WHERE typtype = 'd')
+    SELECT attname::text, format_type(type, size), typtype = 'e', type < 16384 AND attcollation < 16384,
+        CASE WHEN attcollation <> typcollation THEN attcollation::regcollation::text END,
+        EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND contype = 'p' AND attnum = ANY (conkey))
+    FROM typed JOIN pg_type t ON t.oid = type WHERE typtype <> 'd'"""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    is_enum: bool
+    is_built_in: bool
+    collation: str | None
+    is_key: bool
+
+    @property
+    def cast(self) -> str:
+        """What follows its text, to give its value. A type that only its own database has stays text."""
+        collation = f" COLLATE {self.collation}" if self.collation else ""
+        return f"::{self.type}{collation}" if self.is_built_in else ""
 
 
 @dataclass(frozen=True)
@@ -63,6 +91,12 @@ class PostgresLayout(Layout):
     """Each one's own limit with those of the tables that it is a part of."""
     remade: set[int] = field(default_factory=set)
     """The views that are read by their definitions, over the role's rows."""
+    _types: dict[int, dict[str, Column]] = field(default_factory=dict)
+
+    def types(self, connection: sa.Connection, table: Stored) -> Mapping[str, Column]:
+        if table.oid not in self._types:
+            self._types[table.oid] = {row[0]: Column(*row) for row in fetch(connection, _TYPES, table.oid)}
+        return self._types[table.oid]
 
 
 def lay_out(connection: sa.Connection, listed: Mapping[str, Relation], limits: Mapping[str, Limit]) -> PostgresLayout:

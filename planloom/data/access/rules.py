@@ -127,7 +127,9 @@ def table_named(source: Backend, parts: list[str]) -> str | None:
     """The table that these parts name after the source's own name."""
     if not parts:
         return source.sole_table() or source.find_table(source.name)
-    return source.find_qualified(".".join(parts))
+    found = source.find_qualified(".".join(parts))
+    is_in_schema = not found and len(parts) == 2 and parts[0].lower() == str(source.default_schema()).lower()
+    return source.find_qualified(parts[1]) if is_in_schema else found
 
 
 def source_of(rule: str) -> str:
@@ -153,7 +155,7 @@ def _hidden(rules: RoleRules, rule: str, parts: list[str], source: Backend) -> t
     """Tables' and columns' names may both hold dots, so each way to read the rule is tried."""
     readings = list(_readings(parts, source))
     if len(readings) > 1:
-        raise rules.wrong(rule, "has two meanings. Put the table's name in double quotes.")
+        raise rules.wrong(rule, "could mean a table or a column, since a name holds a dot.")
     if not readings:
         table = table_named(source, parts[:-1])
         known = source.columns(table) if table else source.tables()

@@ -34,14 +34,6 @@ class LimitedServer(LimitedDatabase):
         if type(self) is LimitedServer:
             self._advise_duckdb()
 
-    def find_table(self, name: str) -> str | None:
-        """A table of the default schema may be written with that schema, too."""
-        if (table := super().find_table(name)) or "." not in name:
-            return table
-        schema, _, rest = name.partition(".")
-        table = super().find_table(rest)
-        return table if table and str(self._whole.relation(table).schema).lower() == schema.lower() else None
-
     def _read_version(self) -> Hashable:
         # Some servers give no sign of a new table.
         return self._whole.version(), tuple(self._whole.tables())

@@ -100,6 +100,8 @@ class LimitedSQLite(LimitedDatabase):
         named = words(statement.sql, "sqlite")
         layout = self._layout()
         tables = [table for table in (*layout.stored, *layout.withheld) if table.lower() in named]
+        # A full-text table keeps its contents in tables that are named after it.
+        tables += [each for each in layout.indexes if any(word.startswith(f"{each.lower()}_") for word in named)]
         with self._holding([table for table in tables if table in layout.stored], context) as private:
             try:
                 return private.query(statement, context)
@@ -188,7 +190,7 @@ class LimitedSQLite(LimitedDatabase):
                 selected = ", ".join(f"{name}.{in_quotes(column)}" for column in stored.columns)
                 select = f"SELECT {selected} FROM {origin} {name} WHERE {' AND '.join(tests) or 1}"
                 statements.append(bind(f"INSERT INTO main.{name} ({columns}) {select}", conditions.values, "sqlite"))
-            elif table not in self._whole.views():
+            elif table in layout.indexes:
                 statements.append(Statement(f"INSERT INTO main.{name} ({name}) VALUES ('rebuild')", {}))
         with self._whole.opened() as snapshot:
             is_volatile = any(snapshot.is_nondeterministic(statement.sql) for statement in statements)

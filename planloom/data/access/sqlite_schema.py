@@ -43,6 +43,8 @@ class SQLiteLayout(Layout):
     """Those that are the same for the role as for anyone."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     """Hidden ones too."""
+    indexes: set[str] = field(default_factory=set)
+    """The full-text and spatial tables."""
     encoding: str = "UTF-8"
 
 
@@ -95,6 +97,7 @@ class SchemaCopier:
         if not is_offered or hidden & named:
             return None
         if name in self._virtual:
+            layout.indexes.add(table)
             return self._index(table, limit, needs)
         if not limit:
             return Stored((self._sql[name],), needs=needs)

@@ -5,8 +5,9 @@ Each is made twice: whole, and with only what one person may see. MARKER is in e
 
 import csv
 import random
-import sqlite3
 from contextlib import closing
+
+from tests.support.files import sqlite_file
 
 MARKER = "zq7secret"
 SALARY = 987_654
@@ -74,12 +75,6 @@ def script(data):
     return "\n".join([*parts, VIEWS, PAYROLL if "salary" in data["staff"][0] else ""])
 
 
-def sqlite_file(path, sql):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(sql)
-    return path
-
-
 def duckdb_file(path, sql):
     import duckdb
 
@@ -106,3 +101,7 @@ def source(kind, request, data, name="whole"):
     if kind == "files":
         return csv_folder(folder / name, data)
     return {"sqlite": sqlite_file, "duckdb": duckdb_file}[kind](folder / f"{name}.{kind}", script(data))
+
+
+def column(user, sql, source=None):
+    return [next(iter(row.values())) for row in user.sql(sql, source=source)]

@@ -69,6 +69,9 @@ class DuckDBBackend(DatabaseBackend):
             if key.target in tables
         ]
 
+    def default_schema(self) -> str:
+        return "main"
+
     def views(self) -> dict[str, str]:
         """Each one's definition."""
         return {name: table.sql for name, table in self._snapshot().tables.items() if table.is_view}

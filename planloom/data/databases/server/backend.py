@@ -76,6 +76,10 @@ class ServerBackend(DatabaseBackend):
 
         return self.look_up(lambda c: list(foreign_keys(c, self._list(c), self.sql_name)))
 
+    def default_schema(self) -> str | None:
+        listed = self._listed or self.look_up(self._list)
+        return next((each.schema for each in listed.values() if each.in_default_schema), None)
+
     def views(self) -> dict[str, str]:
         """Each one's definition, which is empty if the server won't give it."""
         from planloom.data.databases.server.describe import definition

@@ -75,6 +75,9 @@ class SQLiteBackend(DatabaseBackend):
         with self.opened() as snapshot:
             return list(describe.foreign_keys(snapshot, self.sql_name))
 
+    def default_schema(self) -> str:
+        return "main"
+
     def views(self) -> Mapping[str, str]:
         with self.opened() as snapshot:
             return snapshot.views
