@@ -79,7 +79,7 @@ class Sources:
                     raise UsageError(f'The relationship "{link.text}" is wrong. {self._no_source(name)}')
         self._catalogs = CatalogBuilder(stated, self.cache_dir)
         self._sessions: Pool[DuckDBSession] = Pool(_IDLE_SESSIONS)
-        self._is_view = False
+        self._origin: Sources | None = None
         self._declared_names, self._declared_writable = self.names, self.writable
         self._limited: Recent[Sources] = Recent(_LIMITED_CALLERS)
 
@@ -110,7 +110,7 @@ class Sources:
         view = copy.copy(self)
         view._backends = {name: backend for name, backend in self._backends.items() if name in names}
         view._views = self._views and self._views.only(names)
-        view._is_view = True
+        view._origin = self  # A limited view is forgotten when nothing holds it.
         return view
 
     def limited(self, rules: RoleRules) -> Sources:
@@ -261,16 +261,15 @@ class Sources:
 
     def close(self) -> None:
         """Closes every connection. A view has none of its own."""
-        if not self._is_view:
-            self._forget_limited()
+        if self._origin is None:
             self._sessions.close()
             with cancellation.Token(shield=True):
+                self._forget_limited()
                 self._catalogs.forget(list(self._backends.values()))
 
     def _forget_limited(self) -> None:
-        for view in self._limited.take_all():
-            for backend in (backend for backend in view._backends.values() if backend.scope):
-                backend.close()
+        for view in self._limited.all():
+            view._catalogs.forget([backend for backend in view._named.values() if backend.scope])
 
     @property
     def _named(self) -> dict[str, Backend]:

@@ -17,8 +17,9 @@ from planloom.data.backend import Backend, Condition, Scan, ScanRequest, require
 from planloom.data.catalog.arrow import describe
 from planloom.data.catalog.profile import SAMPLED_ROWS
 from planloom.data.databases.duckdb_file.backend import DuckDBBackend
-from planloom.data.names import in_quotes
+from planloom.data.names import UnknownName, in_quotes
 from planloom.data.records import Doubt, QueryContext, QueryResult, TableInfo
+from planloom.data.sql.checking import problems
 from planloom.data.sql.namespace import Target
 from planloom.data.sql.results import Result, fetch
 from planloom.data.sql.runner import run
@@ -158,6 +159,10 @@ class LimitedDuckDBFile(LimitedInDuckDB, LimitedDatabase):
             if "COLLATE" in definition or "ENUM(" in definition:
                 raise self._refusal(f"{label} has an enum or a collation, which a copy of its rows lacks")
         return result
+
+    def check(self, statement: Statement) -> None:
+        for problem in problems(statement.sql, [self]):
+            raise UnknownName(problem)
 
     def _lay_out(self, limits: dict[str, Limit]) -> Layout:
         layout, whole = super()._lay_out(limits), self._whole

@@ -28,7 +28,8 @@ def _names_read(definition: str, dialect: str, parser: str | None) -> set[str] |
     """None where it can't be told, as when it calls a function that may be the database's own."""
     start = next((token.start for token in tokens(definition, dialect) if token.name in ("select", "with")), None)
     tree = None if start is None else parsed(definition[start:].rstrip("; \n"), parser)
-    if tree is None or tree.find(exp.Anonymous):
+    # DuckDB stores count(*) as count_star().
+    if tree is None or any(call.name.lower() != "count_star" for call in tree.find_all(exp.Anonymous)):
         return None
     if any(not isinstance(table.this, exp.Identifier) for table in tree.find_all(exp.Table)):
         return None

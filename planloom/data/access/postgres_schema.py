@@ -34,7 +34,9 @@ _RELATIONS = """SELECT c.oid, nspname, relname, relkind::text,
         WHERE ev_class = c.oid AND NOT (lanname IN ('c', 'internal') AND provolatile = 'i' AND prokind = 'f')),
     ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
     ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-        AND has_column_privilege(attrelid, attnum, 'SELECT') ORDER BY attnum)
+        AND has_column_privilege(attrelid, attnum, 'SELECT') ORDER BY attnum),
+    ARRAY(SELECT ARRAY[attname::text, pg_get_expr(adbin, adrelid)] FROM pg_attrdef
+        JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = c.oid AND attgenerated <> '')
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND nspname !~ '^(pg_|information_schema$)'"""
 # For each column: its type beneath any domain, whether that is an enum, whether it and the column's collation are
@@ -81,6 +83,7 @@ class Stored:
     calls_functions: bool
     numbered: list[str]
     columns: list[str]
+    generated: list[tuple[str, str]]
 
 
 @dataclass
@@ -112,7 +115,8 @@ def lay_out(connection: sa.Connection, listed: Mapping[str, Relation], limits: M
 
     @cache
     def limit_of(oid: int) -> Limit:
-        return reduce(or_, map(limit_of, every[oid].parents), own.get(oid, Limit()))
+        limit = reduce(or_, map(limit_of, every[oid].parents), own.get(oid, Limit()))
+        return limit.with_generated(dict(every[oid].generated), "postgresql")
 
     def ancestors(oid: int) -> Iterator[int]:
         for parent in every[oid].parents:

@@ -38,17 +38,12 @@ class LimitedServer(LimitedDatabase):
         # Some servers give no sign of a new table.
         return self._whole.version(), tuple(self._whole.tables())
 
-    def _own_limits(self) -> dict[str, Limit]:
-        self._columns = {}
-        limits, whole = super()._own_limits(), self._whole
-        for table in whole.tables():
-            if (limit := limits.get(table.lower())) and limit.hidden:
-                limits[table.lower()] = limit.with_generated(whole.generated(table), whole.dialect)
-        return limits
-
     def _lay_out(self, limits: dict[str, Limit]) -> Layout:
-        tables, dialect = list(self._whole.tables()), self._whole.dialect
+        tables, dialect, self._columns = list(self._whole.tables()), self._whole.dialect, {}
         layout = Layout({table: limits.get(table.lower(), Limit()) for table in tables}, listed=tables)
+        for table, limit in layout.limits.items():
+            if limit.hidden:
+                layout.limits[table] = limit.with_generated(self._whole.generated(table), dialect)
         withhold_views(layout, self._whole.views(), dialect, dialect_of(dialect).parser)
         return layout
 

@@ -76,8 +76,8 @@ class CatalogBuilder:
                 self._parts.pop(backend.name, None)
                 self._forgotten.add(backend.name)
                 backend.close()
-        if self._shared:
-            self._shared.forget([backend for backend in backends if not backend.scope])
+        if self._shared and (whole := [backend for backend in backends if not backend.scope]):
+            self._shared.forget(whole)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -1,8 +1,10 @@
 """Connections that are costly to open, each lent to one thread at a time."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from planloom import forks
 
@@ -71,21 +73,22 @@ class _Part(Pool[T]):
 
 
 class Recent(Generic[V]):
-    """The `size` most recently used of things that are shared between threads, and need no closing."""
+    """Things that threads share. Each lives while it is in use, or is among the `size` most recently asked for."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._kept: dict[Hashable, V] = {}
+        self._alive: WeakValueDictionary[Hashable, V] = WeakValueDictionary()
+        self._kept: deque[V] = deque(maxlen=size)
         self._lock = forks.lock()
 
     def get(self, key: Hashable, make: Callable[[], V]) -> V:
         with self._lock:
-            item = self._kept[key] = self._kept.pop(key) if key in self._kept else make()
-            if len(self._kept) > self._size:
-                del self._kept[next(iter(self._kept))]
+            if (item := self._alive.get(key)) is None:
+                item = self._alive[key] = make()
+            if item in self._kept:
+                self._kept.remove(item)
+            self._kept.append(item)
             return item
 
-    def take_all(self) -> list[V]:
+    def all(self) -> list[V]:
         with self._lock:
-            items, self._kept = list(self._kept.values()), {}
-        return items
+            return list(self._alive.values())

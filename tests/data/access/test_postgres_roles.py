@@ -10,10 +10,11 @@ from tests.data.access.shop import MARKER, SALES, column
 
 KINDS = r"""
 CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE DOMAIN cents AS numeric(9, 2); CREATE SCHEMA sales;
-CREATE TABLE sales."Kinds" ("Id" int PRIMARY KEY, "Rep" text, f float8, r real, d cents, at timestamptz, span interval,
-    j jsonb, plain json, tags text[], raw bytea, pad char(4), u uuid, ok bool, m money, icu text COLLATE "und-x-icu", mood mood);
-INSERT INTO sales."Kinds" VALUES (1, 'ada', 0.1, 0.1, 1.5, '2025-03-01 12:00Z', '1 month 2 hours', '{"a": [1]}', '{"a":  1}',
-    ARRAY['a,"b', NULL], '\x00ff', 'a', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', true, 5, 'b', 'ok'),
+CREATE TABLE sales."Kinds" ("Id" int PRIMARY KEY, "Rep" text, f float8, r real, d cents, at timestamptz,
+    span interval, j jsonb, plain json, tags text[], raw bytea, pad char(4), u uuid, ok bool, m money,
+    icu text COLLATE "und-x-icu", mood mood);
+INSERT INTO sales."Kinds" VALUES (1, 'ada', 0.1, 0.1, 1.5, '2025-03-01 12:00Z', '1 month 2 hours', '{"a": [1]}',
+    '{"a":  1}', ARRAY['a,"b', NULL], '\x00ff', 'a', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', true, 5, 'b', 'ok'),
     (2, 'ada', 'NaN', NULL, NULL, NULL, NULL, 'null', NULL, '{}', '', '', NULL, NULL, NULL, 'B\', 'sad'),
     (3, 'ada', -1e300, 1, 2, NULL, '-1 day', NULL, NULL, NULL, NULL, NULL, NULL, false, NULL, 'NULL', NULL);
 """
@@ -45,7 +46,8 @@ def test_the_dialect_is_postgresqls_own(database, limited):
         "SELECT * FROM generate_series(1, 3)",
     ]:
         assert repr(ada.sql(sql, source="shop")) == repr(whole.sql(sql, source="shop")), sql
-    plan = "print(run_sql('SELECT id FROM customer WHERE id IN :ids AND rep=:rep AND id<>ALL(:no) AND :x IS NULL', {'ids': [3, 4, 6], 'rep': 'ada', 'no': [6], 'x': None}, source='shop'))"
+    sql = "SELECT id FROM customer WHERE id IN :ids AND rep=:rep AND id<>ALL(:no) AND :x IS NULL"
+    plan = f"print(run_sql({sql!r}, {dict(ids=[3, 4, 6], rep='ada', no=[6], x=None)}, source='shop'))"
     assert ada.run(plan).raise_for_status().output == "[{'id': 3}]\n"
 
 
@@ -80,11 +82,13 @@ def test_a_query_never_reaches_the_sources_database(database, limited, refused):
 
 def test_partitions_children_views_and_generated_columns(database, limited, refused):
     url = database(f"""
-        CREATE TABLE sales (rep text, year int, cost int, margin int GENERATED ALWAYS AS (100 - cost) STORED) PARTITION BY LIST (year);
+        CREATE TABLE sales (rep text, year int, cost int, margin int GENERATED ALWAYS AS (100 - cost) STORED)
+            PARTITION BY LIST (year);
         CREATE TABLE sales_25 PARTITION OF sales FOR VALUES IN (2025);
         INSERT INTO sales VALUES ('ada', 2025, 1), ('{MARKER}', 2025, 2);
         CREATE VIEW part AS SELECT rep FROM sales_25; CREATE VIEW costs AS SELECT margin FROM sales;
-        CREATE VIEW rows AS SELECT to_json(s)::text AS j FROM sales s; CREATE MATERIALIZED VIEW kept AS SELECT rep FROM sales;
+        CREATE VIEW rows AS SELECT to_json(s)::text AS j FROM sales s;
+        CREATE MATERIALIZED VIEW kept AS SELECT rep FROM sales;
         CREATE FUNCTION reps() RETURNS SETOF text LANGUAGE sql AS 'SELECT rep FROM sales';
         CREATE VIEW called AS SELECT reps(); CREATE VIEW stats AS SELECT histogram_bounds::text FROM pg_stats;
         CREATE VIEW over AS SELECT * FROM kept;
@@ -117,7 +121,8 @@ def test_a_login_with_few_privileges_needs_an_empty_database(postgres, limited, 
     make = "CREATE DATABASE {} TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'sv'"
     postgres.run(make.format(name))
     postgres.run(
-        f"{shop.script(shop.tables())} CREATE ROLE {login} LOGIN PASSWORD 'dummy'; GRANT SELECT ON customer, city TO {login}",
+        f"{shop.script(shop.tables())} CREATE ROLE {login} LOGIN PASSWORD 'dummy';"
+        f"GRANT SELECT ON customer, city TO {login}",
         name,
     )
     url = postgres.url(name, "dummy").replace("tester", login)

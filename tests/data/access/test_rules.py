@@ -146,10 +146,10 @@ def test_a_hidden_table_does_not_exist(whole, limited, refused):
 def test_the_check_knows_only_the_roles_columns(whole, limited):
     ada = limited(whole, **SALES)
 
-    for source in (None, "shop"):
-        (problem,) = ada.check(f"run_sql('SELECT salery FROM staff', source={source!r})")
+    for source in ("", ", source='shop'"):
+        (problem,) = ada.check(f"run_sql('SELECT salery FROM staff'{source})")
         assert "login" in problem.message and "salary" not in problem.message
-        assert not ada.check(f"run_sql('SELECT login FROM staff', source={source!r})")
+        assert not ada.check(f"run_sql('SELECT login FROM staff'{source})")
 
 
 def test_a_limited_source_is_not_written_and_nobody_is_asked(small, limited, tmp_path):
@@ -172,6 +172,17 @@ def test_a_context_is_read_when_the_view_is_used_and_never_shared(small, make_en
     assert ids(engine.as_user("bo", role="sales", context={"ids": []})) == []
     with pytest.raises(ToolError, match='needs "ids"'):
         ids(engine.as_user("bo", role="sales", context={"ids": object()}))
+
+
+def test_a_refresh_reaches_a_view_that_is_already_in_use(make_engine):
+    frame = pd.DataFrame({"rep": ["ada", "bo"]})
+    engine = make_engine(sources={"shop": frame}, roles={"sales": {"rows": {"shop": "rep = :owner"}}})
+    ada = engine.as_user("ada", role="sales")
+
+    for count in (1, 2, 3):
+        assert ada.catalog().sources[0].tables[0].row_count == len(ada.sql("FROM shop")) == count
+        frame.loc[len(frame)] = "ada"
+        engine.catalog(refresh=True)
 
 
 def test_a_frame_keeps_its_types(limited):

@@ -91,7 +91,7 @@ def test_the_copy_follows_the_source_and_the_runs_clock_and_is_deleted(database,
     assert [count(3), count(4)] == ["0\n", "1\n"]
     database("INSERT INTO notes VALUES (1, 'ada', 'new')")
     assert count(4) == "2\n"
-    files = [path for path in workspace.rglob("role-*/*")]
+    files = list(workspace.rglob("role-*/*"))
     assert len({path.parent for path in files}) == 1
     assert not any(MARKER.encode() in path.read_bytes() for path in files)
     engine.close()

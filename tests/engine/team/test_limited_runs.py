@@ -5,6 +5,8 @@ import json
 import pytest
 
 from planloom import FunctionModel, action
+from planloom.engine.execution.journal import Journal
+from planloom.values import jsonable
 from tests.data.access import shop
 from tests.data.access.shop import MARKER, SALARY, SALES
 
@@ -37,6 +39,13 @@ run_sql("SELECT name::INTEGER FROM customer")
 </plan>"""
 
 
+def journal_of(user, run):
+    """Each call as it is stored, with the rows of its result."""
+    repos = user._session.repos
+    journal = Journal(repos.runs.entries(run.id), repos.blobs)
+    return [(journal.written(each), each.notes, each.result and jsonable(journal.result(each))) for each in journal]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql", "files"])
 def test_a_hidden_cell_is_in_no_prompt_error_journal_or_reply(kind, request, make_engine, tmp_path, caplog):
@@ -54,12 +63,12 @@ def test_a_hidden_cell_is_in_no_prompt_error_journal_or_reply(kind, request, mak
         engine = make_engine(
             sources=sources, roles={"sales": SALES}, model=FunctionModel(reply), views={"people": "FROM staff"}
         )
-        user = engine.as_user(role or "boss", role=role) if role is None else engine.as_user("ada", role=role)
+        user = engine.as_user("ada" if role else "boss", role=role)
         answer = user.ask("What are the salary and review of each customer?", on_event=events.append)
         runs = [user.runs.get(each.id) for each in user.runs.list()]
         assert answer.status == "answered" and {run.status for run in runs} == {"succeeded", "failed"}
-        assert all(user.replay(run.id).identical for run in runs)
-        calls = [(call.arguments, call.result, call.error) for run in runs for call in run.calls]
+        assert all(user.replay(run.id).output == run.output for run in runs)
+        calls = [call for run in runs for call in journal_of(user, run)]
         assert len(calls) > 60
         return {
             "prompts": prompts,
@@ -106,8 +115,8 @@ def test_an_approval_acts_only_on_what_the_owner_sees_now(team):
 
     run = make("rep = :owner").approve(run.id)
     assert (run.status, sent) == ("succeeded", [3])
-    assert MARKER not in run.output + str([call.result for call in run.calls])
-    assert make("rep = :owner").replay(run.id).identical
+    assert MARKER not in run.output + str(journal_of(make("true"), run))
+    assert make("rep = :owner").replay(run.id).output == run.output
 
 
 def test_a_query_that_is_now_refused_stops_the_run(team):
