@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 Sample = str | int | float | bool
 VIEWS = "views"
+NO_DIALECT = ""
+"""That of a database in which this caller can't run a query."""
 
 
 class _UnlessMetered(int):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from planloom.data.backend import Backend
@@ -16,15 +17,31 @@ from planloom.data.files.formats.options import split
 from planloom.data.files.frame import FrameBackend
 from planloom.data.files.pattern import GlobBackend, matches, split_pattern
 from planloom.data.files.reader import FileReader, ReadSettings
+from planloom.data.names import find
 from planloom.data.records import Source
 from planloom.errors import UsageError, redact, suggest
 from planloom.text import short_repr
 from planloom.values.codec import is_tabular
 
+# Each already means something as the first part of a table's name.
+_RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
 _SUPPORTED = (
     f"A source is a database, a URL, a file ({', '.join(FORMATS)}), which may be gzipped, "
     "a folder, zip file or glob of such files, or a frame."
 )
+
+
+def check_name(name: object, earlier: Iterable[str]) -> None:
+    if not isinstance(name, str) or not name.isidentifier():
+        example = re.sub(r"\W+|^(?=\d)|^$", "_", redact(str(name)))
+        raise UsageError(
+            f"{redact(repr(name))} can't name a source: use letters, digits and underscores, and no digit first, "
+            f'as in "{example}".'
+        )
+    if name.lower() in _RESERVED:
+        raise UsageError(f'"{name}" can\'t name a source, as it has a meaning in queries. Try "{name}_data".')
+    if other := find(name, earlier):
+        raise UsageError(f'The sources "{other}" and "{name}" differ only in case, which SQL ignores. Rename one.')
 
 
 def open_backend(name: str, source: Source, cache_dir: Path, reading: ReadSettings) -> Backend:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from planloom import cancellation
 from planloom.data.access import limiting
-from planloom.data.access.backend import Peers, one_version
+from planloom.data.access.backend import one_version
 from planloom.data.access.rules import RoleRules
 from planloom.data.backend import Backend
 from planloom.data.catalog import Catalog
@@ -23,7 +22,7 @@ from planloom.data.files.folder import FolderBackend
 from planloom.data.files.reader import ReadSettings
 from planloom.data.names import UnknownName, find, listing
 from planloom.data.records import VIEWS, QueryContext, QueryResult, Source, View
-from planloom.data.registry import open_backend
+from planloom.data.registry import check_name, open_backend
 from planloom.data.sql.cells import locate_cells
 from planloom.data.sql.definitions import declared_views
 from planloom.data.sql.pool import Pool, Recent
@@ -37,8 +36,6 @@ if TYPE_CHECKING:
     from planloom.data.sql.session import DuckDBSession
     from planloom.data.sql.views import ViewsBackend
 
-# Each already means something as the first part of a table's name.
-_RESERVED = ("artifacts", "information_schema", "memory", "pg_catalog", "system", "temp")
 _NO_INFORMATION_SCHEMA = ("sqlite", "duckdb", "soql")
 _IDLE_SESSIONS, _LIMITED_CALLERS = 8, 32
 
@@ -63,7 +60,7 @@ class Sources:
         self.reading = reading or ReadSettings()
         self._backends: dict[str, Backend] = {}
         for name, value in declared.items():
-            _check_name(name, self._backends)
+            check_name(name, self._backends)
             source = value if isinstance(value, Source) else Source(value)
             self._backends[name] = open_backend(name, source, self.cache_dir, self.reading)
         self._declared_views = views or {}
@@ -118,11 +115,8 @@ class Sources:
         return self._limited.get((rules.identity, self.names), lambda: self._limit(rules))
 
     def _limit(self, rules: RoleRules) -> Sources:
-        view, peers = self.only(self.names), Peers(self._sessions.within("filters"))
-        peers.backends += (
-            limiting.limited(each, rules, peers, self._declared_names, self.cache_dir)
-            for each in self._backends.values()
-        )
+        view, whole = self.only(self.names), list(self._backends.values())
+        peers = limiting.limited(whole, rules, self._declared_names, self._sessions.within("filters"), self.cache_dir)
         view._backends = {backend.name: backend for backend in peers.backends}
         view._views = peers.views = self._views and self._views.over(peers.backends)
         view._catalogs = CatalogBuilder(self._stated, self.cache_dir, self._catalogs)
@@ -315,19 +309,6 @@ class Sources:
 
     def _no_source(self, name: object) -> str:
         return f'No source "{name}".{suggest(str(name), self.names)} The sources are: {listing(self.names)}.'
-
-
-def _check_name(name: object, earlier: Iterable[str]) -> None:
-    if not isinstance(name, str) or not name.isidentifier():
-        example = re.sub(r"\W+|^(?=\d)|^$", "_", redact(str(name)))
-        raise UsageError(
-            f"{redact(repr(name))} can't name a source: use letters, digits and underscores, and no digit first, "
-            f'as in "{example}".'
-        )
-    if name.lower() in _RESERVED:
-        raise UsageError(f'"{name}" can\'t name a source, as it has a meaning in queries. Try "{name}_data".')
-    if other := find(name, earlier):
-        raise UsageError(f'The sources "{other}" and "{name}" differ only in case, which SQL ignores. Rename one.')
 
 
 @contextmanager

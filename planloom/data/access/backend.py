@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planloom import cancellation, forks
@@ -142,6 +143,10 @@ class LimitedBackend(Backend):
             raise no_table(table, self.name, self.tables())
         return layout.limits[table]
 
+    def limited_files(self) -> set[Path]:
+        """The files that hold what its own rules limit, with links resolved."""
+        return set(filter(None, [place_of(self._whole)]))
+
     def locate(self, parts: Sequence[str]) -> Target:
         """The table that a filter means by this name. One of this source comes first."""
         from planloom.data.sql.analysis import Reference
@@ -245,10 +250,21 @@ class LimitedDatabase(LimitedBackend, DatabaseBackend):
             f"Leave out `source` and name the tables as {self.name}.TABLE: the query then runs in DuckDB."
         )
 
-    def _advise_duckdb(self) -> None:
-        """Tells the planner, through the catalog."""
-        description = " ".join(filter(None, ["Query it without `source`.", self.source.description]))
-        self.source, self.dialect = replace(self.source, description=description), "duckdb"
+
+def place_of(source: Backend) -> Path | None:
+    """Where it is, if it is a file or a folder."""
+    path: Path | None = getattr(source, "path", None)
+    return path and path.resolve()
+
+
+def overlap(one: Backend, other: Backend) -> bool:
+    """Whether they may hold the same data: they have one address, or one lies in the other."""
+    first, second = place_of(one), place_of(other)
+    if first and second:
+        return first.is_relative_to(second) or second.is_relative_to(first)
+    return one.source.url is other.source.url or (
+        isinstance(one.source.url, str) and one.source.url == str(other.source.url)
+    )
 
 
 def _may_be_read(backend: Backend, text: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -12,12 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from planloom import cancellation
+from planloom.data.access.backend import LimitedBackend, overlap
 from planloom.data.access.in_duckdb import LimitedInDuckDB
-from planloom.data.access.rules import Layout, Limit, RuleError
+from planloom.data.access.rules import Filter, Layout, Limit, RuleError, words
+from planloom.data.files.archives import Stored
 from planloom.data.files.backend import FileSource
+from planloom.data.files.documents import TYPES
 from planloom.data.files.folder import FolderBackend
+from planloom.data.files.pattern import GlobBackend
 from planloom.data.files.reader import Part
 from planloom.data.records import QueryContext, TableInfo
+from planloom.data.sql.session import literal
 from planloom.errors import ToolError
 
 _OWN_RULE = 'A rule of its own, even "true", would let the role read it.'
@@ -71,6 +76,23 @@ class LimitedFiles(LimitedInDuckDB):
                 pages[row["path"]].add(row["page"])
         return dict(pages)
 
+    def limited_files(self) -> set[Path]:
+        whole, ruled = self._whole, self._own_limits()
+        with self._unquoted():
+            if isinstance(whole, GlobBackend):
+                return {file.path.resolve() for file in whole.listing().files.values()} if ruled else set()
+            files = {part.file for name, part in whole.parts().items() if name.lower() in ruled}
+            if isinstance(whole, FolderBackend):
+                files |= {p.file for name, each in whole.families().items() if name.lower() in ruled for p in each[0]}
+                if ruled.keys() & {whole.documents, whole.files_table()}:
+                    files |= set(whole.listing().files.values()) - {part.file for part in whole.parts().values()}
+        return {file.path.resolve() for file in files}
+
+    def _limited_elsewhere(self) -> set[Path]:
+        """Those of its files that the role's rules limit as a part of another source."""
+        others = (each for each in self._peers.backends if isinstance(each, LimitedBackend) and each is not self)
+        return {path for each in others if overlap(each._whole, self._whole) for path in each.limited_files()}
+
     def _own_limits(self) -> dict[str, Limit]:
         with self._unquoted():
             return super()._own_limits()
@@ -80,18 +102,22 @@ class LimitedFiles(LimitedInDuckDB):
             whole = self._whole
             layout, parts = super()._lay_out(limits), whole.parts()
             families = whole.families() if isinstance(whole, FolderBackend) else {}
-        layout.limits |= {name: limits.get(name.lower(), Limit()) for name in families if whole.find_qualified(name)}
+            unlisted = [*families, whole.files_table()] if isinstance(whole, FolderBackend) else []
+            layout.limits |= {
+                name: limits.get(name.lower(), Limit()) for name in unlisted if whole.find_qualified(name)
+            }
         ruled = {table: limit for table, limit in layout.limits.items() if limit}
-        # Whatever else a folder offers is made from its documents, or has the bytes of every file.
-        others = layout.limits.keys() - parts.keys() - families.keys()
         members = {name: {part} for name, part in parts.items()} | {name: each[0] for name, each in families.items()}
         covered: dict[Part, list[str]] = defaultdict(list)
         near: dict[Hashable, str] = {}
-        for table in ruled.keys() & members.keys():
+        for table in sorted(ruled.keys() & members.keys()):
             for part in members[table]:
                 covered[part].append(table)
                 near[_sheet(part)] = table
             near |= dict.fromkeys(map(_sheet, families[table][1] if table in families else ()), table)
+        unlisted_members, elsewhere = set(), self._limited_elsewhere()
+        if isinstance(whole, GlobBackend) and not ruled:
+            members[self.name] = {Part(file) for file in whole.listing().files.values()}
         for table in layout.limits.keys() & members.keys():
             holders = [set(covered.get(part, ())) for part in members[table]]
             shared = set.intersection(*holders)
@@ -99,17 +125,44 @@ class LimitedFiles(LimitedInDuckDB):
                 layout.withhold(table, f"it holds the rows of {self.label(beside[0])}. Query its files one by one.")
             elif shared:
                 layout.limits[table] = reduce(or_, (ruled[each] for each in sorted(shared)))
-                # A file's name is one of its family's values.
-                layout.listed = [each for each in layout.listed if each != table or table in ruled]
+                unlisted_members |= {table} - ruled.keys()  # A file's name is one of its family's values.
+            elif any(part.file.path.resolve() in elsewhere for part in members[table]):
+                layout.withhold(table, f"its file is limited as a part of another source. {_OWN_RULE}")
             elif rivals := sorted({near[sheet] for sheet in map(_sheet, members[table]) if sheet in near}):
                 layout.withhold(table, f"it lies with {self.label(rivals[0])}, and may hold its rows. {_OWN_RULE}")
-        is_text_limited = any(part.file.suffix == ".txt" for part in covered)
-        exposing = set(others) if others & ruled.keys() or is_text_limited else set()
-        if ruled and isinstance(whole, FolderBackend):
-            exposing |= others & {whole.files_table()}
-        for table in exposing - ruled.keys():
-            layout.withhold(table, f"it may hold the contents of files that are limited. {_OWN_RULE}")
+        layout.listed = [table for table in layout.listed if table not in unlisted_members]
+        if isinstance(whole, FolderBackend):
+            closed = {part.file for part in parts.values() if _sheet(part) in near}
+            closed |= {
+                file for file in whole.listing().files.values() if elsewhere and file.path.resolve() in elsewhere
+            }
+            self._limit_contents(whole, layout, ruled, closed)
         return layout
+
+    def _limit_contents(
+        self, folder: FolderBackend, layout: Layout, ruled: Mapping[str, Limit], closed: set[Stored]
+    ) -> None:
+        """The tables of a folder's documents and of its files' bytes. `closed` are those that are limited."""
+        documents, files, listing = folder.documents, folder.files_table(), folder.listing()
+        reason = f"it may hold the contents of files that are limited. {_OWN_RULE}"
+        # A text file that stops being read as a table is a document.
+        is_exposed = files in ruled or any(file.suffix in TYPES for file in closed)
+        if documents and documents in layout.limits and documents not in ruled and is_exposed:
+            layout.withhold(documents, reason)
+        if files not in ruled:
+            if files in layout.limits:
+                layout.withhold(files, reason)
+            return
+        # Whatever its own rule says, it has the bytes of no file that the role sees only in part.
+        tests = [f"path NOT IN ({_listed(path for path, file in listing.files.items() if file in closed)})"]
+        if documents and (limit := ruled.get(documents)):
+            named = {word for each in limit.filters for word in words(each.sql, "duckdb")}
+            test = f"path NOT IN ({_listed(listing.documents)})"
+            if limit.hidden or limit.is_absent or named & {"page", "text"}:
+                tests.append(test)
+            elif files not in named:
+                tests.append(f"({test} OR path IN (SELECT path FROM {self.sql_name(documents)}))")
+        layout.limits[files] |= Limit(filters=(Filter(self.label(files), files, " AND ".join(tests)),))
 
     def _describe(self, table: str, limit: Limit) -> TableInfo:
         info = super()._describe(table, limit)
@@ -131,3 +184,7 @@ class LimitedFiles(LimitedInDuckDB):
 def _sheet(part: Part) -> Hashable:
     """The same for the tables of one file or sheet, whichever link leads to it."""
     return part.file.path.resolve(), part.file.member, part.sheet
+
+
+def _listed(paths: Iterable[str]) -> str:
+    return ", ".join(map(literal, ["", *sorted(paths)]))

@@ -18,7 +18,7 @@ from planloom.data.catalog.arrow import describe
 from planloom.data.catalog.profile import SAMPLED_ROWS
 from planloom.data.databases.duckdb_file.backend import DuckDBBackend
 from planloom.data.names import UnknownName, in_quotes
-from planloom.data.records import Doubt, QueryContext, QueryResult, TableInfo
+from planloom.data.records import NO_DIALECT, Doubt, QueryContext, QueryResult, TableInfo
 from planloom.data.sql.checking import problems
 from planloom.data.sql.namespace import Target
 from planloom.data.sql.results import Result, fetch
@@ -145,7 +145,7 @@ class LimitedInDuckDB(LimitedBackend):
 class LimitedSalesforce(LimitedInDuckDB, LimitedDatabase):
     def __init__(self, whole: Backend, rules: RoleRules, peers: Peers) -> None:
         super().__init__(whole, rules, peers)
-        self._advise_duckdb()
+        self.dialect = NO_DIALECT
 
 
 class LimitedDuckDBFile(LimitedInDuckDB, LimitedDatabase):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from planloom import cancellation
-from planloom.data.access.backend import LimitedBackend, LimitedDatabase, Peers
+from planloom.data.access.backend import LimitedBackend, LimitedDatabase, Peers, overlap
 from planloom.data.access.rules import Layout, Limit, RoleRules, RuleError, source_of
 from planloom.data.backend import Backend, Scan, ScanRequest
 from planloom.data.catalog.profile import SAMPLED_ROWS
@@ -18,8 +19,12 @@ from planloom.data.files.backend import FileSource
 from planloom.data.files.frame import FrameBackend
 from planloom.data.names import find
 from planloom.data.records import QueryContext, QueryResult, TableInfo
+from planloom.data.sql.pool import Pool
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError, suggest
+
+if TYPE_CHECKING:
+    from planloom.data.sql.session import DuckDBSession
 
 
 class _Closed(LimitedDatabase):
@@ -48,14 +53,34 @@ class _Closed(LimitedDatabase):
         return RuleError(str(self._error), self._error.detail)
 
 
-def limited(whole: Backend, rules: RoleRules, peers: Peers, declared: Sequence[str], cache_dir: Path) -> Backend:
-    """The source itself, if no rule is about it. `declared` are the names of all sources, the role's or not."""
+def limited(
+    sources: Sequence[Backend],
+    rules: RoleRules,
+    declared: Sequence[str],
+    sessions: Pool[DuckDBSession],
+    cache_dir: Path,
+) -> Peers:
+    """The role's sources as it sees them. `declared` are the names of all sources, the role's or not."""
+    peers, ruled = Peers(sessions), [each for each in sources if rules.about(each.name)]
     for rule in (*rules.hide, *rules.rows):
         if not find(name := source_of(rule), declared):
             advice = " Limit the tables that a view is made from." if name.lower() == "views" else ""
-            return _Closed(whole, rules, peers, rules.wrong(rule, f"names no source.{advice}", suggest(name, declared)))
-    if not (about := rules.about(whole.name)):
-        return whole
+            error = rules.wrong(rule, f"names no source.{advice}", suggest(name, declared))
+            peers.backends += (_Closed(each, rules, peers, error) for each in sources)
+            return peers
+    for whole in sources:
+        twin = next((each for each in ruled if overlap(each, whole)), None)
+        if whole in ruled or (twin and whole.has_cells):
+            peers.backends.append(_limited(whole, rules, peers, cache_dir))
+        elif twin and twin.kind == whole.kind and whole.source.tables is None:
+            fault = f'is undone by source "{whole.name}", which has the same data. Give that one rules too, or leave it out.'
+            peers.backends.append(_Closed(whole, rules, peers, rules.wrong(rules.about(twin.name)[0], fault)))
+        else:
+            peers.backends.append(whole)
+    return peers
+
+
+def _limited(whole: Backend, rules: RoleRules, peers: Peers, cache_dir: Path) -> Backend:
     if isinstance(whole, SQLiteBackend):
         from planloom.data.access.sqlite import LimitedSQLite
 
@@ -72,7 +97,7 @@ def limited(whole: Backend, rules: RoleRules, peers: Peers, declared: Sequence[s
         return in_duckdb.LimitedDuckDBFile(whole, rules, peers)
     if whole.kind == "salesforce":
         return in_duckdb.LimitedSalesforce(whole, rules, peers)
-    return _Closed(whole, rules, peers, rules.wrong(about[0], f"is about {whole.kind}, which can't be limited."))
+    return _Closed(whole, rules, peers, rules.wrong(whole.name, f"is about {whole.kind}, which can't be limited."))
 
 
 def _limited_server(whole: ServerBackend, rules: RoleRules, peers: Peers) -> LimitedBackend:

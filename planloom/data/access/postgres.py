@@ -43,6 +43,7 @@ _OF_THE_DATABASE = re.compile(r"pg_(?!typeof$|catalog$)\w+|current_(database|cat
 class LimitedPostgres(LimitedServer):
     def __init__(self, whole: ServerBackend, rules: RoleRules, peers: Peers) -> None:
         super().__init__(whole, rules, peers)
+        self.dialect = whole.dialect
         self._empty = EmptyDatabase(whole)
 
     def query(self, statement: Statement, context: QueryContext) -> QueryResult:

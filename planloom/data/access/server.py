@@ -19,7 +19,7 @@ from planloom.data.databases.server.describe import first_rows, outline
 from planloom.data.databases.server.driver import Relation
 from planloom.data.databases.server.pull import pull
 from planloom.data.dialects import dialect_of
-from planloom.data.records import QueryContext, TableInfo
+from planloom.data.records import NO_DIALECT, QueryContext, TableInfo
 from planloom.data.sql.namespace import Target
 from planloom.data.sql.statement import Statement, bind
 from planloom.errors import ToolError
@@ -31,8 +31,7 @@ class LimitedServer(LimitedDatabase):
     def __init__(self, whole: ServerBackend, rules: RoleRules, peers: Peers) -> None:
         super().__init__(whole, rules, peers)
         self._columns: dict[str, Sequence[str]] = {}
-        if type(self) is LimitedServer:
-            self._advise_duckdb()
+        self.dialect = NO_DIALECT
 
     def _read_version(self) -> Hashable:
         # Some servers give no sign of a new table.

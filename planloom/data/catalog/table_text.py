@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from planloom.data.catalog.relevance import words
 from planloom.data.names import quoted
-from planloom.data.records import ColumnInfo, Sample, SourceInfo, TableInfo
+from planloom.data.records import NO_DIALECT, ColumnInfo, Sample, SourceInfo, TableInfo
 from planloom.errors import without_advice
 from planloom.text import shorten
 
@@ -18,7 +18,9 @@ _MAX_REMARKS, _SHORTEST_REMARK = 2_100, 120
 
 def heading(source: SourceInfo) -> str:
     traits = [source.kind, *(["writable"] if source.writable else [])]
-    if source.dialect != "duckdb":
+    if source.dialect == NO_DIALECT:
+        traits.append("query it without `source`")
+    elif source.dialect != "duckdb":
         language = "SOQL, not SQL," if source.dialect == "soql" else f"{source.dialect} SQL"
         traits.append(f'source="{source.name}" runs {language} in it')
     text = f"Source {source.name} ({', '.join(traits)})"

@@ -169,6 +169,9 @@ class FolderBackend(FileSource):
         """The path of each data file."""
         return list(self._names().listing.data)
 
+    def listing(self) -> Listing:
+        return self._names().listing
+
     def families(self) -> dict[str, tuple[set[Part], set[Part]]]:
         """By each one's name, its members, and every table of the files in its folder and below."""
         names, families = self._now()

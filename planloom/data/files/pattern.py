@@ -69,7 +69,7 @@ class GlobBackend(FileSource):
         return Backend.find_table(self, name)
 
     def skipped(self) -> Sequence[str]:
-        return [f"{path}: {reason}" for path, reason in self._listing().skipped.items()]
+        return [f"{path}: {reason}" for path, reason in self.listing().skipped.items()]
 
     def columns(self, table: str) -> Sequence[str]:
         names = self._reader.load_family(self._pattern, self._family().members).parquet.columns
@@ -98,7 +98,7 @@ class GlobBackend(FileSource):
     def _firsts(self) -> Mapping[str, Part]:
         return {}
 
-    def _listing(self) -> Listing:
+    def listing(self) -> Listing:
         found = Listing(self._reader)
         with self._reader.reading(self._pattern):
             found.add_matches(self.path, matches(self.path, self._pattern))
@@ -107,4 +107,4 @@ class GlobBackend(FileSource):
 
     def _family(self) -> Family:
         with self._reader.reading(self._pattern):
-            return Families(self._listing(), self._reader).of_all()
+            return Families(self.listing(), self._reader).of_all()

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.data.access.shop import MARKER, column
-from tests.support.files import files_in, workbook, write_pdf
+from tests.support.files import files_in, sqlite_file, workbook, write_pdf
 
 JAN, FEB = f"rep,total,cost\nada,1,{MARKER}\nbo,2,x\n", f"rep,total,cost\nada,3,y\n{MARKER},4,z\n"
 MINE = {"hide": ["shop.orders.cost"], "rows": {"shop.orders": "rep = :owner"}}
@@ -120,3 +120,34 @@ def test_a_limited_table_is_not_searched_as_a_document(tmp_path, limited):
 
     assert "a parcel" in found(ada, "shop")
     assert MARKER not in found(ada, "shop") + found(ada, "shop.orders.note")
+
+
+@pytest.mark.parametrize(
+    ("rows", "paths"),
+    [
+        ({}, ["ada/a.md", "bo/b.md", "prices.csv"]),
+        ({"shop.documents": "starts_with(path, :owner)"}, ["ada/a.md", "prices.csv"]),
+        ({"shop.documents": "page = 1"}, ["prices.csv"]),
+    ],
+)
+def test_a_rule_for_files_opens_no_file_that_is_seen_in_part(folder, limited, refused, rows, paths):
+    files_in(folder, {"ada/a.md": "mine", "bo/b.md": "theirs"})
+    refused(limited(folder, **MINE), "FROM shop.files", "not available to the role")
+    ada = limited(folder, hide=MINE["hide"], rows={**rows, "shop.files": "true"})
+
+    found = ada.sql("SELECT path, content FROM shop.files ORDER BY path")
+    assert [row["path"] for row in found] == paths and found[-1]["content"].startswith(b"item")
+
+
+def test_another_source_is_no_way_to_a_limited_file(folder, limited, refused):
+    database = sqlite_file(folder / "crm.sqlite", f"CREATE TABLE t (n, secret); INSERT INTO t VALUES (1, '{MARKER}')")
+    more = {"crm": database, "again": database, "all": folder, "months": f"{folder}/orders/*.csv"}
+    more |= {"prices": folder / "prices.csv"}
+    ada = limited(folder / "orders/jan.csv", more=more, hide=["shop.cost", "crm.t.secret"])
+
+    for table in ('"all"."orders/jan"', '"all".orders', '"all".files', "months"):
+        refused(ada, f"FROM {table}", "not available to the role")
+    refused(ada, "SELECT * FROM t", "has the same data", "again")
+    failure(ada, "print(read_cells('all.orders/jan.csv'))")
+    assert ada.sql('FROM "all".prices') == ada.sql("FROM prices") == [{"item": "tea", "price": 2}]
+    assert ada.sql("FROM crm.t") == [{"n": 1}]

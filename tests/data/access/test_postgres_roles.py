@@ -47,7 +47,8 @@ def test_the_dialect_is_postgresqls_own(database, limited):
     ]:
         assert repr(ada.sql(sql, source="shop")) == repr(whole.sql(sql, source="shop")), sql
     sql = "SELECT id FROM customer WHERE id IN :ids AND rep=:rep AND id<>ALL(:no) AND :x IS NULL"
-    plan = f"print(run_sql({sql!r}, {dict(ids=[3, 4, 6], rep='ada', no=[6], x=None)}, source='shop'))"
+    params = {"ids": [3, 4, 6], "rep": "ada", "no": [6], "x": None}
+    plan = f"print(run_sql({sql!r}, {params}, source='shop'))"
     assert ada.run(plan).raise_for_status().output == "[{'id': 3}]\n"
 
 

@@ -1,5 +1,6 @@
 """A role's private SQLite database answers as the original would, if that held only the role's data."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -96,3 +97,14 @@ def test_the_copy_follows_the_source_and_the_runs_clock_and_is_deleted(database,
     assert not any(MARKER.encode() in path.read_bytes() for path in files)
     engine.close()
     assert not list(workspace.rglob("role-*"))
+
+
+def test_callers_at_once_never_meet_each_others_rows(database, make_engine):
+    engine = make_engine(sources={"shop": database(NOTES)}, roles={"sales": {"rows": MINE}})
+
+    def reps(number):
+        user = engine.as_user(("ada", "bo")[number % 2], role="sales")
+        return column(user, "SELECT rep FROM notes", "shop" if number % 3 else None)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(reps, range(24))) == [["ada"], ["bo"]] * 12

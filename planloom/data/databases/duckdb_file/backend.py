@@ -22,15 +22,15 @@ class DuckDBBackend(DatabaseBackend):
 
     def __init__(self, name: str, source: Source, path: Path) -> None:
         super().__init__(name, source)
-        self._path = path
+        self.path = path
         self._current: tuple[Hashable, DuckDBSnapshot] | None = None
 
     def version(self) -> Hashable:
         try:
-            path = self._path.resolve()
+            path = self.path.resolve()
             main = settled_stamp(path)
         except OSError as error:
-            raise ToolError(f'{self._path.name} (source "{self.name}") can\'t be read: {error}.') from None
+            raise ToolError(f'{self.path.name} (source "{self.name}") can\'t be read: {error}.') from None
         try:
             # Commits stay in the log until a checkpoint.
             return main, settled_stamp(path.with_name(f"{path.name}.wal"))
@@ -107,5 +107,5 @@ class DuckDBBackend(DatabaseBackend):
 
         version, current = self.version(), self._current
         if current is None or current[0] != version:
-            current = self._current = version, DuckDBSnapshot(self, self._path)
+            current = self._current = version, DuckDBSnapshot(self, self.path)
         return current[1]

@@ -1,0 +1,50 @@
+"""A role's rows and columns, on the command line and over HTTP."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support.seeded import seeded_site
+
+LOCAL = '[roles.local]\nrows = { sales = "city = :owner" }\n'
+
+
+def declare(roles):
+    Path("planloom.toml").write_text(Path("planloom.toml").read_text() + roles)
+
+
+def test_commands_work_in_a_role(planloom):
+    declare(LOCAL)
+    flags = "--owner", "Oslo", "--role", "local"
+
+    assert planloom("sql", "SELECT sum(amount) AS n FROM sales", "--json", *flags).json == [{"n": 12}]
+    catalog = planloom("catalog", *flags).out
+    assert "Oslo" in catalog and "Lima" not in catalog
+
+
+def test_the_doctor_checks_every_role(planloom):
+    declare(LOCAL)
+    assert planloom("doctor", "--json").json["roles"] == {"local": []}
+    assert planloom("doctor").status == 0
+
+    declare('[roles.typo]\nhide = ["sales.amont"]\n[roles.lost]\nsources = ["crm"]\n')
+    found = planloom("doctor", "--json")
+    assert found.status == 1
+    assert 'Did you mean "amount"?' in found.json["roles"]["typo"][0]
+    assert 'the source "crm"' in found.json["roles"]["lost"][0]
+    assert "role typo" in planloom("doctor").out
+
+
+def test_keys_that_ask_at_once_each_get_their_own_rows(tmp_path):
+    (workspace := tmp_path / "site").mkdir()
+    with seeded_site(workspace, roles={"local": {"rows": {"sales": "city = :owner"}}}) as site:
+        keys = {city: site.key(city, role="local") for city in ("Oslo", "Lima")}
+        body = {"source": "print(*[row['city'] for row in run_sql('FROM sales')])"}
+
+        def ask(city):
+            job = site.client.post("/v1/runs?wait=true", json=body, headers=keys[city]).json()
+            return job["result"]["output"].strip()
+
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(ask, [*keys] * 4)) == [*keys] * 4
+        assert "Lima" in site.client.get("/v1/catalog").text
+        assert "Lima" not in site.client.get("/v1/catalog", headers=keys["Oslo"]).text
