@@ -5,12 +5,17 @@ PostgreSQL can't read across databases, so there a query has only the values tha
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import cast
+
 import pyarrow as pa
 import sqlalchemy as sa
 
 from planloom import cancellation
 from planloom.data.databases.server.backend import ServerBackend
 from planloom.data.databases.server.driver import collect
+from planloom.data.databases.server.postgres import PostgresDriver
 from planloom.data.records import QueryContext
 from planloom.data.sql.statement import Statement
 from planloom.errors import ToolError
@@ -45,16 +50,24 @@ class EmptyDatabase:
         self._source = source
         self._last: str | None = None
 
-    def run(self, statement: Statement, context: QueryContext) -> Result | None:
-        """None if the server has no such database."""
-        if (last := self._last) and (result := self._run_in(last, statement, context)):
+    def run(self, statement: Statement, arrays: Mapping[str, str], context: QueryContext) -> Result | None:
+        """`arrays` are more values for its marks. It gives None if the server has no such database."""
+        driver = cast(PostgresDriver, self._source.server.driver)
+        whole, trial = (
+            replace(statement, params={**statement.params, **each}) for each in (arrays, dict.fromkeys(arrays, "{}"))
+        )
+
+        def read(connection: sa.Connection) -> Result:
+            return collect(driver.read(connection, whole, trial), context, "The result")
+
+        if (last := self._last) and (result := self._run_in(last, read, context)):
             return result
         # Only those that sort and encode text as the source does.
         alike = self._source.look_up(lambda connection: set(connection.exec_driver_sql(_ALIKE).scalars()))
-        results = (self._run_in(name, statement, context) for name in _CANDIDATES if name in alike)
+        results = (self._run_in(name, read, context) for name in _CANDIDATES if name in alike)
         return next(filter(None, results), None)
 
-    def _run_in(self, database: str, statement: Statement, context: QueryContext) -> Result | None:
+    def _run_in(self, database: str, read: Callable[[sa.Connection], Result], context: QueryContext) -> Result | None:
         """None if it can't be entered, or isn't empty."""
         server, is_entered = self._source.beside(database), False
 
@@ -63,7 +76,7 @@ class EmptyDatabase:
             result = None
             if is_entered := connection.exec_driver_sql(_ENTER).one()[0]:
                 self._last = database
-                result = collect(server.driver.read(connection, statement), context, "The result")
+                result = read(connection)
             if database == "template1" or not is_entered:
                 connection.detach()
             return result

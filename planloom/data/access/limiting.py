@@ -73,7 +73,7 @@ def limited(
         if whole in ruled or (twin and whole.has_cells):
             peers.backends.append(_limited(whole, rules, peers, cache_dir))
         elif twin and twin.kind == whole.kind and whole.source.tables is None:
-            fault = f'is undone by source "{whole.name}", which has the same data. Give that one rules too, or leave it out.'
+            fault = f'is undone by source "{whole.name}", which has the same data. Limit that too, or leave it out.'
             peers.backends.append(_Closed(whole, rules, peers, rules.wrong(rules.about(twin.name)[0], fault)))
         else:
             peers.backends.append(whole)

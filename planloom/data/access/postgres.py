@@ -54,7 +54,7 @@ class LimitedPostgres(LimitedServer):
         requests = {t: needed(sql, tree, nodes, self.columns(t), statement.params) for t, nodes in named.items()}
         with self._withholding(*requests):
             brought = self._whole.server.read(partial(self._bring, requests, context), context) if requests else {}
-        edits, values = without_schemas(tree), dict(statement.params)
+        edits, values = without_schemas(tree), dict[str, str]()
         for table, (every, arrays) in brought.items():
             columns = [every[name] for name in requests[table].columns]
             self._require_alike(columns, tree)
@@ -65,7 +65,7 @@ class LimitedPostgres(LimitedServer):
                 for place, more in grouped_by_key(sql, node, list(every.values()), columns):
                     edits[place, place] = edits.get((place, place), "") + more
         edits |= {(t.start, t.start + 1): "$" for t in tokens(sql, "postgresql") if t.kind == "mark"}
-        if (result := self._empty.run(Statement(edited(sql, edits), values), context)) is None:
+        if (result := self._empty.run(Statement(edited(sql, edits), statement.params), values, context)) is None:
             raise self._refusal(NONE_FOUND)
         return QueryResult(result[0], tuple(result[1]), tuple(map(self.label, sorted(named))))
 
@@ -145,7 +145,7 @@ class LimitedPostgres(LimitedServer):
     def _bring(
         self, requests: Mapping[str, ScanRequest], context: QueryContext, connection: sa.Connection
     ) -> dict[str, tuple[Mapping[str, Column], list[str]]]:
-        """Each table's columns, and each needed one as the text of an array of texts."""
+        """Each table's columns, and each needed one as the text of an array."""
         driver, brought, size = self._whole.server.driver, {}, 0
         for table, request in requests.items():
             types, names = self._layout().types(connection, self._stored(table)), list(map(in_quotes, request.columns))
@@ -153,7 +153,7 @@ class LimitedPostgres(LimitedServer):
             typed = {name: (in_quotes(name), column.type) for name, column in types.items()}
             rows = where(self._rows(table, connection, context), plain, typed)
             select = driver.select(names, rows.sql, request.most_rows)
-            arrays = ", ".join(f"array_agg({name}::text)::text" for name in names)
+            arrays = ", ".join(f"array_agg({in_quotes(name)}::{types[name].sent_as})::text" for name in request.columns)
             count, *found = self._one_row(
                 connection, Statement(f"SELECT count(*), {arrays} FROM ({select}) needed", rows.params)
             )

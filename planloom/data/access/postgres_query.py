@@ -29,10 +29,10 @@ def needed(
 
 
 def from_arrays(columns: Sequence[Column], marks: Sequence[str]) -> str:
-    """A subquery with these columns, each from the array of texts that one mark stands for."""
+    """A subquery with these columns, each from the array that one mark stands for."""
     names = [in_quotes(column.name) for column in columns]
     selected = ", ".join(f"{name}{column.cast} AS {name}" for name, column in zip(names, columns, strict=True))
-    arrays = ", ".join(f"${mark}::text[]" for mark in marks)
+    arrays = ", ".join(f"${mark}::{column.sent_as}[]" for mark, column in zip(marks, columns, strict=True))
     return f"(SELECT {selected} FROM unnest({arrays}) AS given ({', '.join(names)}))"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, reduce
@@ -18,6 +19,7 @@ from planloom.data.databases.server.words import require_contained
 from planloom.data.sql.statement import tokens
 from planloom.errors import ToolError
 
+_COMMON = re.compile(r"(smallint|integer|bigint|numeric|double precision|boolean|date|timestamp)[^\[]*")
 # With no search path, a definition names each table with its schema.
 _UNQUALIFIED = "SELECT set_config('search_path', '', true)"
 # A function that isn't built in may read any table, unless it is compiled code that depends only on its arguments.
@@ -62,8 +64,13 @@ class Column:
     is_key: bool
 
     @property
+    def sent_as(self) -> str:
+        """The type of the array's items. Text serves for any value, but is slower."""
+        return self.type if self.is_built_in and _COMMON.fullmatch(self.type) else "text"
+
+    @property
     def cast(self) -> str:
-        """What follows its text, to give its value. A type that only its own database has stays text."""
+        """What follows an item, to give its value. A type that only its own database has stays text."""
         collation = f" COLLATE {self.collation}" if self.collation else ""
         return f"::{self.type}{collation}" if self.is_built_in else ""
 

@@ -28,7 +28,7 @@ from planloom.data.databases.sqlite.connection import adapted, connect
 from planloom.data.names import in_quotes
 from planloom.data.records import QueryContext, QueryResult, Source, TableInfo
 from planloom.data.sql.namespace import Target
-from planloom.data.sql.statement import Statement, bind
+from planloom.data.sql.statement import Statement, bind, replaced, tokens
 from planloom.errors import ToolError
 
 
@@ -104,6 +104,7 @@ class LimitedSQLite(LimitedDatabase):
         tables += [each for each in layout.indexes if any(word.startswith(f"{each.lower()}_") for word in named)]
         with self._holding([table for table in tables if table in layout.stored], context) as private:
             try:
+                self._require_visible(private, statement)
                 return private.query(statement, context)
             except ToolError as error:
                 for table in layout.withheld.keys() & tables:
@@ -114,7 +115,16 @@ class LimitedSQLite(LimitedDatabase):
     def check(self, statement: Statement) -> None:
         if not words(statement.sql, "sqlite") & {table.lower() for table in self._layout().withheld}:
             with self._holding([], QueryContext()) as private:
+                self._require_visible(private, statement)
                 private.check(statement)
+
+    def _require_visible(self, private: SQLiteBackend, statement: Statement) -> None:
+        """SQLite would read a hidden "column" as text, so that its sum was 0. In backticks it can only be a name."""
+        found, layout = tokens(statement.sql, "sqlite"), self._layout()
+        hidden = {name for limit in layout.limits.values() for name in limit.hidden}
+        if quoted := [token for token in found if token.text.startswith('"') and token.name in hidden]:
+            names = {token: "`" + token.name.replace("`", "``") + "`" for token in quoted}
+            private.check(replace(statement, sql=replaced(statement.sql, names)))
 
     def close(self) -> None:
         super().close()

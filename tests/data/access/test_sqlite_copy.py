@@ -48,6 +48,7 @@ def test_a_hidden_column_has_no_other_name(database, limited, refused):
         assert ada.sql("SELECT * FROM everything", source=source) == [{"login": "ada", "loud": "ADA"}]
         for view in ("quoted", "renamed", "counts"):
             refused(ada, f"SELECT * FROM {view}", "not available to the role", source)
+    refused(ada, 'SELECT sum("pay") FROM staff', 'No column "pay"', "shop")
     refused(ada, "SELECT sql FROM sqlite_master", "can't be used", "shop")
     refused(ada, "SELECT * FROM whole.staff", "No table", "shop")
 

@@ -110,9 +110,10 @@ class PostgresDriver(Driver):
     def cancel(self, raw: Any) -> None:
         raw.cancel_safe(timeout=2)
 
-    def read(self, connection: sa.Connection, statement: Statement) -> RowStream:
+    def read(self, connection: sa.Connection, statement: Statement, trial: Statement | None = None) -> RowStream:
+        """`trial` is the same query with smaller values, from which its columns are learned."""
         sql, values = self.numbered(statement)
-        columns = _declare(connection, sql, values)
+        columns = _declare(connection, *(self.numbered(trial) if trial else (sql, values)))
         codes = {column.type_code for column in columns}
         unknown = [code for code in codes if psycopg.postgres.types.get(code) is None]
         arrays = dict(fetch(connection, _TEXT_ARRAYS, unknown)) if unknown else {}

@@ -71,7 +71,8 @@ def doctor(cli: Invocation, live: Live = False) -> Status:
     from planloom.engine.internal import Internals
 
     roles = Internals(cli.engine).role_problems()
-    found = cli.engine.diagnose(live=live) | ({"roles": roles} if roles else {})
+    found = cli.engine.diagnose(live=live)
+    found.update({"roles": roles} if roles else {})
     cli.terminal.emit(found)
     draw_fields(
         cli.terminal.out,
