@@ -68,13 +68,13 @@ class Budget:
         if self._max_calls is not None and self._calls + calls > self._max_calls:
             said = (
                 f"This needs {calls:,} more model call{'s' * (calls != 1)} after the {self._calls:,} already made, "
-                f"and the limit is {self._max_calls:,}. Work on fewer rows."
+                f"and the limit is {self._max_calls:,}. Pack short rows with rows_per_request, or work on fewer."
             )
             raise LimitError(with_advice(said, f"The setting max_model_calls is {self._max_calls:,}: raise it."))
         if self._max_cost is not None and self._cost + cost > self._max_cost:
             said = (
                 f"This would cost about {_dollars(cost)} on top of the {_dollars(self._cost)} already spent, "
-                f"and the limit is {_dollars(self._max_cost)}. Work on fewer rows."
+                f"and the limit is {_dollars(self._max_cost)}. Pack short rows with rows_per_request, or work on fewer."
             )
             raise LimitError(with_advice(said, f"The setting max_cost is {_dollars(self._max_cost)}: raise it."))
 

@@ -22,7 +22,7 @@ _GUIDE = (
     "    A label for each input. `categories` is a list, or better a dict from label to description; include one for "
     '"none of these". `examples` maps a label to inputs. For 2,000 or more rows that are to be counted or '
     "grouped, also pass `min_agreement=0.95`: a classifier learns from the model and labels most rows, and an audit "
-    "shows that 95% agree. Never use it to find rare rows, or where a label decides an action."
+    "shows that 95% agree. Never use it to find rare rows, or to decide an action's call."
 )
 _KEYS = ("label", "labels", "category", "categories")
 
