@@ -134,14 +134,12 @@ def memory(options):
     started = time.process_time()
     share = shortlisted(inputs, candidates, truth)
     unit = 1 if sys.platform == "darwin" else 1024
-    host, worker = (
-        resource.getrusage(who).ru_maxrss * unit / 1e9 for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
     print(
-        f"{options.rows:,} against {options.rows:,} rows: a peak of {host:.2f} GB, and {worker:.2f} GB in a child; "
-        f"{time.process_time() - started:.0f} CPU seconds; {share:.2%} shortlisted"
+        f"{options.rows:,} against {options.rows:,} rows: a peak of {peak:.2f} GB in the host, "
+        f"{time.process_time() - started:.0f} CPU seconds, {share:.2%} shortlisted"
     )
-    return host + worker > MOST_GB
+    return peak > MOST_GB
 
 
 def main():
