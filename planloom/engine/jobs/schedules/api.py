@@ -176,7 +176,8 @@ class Schedules:
         zone, past = ZoneInfo(row.timezone), self._table.occurrences(schedule=row.id, limit=most)
         messages = self._table.deliveries([each.occurrence.id for each in past])
         return Schedule(
-            **{name: getattr(row, name) for name in ("id", "owner", "plan", "version", "cron", "timezone", "actions")},
+            **{name: getattr(row, name) for name in ("id", "owner", "version", "cron", "timezone", "actions")},
+            plan=row.plan.removeprefix(":"),  # The workspace's own has no owner to name.
             role=row.access.get("role"),
             params=decode(row.params),
             to=row.destinations,
