@@ -148,7 +148,7 @@ def per_row(report, case, second, rows=1000):
         took = timed(lambda: run(engine, rows, code=LOOP.format(second=second, labels=LABELS)))
         sent, needed = server.count("requests") - before, 2 * rows
         detail = f"{took:.2f} s, ideal {ideal(needed):.2f} s, {beside_bare(server, rows, 2)}"
-    report.at_most(f"the per-row loop, {rows:,} rows, {case}, against the ideal", took / ideal(needed), 1.25, detail)
+    report.at_most(f"the per-row loop, {rows:,} rows, {case}, against the ideal", took / ideal(needed), 1.2, detail)
     in_order = needed * LATENCY
     report.at_least("its speed, against in order", in_order / took, 25, f"{in_order:.0f} s, by arithmetic")
     report.at_most("its waste", (sent - needed) / needed * 100, 1, f"{sent:,} requests for {needed:,} calls", "%")

@@ -26,6 +26,7 @@ class Primitives:
     def __init__(self, model: Model, dispatcher: Dispatcher, cache: Cache | None) -> None:
         self._model = model
         self._solvers = solvers_for(model, dispatcher, cache)
+        self._has_corrections: dict[str, bool] = {}
         self.shared: dict[str, Any] = {}
 
     def answer(self, context: PrimitiveContext, call: PrimitiveCall, question: Question) -> list[Any]:
@@ -35,7 +36,7 @@ class Primitives:
             raise PrimitiveError(f'on_error must be "raise" or "none", not {quoted(on_error)}.')
         rows = call.rows()
         texts, unusable = _texts(rows, input_of if call.primitive.sees else text_of)
-        known: dict[int, Any] = unusable | _corrected(context, question, rows)
+        known: dict[int, Any] = unusable | self._corrected(context, question, rows)
         blanks = [index for index, text in enumerate(texts) if question.is_blank(text) and index not in known]
         known |= dict.fromkeys(blanks, question.blank)
         solver = next(solver for solver in self._solvers if solver.can_solve(question.task))
@@ -58,6 +59,12 @@ class Primitives:
             )
         _report(context, name, on_error, dict(enumerate(outcomes)), texts)
         return [None if isinstance(outcome, RowFailure) else outcome for outcome in outcomes]
+
+    def _corrected(self, context: PrimitiveContext, question: Question, rows: list[Any]) -> dict[int, Any]:
+        """Most questions have no corrections, which a run finds out once, and not for each row of a loop."""
+        if question.digest not in self._has_corrections:
+            self._has_corrections[question.digest] = context.has_corrections(question.digest)
+        return _corrected(context, question, rows) if self._has_corrections[question.digest] else {}
 
     def _ask(self, solver: Solver, context: PrimitiveContext, question: Question, texts: list[str]) -> list[Any]:
         return question.answer(solver, context, texts)

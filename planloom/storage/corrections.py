@@ -37,6 +37,10 @@ class CorrectionRepository(Repository):
         found = self.database.rows(query, {"owner": self.owner, "question": question, "keys": keys})
         return {key: decode(value) for key, value in found}
 
+    def has_any(self, question: str) -> bool:
+        same = (corrections.c.owner == self.owner, corrections.c.question == question)
+        return bool(self.database.rows(sa.select(corrections.c.key).where(*same).limit(1)))
+
     def inputs(self, question: str) -> list[tuple[Any, Any]]:
         """Each input that has been corrected for this question, with its value."""
         return [(decode(row.details)["input"], decode(row.value)) for row in self.all(question=question)]

@@ -96,6 +96,7 @@ class CallContext:
             self.progress,
             mark_learned=self._mark_learned,
             corrected_inputs=self.session.repos.corrections.inputs,
+            has_corrections=self.session.repos.corrections.has_any,
             corrections=self.session.repos.corrections.values,
             mark_corrected=self.corrected.extend,
             encoder=self.session.services.models.encoder,

@@ -34,6 +34,7 @@ class PrimitiveContext:
     corrected_inputs: Callable[[str], Sequence[tuple[Any, Any]]] = lambda question: ()
     # Given a question's digest and its rows' keys, a person's answers by key.
     corrections: Callable[[str, Sequence[str]], Mapping[str, Any]] = lambda question, keys: {}
+    has_corrections: Callable[[str], bool] = lambda question: True
     mark_corrected: Callable[[list[int]], object] = lambda rows: None
     encoder: LocalModel | None = None
     # By a primitive's name, what it keeps from one of the run's calls to the next.

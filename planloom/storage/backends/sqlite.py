@@ -42,6 +42,9 @@ class Sqlite:
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(path)),
             connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None, "factory": _Connection},
+            # A wave of model calls reads at once, and each new connection must parse the schema again.
+            pool_size=32,
+            pool_use_lifo=True,
             max_overflow=-1,
             hide_parameters=True,
         )

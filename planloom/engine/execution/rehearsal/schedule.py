@@ -17,7 +17,8 @@ from planloom.errors import PlanloomError
 from planloom.storage.runs import Slot
 from planloom.tools import Bound
 
-# A lookahead's window starts at a few rows and widens by two for each that is used, up to some rounds of requests.
+# A lookahead's window starts at a few rows. For each that is used it widens by eight until it fills the model's
+# places, and by two up to some rounds of requests. Any lookahead's rows count, so a chain's next link starts wide.
 _FIRST_WINDOW = 4
 _ROUNDS_AHEAD = 4
 # Prefetch stops for good once it has wasted a full window and this share of what it got right.
@@ -125,7 +126,8 @@ class PrefetchSchedule:
         self._threads.shutdown(cancel_futures=True)
 
     def _start_more(self, queue: CallQueue) -> None:
-        window = min(_FIRST_WINDOW + 2 * queue.rows_used, _ROUNDS_AHEAD * self._concurrency)
+        filling = min(_FIRST_WINDOW + 8 * self._rows_used, self._concurrency)
+        window = max(filling, min(_FIRST_WINDOW + 2 * self._rows_used, _ROUNDS_AHEAD * self._concurrency))
         while queue.unstarted and queue.rows_started < window and not self.is_closed:
             call = queue.unstarted.popleft()
             if site_of(call.attempt) in queue.banned:
