@@ -178,24 +178,27 @@ class Session:
             )
         return self.held_to(access)
 
-    def acting_for(self, owner: str, access: Access) -> "Session":
+    def acting_for(self, owner: str, access: Access, *, never_ends: bool = False) -> "Session":
         """For going on with someone's work in their absence: it has their present rights, and none of this caller's."""
         absent = replace(self, caller=Caller(owner, is_remote=self.caller.is_remote)).held_to(access)
-        return absent.with_present_role()
+        return absent.with_present_role(never_ends=never_ends)
 
-    def with_present_role(self) -> "Session":
-        """A role that came with a key lasts only as long as that key, or one that has taken its place."""
-        caller, keys = self.caller, Keys(self.services.store.database)
-        if caller.key_id is None:
+    def with_present_role(self, *, never_ends: bool = False) -> "Session":
+        """Work lasts as long as the key that asked for it, and then takes the role of its owner's newest valid key.
+
+        What a plain key with no role asked for is finished even so, unless it `never_ends`.
+        """
+        caller = self.caller
+        keys = Keys(self.services.store.database).find(caller.owner) if caller.key_id else []
+        asked = next((key for key in keys if key.id == caller.key_id), None)
+        if asked is None or not (caller.role or asked.single_sign_on or never_ends):
             return self
-        if caller.role is None:
-            # A person from single sign-on goes without a role only while they may sign in, and none is declared.
-            person = keys.of_person(caller.owner)
-            if not (person and person.id == caller.key_id) or (person.is_valid and not self.settings.roles):
-                return self
-        if not (key := keys.in_place_of(caller.owner, caller.key_id)):
-            raise ForbiddenError(f'"{caller.owner}" no longer has a key with a role, so their work can\'t go on.')
-        return replace(self, caller=replace(caller, role=key.role, key_id=key.id))
+        needs_role = bool(caller.role or (asked.single_sign_on and self.settings.roles))
+        for key in (asked, *(key for key in keys if not key.saved_plans_only)):
+            if key.is_valid and (key.role or not needs_role):
+                return replace(self, caller=replace(caller, role=key.role, key_id=key.id))
+        lack = "a key with a role" if needs_role else "a valid key"
+        raise ForbiddenError(f'"{name_of(caller.owner)}" no longer has {lack}, so their work can\'t go on.')
 
     def tightened(self, mode: Actions) -> Actions:
         """The mode in which this caller goes on with work that began in another. A mere default tightens nothing."""

@@ -82,11 +82,6 @@ class Keys:
     def valid(self, digest: str) -> Key | None:
         return next((key for key in self.find(None, digest=digest) if key.is_valid), None)
 
-    def in_place_of(self, owner: str, key_id: str) -> Key | None:
-        """That key while it is valid, and after that the owner's newest valid one with a role."""
-        valid = [key for key in self.find(owner) if key.is_valid and key.role is not None]
-        return next((key for key in valid if key.id == key_id), valid[0] if valid else None)
-
     def revoke(self, owner: str | None, key_id: str) -> Key:
         """Ends its sessions too. The row stays, so that a job can still be traced to its key."""
         named = keys.c.id == key_id

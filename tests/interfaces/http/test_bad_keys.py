@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from planloom import ForbiddenError
 from planloom.engine.internal import Internals
 from planloom.interfaces.http import wrong_keys
 from planloom.storage import keys
@@ -34,11 +35,13 @@ def test_a_key_expires_with_its_sessions_and_stands_for_nobody_after_that(planlo
     stored = Internals(engine).keys
     key, secret = stored.create("ada", "laptop", role="sales", expires=datetime.now(UTC) + timedelta(hours=1))
     assert sign_in(as_browser(client), secret).status_code == client.get("/v1/jobs").status_code != 401
-    assert stored.in_place_of("ada", key.id) == key
+    theirs = Internals(engine).with_key(key)._session
+    assert theirs.with_present_role().caller.role == "sales"
     monkeypatch.setattr(keys, "timestamp", lambda: key.expires)
     assert "has expired" in status(client, secret).json()["error"]["message"]
     assert (client.get("/v1/jobs").status_code, sign_in(client, secret).status_code) == (401, 401)
-    assert stored.in_place_of("ada", key.id) is None
+    with pytest.raises(ForbiddenError, match="no longer has a key"):
+        theirs.with_present_role()
 
 
 def test_an_expiry_is_a_span_or_a_time_and_is_listed(planloom):

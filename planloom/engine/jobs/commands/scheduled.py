@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self, cast
 
-from planloom.engine.caller import Access
 from planloom.engine.jobs.commands.base import Command
 from planloom.engine.jobs.commands.runs import StartRun, take_over_run
 from planloom.engine.options import OnEvent, Options, stricter
@@ -13,9 +12,8 @@ from planloom.engine.records import Run
 from planloom.engine.session import Session
 from planloom.engine.settings import Actions
 from planloom.engine.workspace.saved_plans import Plans
-from planloom.errors import ForbiddenError, NotFoundError
-from planloom.storage.keys import Keys
-from planloom.storage.schedules import ScheduleRow, ScheduleTable
+from planloom.errors import NotFoundError
+from planloom.storage.schedules import ScheduleTable
 from planloom.values import decode
 
 
@@ -37,7 +35,7 @@ class RunSchedule(Command[Run]):
     def complete(self, session: Session, on_event: OnEvent, *, is_repeat: bool) -> Run:
         key = f"{self.schedule} {self.due}"
         row = ScheduleTable(session.services.store.database).get(self.schedule)
-        session = owners_session(session, row) if row else session
+        session = session.acting_for(row.owner, row.access, never_ends=True) if row else session
         if begun := session.repos.runs.with_key(key):
             return take_over_run(session, begun.id, on_event)
         if row is None:
@@ -48,15 +46,3 @@ class RunSchedule(Command[Run]):
         actions = stricter(cast(Actions, row.actions or ceiling), ceiling)
         options = Options(actions, row.timezone, now=datetime.fromisoformat(self.due), key=key)
         return StartRun(plan, decode(row.params), None, options, self.id).complete(session, on_event, is_repeat=False)
-
-
-def owners_session(session: Session, row: ScheduleRow) -> Session:
-    """With the owner's present rights. A schedule never ends, so even a key with no role must have a successor."""
-    access: Access = row.access
-    keys = Keys(session.services.store.database).find(row.owner)
-    if not access.get("role") and (made_with := [key for key in keys if key.id == access.get("key_id")]):
-        valid = [key for key in (*made_with, *keys) if key.is_valid and not key.saved_plans_only]
-        if not valid:
-            raise ForbiddenError("The key that added this schedule is no longer valid, and its owner has no other.")
-        access = {**access, "role": valid[0].role, "key_id": valid[0].id}
-    return session.acting_for(row.owner, access)

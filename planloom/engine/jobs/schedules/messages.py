@@ -11,7 +11,6 @@ from planloom.artifacts import Artifact
 from planloom.display.text import cell_text, visible
 from planloom.engine.execution.history import RunHistory
 from planloom.engine.execution.rules import second_person_notice
-from planloom.engine.jobs.commands.scheduled import owners_session
 from planloom.engine.jobs.schedules.cron import MOST_COUNTED
 from planloom.engine.records import Run
 from planloom.engine.session import Session
@@ -61,7 +60,7 @@ def compose(
     files: list[File] = []
     if run and event in ("report", "alert"):
         # Only a result needs its owner's rights. That they have lost them is a failure that must still be told.
-        owners = owners_session(session, schedule)
+        owners = session.acting_for(schedule.owner, schedule.access, never_ends=True)
         files, notes = _files(owners, run) if with_files else ([], [])
         subject = f"Alert from {title}: {run.alerts[0]}" if run.alerts else title
         parts = [*notes, *_result(run)]
