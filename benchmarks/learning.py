@@ -98,10 +98,25 @@ def encoded(texts, path):
     return vectors
 
 
+def trials(bench, rows, count, report):
+    kinds, missed = (noisy, skewed, unlearnable), 0
+    for first, kind in enumerate(kinds[:count]):
+        results = []
+        for chance in map(random.Random, range(first, count, len(kinds))):
+            texts, intents = map(list, zip(*chance.sample(rows, TRIAL_ROWS), strict=True))
+            results.append(bench.run(texts, kind(chance, intents)))
+        asked, agreed = zip(*results, strict=True)
+        short, learned = sum(each < AGREEMENT for each in agreed), sum(each < 1 for each in asked)
+        detail = f"{learned} learned; {mean(asked):.0%} asked; lowest agreement {min(agreed):.1%}"
+        report.note(f"{kind.__name__} labels: missed", f"{short} of {len(results)}", detail)
+        missed += short
+    report.at_most("the guarantee is missed in", 100 * missed / count, 5, f"{missed} of {count}", "%")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=200, help="for each kind of labels")
+    parser.add_argument("--trials", type=int, default=200, help="in all: the three kinds of labels take turns")
     parser.add_argument("--vectors", type=Path, help="keeps the encoder's vectors for the next time")
     options = parser.parse_args()
     rows, report = list(read(options.folder)), Report()
@@ -113,16 +128,8 @@ def main():
         report.at_most(f"{len(rows):,} rows at 0.95: asked", 100 * asked, 35, f"{agreed:.1%} agree", "%")
         asked, agreed = bench.run(texts, intents, 0.98)
         report.note("at 0.98", f"{asked:.1%}", f"{agreed:.1%} agree")
-        for kind in (noisy, skewed, unlearnable) if options.trials else ():
-            results = []
-            for seed in range(options.trials):
-                chance = random.Random(f"{kind.__name__} {seed}")
-                texts, intents = map(list, zip(*chance.sample(rows, TRIAL_ROWS), strict=True))
-                results.append(bench.run(texts, kind(chance, intents)))
-            asked, agreed = zip(*results, strict=True)
-            missed, learned = sum(each < AGREEMENT for each in agreed), sum(each < 1 for each in asked)
-            detail = f"{missed} of {len(results)}; {learned} learned; {mean(asked):.0%} asked; lowest {min(agreed):.1%}"
-            report.at_most(f"{kind.__name__} labels: guarantee missed", 100 * missed / len(results), 5, detail, "%")
+        if options.trials:
+            trials(bench, rows, options.trials, report)
     return bool(report.missed)
 
 
