@@ -33,10 +33,9 @@ class Cache:
     def get(self, keys: Sequence[str]) -> dict[str, Any]:
         """The answers that are kept under any of these keys."""
         found: dict[str, Any] = {}
-        with self._database.read() as connection:
-            for start in range(0, len(keys), _KEYS_IN_A_QUERY):
-                asked = {"owner": self._owner, "keys": keys[start : start + _KEYS_IN_A_QUERY]}
-                found.update((key, decode(value)) for key, value in connection.execute(_SELECT, asked).all())
+        for start in range(0, len(keys), _KEYS_IN_A_QUERY):
+            asked = {"owner": self._owner, "keys": keys[start : start + _KEYS_IN_A_QUERY]}
+            found.update((key, decode(value)) for key, value in self._database.rows(_SELECT, asked))
         return found
 
     def put(self, answers: Mapping[str, Any]) -> None:

@@ -90,7 +90,9 @@ class Database:
             connection.commit()
 
     def rows(self, query: sa.Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
-        with self.read() as connection:
+        """One statement sees a consistent view by itself, so this spares the cost of beginning one."""
+        joined = self._open.connection
+        with nullcontext(joined) if joined else self._connect(self._readers, can_write=False) as connection:
             return connection.execute(query, values).all()
 
     def scalar(self, query: sa.Executable, values: Mapping[str, Any] | None = None) -> Any:

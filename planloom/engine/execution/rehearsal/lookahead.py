@@ -125,7 +125,9 @@ class _Worker(RehearsalPolicy):
             self._wait(lambda: slot in schedule.calls or all(leader.is_ahead for leader in self._lookahead.leaders))
             call = schedule.calls.get(slot)
             if call is not None and (call.queue is None or call.queue.depth < self._queue.depth):
-                self._wait(lambda: call.is_over)
+                # Waiting for the real worker's own call would leave the two level, to race for the next.
+                if call.queue is not None:
+                    self._wait(lambda: call.is_over)
                 if call.is_done:
                     return call.result
             elif call is None and slot == attempt.slot and schedule.is_small(rows):

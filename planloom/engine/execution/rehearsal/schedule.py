@@ -66,8 +66,8 @@ class PrefetchSchedule:
         self.is_closed = False
         self._executor = executor
         self._concurrency = executor.run_ctx.session.services.dispatcher.concurrency
-        # A second round waits in the dispatcher, so that no place at the model stands idle.
-        self._threads = background.ThreadPool(2 * self._concurrency, "prefetch")
+        # A few more wait in the dispatcher, so that no place at the model stands idle. Each costs CPU while it waits.
+        self._threads = background.ThreadPool(self._concurrency + self._concurrency // 4 + 1, "prefetch")
         self._rows: set[str] = set()
         self._unused: list[CallContext] = []
         self._rows_used = self._rows_dropped = 0
