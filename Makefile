@@ -33,7 +33,7 @@ docs: .venv-test/ready
 snapshot: .venv-test/ready
 	.venv-test/bin/python -m tests.compatibility.surface
 
-# Keeps this version's surface, workspace and bundle, which every later version must honour.
+# Keeps this version's surface, workspaces, bundle and documented programs, which every later version must honour.
 release-fixtures: .venv-test/ready
 	.venv-test/bin/python -m tests.compatibility.release
 

@@ -1,24 +1,29 @@
-"""Writes what a release promises to `releases/VERSION`: its surface, a workspace, a bundle, and what those hold.
+"""Writes what a release promises to `releases/VERSION`: its surface, workspaces, a bundle, and what those hold.
 
 `make release-fixtures` runs this once for each release. The files are never changed afterwards, and neither are the
 tools and the model here, because the stored runs were made with them.
 """
 
 import json
+import os
 import shutil
 import sys
 import tempfile
 import zipfile
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import planloom
 from planloom import Engine, Experiments, FunctionModel, action, evaluate, tool
 from planloom.engine.internal import Internals
 from planloom.storage import schema
 from planloom.values import jsonable
-from tests.compatibility import surface
+from tests import test_docs
+from tests.compatibility import surface, team
+from tests.support.postgres import running_postgres
 
 RELEASES = Path(__file__).with_name("releases")
 OWNERS = ("", "team-b")
@@ -121,6 +126,27 @@ def contents(engine):
     return {owner: _owned(engine.as_user(owner) if owner else engine) for owner in OWNERS}
 
 
+def team_contents(engine):
+    def more(person):
+        return {
+            "shares": [share.to_dict() for share in person.shares()],
+            "schedules": [schedule.to_dict() for schedule in person.schedules.list()],
+            "to_approve": [run.id for run in person.runs.list(status="needs_approval")],
+        }
+
+    with tempfile.TemporaryDirectory() as scratch:
+        audit = json.loads(engine.audit(Path(scratch, "audit.json")).read_text())
+    return {"audit": audit} | {name: _owned(each) | more(each) for name, each in team.people_of(engine).items()}
+
+
+def without_new_fields(found, known):
+    if isinstance(found, dict) and isinstance(known, dict):
+        return {name: without_new_fields(value, known[name]) for name, value in found.items() if name in known}
+    if isinstance(found, list) and isinstance(known, list) and len(found) == len(known):
+        return list(map(without_new_fields, found, known))
+    return found
+
+
 def _owned(engine):
     def whole(artifact):
         return artifact.to_dict() | {"content": repr(artifact.text if artifact.kind == "text" else artifact.rows())}
@@ -149,24 +175,70 @@ def _call(call):
     return asdict(call) | {"arguments": [arguments[:2000], len(arguments)]}
 
 
+def write_workspace(release):
+    Path("sales.csv").write_text(SALES)
+    with open_engine(".", [], is_down=True) as engine:
+        ids = fill(engine)
+        engine.runs.export(ids["values"], release / "run.bundle")
+        _write_json(release / "expected.json", {"ids": ids, "contents": contents(engine)})
+    _archive(release / "workspace.zip", "sales.csv")
+
+
+def write_team(archive, dump=None):
+    """`dump` gives the SQL of a workspace in PostgreSQL."""
+    Path("sales.csv").write_text(team.SALES)
+    with team.open_team(".", [], is_down=True) as engine:
+        _write_json(Path("expected.json"), {"ids": team.fill(engine), "contents": team_contents(engine)})
+    if dump:
+        Path("database.sql").write_text(dump())
+    _archive(archive, "sales.csv", "expected.json", "database.sql")
+
+
+def write_programs(folder):
+    folder.mkdir()
+    for page in (page for page in test_docs.PAGES if "examples" not in page.parts):
+        if runnable := [code for label, _, code in test_docs.blocks(page) if label == ["python"]]:
+            (folder / f"{page.stem}.py.txt").write_text("\n".join(runnable), encoding="utf-8")
+
+
+def _dump(postgres, database):
+    """Unlinked from the writer's folder, as for any move."""
+    postgres.run("UPDATE planloom.workspace SET blobs = NULL", database)
+    return postgres.dump(database)
+
+
+def _write_json(path, value):
+    path.write_text(json.dumps(value, indent=1) + "\n")
+
+
+def _archive(archive, *names):
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as file:
+        for path in [*map(Path, names), *sorted(Path(".planloom").rglob("*"))]:
+            if path.is_file() and "cache" not in path.parts:
+                file.write(path)
+
+
+@contextmanager
+def _in_an_empty_folder():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield Path(folder)
+
+
 def main():
     folder = RELEASES / planloom.__version__
     if folder.exists():
         sys.exit(f"{folder} is already written, and must not change. Raise the version in pyproject.toml.")
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        Path("sales.csv").write_text(SALES)
-        Path("release").mkdir()
-        with open_engine(".", [], is_down=True) as engine:
-            ids = fill(engine)
-            engine.runs.export(ids["values"], "release/run.bundle")
-            expected = {"ids": ids, "contents": contents(engine)}
-        Path("release/expected.json").write_text(json.dumps(expected, indent=1) + "\n")
-        surface.write(Path("release/surface.txt"), surface.facts())
-        with zipfile.ZipFile("release/workspace.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-            for path in [Path("sales.csv"), *sorted(Path(".planloom").rglob("*"))]:
-                if path.is_file() and "cache" not in path.parts:
-                    archive.write(path)
-        shutil.copytree("release", folder)
+    with _in_an_empty_folder() as release, running_postgres() as postgres:
+        surface.write(release / "surface.txt", surface.facts())
+        with _in_an_empty_folder():
+            write_workspace(release)
+        with _in_an_empty_folder():
+            write_team(release / "team-sqlite.zip")
+        database = postgres.create()
+        with _in_an_empty_folder(), patch.dict(os.environ, PLANLOOM_DATABASE=postgres.url(database)):
+            write_team(release / "team-postgresql.zip", partial(_dump, postgres, database))
+        shutil.copytree(release, folder)
+    write_programs(RELEASES.with_name("programs") / planloom.__version__)
 
 
 if __name__ == "__main__":

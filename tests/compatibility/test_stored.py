@@ -11,7 +11,7 @@ from alembic import command
 
 from planloom import Engine
 from planloom.storage import Store, migrations, schema
-from tests.compatibility.release import LABELS, RELEASES, VALUES, contents, open_engine
+from tests.compatibility.release import LABELS, RELEASES, VALUES, contents, open_engine, without_new_fields
 from tests.support.server import serving
 
 
@@ -22,14 +22,6 @@ def old(request, tmp_path):
     expected, sent = json.loads((request.param / "expected.json").read_text()), []
     with open_engine(tmp_path / "old", sent) as engine:
         yield SimpleNamespace(folder=request.param, engine=engine, sent=sent, **expected)
-
-
-def without_new_fields(found, known):
-    if isinstance(found, dict) and isinstance(known, dict):
-        return {name: without_new_fields(value, known[name]) for name, value in found.items() if name in known}
-    if isinstance(found, list) and isinstance(known, list) and len(found) == len(known):
-        return list(map(without_new_fields, found, known))
-    return found
 
 
 def test_every_record_reads_as_it_did_even_after_gc(old):

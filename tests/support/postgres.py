@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -45,6 +46,17 @@ class Postgres:
         self.run(script, name)
         return name
 
+    def dump(self, database):
+        """A script that `create` can run: it has INSERTs, and none of psql's own commands."""
+        command = [_programs() / "pg_dump", "--inserts", "--no-owner", "--no-privileges", self.url(database)]
+        script = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        return re.sub(r"(?m)^\\(un)?restrict \w+$", "", script)
+
+
+def _programs():
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    return (debian[-1] if debian else Path(program("initdb")).resolve()).parent
+
 
 @contextmanager
 def running_postgres():
@@ -52,8 +64,7 @@ def running_postgres():
         import psycopg
     except ImportError:
         unavailable("psycopg is not installed")
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
-    programs = (debian[-1] if debian else Path(program("initdb")).resolve()).parent
+    programs = _programs()
     with tempfile.TemporaryDirectory(prefix="planloom-postgres-") as folder, socket.socket() as probe:
         options = {"cwd": folder, "env": {"PATH": os.defpath}}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
