@@ -19,6 +19,8 @@ _SAMPLE_BYTES = 2**16
 # The longest start of some bytes that ends after a separator, in UTF-16 or otherwise, and so between two characters.
 _WHOLE_CHARACTERS = re.compile(rb"(?:..)*(?:\0[\n\r ,]|[\n\r ,]\0)|.*[\n\r ,]|", re.DOTALL)
 
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+"""How a setting names an environment variable."""
 UNSPACED = "\u3041-\u30ff\u3400-\u9fff"
 """The characters of Chinese and Japanese, which put no space between words. Each counts as one."""
 # Python doesn't count the vowel signs of Indic scripts and Thai as parts of a word. It is slow to compile.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from planloom.errors import redact
+from planloom.text import VARIABLE
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PASSWORDS = re.compile(r"://[^:/@]*:(.+)@|[?&](?:password|passwd|pwd|\w*token|\w*secret)=([^&]+)", re.IGNORECASE)
 
 
@@ -26,7 +26,7 @@ class Address:
 
     @property
     def unset_variables(self) -> list[str]:
-        return [name for name in _VARIABLE.findall(self.written) if name not in os.environ]
+        return [name for name in VARIABLE.findall(self.written) if name not in os.environ]
 
     def url(self) -> str:
         return f"{self.scheme}://{self._filled().partition('://')[2]}"
@@ -42,4 +42,4 @@ class Address:
         return redact(message)
 
     def _filled(self) -> str:
-        return _VARIABLE.sub(lambda match: quote(os.environ.get(match[1], ""), safe=""), self.written)
+        return VARIABLE.sub(lambda match: quote(os.environ.get(match[1], ""), safe=""), self.written)

@@ -32,7 +32,6 @@ from planloom.storage.database import new_id
 from planloom.storage.runs import Slot
 from planloom.values import Unknown
 
-_MOST_IDLE_READS = 200
 _PRIMITIVES = {name for name, function in FUNCTIONS.items() if function.kind == "primitive"}
 
 
@@ -122,7 +121,7 @@ class _EstimatePolicy(RehearsalPolicy):
         name = attempt.call.name
         if attempt.kind != "primitive" and attempt.slot[1] > 0 and self.has_guessed:
             self._idle_reads += 1
-            if self._idle_reads > _MOST_IDLE_READS and attempt.kind not in ("artifact", "alert"):
+            if self._idle_reads > self.MOST_IDLE_READS and attempt.kind not in ("artifact", "alert"):
                 raise EndPass(f"Line {attempt.call.line} repeats a call, and may be waiting for an effect.")
         if attempt.kind == "action":
             self._has_acted = True

@@ -71,6 +71,9 @@ class Policy(Protocol):
 class RehearsalPolicy:
     """What the policies of throwaway workers share: nothing that they do is shown or checked."""
 
+    # A plan that asks the same thing again and again may be waiting for an effect that a rehearsal never has.
+    MOST_IDLE_READS = 200
+
     def recall(self, attempt: GateCall, entry: Entry) -> None:
         pass
 

@@ -1,15 +1,14 @@
 """One `[mcp.NAME]` table. It is checked at once, and its `${VAR}`s are read only when the server is needed."""
 
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from planloom.errors import SECRET_NAME, SettingsError, redact, suggest
+from planloom.text import VARIABLE
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Masking shorter values would garble ordinary text.
 _SHORTEST_IN_ERRORS, _SHORTEST_IN_DATA = 4, 8
 
@@ -52,10 +51,10 @@ def declared(name: str, table: Any) -> ServerConfig:
 
 
 def expand(text: str) -> str:
-    for variable in _VARIABLE.findall(text):
+    for variable in VARIABLE.findall(text):
         if variable not in os.environ:
             raise SettingsError(f"The environment variable {variable} is not set")
-    return _VARIABLE.sub(lambda match: os.environ[match[1]], text)
+    return VARIABLE.sub(lambda match: os.environ[match[1]], text)
 
 
 class Secrets:
@@ -64,11 +63,11 @@ class Secrets:
     def __init__(self, config: ServerConfig) -> None:
         given, credentials = {config.url.partition("?")[2]}, set()
         for key, text in config.settings():
-            for variable in _VARIABLE.findall(text):
+            for variable in VARIABLE.findall(text):
                 given.add(value := os.environ.get(variable, ""))
                 if SECRET_NAME.search(variable) or _is_secret(key):
                     credentials.add(value)
-            if _is_secret(key) and not _VARIABLE.search(text):
+            if _is_secret(key) and not VARIABLE.search(text):
                 credentials.add(text.rpartition(" ")[2])
         self._in_errors = _longest_first(given | credentials, _SHORTEST_IN_ERRORS)
         # A folder or an account's name may come from a variable too, and results are entitled to mention those.

@@ -27,7 +27,6 @@ from planloom.values import Unknown
 
 # More than anyone will read. The run pauses again for the rest.
 _MOST_LISTED = 100_000
-_MOST_IDLE_READS = 200
 
 
 def actions_ahead(
@@ -105,11 +104,10 @@ class _PreviewPolicy(RehearsalPolicy):
         return stand_in
 
     def _notice_polling(self, attempt: GateCall) -> None:
-        """A plan that asks the same thing again and again may be waiting for an effect that a rehearsal never has."""
         if attempt.slot[1] > 0:
             self._repeated_reads += 1
             self._idle_reads += 1
-        if self._idle_reads > _MOST_IDLE_READS:
+        if self._idle_reads > self.MOST_IDLE_READS:
             raise EndPass
 
     def _read(self, attempt: GateCall, bound: Bound) -> Any:

@@ -17,9 +17,9 @@ from urllib.parse import parse_qsl, quote
 from planloom.engine.jobs.schedules.messages import Message
 from planloom.engine.settings import FILE_NAME, Settings
 from planloom.extras import needs_extra
+from planloom.text import VARIABLE
 
 _TIMEOUT_SECONDS = 30
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _LIBRARIES = ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.poolmanager", "urllib3.util.retry")
 _REASONS = {
     r"\berror=(\d{3})\b": "It answered with the HTTP status {}.",
@@ -90,7 +90,7 @@ def _filled(written: str) -> str:
         is_before_host = "@" in written[found.end() :].partition("/")[0].partition("?")[0]
         return quote(text, safe="" if is_before_host else "/:")
 
-    return _VARIABLE.sub(value, written.strip())
+    return VARIABLE.sub(value, written.strip())
 
 
 def _service(url: str) -> Any:
