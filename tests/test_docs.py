@@ -14,6 +14,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from planloom.engine.execution.replay.bundle_format import FORMAT
 from tests.compatibility import surface
 from tests.interfaces import reference
 
@@ -128,6 +129,12 @@ def test_the_readme_lists_every_page():
 
 def test_the_python_reference_names_no_private_module():
     assert re.findall(r"planloom\.(?!toml)\w+", reference.python()) == []
+
+
+def test_the_reference_gives_the_current_stored_formats():
+    text = (ROOT / "docs/reference/file-formats.md").read_text(encoding="utf-8")
+    latest = max((ROOT / "planloom/storage/migrations/versions").glob("0*.py")).name[:4]
+    assert f"| a workspace | `{latest}` |" in text and f"| a bundle | `{FORMAT}` |" in text
 
 
 def test_the_generated_references_are_current():

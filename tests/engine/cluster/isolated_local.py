@@ -329,6 +329,17 @@ def test_a_child_that_is_forked_after_connecting_executes_its_runs_itself(make_e
     assert engine.run(plan).output == "short\n"
 
 
+def test_a_role_limits_a_run_on_a_worker(make_engine):
+    orders = pd.DataFrame({"rep": ["ada", "bo"], "total": [5, 20], "margin": [1, 9]})
+    sales = {"hide": ["orders.margin"], "rows": {"orders": "rep = :owner"}}
+    engine = make_engine(runner="ray", tools=tools(), sources={"orders": orders}, roles={"sales": sales})
+
+    for owner, total in [("ada", 5), ("bo", 20)]:
+        run = engine.as_user(owner, role="sales").run('print(run_sql("FROM orders"))\nprint(where()["pid"])')
+        rows, pid = run.output.splitlines()
+        assert rows == repr([{"rep": owner, "total": total}]) and int(pid) != os.getpid()
+
+
 def test_a_second_persons_approval_runs_on_a_worker_as_the_requesters(make_engine, tmp_path):
     engine = make_engine(runner="ray", tools=tools(), roles={"manager": {}}, approvals={"note": "manager"})
     ada, noted = engine.as_user("ada", role="manager", context={"region": "north"}), tmp_path / "noted"
