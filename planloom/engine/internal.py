@@ -10,6 +10,7 @@ from typing import Any
 
 from planloom.artifacts.artifact import Artifact, stored
 from planloom.data import Sources
+from planloom.data.access.rules import marks_in
 from planloom.engine.engine import Engine
 from planloom.engine.execution import runner
 from planloom.engine.execution.diff import records as diff_records
@@ -148,6 +149,12 @@ class Internals:
     def role_problems(self) -> dict[str, list[str]]:
         """For each role. Only an operator may be shown them."""
         return role_problems(self._session)
+
+    def context_notice(self, role: str) -> str:
+        """Empty unless the role's filters need a context, which only Python can give."""
+        marks = [f":{name}" for name in marks_in(self._session.settings.roles[role].rows) if name != "owner"]
+        notice = f"The role's filters need {', '.join(marks)} from as_user(context=...). A key has no context."
+        return notice if marks else ""
 
     def with_key(self, key: Key) -> Engine:
         return self._engine._view(self._session.with_key(key.owner, key.role, key.id))

@@ -34,6 +34,16 @@ def test_the_doctor_checks_every_role(planloom):
     assert "role typo" in planloom("doctor").out
 
 
+def test_a_role_that_needs_a_context_is_pointed_out(planloom):
+    declare(LOCAL + '[roles.regional]\nrows = { sales = "city::text IN :cities" }\n')
+
+    assert planloom("doctor").out.count("filters need :cities from") == 1
+    assert "has no context" in planloom("keys", "create", "--owner", "ada", "--role", "regional").err
+    assert "has no context" not in planloom("keys", "create", "--owner", "bo", "--role", "local").err
+    assert [key["name"] for key in planloom("keys", "list", "--json").json] == ["bo", "ada"]
+    assert planloom("keys", "create").status == 2
+
+
 def test_keys_that_ask_at_once_each_get_their_own_rows(tmp_path):
     (workspace := tmp_path / "site").mkdir()
     with seeded_site(workspace, roles={"local": {"rows": {"sales": "city = :owner"}}}) as site:

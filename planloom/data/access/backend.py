@@ -101,6 +101,8 @@ class LimitedBackend(Backend):
         limit = self.limit(table)
         with self._withholding(table):
             info = self._describe(table, limit)
+        if limit.filters:
+            info = replace(info, notes=(*info.notes, "It has only the rows that this user may see."))
         return replace(info, primary_key=()) if limit.hidden & {key.lower() for key in info.primary_key} else info
 
     def relationships(self) -> Sequence[Relationship]:

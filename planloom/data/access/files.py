@@ -123,6 +123,8 @@ class LimitedFiles(LimitedInDuckDB):
             shared = set.intersection(*holders)
             if beside := sorted(set.union(*holders) - shared):
                 layout.withhold(table, f"it holds the rows of {self.label(beside[0])}. Query its files one by one.")
+            elif shared and table in parts and table not in ruled and _read_filenames(map(ruled.__getitem__, shared)):
+                layout.withhold(table, f"its rule reads a column that only {self.label(min(shared))} has. Query that.")
             elif shared:
                 layout.limits[table] = reduce(or_, (ruled[each] for each in sorted(shared)))
                 unlisted_members |= {table} - ruled.keys()  # A file's name is one of its family's values.
@@ -130,6 +132,8 @@ class LimitedFiles(LimitedInDuckDB):
                 layout.withhold(table, f"its file is limited as a part of another source. {_OWN_RULE}")
             elif rivals := sorted({near[sheet] for sheet in map(_sheet, members[table]) if sheet in near}):
                 layout.withhold(table, f"it lies with {self.label(rivals[0])}, and may hold its rows. {_OWN_RULE}")
+            elif rival := self._limited_by_path(members[table], ruled):
+                layout.withhold(table, f"the rule for {self.label(rival)} may be meant for its file. {_OWN_RULE}")
         layout.listed = [table for table in layout.listed if table not in unlisted_members]
         if isinstance(whole, FolderBackend):
             closed = {part.file for part in parts.values() if _sheet(part) in near}
@@ -138,6 +142,16 @@ class LimitedFiles(LimitedInDuckDB):
             }
             self._limit_contents(whole, layout, ruled, closed)
         return layout
+
+    def _limited_by_path(self, parts: Collection[Part], ruled: Mapping[str, Limit]) -> str | None:
+        """The table of files or of documents whose rule would cover these parts' files, had they no tables."""
+        if not isinstance(folder := self._whole, FolderBackend):
+            return None
+        files, documents = folder.files_table(), folder.documents
+        if files in ruled and _narrows(ruled[files]):
+            return files
+        is_text = any(part.file.suffix in TYPES for part in parts)
+        return documents if is_text and documents and documents in ruled and _narrows(ruled[documents]) else None
 
     def _limit_contents(
         self, folder: FolderBackend, layout: Layout, ruled: Mapping[str, Limit], closed: set[Stored]
@@ -184,6 +198,14 @@ class LimitedFiles(LimitedInDuckDB):
 def _sheet(part: Part) -> Hashable:
     """The same for the tables of one file or sheet, whichever link leads to it."""
     return part.file.path.resolve(), part.file.member, part.sheet
+
+
+def _narrows(limit: Limit) -> bool:
+    return any(words(each.sql, "duckdb") != {"true"} for each in limit.filters)
+
+
+def _read_filenames(limits: Iterable[Limit]) -> bool:
+    return any("filename" in words(each.sql, "duckdb") for limit in limits for each in limit.filters)
 
 
 def _listed(paths: Iterable[str]) -> str:

@@ -6,9 +6,9 @@ letting every row through.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, Protocol
 
 from sqlglot import exp
@@ -97,12 +97,19 @@ class Conditions:
         """Each gets a name of its own, as a server gives one mark one type."""
         edits, values = {}, self.surroundings.rules.values
         found = tokens(sql, self.dialect)
-        for before, token in pairwise(found):
-            if token.kind == "mark":
-                if (name := token.text[1:]) not in values:
-                    raise self._wrong(rule, f'needs "{name}" in the context, as a text, a number, a date or a list.')
-                value = [values[name]] if before.name == "in" and not isinstance(values[name], list) else values[name]
-                edits[token.start, token.start + len(token.text)] = self._mark(value)
+        words = [token.text.lower() for token in found]
+        for at, token in enumerate(found):
+            if token.kind != "mark":
+                if token.text.endswith(("'", '"')) and re.search(r":owner\b", token.text):
+                    raise self._wrong(rule, "has :owner in quotes, where it is only text. Take them away.")
+                continue
+            if (name := token.text[1:]) not in values:
+                raise self._wrong(rule, f'needs "{name}" in the context, as a text, a number, a date or a list.')
+            is_list, follows_in = isinstance(values[name], list), words[at - 1] == "in"
+            if is_list and not follows_in and [*words[at - 2 : at], words[at + 1]] != ["in", "(", ")"]:
+                raise self._wrong(rule, f'is given a list as "{name}", which can stand only in `IN :{name}`.')
+            value = [values[name]] if follows_in and not is_list else values[name]
+            edits[token.start, token.start + len(token.text)] = self._mark(value)
         return edits
 
     def _mark(self, value: Any) -> str:

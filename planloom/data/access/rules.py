@@ -16,7 +16,7 @@ from planloom.data.names import find
 from planloom.data.sql.statement import tokens
 from planloom.errors import ToolError, suggest
 
-_MARK = re.compile(r":([^\W\d]\w*)")
+_MARK = re.compile(r"(?<![\w:']):([^\W\d]\w*)")
 _PLAIN = (str, int, float, bytes, Decimal, date, time, UUID, type(None))
 
 

@@ -92,6 +92,10 @@ class ViewsBackend(Backend):
         named = self._named(Reference(VIEWS, name) for name in _MENTION.findall(text))
         return [self._views[name] for name in self._graph(filter(self._is_allowed, named))]
 
+    @property
+    def _role(self) -> str | None:
+        return next((each.role for each in self._allowed if each.role), None)
+
     def _named(self, references: Iterable[Reference]) -> list[str]:
         found = (find(each.name, self._views) for each in references if each.schema.lower() == VIEWS)
         return [name for name in found if name]
@@ -136,10 +140,10 @@ class ViewsBackend(Backend):
         return [self._resolve(self._views[name]) for name in order]
 
     def _resolve(self, view: View) -> ResolvedView:
-        with _blaming(view, ToolError):
+        with _blaming(view, None, ToolError):
             sql = _query_of(view)
         # What it may read is settled, so the caller's own sources give the same tables, and hints that name no other.
-        with _blaming(view, UnknownName):
+        with _blaming(view, self._role, UnknownName):
             found = targets(analyse(sql), [*self._allowed, self])
             for target in found:
                 if target.backend is None:
@@ -154,7 +158,7 @@ class ViewsBackend(Backend):
             return known[1]
         for part in parts:
             self._columns(part.view.name)  # So that the view at fault is the one that is named.
-        with _blaming(last.view, UnknownName, DuckDBError):
+        with _blaming(last.view, self._role, UnknownName, DuckDBError):
             statement = Statement(f"DESCRIBE SELECT * FROM (\n{last.sql}\n)", {})
             rows = run(statement, [*self._allowed, self], Pool(0), QueryContext(), parts, most_rows=0).table
         columns = tuple(ColumnInfo(row["column_name"], row["column_type"]) for row in rows.to_pylist())
@@ -178,11 +182,12 @@ def _query_of(view: View) -> str:
 
 
 @contextmanager
-def _blaming(view: View, *faults: type[ToolError]) -> Iterator[None]:
+def _blaming(view: View, role: str | None, *faults: type[ToolError]) -> Iterator[None]:
     try:
         yield
     except faults as error:
-        raise BrokenView(f"The definition of the view {view.label} is broken. {error}") from None
+        or_hidden = f', or names something that the role "{role}" can\'t see' if role else ""
+        raise BrokenView(f"The definition of the view {view.label} is broken{or_hidden}. {error}") from None
 
 
 def _versions(sources: Iterable[Backend]) -> Hashable:

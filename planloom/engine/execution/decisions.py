@@ -195,6 +195,8 @@ def _require_functions(session: Session, change: HeldRun, plan: Plan, config: Ru
         if tool is not None and tool.is_action != (kind == "action"):
             raise ConflictError(f'"{name}" has changed between tool and action since {run_id} began. Start a new run.')
         if name in called and tool is None and name not in built_in:
+            if session.role.tools is not None and name not in session.role.tools:
+                raise UsageError(f'{run_id} needs "{name}", which the role "{session.caller.role}" no longer allows.')
             raise UsageError(
                 f'{run_id} needs "{name}", which this Engine lacks. Give it the tools and sources that the run began '
                 "with: on the command line, the same --tools and --source."
@@ -208,6 +210,7 @@ def _require_sources(change: HeldRun) -> None:
         {table.partition(".")[0] for table in tables} - {*change.sources, "views", "information_schema"}
     ):
         raise UsageError(
-            f'{change.row.id} has read the source "{source}", which this Engine lacks, and an approval reads it again. '
-            "Give it the sources that the run began with: on the command line, the same --source."
+            f'{change.row.id} has read the source "{source}", which this Engine lacks or its owner\'s role no longer '
+            "allows, and an approval reads it again. Give the Engine the sources that the run began with: on the "
+            "command line, the same --source."
         )

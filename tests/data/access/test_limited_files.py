@@ -139,6 +139,27 @@ def test_a_rule_for_files_opens_no_file_that_is_seen_in_part(folder, limited, re
     assert [row["path"] for row in found] == paths and found[-1]["content"].startswith(b"item")
 
 
+def test_a_rule_by_path_leaves_no_other_file_to_be_read_as_a_table(tmp_path, limited, refused):
+    files = {"ada/a.md": "mine", "bo/list.txt": f"who\tcut\n{MARKER}\t5\nx\t6\n", "bo/sums.csv": "a,b\n1,2\n"}
+    folder, mine = files_in(tmp_path / "shop", files), "starts_with(path, :owner)"
+
+    ada = limited(folder, rows={"shop.documents": mine})
+    refused(ada, "FROM shop.list", "may be meant for its file")
+    assert ada.sql("FROM shop.sums") == [{"a": 1, "b": 2}] and MARKER not in repr(ada.catalog())
+
+    ada = limited(folder, rows={"shop.files": mine})
+    for table in ("list", "sums"):
+        refused(ada, f"FROM shop.{table}", "may be meant for its file")
+    assert limited(folder, rows={"shop.files": mine, "shop.sums": "true"}).sql("FROM shop.sums") == [{"a": 1, "b": 2}]
+
+
+def test_a_rule_on_filenames_is_read_through_the_family(folder, limited, refused):
+    ada = limited(folder, rows={"shop.orders": "filename = 'jan.csv'"})
+
+    assert column(ada, "SELECT total FROM orders ORDER BY 1") == [1, 2]
+    refused(ada, 'FROM shop."orders/jan"', "only shop.orders has")
+
+
 def test_another_source_is_no_way_to_a_limited_file(folder, limited, refused):
     database = sqlite_file(folder / "crm.sqlite", f"CREATE TABLE t (n, secret); INSERT INTO t VALUES (1, '{MARKER}')")
     more = {"crm": database, "again": database, "all": folder, "months": f"{folder}/orders/*.csv"}

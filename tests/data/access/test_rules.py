@@ -72,6 +72,7 @@ def test_a_filter_may_read_another_source_as_the_role_sees_it(whole, limited):
         ({"rows": {"shop.customer": '"rap" <> :owner'}}, 'names no column "rap"'),
         ({"rows": {"shop.customer": "city = :city"}}, 'needs "city" in the context'),
         ({"rows": {"shop.customer": "rep = :owner) OR (1 = 1"}}, "not one SQL condition"),
+        ({"rows": {"shop.customer": "rep <> ':owner'"}}, "has :owner in quotes"),
         ({"rows": {"shop.customer": ""}}, "not one SQL condition"),
         ({"rows": {"shop.customer": "id IN (SELECT id FROM nowhere)"}}, "table that the role can't see"),
         ({"rows": {"shop.customer": "id IN (SELECT id FROM artifacts.mine)"}}, "table that the role can't see"),
@@ -91,6 +92,22 @@ def test_a_wrong_rule_fails_closed_and_the_doctor_finds_it(whole, limited, refus
         refused(ada, "SELECT * FROM shop.customer", message, source)
     assert MARKER not in str(customer_in(ada))
     assert bool(Internals(ada).role_problems()["sales"]) == ("context" not in message)
+
+
+@pytest.mark.parametrize("rule", ["rep <> :reps", "rep = :reps", "rep NOT IN (:reps, 'cy')", "lower(:reps) <> rep"])
+def test_a_list_where_one_value_goes_fails_closed(whole, limited, refused, rule):
+    ada = limited(whole, {"reps": ["bo"]}, rows={"shop.customer": rule})
+
+    for source in (None, "shop"):
+        refused(ada, "SELECT * FROM shop.customer", 'is given a list as "reps"', source)
+
+
+def test_the_planner_is_told_which_tables_are_filtered(whole, limited):
+    ada = limited(whole, hide=SALES["hide"], rows={"shop.customer": "rep = :owner"})
+
+    noted = [table.name for table in ada.catalog().sources[0].tables if "this user may see" in str(table.notes)]
+    assert noted == ["customer"]
+    assert "It has only the rows that this user may see." in ada.catalog().describe("customers", 9000)
 
 
 def customer_in(user):
@@ -130,7 +147,7 @@ def test_our_views_are_made_from_the_roles_rows(whole, limited, refused):
 
     assert column(ada, "FROM views.everyone ORDER BY id") == ADAS
     assert set(column(ada, "SELECT customer_id FROM invoice", "shop")) <= set(ADAS)
-    refused(ada, "FROM views.pay", "No column")
+    refused(ada, "FROM views.pay", 'that the role "sales" can.t see. No column')
     assert [table.name for table in ada.catalog().sources[-1].tables] == ["everyone"]
 
 

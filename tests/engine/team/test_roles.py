@@ -95,6 +95,15 @@ def test_a_waiting_run_gets_its_owners_present_rights(team, began, now, resumed_
     assert team(sales=now, junior=SALES).as_user("ada", role=resumed_as).approve(run.id).output == output
 
 
+def test_a_run_whose_action_the_role_has_lost_keeps_waiting(team):
+    run = team(sales=SALES).as_user("ada", role="sales").run("refund()")
+    later = team(sales={"tools": []}).as_user("ada", role="sales")
+
+    with pytest.raises(UsageError, match='the role "sales" no longer allows'):
+        later.approve(run.id)
+    assert later.runs.get(run.id).status == "needs_approval"
+
+
 def test_a_run_whose_role_is_gone_keeps_waiting_and_an_old_one_still_replays(team):
     seller = team(sales=SALES).as_user("ada", role="sales")
     waiting, ended = seller.run("refund()"), seller.run("print(run_sql('FROM shop'))")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Question = Annotated[str, Argument(metavar="QUESTION", help="What you want to know or to have done.")]
 
 
-@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD, "role")
 def ask(
     cli: Invocation,
     question: Question,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _SLICE_CHARACTERS = 8000
 
 
-@command("source")
+@command("source", "role")
 def sql(
     cli: Invocation,
     query: Annotated[str, Argument(metavar="QUERY", help="One read-only query, in DuckDB's dialect.")],
@@ -32,7 +32,7 @@ def sql(
     draw_rows(cli.terminal.out, rows)
 
 
-@command("source")
+@command("source", "role")
 def catalog(
     cli: Invocation,
     question: Annotated[

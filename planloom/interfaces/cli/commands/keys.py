@@ -47,7 +47,9 @@ def list_keys(cli: Invocation) -> None:
 @command("role")
 def create(
     cli: Invocation,
-    name: Annotated[str, Argument(metavar="NAME", help="Who holds it. Their approvals are recorded under this name.")],
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="Who holds it. Their approvals are recorded under this name.")
+    ] = None,
     saved_plans_only: Annotated[
         bool, Option("--saved-plans-only", help="Let it do nothing but run saved plans and read those runs.")
     ] = False,
@@ -58,10 +60,12 @@ def create(
 ) -> None:
     """Make a key for --owner, or for the workspace's own records. It is shown only once.
 
-    With --role and no --owner, NAME is the owner too.
+    NAME is the owner's if it is left out. With --role and no --owner, NAME is the owner too.
     """
     from planloom.engine.internal import Internals
 
+    if (name := cli.flags.owner if name is None else name) is None:
+        raise UsageError("Say who holds the key: `planloom keys create NAME`.")
     end = None if expires is None else _moment(expires)
     if cli.flags.role is not None and cli.flags.owner is None:
         cli.flags = replace(cli.flags, owner=name)
@@ -72,6 +76,8 @@ def create(
     )
     if caller.role is None and cli.engine.settings.roles:
         cli.terminal.warn("This key has no role, so no role's limits apply to it. Give --role to limit a key.")
+    if caller.role and (lack := internals.context_notice(caller.role)):
+        cli.terminal.warn(lack)
     if cli.terminal.as_json:
         return cli.terminal.emit({**_described(key), "key": secret})
     # The key is alone on standard output, for KEY=$(planloom keys create NAME).

@@ -17,7 +17,7 @@ from planloom.interfaces.cli.invocation import Invocation, command
 _RELATIVE_URL = re.compile(r"((?:sqlite|duckdb)[\w+]*:///)([^/].*)")
 
 
-@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD, "role")
 def mcp(cli: Invocation) -> None:
     """Let an assistant be the planner, over MCP on standard input and output.
 

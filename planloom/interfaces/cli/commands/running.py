@@ -38,7 +38,7 @@ def check(cli: Invocation, plan: FileOrName) -> Status:
     return Status.FAILED if problems else Status.DONE
 
 
-@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD)
+@command(*SOURCES_AND_TOOLS, *MODELS, "actions", *THREAD, "role")
 def run(
     cli: Invocation,
     plan: FileOrName,

@@ -70,7 +70,8 @@ def doctor(cli: Invocation, live: Live = False) -> Status:
     """
     from planloom.engine.internal import Internals
 
-    roles = Internals(cli.engine).role_problems()
+    internals = Internals(cli.engine)
+    roles = internals.role_problems()
     found = cli.engine.diagnose(live=live)
     found.update({"roles": roles} if roles else {})
     cli.terminal.emit(found)
@@ -92,7 +93,10 @@ def doctor(cli: Invocation, live: Live = False) -> Status:
             "stats": "scipy, statsmodels and scikit-learn"
             if found["stats"]
             else "not installed\n" + needs_extra("A statistical test or model", "stats"),
-            **{f"role {name}": "\n".join(problems) or "ok" for name, problems in roles.items()},
+            **{
+                f"role {name}": "\n".join(problems) or f"ok\n{internals.context_notice(name)}".strip()
+                for name, problems in roles.items()
+            },
         },
     )
     if live:
