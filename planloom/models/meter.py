@@ -13,6 +13,7 @@ from planloom.models.prices import PriceList
 from planloom.models.protocol import Model, Reply, Request, prompt_tokens, request_tokens
 
 _UNSEEN_REPLY_TOKENS = 16_000
+_SPEND_LESS = "Work on fewer rows, or give classify or extract a larger rows_per_request if they are short."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,13 +69,13 @@ class Budget:
         if self._max_calls is not None and self._calls + calls > self._max_calls:
             said = (
                 f"This needs {calls:,} more model call{'s' * (calls != 1)} after the {self._calls:,} already made, "
-                f"and the limit is {self._max_calls:,}. Pack short rows with rows_per_request, or work on fewer."
+                f"and the limit is {self._max_calls:,}. {_SPEND_LESS}"
             )
             raise LimitError(with_advice(said, f"The setting max_model_calls is {self._max_calls:,}: raise it."))
         if self._max_cost is not None and self._cost + cost > self._max_cost:
             said = (
                 f"This would cost about {_dollars(cost)} on top of the {_dollars(self._cost)} already spent, "
-                f"and the limit is {_dollars(self._max_cost)}. Pack short rows with rows_per_request, or work on fewer."
+                f"and the limit is {_dollars(self._max_cost)}. {_SPEND_LESS}"
             )
             raise LimitError(with_advice(said, f"The setting max_cost is {_dollars(self._max_cost)}: raise it."))
 

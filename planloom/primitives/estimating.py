@@ -17,7 +17,7 @@ from planloom.values.stand_in import MARK
 
 
 class EstimatingPrimitives(Primitives):
-    """For one pass of a plan. A row that would be asked gets a stand-in, of which the two variants differ."""
+    """For one pass of a plan. A row that would be asked gets a stand-in, which differs with the variant."""
 
     def __init__(
         self, model: Model, dispatcher: Dispatcher, cache: Cache | None, price: Price | None, variant: int
@@ -27,6 +27,8 @@ class EstimatingPrimitives(Primitives):
         self._planned: set[str] | None = None if cache is None else set()
         self._usage, self._reasons, self._unknown_texts = Usage(), list[str](), itertools.count()
         self.has_guessed = False
+        # The most answers that a guess was chosen from.
+        self.most_options = 0
 
     def take(self) -> tuple[Usage, list[str]]:
         """What has been counted since it was last taken, and why more than that may be spent."""
@@ -39,7 +41,8 @@ class EstimatingPrimitives(Primitives):
             return answers
         self.has_guessed = True
         options = call.primitive.stand_ins(call, [])
-        guess = options[self._variant] if self._variant < len(options) else Unknown(self._variant)
+        self.most_options = max(self.most_options, len(options))
+        guess = options[self._variant % len(options)] if len(options) > 1 else Unknown(self._variant % 2)
         return [guess if answer is UNASKED else answer for answer in answers]
 
     def count(self, solver: Solver, context: PrimitiveContext, task: Task, texts: Sequence[str]) -> list[Any]:
@@ -59,6 +62,8 @@ class EstimatingPrimitives(Primitives):
         return answers
 
     def _ask(self, solver: Solver, context: PrimitiveContext, question: Question, texts: list[str]) -> list[Any]:
+        if solver.is_embedded and question.task.embedded is None:
+            self._reasons.append("needs a language model, so the run would fail there")
         if any(MARK in text for text in texts):
             self._reasons.append("has an input that is made from a result that isn't known yet")
         return question.estimate(_Counting(self, solver), context, texts, self._reasons.append)

@@ -1,7 +1,8 @@
 """The rehearsal that says what a plan would spend on the model. It asks no model, makes no action and records nothing.
 
 The plan runs with its real queries and tools, and with stand-ins for the results that aren't known. If it got any, it
-runs again with other ones. What the two passes disagree on depends on those results, and the lesser figure is taken.
+runs again with other ones, and once for each further label if the plan may ask more after it. What the passes disagree
+on depends on those results, and the least figure is taken.
 """
 
 import ast
@@ -32,6 +33,7 @@ from planloom.storage.database import new_id
 from planloom.storage.runs import Slot
 from planloom.values import Unknown
 
+_MOST_PASSES = 12
 _PRIMITIVES = {name for name, function in FUNCTIONS.items() if function.kind == "primitive"}
 
 
@@ -52,7 +54,7 @@ def estimate(
         run_ctx = RunContext(session, new_id("rehearsal"), thread, config, meter, primitives, deadline)
         late = LimitError(f"It lasted more than {settings.wall_seconds:,g} seconds.")
         with closing(CallExecutor(run_ctx)) as executor:
-            policy = _EstimatePolicy(executor, primitives, reads, variant)
+            policy = _EstimatePolicy(executor, primitives, reads, variant % 2, may_call_tools=variant < 2)
             try:
                 with cancellation.timeout(deadline - time.monotonic(), late):
                     fault = services.sandbox.run(program, Gate(Journal([], session.repos.blobs), executor, policy))
@@ -68,6 +70,11 @@ def estimate(
     passes = [rehearse(0)]
     if passes[0].has_guessed:
         passes.append(rehearse(1))
+    if len(sites) > 1 or passes[0].primitive_calls > 1:
+        while len(passes) < min(labels := max(each.primitives.most_options for each in passes), _MOST_PASSES):
+            passes.append(rehearse(len(passes)))
+        if labels > _MOST_PASSES and len(sites) > 1:
+            passes[0].reasons.append(f"Only {_MOST_PASSES} of {labels} labels were tried, and another may ask more.")
     return _combined(sites, passes)
 
 
@@ -105,9 +112,12 @@ def _is_past_its_primitives(plan: Plan, sites: list[tuple[int, str]], line: int 
 class _EstimatePolicy(RehearsalPolicy):
     executor: CallExecutor
     primitives: EstimatingPrimitives
-    # Shared by both passes, so that they differ only in their stand-ins.
+    # Shared by the passes, so that they differ only in their stand-ins.
     reads: dict[Slot, Any]
     variant: int
+    # If not, a tool's result that no earlier pass got is a stand-in too.
+    may_call_tools: bool
+    primitive_calls: int = 0
     by_site: dict[tuple[int, str], Usage] = field(default_factory=lambda: defaultdict(Usage))
     reasons: list[str] = field(default_factory=list)
     _has_acted: bool = False
@@ -132,6 +142,8 @@ class _EstimatePolicy(RehearsalPolicy):
             return bound
         if attempt.slot in self.reads:
             return self.reads[attempt.slot]
+        if attempt.kind == "tool" and not self.may_call_tools:
+            return self.executor.stand_in(name, self.variant)
         value = self.executor.perform(name, bound, attempt.context(self.executor, self.executor.run_ctx.run_id))
         if attempt.kind == "primitive":
             self._count(attempt.call.line or 0, name)
@@ -141,6 +153,7 @@ class _EstimatePolicy(RehearsalPolicy):
 
     def _count(self, line: int, name: str) -> None:
         usage, reasons = self.primitives.take()
+        self.primitive_calls += 1
         self.by_site[line, name] += usage
         self.reasons += [said for reason in reasons if (said := f"Line {line} {reason}.") not in self.reasons]
         self._idle_reads *= not usage.model_calls

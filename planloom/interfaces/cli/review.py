@@ -51,7 +51,7 @@ def draw_price(cli: Invocation, watcher: Watcher, answer: "Answer", edited: "Pla
     except PlanloomError as error:
         return cli.terminal.warn(f"Its cost could not be estimated. {redact(str(error))}")
     if estimate:
-        views.draw_estimate(cli.terminal.err, estimate)
+        views.draw_estimate(cli.terminal.err, estimate, cli.engine)
 
 
 class Review:

@@ -12,7 +12,7 @@ from planloom.interfaces.cli.tables import draw_rows
 from planloom.interfaces.cli.terminal import Stream, counted, literal
 
 if TYPE_CHECKING:
-    from planloom import Answer, Artifact, Call, Plan, Run, Usage
+    from planloom import Answer, Artifact, Call, Engine, Plan, Run, Usage
     from planloom.engine.internal import Estimate
     from planloom.interfaces.cli.flags import Flags
 
@@ -121,10 +121,13 @@ def draw_commands(out: Stream, heading: str, commands: Sequence[str]) -> None:
         out.say(f"  {runnable(command)}", "cyan")
 
 
-def draw_estimate(out: Stream, estimate: "Estimate") -> None:
+def draw_estimate(out: Stream, estimate: "Estimate", engine: "Engine") -> None:
     out.say(f"It would take {'at least' if estimate.lower_bound else 'about'} {usage_summary(estimate)}.")
     for reason in estimate.reasons:
         out.prose(literal(f"  {reason}"))
+    for name, needed in {"max_model_calls": estimate.model_calls, "max_cost": estimate.cost or 0}.items():
+        if (limit := getattr(engine.settings, name)) is not None and needed > limit and estimate.input_tokens:
+            out.say(f"That passes the setting {name}, which is {limit:,}, so the run would fail.")
 
 
 def usage_summary(usage: "Usage | Estimate") -> str:

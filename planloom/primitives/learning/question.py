@@ -56,7 +56,7 @@ class LearningQuestion(Question):
         elif self.min_agreement == 1:
             reason = "min_agreement is 1"
         elif not learner.is_worthwhile:
-            reason = "there are too few distinct rows of text to learn from"
+            reason = f"there are too few distinct rows of text to learn from and audit at {100 * self.min_agreement:g}%"
         elif problem := embedded.encoder_problem("min_agreement"):
             reason = "the embedded encoder is not available"
             context.warn(with_advice(f"{_UNLEARNED} The model answered every row, because {reason}.", problem))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from planloom import FunctionModel, UsageError
+from planloom import FunctionModel, UsageError, tool
 from tests.support.server import serving
 
 ROWS = 'rows = [f"ticket {n % 8}" for n in range(param("n", 10))]\n'
@@ -62,6 +62,9 @@ def test_packed_rows_count_as_their_requests(priced):
     [
         (f'for row, label in zip(rows, {CLASSIFY}):\n    if label == "a":\n        primitives_summarize("S", row)', 8),
         (f'primitives_summarize("S", inputs=[row for row, label in zip(rows, {CLASSIFY}) if label == "c"])', 8),
+        (f'primitives_summarize("S", inputs=[row for row, label in zip(rows, {CLASSIFY}) if label != "c"])', 8),
+        (f'primitives_summarize("S", inputs=["all", *(r for r, x in zip(rows, {CLASSIFY}) if x == "c")])', 9),
+        ('primitives_classify("Kind?", rows, list("abcdefghijklm"))\nprimitives_summarize("S", "all")', 9),
         ('for row in rows[:3]:\n    primitives_summarize("Again", primitives_summarize("S", row))', 6),
         ('if send("a")["ok"]:\n    primitives_summarize("S", "sent")', 0),
         ('while len(fetch()) < 9:\n    mark(1)\nprimitives_summarize("S", "full")', 0),
@@ -72,6 +75,24 @@ def test_what_depends_on_an_unknown_result_is_a_lower_bound(priced, asked, body,
     estimate = priced.estimate(ROWS + body)
     assert (estimate.model_calls, estimate.lower_bound, asked) == (calls, True, [])
     assert estimate.reasons
+
+
+def test_a_tool_is_not_called_again_for_each_further_label(make_engine, script):
+    seen = []
+
+    @tool
+    def look(label: str) -> None:
+        """Look a label up."""
+        seen.append(label)
+
+    plan = f'{ROWS}for label in set({CLASSIFY}):\n    look(label)\nprimitives_summarize("S", "all")'
+    estimate = make_engine(model=script.model, tools=[look]).estimate(plan)
+    assert (estimate.model_calls, estimate.lower_bound, seen) == (9, False, ["a", "b"])
+
+
+def test_what_the_embedded_model_cannot_do_is_pointed_out(make_engine):
+    [reason] = make_engine(fast_model="local").estimate('primitives_summarize("S", "all")').reasons
+    assert "needs a language model" in reason
 
 
 def test_a_cached_answer_settles_the_branch(priced):

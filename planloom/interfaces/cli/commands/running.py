@@ -59,7 +59,7 @@ def run(
         with watcher.watching("Rehearsing"):
             estimate = cli.engine.estimate(found, params=params, thread=cli.thread, cache=not no_cache)
         cli.terminal.emit(estimate.to_dict())
-        views.draw_estimate(cli.terminal.out, estimate)
+        views.draw_estimate(cli.terminal.out, estimate, cli.engine)
         return Status.DONE
     with watcher.watching():
         started = cli.engine.run(found, params=params, thread=cli.thread, cache=not no_cache, key=key, on_event=watcher)
