@@ -7,7 +7,7 @@
 those of `planloom eval --json`. It also runs plans/tickets.py at each size, with single rows, packed, and packed
 and learned. There no model is called: the planner's replies are scripted, the primitives are answered from the ground
 truth, and a token is four characters. The exit status is 1 if a packed ticket takes over 80 tokens, or if the learned
-plan takes more than the baseline must read.
+plan takes more than reading every ticket once.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def peak(cases):
 
 
 def least_to_read(size):
-    """The baseline must read every open ticket at least once. This is their text alone."""
+    """The open tickets' text alone, which is the least that the baseline takes if it reads them all."""
     tickets = varied(size, seed=SEED).ranking()
     return sum(len(t.subject) + len(t.body) + sum(len(body) for _, body in t.comments) for t in tickets) // 4
 
@@ -113,7 +113,7 @@ def report(paths, plot):
     if plot:
         drawn = [(name, size, cases) for (name, size, _), cases in groups.items() if name != NAMES["plan"]]
         rows = [row for name, size, cases in drawn for row in point(name, size, tokens(cases), peak(cases) / 4)]
-        draw(rows + [row for size, n in floor.items() for row in point("tool calling, lower bound", size, n, n)], plot)
+        draw(rows + [row for size, n in floor.items() for row in point("reading every ticket once", size, n, n)], plot)
     return each > MOST_TOKENS_A_TICKET or learned >= floor[most]
 
 
