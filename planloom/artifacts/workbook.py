@@ -26,7 +26,7 @@ _SHEET_DIGITS = 15
 _SHEET_EXPONENT = 307
 # Excel counts a 29 February 1900, so programs disagree about the days before it.
 _FIRST_DAY = date(1900, 3, 1)
-_OTHER_FORMATS = "Export it as .csv or .parquet."
+_OTHER_FORMATS = "Export the table as .csv or .parquet."
 _TIME_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
 _MOST_PLACES = 6
 # In characters. Excel shows a number in the General format in up to 11.
@@ -58,8 +58,9 @@ def write_workbook(sheets: Sequence[Sheet], file: BinaryIO) -> None:
         options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
         try:
             with xlsxwriter.Workbook(file, options) as book:
-                for name, (_, table, picture) in zip(_sheet_names(sheets), sheets, strict=True):
-                    _fill(book, sheet := book.add_worksheet(name), table)
+                for name, (identifier, table, picture) in zip(_sheet_names(sheets), sheets, strict=True):
+                    which = f' of the table "{identifier}"' if len(sheets) > 1 else ""
+                    _fill(book, sheet := book.add_worksheet(name), table, which)
                     if picture:
                         sheet.insert_image(1, table.num_columns + 1, name, {"image_data": io.BytesIO(picture)})
         except xlsxwriter.exceptions.FileCreateError as error:
@@ -108,7 +109,7 @@ class _ExactFloat(float):
         return repr(float(self)).upper().removesuffix(".0")
 
 
-def _fill(book: Any, sheet: Any, table: pa.Table) -> None:
+def _fill(book: Any, sheet: Any, table: pa.Table, which: str) -> None:
     names = table.column_names
     style = cache(lambda pattern: book.add_format({"num_format": pattern}))
 
@@ -116,8 +117,8 @@ def _fill(book: Any, sheet: Any, table: pa.Table) -> None:
         if (length := len(text.encode("utf-16-le")) // 2) > _CELL_CHARACTERS:
             place = f"Row {row:,}" if row else "The name"
             raise UsageError(
-                f'{place} of the column "{shorten(names[column], 80)}" has {length:,} characters, and an xlsx cell '
-                f"holds {_CELL_CHARACTERS:,}. {_OTHER_FORMATS}"
+                f'{place} of the column "{shorten(names[column], 80)}"{which} has {length:,} characters, and an xlsx '
+                f"cell holds {_CELL_CHARACTERS:,}. {_OTHER_FORMATS}"
             )
         if text.startswith("<r>") and text.endswith("</r>"):
             # xlsxwriter would take this for its own markup, and copy it into the sheet unescaped.

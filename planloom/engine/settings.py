@@ -224,9 +224,9 @@ def resolve(keywords: Mapping[str, Any], file: Mapping[str, Any]) -> Settings:
         if fault["type"] == "extra_forbidden":
             raise SettingsError(f'There is no setting "{place}" (found {origins[name]}).') from None
         # A setting that is kept out of `repr` may hold a password.
-        given = repr(value) if Settings.model_fields[name].repr else f"a {type(value).__name__}"
+        given = f"can't be {value!r}" if Settings.model_fields[name].repr else "is wrong"
         reason = reason.replace("valid tuple", "list")
-        raise SettingsError(f"The setting {place} can't be {given} (found {origins[name]}). {reason}{end}") from None
+        raise SettingsError(f"The setting {place} {given} (found {origins[name]}). {reason}{end}") from None
 
 
 def _from_environment(known: list[str]) -> dict[str, str]:

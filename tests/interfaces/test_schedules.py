@@ -62,6 +62,20 @@ def test_a_schedule_is_added_listed_with_its_failed_message_and_deleted(planloom
     assert planloom("schedules", "list", "--json").json == []
 
 
+def test_a_forgotten_role_and_a_looser_mode_are_pointed_out(planloom):
+    Path("planloom.toml").write_text(Path("planloom.toml").read_text() + "[roles.sales]\n")
+    planloom("plans", "save", "totals", "totals.py")
+    planloom("plans", "share", "totals", "--to", "everyone")
+    add = ("schedules", "add", "totals", "--cron", "@daily", "--owner", "ann")
+
+    assert "has no role" in planloom(*add).err
+    assert "has no role" not in (said := planloom(*add, "--role", "sales", "--actions", "allow").err)
+    assert "can't loosen" in said
+    with Engine() as engine, serving(engine) as client:
+        body = {"plan": "totals", "cron": "@daily", "actions": "allow"}
+        assert client.post("/v1/schedules", json=body).status_code == 403
+
+
 def test_an_alert_is_shown_with_its_run(planloom):
     Path("low.py").write_text('alert("Stock is low")')
     ran = planloom("run", "low.py")

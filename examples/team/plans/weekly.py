@@ -14,7 +14,7 @@ sales = run_sql(
     GROUP BY customers.id
     ORDER BY customers.id
     """,
-    {"first": date.today() - timedelta(days=7), "today": date.today()},
+    {"first": str(date.today() - timedelta(days=7)), "today": str(date.today())},
     source="shop",
 )
 store_table_artifact("sales", "Sales in the last seven days", sales)

@@ -110,7 +110,7 @@ def _of_run(session: Session, run: Run) -> Report:
     saved = {"Saved plan": f"{run.plan.name}, version {run.plan.version}"} if run.plan.name else {}
     return Report(
         title=run.plan.goal.partition("\n")[0] or run.plan.name or "Untitled plan",
-        facts={"Status": _status(run), **saved, **_circumstances(run), "Run": run.id},
+        facts={"Status": _status(run), **_rejection(run), **saved, **_circumstances(run), "Run": run.id},
         body=list(run.artifacts.values()),
         warnings=[*filter(None, [session.shared_notice]), *run.warnings, *_losses(session, [run])],
         plan=run.plan,
@@ -137,6 +137,11 @@ def _of_answer(session: Session, answer: Answer) -> Report:
 def _status(work: Run | Answer) -> str:
     status = work.status.replace("_", " ")
     return status if work.status in ("succeeded", "answered") else f"{status}, so what is shown may be incomplete"
+
+
+def _rejection(run: Run) -> dict[str, str]:
+    last = run.decisions[-1] if run.status == "rejected" and run.decisions else None
+    return {"Rejected by": ": ".join(filter(None, [last.by or "a person", last.reason]))} if last else {}
 
 
 def _circumstances(run: Run) -> dict[str, str]:

@@ -55,6 +55,11 @@ class Invocation:
             self.terminal.note(f"There was no folder {workspace}, so this is a new workspace.")
         return engine if self.flags.owner is None else engine.as_user(self.flags.owner, role=self.flags.role)
 
+    def warn_without_role(self, what: str) -> None:
+        """For something that outlives the command, where a forgotten --role would show a user every row."""
+        if self.flags.role is None and self.engine.settings.roles:
+            self.terminal.warn(f"This {what} has no role, so no role's limits apply to it. Give --role to limit it.")
+
     @cached_property
     def thread(self) -> str | None:
         """The thread that --thread or --continue names."""

@@ -13,6 +13,13 @@ from planloom.values import plain
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
+def require_no_looser(caller: KeyHolder, actions: Actions | None) -> None:
+    allowed = caller.engine.settings.actions
+    if actions and stricter(actions, allowed) != actions:
+        message = f'This server has actions set to "{allowed}", and a request can\'t loosen that to "{actions}".'
+        raise Refusal(403, "Forbidden", message)
+
+
 class _Options(Body):
     thread: Name | None = None
     actions: Actions | None = Field(None, description="It may be stricter than the server's setting, never looser.")
@@ -21,12 +28,7 @@ class _Options(Body):
     timezone: Name | None = None
 
     def _options(self, caller: KeyHolder, key: str | None) -> Options:
-        allowed = caller.engine.settings.actions
-        if self.actions and stricter(self.actions, allowed) != self.actions:
-            message = (
-                f'This server has actions set to "{allowed}", and a request can\'t loosen that to "{self.actions}".'
-            )
-            raise Refusal(403, "Forbidden", message)
+        require_no_looser(caller, self.actions)
         chosen = {name: getattr(self, name) for name in ("actions", "cache", "now", "timezone")}
         return Options.of({**chosen, "key": key}, caller.engine.settings)
 

@@ -132,6 +132,16 @@ def test_a_schedule_for_alerts_is_quiet_until_there_is_one_or_trouble(engine, da
     assert [len(each.deliveries) for each in engine.schedules.get(added).history] == [1, 1, 0]
 
 
+@pytest.mark.parametrize(("then", "event"), [("1 / 0", "failure"), ("send('x')", "approval")])
+def test_an_alert_is_sent_though_its_run_then_fails_or_waits(engine, daily, clock, hook, then, event):
+    daily(engine, f"alert('Fraud')\n{then}")
+    with serving(engine):
+        clock("2025-03-10T07:00Z")
+        assert hook.events(1) == [event]
+    posted = hook.received[0]
+    assert (posted["alerts"], posted["plan"]) == (["Fraud"], "daily") and "Alert: Fraud" in posted["message"]
+
+
 def test_each_wait_for_approval_is_told_and_then_the_report(engine, daily, clock, hook):
     daily(engine, "sent = send('secret-customer')\nmark(sent['id'])\nprint('All done')")
     with serving(engine) as client:

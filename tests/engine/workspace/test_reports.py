@@ -127,6 +127,18 @@ def test_a_report_says_what_failed_waits_or_was_deleted(make_engine, tmp_path):
     assert '"sales" has been deleted since' in text(waiting)
 
 
+def test_a_report_says_who_rejected_its_run_and_why(make_engine, tmp_path):
+    engine = make_engine(tools=[send])
+    run = engine.reject(engine.run("send()").id, reason="Too soon", by="mo")
+    assert "Rejected bymo: Too soon" in Page(engine.report(run.id, tmp_path / "r.html")).text
+
+
+def test_a_cell_too_long_for_a_workbook_is_named_with_its_table(engine, tmp_path):
+    run = engine.run('store_table_artifact("notes", "Notes", [{"text": "x" * 40_000}])')
+    with pytest.raises(UsageError, match='the column "text" of the table "notes"'):
+        engine.report(run.id, tmp_path / "r.xlsx")
+
+
 def test_a_report_is_its_owners_and_has_two_formats(engine, workspace, tmp_path):
     run = engine.as_user("ada").run(WEEKLY)
 

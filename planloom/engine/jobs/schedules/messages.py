@@ -66,25 +66,29 @@ def compose(
         parts = [*notes, *_result(run)]
     else:
         ending = "no longer fits its data (drift)" if event == "drift" else _ENDINGS.get(occurrence.status, "failed")
-        subject, parts = f"{title}: it {ending}", [*_trouble(run, occurrence)]
+        subject, parts = f"{title}: it {ending}", [*_trouble(run, occurrence), _alerts(run) if run else ""]
     subject = _one_line(subject, _LONGEST_SUBJECT).replace("=?", "= ?")  # A mail client would decode what follows.
     body = shorten("\n\n".join(shorten(_plain(part), _LONGEST_PART) for part in parts if part), _LONGEST_TEXT)
     facts = {
         "delivery": delivery.id,
         "event": event,
         "schedule": schedule.id,
-        "plan": schedule.plan,
+        "plan": schedule.plan.removeprefix(":"),
         "due": due.isoformat(),
         "run": run and run.id,
         "status": occurrence.status,
-        "alerts": run.alerts if run and event == "alert" else [],
+        "alerts": run.alerts if run else [],
     }
     text = "\n\n".join(filter(None, [subject, body, _plain(_footer(schedule, occurrence, run))]))
     return Message(event, subject, text, files, facts)
 
 
+def _alerts(run: Run) -> str:
+    return "\n".join(f"Alert: {each}" for each in run.alerts)
+
+
 def _result(run: Run) -> Iterator[str]:
-    yield "\n".join(f"Alert: {each}" for each in run.alerts)
+    yield _alerts(run)
     yield run.plan.goal
     yield "\n".join(f"Warning: {without_advice(each)}" for each in run.warnings)
     yield run.output.strip("\n")

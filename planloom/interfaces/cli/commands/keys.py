@@ -69,13 +69,13 @@ def create(
     end = None if expires is None else _moment(expires)
     if cli.flags.role is not None and cli.flags.owner is None:
         cli.flags = replace(cli.flags, owner=name)
+        cli.terminal.note(f'Its owner is "{name}". Give all of one person\'s keys the same --owner.')
     internals = Internals(cli.engine)
     caller = internals.caller
     key, secret = internals.keys.create(
         caller.owner, name, saved_plans_only=saved_plans_only, role=caller.role, expires=end
     )
-    if caller.role is None and cli.engine.settings.roles:
-        cli.terminal.warn("This key has no role, so no role's limits apply to it. Give --role to limit a key.")
+    cli.warn_without_role("key")
     if caller.role and (lack := internals.context_notice(caller.role)):
         cli.terminal.warn(lack)
     if cli.terminal.as_json:

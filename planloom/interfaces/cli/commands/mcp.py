@@ -33,6 +33,8 @@ def mcp(cli: Invocation) -> None:
     from planloom.interfaces.mcp.connection import Connection, latest_thread
     from planloom.interfaces.mcp.server import serve
 
+    if cli.flags.owner:
+        cli.warn_without_role("connection")
     actions = cli.engine.settings.actions
     if actions == "allow" and cli.flags.actions != "allow":
         actions = "ask"

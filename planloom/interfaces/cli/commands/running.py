@@ -84,7 +84,7 @@ def replay(
     cli.terminal.out.say(views.replay_summary(replayed), "green")
 
 
-@command(*SOURCES_AND_TOOLS, *MODELS, "by")
+@command(*SOURCES_AND_TOOLS, *MODELS, "by", "role")
 def approve(
     cli: Invocation,
     run_id: RunId,
@@ -104,7 +104,7 @@ def approve(
     return _decide_and_continue(cli, waiting, lambda watcher: outcomes.approve(cli, watcher, waiting, further))
 
 
-@command(*SOURCES_AND_TOOLS, *MODELS, "by")
+@command(*SOURCES_AND_TOOLS, *MODELS, "by", "role")
 def reject(
     cli: Invocation,
     run_id: RunId,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Id = Annotated[str, Argument(metavar="SCHEDULE", help="The schedule's id.")]
 
 
-@command("actions")
+@command("actions", "role")
 def add(
     cli: Invocation,
     plan: Annotated[str, Argument(metavar="NAME[@VERSION]", help="A saved plan; by default its latest version.")],
@@ -48,6 +48,10 @@ def add(
     )
     cli.terminal.emit(schedule.to_dict())
     cli.terminal.out.say(f"Added {schedule.id}. It is first due at {_time(schedule.next_due)}.")
+    if cli.flags.owner:
+        cli.warn_without_role("schedule")
+    if schedule.actions == "allow":
+        cli.terminal.warn("--actions can't loosen the server's setting. To let an action go ahead, use [approvals].")
     cli.terminal.note("It runs while `planloom serve` is running on this workspace.")
 
 

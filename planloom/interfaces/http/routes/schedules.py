@@ -8,6 +8,7 @@ from pydantic import Field
 
 from planloom.engine import internal
 from planloom.interfaces.http.auth import FullKey
+from planloom.interfaces.http.bodies import require_no_looser
 from planloom.interfaces.http.json_values import whole
 from planloom.interfaces.http.routes.parameters import LARGEST, NAME, Id, Limit, Offset, page_of
 from planloom.interfaces.http.shapes import Body, Page, Shape
@@ -23,7 +24,9 @@ class ScheduleBody(Body):
     to: list[Annotated[str, Field(**NAME)]] = Field([], max_length=100, description="Names of destinations.")
     only_alerts: bool = Field(False, description="Send a run that succeeds only if it raised an alert.")
     version: int | None = Field(None, ge=1, le=LARGEST, description="By default the latest at each due time.")
-    actions: internal.Actions | None = Field(None, description="The server's setting is a ceiling.")
+    actions: internal.Actions | None = Field(
+        None, description="It may be stricter than the server's setting, never looser."
+    )
 
 
 class Delivery(Shape):
@@ -89,6 +92,7 @@ def list_schedules(caller: FullKey, offset: Offset = 0, limit: Limit = 200) -> S
 @router.post("/schedules")
 def add_schedule(caller: FullKey, body: ScheduleBody) -> Schedule:
     """Each due time is a job of the kind `schedule`, under the rights that the owner has then."""
+    require_no_looser(caller, body.actions)
     return Schedule.of(caller.internals.schedules.add(**vars(body)))
 
 
