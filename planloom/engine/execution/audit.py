@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from planloom import cancellation
-from planloom.artifacts.export import WRITERS
 from planloom.engine.caller import DEFAULT_OWNER
 from planloom.engine.execution.journal import Journal, call_id
 from planloom.engine.plans.plan import Plan
@@ -37,6 +36,8 @@ def log_decision(repos: Repositories, row: RunRow) -> None:
 
 def export_audit(session: Session, path: Path) -> Path:
     import pyarrow as pa
+
+    from planloom.artifacts.export import WRITERS  # It loads pyarrow.
 
     if session.caller.owner != DEFAULT_OWNER or session.caller.role is not None:
         raise ForbiddenError("The audit covers every owner. Use the Engine itself, with no as_user or --owner.")

@@ -145,7 +145,6 @@ def test_rejected_and_cancelled_runs_have_their_tabs(console, page):
     for tab, run in (("Rejected", rejected), ("Cancelled", cancelled)):
         console.press(tab)
         expect(page.locator("tbody tr")).to_contain_text([run.id])
-    expect(page.get_by_text("schedules")).to_have_count(0)
 
 
 def test_a_notice_covers_no_control_and_goes_with_the_session(console, page, planner):

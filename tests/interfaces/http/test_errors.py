@@ -2,8 +2,9 @@
 
 import pytest
 
-from planloom import Engine, errors
+from planloom import errors
 from planloom.engine.jobs import commands
+from planloom.engine.workspace.runs import Runs
 
 JSON = {"content-type": "application/json"}
 
@@ -68,9 +69,9 @@ def test_a_fault_has_the_same_shape_in_a_response_and_in_a_job(client, monkeypat
     def fail(*_, **__):
         raise raised
 
-    monkeypatch.setattr(Engine, "reject", fail)
+    monkeypatch.setattr(Runs, "delete", fail)
     monkeypatch.setattr(commands.StartRun, "apply", fail)
-    found = error_of(client.post("/v1/runs/run_any/reject"))
+    found = error_of(client.delete("/v1/runs/run_any"))
     assert found[:2] == (status, kind) and "private" not in found[2]
     assert client.post("/v1/runs?wait=true", json={"source": "1"}).json()["error"] == {
         "type": kind,

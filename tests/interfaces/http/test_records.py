@@ -75,7 +75,8 @@ def test_a_plan_is_saved_in_versions_and_deleted(client):
     for goal in ("One.", "Two.\n\nMore."):
         assert client.put("/v1/plans/p", json={"source": f'"""{goal}"""\nparam("n", 1)'}).status_code == 200
     assert client.put("/v1/plans/p", json={"source": "nonsense()"}).status_code == 422
-    assert got(client, "plans")["items"] == [{"name": "p", "version": 2, "goal": "Two.", "params": ["n"], "cut": []}]
+    listed = {"name": "p", "version": 2, "shared_by": None, "goal": "Two.", "params": ["n"], "cut": []}
+    assert got(client, "plans")["items"] == [listed]
     assert [plan["version"] for plan in got(client, "plans/p/versions")["items"]] == [2, 1]
     assert got(client, "plans/p", version=1)["goal"] == "One."
     assert client.delete("/v1/plans/p").status_code == 204
@@ -154,7 +155,8 @@ def test_a_label_is_corrected_for_later_runs(engine, client):
     call = engine.run(CLASSIFY).calls[0].id
     rows = got(client, f"calls/{call}/rows", offset=1, limit=1)
     assert (rows["primitive"], rows["labels"], rows["total"]) == ("classify", ["kind", "rude"], 3)
-    assert rows["items"] == [{"row": 1, "input": "go away", "answer": "kind", "corrected": False, "cut": []}]
+    row = {"row": 1, "input": "go away", "answer": "kind", "corrected": False, "learned": False, "cut": []}
+    assert rows["items"] == [row]
     assert client.post(f"/v1/calls/{call}/correct", json={"value": "polite", "row": 1}).status_code == 422
     made = client.post(f"/v1/calls/{call}/correct", json={"value": "rude", "row": 1}).json()
     assert (made["input"], made["by"]) == ("go away", got(client, "status")["name"])
