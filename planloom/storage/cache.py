@@ -13,9 +13,10 @@ from planloom.storage.schema import cache
 from planloom.values import decode, encode
 
 _KEYS_IN_A_QUERY = 500
-_SELECT = sa.select(cache.c.key, cache.c.value).where(
-    cache.c.owner == sa.bindparam("owner"), cache.c.key.in_(sa.bindparam("keys", expanding=True))
-)
+_OWN = sa.select(cache.c.key, cache.c.value).where(cache.c.owner == sa.bindparam("owner"))
+_SELECT = _OWN.where(cache.c.key.in_(sa.bindparam("keys", expanding=True)))
+# A per-row loop asks for one key at a time, and expanding a list costs as much as the query.
+_SELECT_ONE = _OWN.where(cache.c.key == sa.bindparam("key"))
 
 
 class Cache:
@@ -32,6 +33,9 @@ class Cache:
 
     def get(self, keys: Sequence[str]) -> dict[str, Any]:
         """The answers that are kept under any of these keys."""
+        if len(keys) == 1:
+            rows = self._database.rows(_SELECT_ONE, {"owner": self._owner, "key": keys[0]})
+            return {key: decode(value) for key, value in rows}
         found: dict[str, Any] = {}
         for start in range(0, len(keys), _KEYS_IN_A_QUERY):
             asked = {"owner": self._owner, "keys": keys[start : start + _KEYS_IN_A_QUERY]}
