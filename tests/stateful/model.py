@@ -92,6 +92,8 @@ class Model:
         self.seconded, self.further_seconded = set(), Counter()
         # The ids of the runs that may act no more, that may have lost their data, and that a call has given back.
         self.ended, self.expired, self.known = set(), set(), set()
+        # By a waiting run's id, the mode and rules under which its pending actions were listed.
+        self.paused_under, self._pauses = {}, {}
 
     @property
     def engine(self):
@@ -135,6 +137,9 @@ class Model:
         for effect in self.world.effects()[len(self.effects) :]:
             self._check_effect(effect, reads_afresh)
             self.effects.append(effect)
+        for run in self.having("needs_approval"):
+            pause = run.id, len(run.decisions), *(call.id for call in run.pending)
+            self.paused_under[run.id] = self._pauses.setdefault(pause, (self.mode, self.rules))
         due = self.world.due()
         for intent in self.intents.values():
             intent.due &= due

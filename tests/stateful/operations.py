@@ -150,9 +150,14 @@ def approve(model, chance, run):
     # Only then may a pause say that its queries can't be repeated.
     has_acted = any(call.kind == "action" and call.status in ("succeeded", "failed") for call in run.calls)
 
+    listed_under = model.paused_under[run.id]
+
     def all_were_made(outcome):
         [after] = [each for each in model.runs if each.id == run.id]
         went_on = after.status in ("succeeded", "needs_approval") and outcome.kind == "returned"
+        # Under a new mode or rules, an action that was not listed may have to wait, and hold up those after it.
+        is_new = after.status == "needs_approval" and after.pending[0].id not in [call.id for call in run.pending]
+        went_on &= not (is_new and (model.mode, model.rules) != listed_under)
         if went_on and model.mode != "deny" and model.script_of(run).loop == "people" and goes_smoothly(model, run):
             # One that comes after someone else's has to wait for that.
             for call in takewhile(lambda call: call.id in [each.id for each in shown], run.pending):

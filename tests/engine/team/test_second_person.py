@@ -301,6 +301,7 @@ def test_a_bundle_replays_elsewhere_without_its_requesters_name(ada, manager, ma
     assert b'"ada"' not in zipfile.ZipFile(bundle).read("run.json")
 
 
+@pytest.mark.own_storage
 def test_the_audit_outlives_runs_threads_gc_and_a_restore(engine, ada, manager, script, make_engine, tmp_path):
     script(f"<plan>\n{REFUNDS}</plan>", "<answer>Done.</answer>")
     answer, rejected, waiting = ada.ask("Refund them"), ada.run("refund(3)"), engine.run("refund(4)")
