@@ -31,6 +31,11 @@ class ScheduleRow:
     restored: str | None = None
     created: str = field(default_factory=timestamp)
 
+    @property
+    def shown_plan(self) -> str:
+        """The workspace's own plan has no owner to name."""
+        return self.plan.removeprefix(":")
+
 
 @dataclass(frozen=True)
 class OccurrenceRow:

@@ -116,6 +116,7 @@ class LimitedFiles(LimitedInDuckDB):
                 near[_sheet(part)] = table
             near |= dict.fromkeys(map(_sheet, families[table][1] if table in families else ()), table)
         unlisted_members, elsewhere = set(), self._limited_elsewhere()
+        by_file, by_document = self._filtered_by_path(ruled)
         if isinstance(whole, GlobBackend) and not ruled:
             members[self.name] = {Part(file) for file in whole.listing().files.values()}
         for table in layout.limits.keys() & members.keys():
@@ -132,7 +133,7 @@ class LimitedFiles(LimitedInDuckDB):
                 layout.withhold(table, f"its file is limited as a part of another source. {_OWN_RULE}")
             elif rivals := sorted({near[sheet] for sheet in map(_sheet, members[table]) if sheet in near}):
                 layout.withhold(table, f"it lies with {self.label(rivals[0])}, and may hold its rows. {_OWN_RULE}")
-            elif rival := self._limited_by_path(members[table], ruled):
+            elif rival := by_file or (any(part.file.suffix in TYPES for part in members[table]) and by_document):
                 layout.withhold(table, f"the rule for {self.label(rival)} may be meant for its file. {_OWN_RULE}")
         layout.listed = [table for table in layout.listed if table not in unlisted_members]
         if isinstance(whole, FolderBackend):
@@ -143,15 +144,13 @@ class LimitedFiles(LimitedInDuckDB):
             self._limit_contents(whole, layout, ruled, closed)
         return layout
 
-    def _limited_by_path(self, parts: Collection[Part], ruled: Mapping[str, Limit]) -> str | None:
-        """The table of files or of documents whose rule would cover these parts' files, had they no tables."""
+    def _filtered_by_path(self, ruled: Mapping[str, Limit]) -> tuple[str | None, str | None]:
+        """The tables of a folder's files and of its documents, each only if a filter leaves some out."""
         if not isinstance(folder := self._whole, FolderBackend):
-            return None
+            return None, None
+        narrowed = {table for table, limit in ruled.items() if _narrows(limit)}
         files, documents = folder.files_table(), folder.documents
-        if files in ruled and _narrows(ruled[files]):
-            return files
-        is_text = any(part.file.suffix in TYPES for part in parts)
-        return documents if is_text and documents and documents in ruled and _narrows(ruled[documents]) else None
+        return files if files in narrowed else None, documents if documents in narrowed else None
 
     def _limit_contents(
         self, folder: FolderBackend, layout: Layout, ruled: Mapping[str, Limit], closed: set[Stored]

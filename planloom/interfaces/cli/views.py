@@ -125,8 +125,10 @@ def draw_estimate(out: Stream, estimate: "Estimate", engine: "Engine") -> None:
     out.say(f"It would take {'at least' if estimate.lower_bound else 'about'} {usage_summary(estimate)}.")
     for reason in estimate.reasons:
         out.prose(literal(f"  {reason}"))
+    if not estimate.input_tokens:  # The embedded model's calls count toward no limit.
+        return
     for name, needed in {"max_model_calls": estimate.model_calls, "max_cost": estimate.cost or 0}.items():
-        if (limit := getattr(engine.settings, name)) is not None and needed > limit and estimate.input_tokens:
+        if (limit := getattr(engine.settings, name)) is not None and needed > limit:
             out.say(f"That passes the setting {name}, which is {limit:,}, so the run would fail.")
 
 

@@ -177,7 +177,7 @@ class Schedules:
         messages = self._table.deliveries([each.occurrence.id for each in past])
         return Schedule(
             **{name: getattr(row, name) for name in ("id", "owner", "version", "cron", "timezone", "actions")},
-            plan=row.plan.removeprefix(":"),  # The workspace's own has no owner to name.
+            plan=row.shown_plan,
             role=row.access.get("role"),
             params=decode(row.params),
             to=row.destinations,

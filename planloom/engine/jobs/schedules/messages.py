@@ -73,7 +73,7 @@ def compose(
         "delivery": delivery.id,
         "event": event,
         "schedule": schedule.id,
-        "plan": schedule.plan.removeprefix(":"),
+        "plan": schedule.shown_plan,
         "due": due.isoformat(),
         "run": run and run.id,
         "status": occurrence.status,
