@@ -9,32 +9,29 @@ import { button, form, submit } from "./controls.js";
  */
 export function dialog({ title, content, confirm, kind = "primary", isWide = false, action = () => true }) {
   const heading = h("h2", { id: newId() }, title);
-  let result;
-  const act = async () => {
-    result = (await action(left.signal)) ?? true;
-    element.close();
-  };
-  const choices = h(
-    ".row.end",
-    button("Cancel", () => element.close()),
-    submit(confirm, { kind }),
-  );
-  const element = h(
-    "dialog.card",
-    { "aria-labelledby": heading.id, class: isWide ? "wide" : "" },
-    form(".stack", act, heading, content, choices),
-  );
   const left = new AbortController();
-  addEventListener("planloom:moved", () => element.close(), left);
-  addEventListener("planloom:signed-out", () => element.close(), left);
-  document.body.append(element);
-  element.showModal();
   return new Promise((resolve) => {
-    element.addEventListener("close", () => {
-      left.abort();
+    // The `close` event comes a frame late, and until then a closed dialog's content would still be in the page.
+    const close = (result) => {
+      element.close();
       element.remove();
+      left.abort();
       resolve(result);
-    });
+    };
+    const dismiss = () => close();
+    // A file chooser's own `cancel` bubbles up to here too.
+    const oncancel = (event) => event.target === element && dismiss();
+    const act = async () => close((await action(left.signal)) ?? true);
+    const choices = h(".row.end", button("Cancel", dismiss), submit(confirm, { kind }));
+    const element = h(
+      "dialog.card",
+      { "aria-labelledby": heading.id, class: isWide ? "wide" : "", oncancel, onclose: dismiss },
+      form(".stack", act, heading, content, choices),
+    );
+    addEventListener("planloom:moved", dismiss, left);
+    addEventListener("planloom:signed-out", dismiss, left);
+    document.body.append(element);
+    element.showModal();
   });
 }
 
