@@ -104,6 +104,7 @@ def test_a_session_begins_with_a_key_survives_an_outage_and_ends(console, page):
     page.context.set_offline(True)
     console.press("Runs")
     expect(page.get_by_text("The connection to the server is lost")).to_be_visible()
+    expect(page.get_by_role("button", name="Try again")).to_be_visible()
     page.context.set_offline(False)
     expect(page.get_by_text("The connection to the server is lost")).to_be_hidden()
     console.press("Try again")
