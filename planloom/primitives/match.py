@@ -106,6 +106,11 @@ class Match(Question):
                 f"primitives_match showed the model only the start of the longest rows, for {shortened:,} of "
                 f"{len(texts):,} inputs. Pass only the fields that identify a thing."
             )
+        if self.is_one_list and answers == [None] * len(self.texts):
+            context.warn(
+                "primitives_match got two equal lists, so it looked for duplicates, and found none. "
+                "If they are different lists, each input is the candidate at its own position."
+            )
         if why_by_spelling and None in answers:
             warning = "primitives_match shortlisted by spelling alone, so it may have missed a match in other words."
             context.warn(with_advice(warning, why_by_spelling))

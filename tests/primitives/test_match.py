@@ -147,6 +147,14 @@ def test_in_one_list_a_row_matches_its_twin_but_not_itself(evaluate, others):
     assert evaluate(call(rows, rows), same_start).value[:8] == [3, 4, None, 0, 1, None, 0, None]
 
 
+@pytest.mark.parametrize(
+    ("rows", "is_warned"), [(["Acme"], True), (FIRMS, True), ([*FIRMS, "acme"], False), ([], False)]
+)
+def test_equal_lists_with_no_duplicate_are_pointed_out(evaluate, rows, is_warned):
+    warnings = evaluate(call(rows, rows), same_start).run.warnings
+    assert ["two equal lists" in each for each in warnings] == [True] * is_warned
+
+
 @pytest.mark.parametrize("reply", ['{"match": 1}', "1", '{"match": "1"}', '```json\n{"match": 1}\n```', "**1.**"])
 def test_a_choice_is_read_through_its_decoration(evaluate, reply):
     assert evaluate(call(["Globex"], FIRMS), reply).value == [1]
