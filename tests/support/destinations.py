@@ -33,12 +33,13 @@ class MailServer:
 
 
 @contextmanager
-def mail_server():
+def mail_server(**tls):
+    """`tls` is aiosmtpd's `tls_context` for STARTTLS, or its `ssl_context` for TLS from the start."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     handler = MailServer(port)
     options = {"server_hostname": "localhost", "authenticator": handler.admit, "auth_require_tls": False}
-    controller = Controller(handler, "127.0.0.1", port, ready_timeout=60, **options)
+    controller = Controller(handler, "127.0.0.1", port, ready_timeout=60, **options, **tls)
     controller.start()
     try:
         yield handler

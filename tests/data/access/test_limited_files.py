@@ -92,8 +92,8 @@ def test_a_broken_file_is_not_quoted(tmp_path, limited, refused):
         assert MARKER not in repr(ada.catalog())
 
 
-def found(user, source):
-    plan = f"print([(hit['text'], hit['score']) for hit in search('parcel', source={source!r}, mode='keyword')])"
+def found(user, source, mode="keyword"):
+    plan = f"print([(hit['text'], hit['score']) for hit in search('parcel', source={source!r}, mode={mode!r})])"
     return user.run(plan).raise_for_status().output
 
 
@@ -112,6 +112,17 @@ def test_documents_are_read_and_searched_as_if_there_were_no_others(tmp_path, li
     assert ada.sql("FROM shop.documents") == limited(own).sql("FROM shop.documents")
     assert MARKER not in repr([each for each in ada.catalog().sources[0].tables if each.name != "orders"])
     assert "Read it with run_sql" in failure(limited(whole, hide=["shop.documents.text"]), "search('a', source='shop')")
+
+
+@pytest.mark.parametrize("mode", ["vector", "hybrid"])
+@pytest.mark.parametrize("source", ["shop", "shop.documents.text"])
+def test_a_search_by_meaning_uses_no_vector_of_a_hidden_document(tmp_path, limited, embedded_model, source, mode):
+    mine = {"ada/a.md": "a late parcel", "ada/b.md": "the shipment", "ada/c.md": "lunch"}
+    whole, own = files_in(tmp_path / "whole", mine | {"bo/d.md": f"parcel {MARKER}"}), files_in(tmp_path / "own", mine)
+    assert MARKER in found(limited(whole), source, mode)
+
+    seen = found(limited(whole, rows={"shop.documents": "starts_with(path, :owner || '/')"}), source, mode)
+    assert seen == found(limited(own), source, mode) and "the shipment" in seen
 
 
 def test_a_limited_table_is_not_searched_as_a_document(tmp_path, limited):

@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import socket
+import ssl
 from itertools import pairwise
 
 import pytest
@@ -14,7 +15,8 @@ from python_calamine import CalamineWorkbook
 from planloom import SettingsError
 from planloom.engine.jobs.schedules import destinations, messages
 from planloom.engine.jobs.schedules.sender import RETRY_SECONDS
-from tests.support.destinations import files_of, slack_api, webhook
+from tests.support.certificates import certify
+from tests.support.destinations import files_of, mail_server, slack_api, webhook
 from tests.support.server import serving
 from tests.support.waiting import until
 
@@ -99,6 +101,36 @@ def test_a_variable_is_quoted_as_a_password_or_a_header(make, daily, clock, hook
         clock("2025-03-10T07:00Z")
         until(lambda: smtp.received and hook.received)
     assert smtp.logins == [("me", word)] and hook.authorizations == [bearer]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_trusted", [True, False], ids=["trusted", "untrusted"])
+@pytest.mark.parametrize(("option", "mode"), [("tls_context", ""), ("ssl_context", "&mode=ssl")], ids=["587", "465"])
+def test_mail_goes_over_tls_only_to_a_trusted_server(
+    make, daily, clock, tmp_path, monkeypatch, option, mode, is_trusted
+):
+    certificate, key = certify(tmp_path, "127.0.0.1")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    if is_trusted:
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    with mail_server(**{option: context}) as smtp:
+        engine = make(destinations={"mail": smtp.url.replace("mailto://", "mailtos://me:word@") + mode})
+        added = daily(engine, SALES, to="mail")
+        with serving(engine):
+            clock("2025-03-10T07:00Z")
+            error = delivery(engine, added).error
+    expected = (None, [("me", "word")], 1) if is_trusted else ("Its TLS certificate is not trusted.", [], 0)
+    assert (error, smtp.logins, len(smtp.received)) == expected
+
+
+def test_mail_that_should_have_tls_is_not_sent_without_it(make, daily, clock, smtp):
+    engine = make(destinations={"mail": smtp.url.replace("mailto://", "mailtos://me:word@")})
+    added = daily(engine, to="mail")
+    with serving(engine):
+        clock("2025-03-10T07:00Z")
+        assert "does not offer STARTTLS" in delivery(engine, added).error
+    assert (smtp.logins, smtp.received) == ([], [])
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ import pytest
 
 from tests.interfaces.deploying.identity_provider import identity_provider
 from tests.interfaces.deploying.page import HOST, block, setting
+from tests.support.certificates import certify
 from tests.support.programs import program
 from tests.support.server import server_process
 from tests.support.waiting import until
@@ -94,11 +95,7 @@ def deployment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployment")
     nginx = shutil.which("/usr/sbin/nginx") or program("nginx")
     paths = {"/etc/planloom": folder}
-    certificate = (
-        f"req -x509 -newkey rsa:2048 -nodes -subj /CN={HOST} -addext subjectAltName=DNS:{HOST} "
-        "-keyout private-key.pem -out certificate.pem"
-    )
-    subprocess.run([program("openssl"), *certificate.split()], cwd=folder, check=True, capture_output=True)
+    certify(folder, HOST)
     subprocess.run(["sh", "-ec", block("sh", "umask", paths)], check=True)
     secrets = dict(line.split("=") for line in (folder / "environment").read_text().splitlines())
     (folder / "planloom.toml").write_text(block("toml", "[roles."), encoding="utf-8")

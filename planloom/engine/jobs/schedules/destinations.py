@@ -27,6 +27,7 @@ _REASONS = {
     r"(?i)connection refused": "It refused the connection.",
     r"(?i)timed out": "It did not answer in time.",
     r"(?i)certificate.verify": "Its TLS certificate is not trusted.",
+    r"STARTTLS extension not supported": "The mail server does not offer STARTTLS.",
     r"(?i)name or service not known|name.?resolution|nodename nor": "Its host's name was not found.",
     r"(?i)connection error": "The connection to it failed.",
 }
@@ -77,6 +78,15 @@ class Destination:
 
     def _is(self, kind: str) -> bool:
         return type(self._service).__name__.lower() == f"notify{kind}"
+
+
+def destination_problems(name: str, settings: Settings) -> list[str]:
+    """Those that show without sending anything."""
+    try:
+        Destination(name, settings)
+    except DeliveryError as error:
+        return [str(error)]
+    return []
 
 
 def _filled(written: str) -> str:
