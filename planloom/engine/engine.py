@@ -11,6 +11,7 @@ from planloom import interrupts
 from planloom.artifacts import Artifacts
 from planloom.data.catalog import Catalog
 from planloom.engine.async_api import async_version
+from planloom.engine.doctor.diagnosis import diagnosis
 from planloom.engine.doctor.live import check_models
 from planloom.engine.execution import batch, decisions, queries
 from planloom.engine.execution.audit import export_audit
@@ -26,7 +27,7 @@ from planloom.engine.plans.plan import Plan, Problem, as_plan
 from planloom.engine.records import Answer, Estimate, Run
 from planloom.engine.session import Session
 from planloom.engine.settings import Settings
-from planloom.engine.wiring import diagnosis, open_services
+from planloom.engine.wiring import open_services
 from planloom.engine.workspace import upkeep
 from planloom.engine.workspace.corrections import Correction, Corrections, correct
 from planloom.engine.workspace.inbox import Inbox

@@ -11,6 +11,7 @@ from typing import Any
 from planloom.artifacts.artifact import Artifact, stored
 from planloom.data import Sources
 from planloom.data.access.rules import marks_in
+from planloom.engine.doctor.diagnosis import in_force, problems
 from planloom.engine.engine import Engine
 from planloom.engine.execution import runner
 from planloom.engine.execution.diff import records as diff_records
@@ -39,13 +40,14 @@ from planloom.engine.records import AnswerStatus, Estimate, Event, Run, RunStatu
 from planloom.engine.roles import role_for_groups
 from planloom.engine.session import LocalRunner
 from planloom.engine.settings import FILE_NAME, Actions, Settings, known_zone, read_settings
-from planloom.engine.wiring import extended_tools, role_problems
+from planloom.engine.wiring import extended_tools
 from planloom.engine.workspace import sharing
 from planloom.engine.workspace.corrections import (
     CallRow,
     Correction,
     asked_in,
     closest_candidates,
+    row_errors,
     standing_corrections,
 )
 from planloom.engine.workspace.inbox import Inbox
@@ -146,9 +148,13 @@ class Internals:
     def tools(self) -> Toolbox:
         return self._session.tools
 
-    def role_problems(self) -> dict[str, list[str]]:
-        """For each role. Only an operator may be shown them."""
-        return role_problems(self._session)
+    def in_force(self) -> dict[str, Any]:
+        """As `diagnose`, without its checks."""
+        return in_force(self._session)
+
+    def problems(self) -> dict[str, Any]:
+        """Even for a caller in a role, from whom `diagnose` keeps them."""
+        return problems(self._session)
 
     def context_notice(self, role: str) -> str:
         """Empty unless the role's filters need a context, which only Python can give."""
@@ -192,6 +198,9 @@ class Internals:
 
     def asked_in(self, call_id: str) -> tuple[PrimitiveCall, list[CallRow]]:
         return asked_in(self._session.repos, call_id)
+
+    def row_errors(self, call_id: str, rows: list[CallRow]) -> list[str | None]:
+        return row_errors(self._session.repos, call_id, rows)
 
     def standing_corrections(self, call: PrimitiveCall, rows: list[CallRow]) -> list[Correction | None]:
         return standing_corrections(self._session.repos, call, rows)

@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from planloom.data import Source, Sources
-from planloom.data.access.rules import RoleRules, marks_in
 from planloom.data.files.pattern import split_pattern
 from planloom.engine.execution.functions import FUNCTIONS, YIELDING
 from planloom.engine.execution.rules import Rules
-from planloom.engine.execution.run_config import library_versions
-from planloom.engine.roles import require_declared
-from planloom.engine.session import Services, Session
+from planloom.engine.session import Services
 from planloom.engine.settings import FILE_NAME, Settings, read_file, read_settings, resolve
 from planloom.errors import SettingsError, UsageError, suggest
 from planloom.models import Dispatcher, choose_models
-from planloom.sandbox import PLAN_BUILTINS, Sandbox, has_stats
+from planloom.sandbox import PLAN_BUILTINS, Sandbox
 from planloom.storage import Store
 from planloom.tools import Tool, Toolbox, collect_tools, load_tools
 from planloom.tools.mcp import Servers
@@ -71,42 +68,6 @@ def open_services(
     # Its saved plans may work around how 0.1.0 read files. The setting still counts as not given.
     untidy = Settings.model_construct(settings.model_fields_set, **dict(settings) | {"tidy": False})
     return replace(services, settings=untidy, sources=services.sources.extended({}, read_settings(untidy)))
-
-
-def diagnosis(session: Session) -> dict[str, Any]:
-    services, versions = session.services, library_versions()
-    return {
-        "version": versions["planloom"],
-        "python": versions["python"],
-        "workspace": str(services.store.folder.parent),
-        "database": services.store.database.place,
-        "blobs": session.repos.blobs.place,
-        "isolation": services.sandbox.isolation,
-        "isolation_reason": services.sandbox.reason,
-        "model": services.models.planner().id if services.models.configured else None,
-        "fast_model": services.models.fast.id,
-        "sources": list(session.sources.names),
-        "tools": list(session.tools),
-        "imports": list(session.settings.imports),
-        "stats": has_stats(),
-        "import_problem": services.sandbox.import_problem,
-    }
-
-
-def role_problems(session: Session) -> dict[str, list[str]]:
-    """For the operator, since they may quote any cell. A filter is tried with NULL for each value that is unknown."""
-    caller, sources, tools = session.caller, session.services.sources, session.services.tools
-    found = {}
-    for name, role in session.settings.roles.items():
-        values = {**dict.fromkeys(marks_in(role.rows)), **caller.context, "owner": caller.owner or None}
-        try:
-            require_declared(name, "source", role.sources, sources.names)
-            require_declared(name, "tool", role.tools if tools.is_whole else (), tools)
-            seen = sources if role.sources is None else sources.only(role.sources)
-            found[name] = seen.limited(RoleRules(name, role.hide, role.rows, values)).rule_problems()
-        except SettingsError as error:
-            found[name] = [str(error)]
-    return found
 
 
 def extended_tools(toolbox: Toolbox, files: Iterable[str | Path]) -> Toolbox:

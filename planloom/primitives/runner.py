@@ -89,6 +89,7 @@ def _report(context: PrimitiveContext, name: str, on_error: str, outcomes: Mappi
         failed.setdefault(outcomes[index].reason, []).append(index)
     if not failed:
         return
+    context.mark_failed(failed)
     share, reasons = _share(sum(map(len, failed.values())), len(texts)), _reasons(failed, texts)
     if on_error == "raise":
         raise PrimitiveError(

@@ -1,7 +1,11 @@
 import re
+import time
 from dataclasses import asdict
 from pathlib import Path
 
+import pytest
+
+from planloom import FunctionModel
 from tests.support.learning import Teacher, messages, plan, use_word_encoder
 from tests.support.server import serving
 
@@ -61,3 +65,22 @@ def test_learned_labels_are_reported_and_listed_for_review(planloom, make_engine
         assert learning == {**asdict(call.learning), "summary": str(call.learning)}
         [row] = client.get(f"/v1/calls/{call.id}/rows?limit=1").json()["items"]
         assert (row["row"], row["learned"]) == (first.row, True)
+
+
+@pytest.mark.parametrize(("on_error", "other"), [("none", None), ("raise", "the call did not finish")])
+def test_a_row_that_failed_is_told_from_one_with_no_match(planloom, make_engine, folder, on_error, other):
+    model = FunctionModel(lambda request: "?" if "Item: odd" in request.prompt else '{"match": null}')
+    engine = make_engine(folder, model=model, encoder="no-encoder")
+    call = engine.run(f'primitives_match("Same?", ["fine", "odd"], ["Acme"], on_error="{on_error}")').calls[0].id
+    with serving(engine) as client:
+        errors = [row["error"] for row in client.get(f"/v1/calls/{call}/rows").json()["items"]]
+    assert errors[0] == other and "asked twice" in errors[1]
+    assert re.search(r"1 +odd .*asked twice", planloom("correct", call).out)
+
+
+def test_a_prefetched_calls_failed_row_has_its_reason(make_engine):
+    engine = make_engine(model=FunctionModel(lambda request: time.sleep(0.02) or "?"))
+    run = engine.run("for n in range(20):\n    primitives_classify('Which?', [n], ['a', 'b'], on_error='none')")
+    with serving(engine) as client:
+        rows = [row for call in run.calls for row in client.get(f"/v1/calls/{call.id}/rows").json()["items"]]
+    assert ["asked twice" in row["error"] for row in rows] == [True] * 20

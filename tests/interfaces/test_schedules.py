@@ -105,3 +105,14 @@ def test_a_server_that_is_killed_in_a_run_or_a_delivery_leaves_it_to_the_next(pl
     with server_process(*flags):
         assert hook.events(1) == ["report"]
     assert Path("charges").read_text() == "x" and len(planloom("runs", "list", "--json").json) == 1
+
+
+def test_the_doctor_checks_each_destination_and_sends_nothing(planloom, hook):
+    assert planloom("doctor").status == 0
+    with Path("planloom.toml").open("a") as file:
+        file.write('unset = "${NO_SUCH_HOOK}"\nwrong = "nonsense://secret-path"\n')
+
+    shown, found = planloom("doctor"), planloom("doctor", "--json").json["destinations"]
+    assert shown.status == 1 and "destination wrong" in shown.out and "secret-path" not in shown.out
+    assert found["team"] == [] and "NO_SUCH_HOOK is not set" in found["unset"][0] and "Apprise" in found["wrong"][0]
+    assert hook.paths == []

@@ -1,1 +1,1 @@
-"""`planloom doctor --live`: one small request of each kind, to learn what works before real work depends on it."""
+"""`planloom doctor`: what works, learned before real work depends on it."""

@@ -45,6 +45,8 @@ class CallContext:
     reads: list[dict[str, Any]] = field(default_factory=list)
     # The rows of a primitive's call whose answers are a person's.
     corrected: list[int] = field(default_factory=list)
+    # Those that could not be answered, by reason.
+    failed: dict[str, list[int]] = field(default_factory=dict)
     learning: Learning | None = None
     # The rows whose labels are learned, the least sure first.
     learned: list[int] = field(default_factory=list)
@@ -78,6 +80,7 @@ class CallContext:
             "reads": self.reads,
             "rights": self.rights,
             "corrected": self.corrected,
+            "failed": self.failed,
             "learning": self.learning and asdict(self.learning),
             "learned": self.learned,
             "stored": self.stored and {"artifact": self.stored.identifier, "digest": self.stored.digest},
@@ -99,6 +102,7 @@ class CallContext:
             has_corrections=self.session.repos.corrections.has_any,
             corrections=self.session.repos.corrections.values,
             mark_corrected=self.corrected.extend,
+            mark_failed=self.failed.update,
             encoder=self.session.services.models.encoder,
             shared=self.primitives.shared,
         )

@@ -109,6 +109,14 @@ def asked_in(repos: Repositories, call_id: str) -> tuple[PrimitiveCall, list[Cal
     return call, rows
 
 
+def row_errors(repos: Repositories, call_id: str, rows: list[CallRow]) -> list[str | None]:
+    """For each of these rows of the call, why its plan got no answer. A match's None is otherwise "no match"."""
+    entry = _entry(repos, call_id)
+    reasons = {row: reason for reason, failed in entry.note("failed", {}).items() for row in failed}
+    otherwise = "the call did not finish" if entry.result is None else None
+    return [reasons.get(each.row, otherwise) for each in rows]
+
+
 def closest_candidates(call: PrimitiveCall, like: Any) -> dict[int, Any]:
     """By index, those of a `match` that are spelled most like an input, or like what a person has typed."""
     with suppress(PrimitiveError):  # A call that is itself wrong has none.

@@ -36,6 +36,8 @@ class PrimitiveContext:
     corrections: Callable[[str, Sequence[str]], Mapping[str, Any]] = lambda question, keys: {}
     has_corrections: Callable[[str], bool] = lambda question: True
     mark_corrected: Callable[[list[int]], object] = lambda rows: None
+    # Given the rows that could not be answered, by reason.
+    mark_failed: Callable[[dict[str, list[int]]], object] = lambda failed: None
     encoder: LocalModel | None = None
     # By a primitive's name, what it keeps from one of the run's calls to the next.
     shared: dict[str, Any] = field(default_factory=dict)

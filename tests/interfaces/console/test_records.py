@@ -96,6 +96,17 @@ def test_a_match_is_corrected_by_choosing_a_candidate_or_none(console, page):
     assert engine.run(plan).output == "[None]\n"
 
 
+def test_a_match_that_failed_is_not_shown_as_no_match(console, page):
+    engine = console.start(model=FunctionModel(lambda request: "?"), encoder="no-encoder")
+    run = engine.run('primitives_match("Same?", ["acme"], ["Acme Ltd"], on_error="none")')
+    console.visit(f"/runs/{run.id}/calls/{run.calls[0].id}")
+    expect(page.locator("tbody tr")).to_contain_text("No answer: asked twice")
+    console.look("failed-row")
+    console.press("Correct row 0")
+    console.press("Save the correction")
+    expect(page.locator("tbody tr")).to_contain_text("No matchCorrected from the next run")
+
+
 def test_notes_are_read_taught_edited_and_deleted(console, page, planner):
     engine = console.start(model=planner.model, notes="The year starts in April.")
     console.press("Notes")

@@ -45,7 +45,7 @@ class Prefetcher:
             self._schedule.wait(lambda: call.is_over)
             if call.is_done:
                 ctx.warnings, ctx.meter, ctx.corrected = call.ctx.warnings, call.ctx.meter, call.ctx.corrected
-                ctx.learning, ctx.learned = call.ctx.learning, call.ctx.learned
+                ctx.failed, ctx.learning, ctx.learned = call.ctx.failed, call.ctx.learning, call.ctx.learned
                 return call.result
         started = time.monotonic()
         self._schedule.finish(call, self._executor.perform(attempt.call.name, bound, ctx))

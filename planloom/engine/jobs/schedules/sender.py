@@ -15,7 +15,7 @@ from functools import partial
 from planloom import background, forks
 from planloom.cancellation import Interrupted, Token
 from planloom.engine.jobs.schedules.cron import stamp
-from planloom.engine.jobs.schedules.destinations import DeliveryError, Destination
+from planloom.engine.jobs.schedules.destinations import DeliveryError, Destination, destination_problems
 from planloom.engine.jobs.schedules.messages import compose
 from planloom.engine.session import Session
 from planloom.errors import ConflictError, NotFoundError, PlanloomError, StorageError, redact, without_advice
@@ -44,10 +44,8 @@ class Sender:
     def warn_of_unusable(self) -> None:
         """As the server starts, rather than when the first report is due."""
         for name in self._session.settings.destinations:
-            try:
-                Destination(name, self._session.settings)
-            except DeliveryError as error:
-                log.warning('Nothing can be sent to "%s". %s', name, error)
+            for problem in destination_problems(name, self._session.settings):
+                log.warning('Nothing can be sent to "%s". %s', name, problem)
 
     def send_due(self) -> None:
         """It doesn't wait."""

@@ -100,9 +100,10 @@ def _draw_call(cli: Invocation, call_id: str, only: int | None) -> None:
         raise UsageError(f"There is no row {only}. `planloom correct {call_id}` shows the call's rows.")
     if cli.terminal.as_json:
         return cli.terminal.emit([vars(each) for each in rows])
-    draw_rows(cli.terminal.out, [_with_marks(vars(each)) for each in rows])
-    if len(every_row) > 1 and all(each.answer is None for each in every_row):
-        cli.terminal.note("No row has an answer. If the call failed, its error in `runs show` names the rows at fault.")
+    shown, errors = [_with_marks(vars(each)) for each in rows], internals.row_errors(call_id, rows)
+    if any(errors):
+        shown = [row | {"error": error} for row, error in zip(shown, errors, strict=True)]
+    draw_rows(cli.terminal.out, shown)
     if len(rows) > 1 and getattr(rows[0], "learned", False):
         cli.terminal.note("Learned labels come first, the least sure at the top.")
     if only is not None and (closest := internals.closest_candidates(call, rows[0].input)):

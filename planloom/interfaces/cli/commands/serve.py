@@ -110,7 +110,9 @@ def _proxy(user_header: str, groups_header: str) -> Proxy | None:
 
 
 def _require_isolation(cli: Invocation) -> None:
-    facts = cli.engine.diagnose()
+    from planloom.engine.internal import Internals
+
+    facts = Internals(cli.engine).in_force()
     if facts["isolation"] != "kernel" and cli.engine.settings.isolation != "process":
         raise SettingsError(
             f"The server runs the plans that its clients send. {facts['isolation_reason']} "

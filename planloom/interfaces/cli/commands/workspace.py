@@ -63,17 +63,16 @@ def init(cli: Invocation, folder: Folder = None) -> None:
 
 @command(*SOURCES_AND_TOOLS, *MODELS)
 def doctor(cli: Invocation, live: Live = False) -> Status:
-    """Show the isolation, models, sources and tools in use, and check the imports and the roles.
+    """Show the isolation, models, sources and tools in use, and check the imports, roles and destinations.
 
-    The exit status is 1 if a plan can't import a package that the setting `imports` names, if a role is wrong, or if a
-    request of --live fails.
+    The exit status is 1 if a plan can't import a package that the setting `imports` names, if a role or a destination
+    is wrong, or if a request of --live fails.
     """
     from planloom.engine.internal import Internals
 
     internals = Internals(cli.engine)
-    roles = internals.role_problems()
-    found = cli.engine.diagnose(live=live)
-    found.update({"roles": roles} if roles else {})
+    found = cli.engine.diagnose(live=live) | (internals.problems() if cli.flags.role else {})
+    roles, destinations = found.get("roles", {}), found.get("destinations", {})
     cli.terminal.emit(found)
     draw_fields(
         cli.terminal.out,
@@ -97,11 +96,16 @@ def doctor(cli: Invocation, live: Live = False) -> Status:
                 f"role {name}": "\n".join(problems) or f"ok\n{internals.context_notice(name)}".strip()
                 for name, problems in roles.items()
             },
+            **{
+                f"destination {name}": "\n".join(problems) or "its URL is valid (nothing was sent)"
+                for name, problems in destinations.items()
+            },
         },
     )
     if live:
         _draw_live(cli.terminal.out, found["live"])
-    has_failed = found["import_problem"] or any(roles.values()) or (live and not found["live"]["ok"])
+    is_wrong = found["import_problem"] or any(roles.values()) or any(destinations.values())
+    has_failed = is_wrong or (live and not found["live"]["ok"])
     return Status.FAILED if has_failed else Status.DONE
 
 

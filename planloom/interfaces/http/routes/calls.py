@@ -58,6 +58,7 @@ class CallRow(Shape):
     input: Any
     answer: Any
     candidate: Any = _candidate("answer")
+    error: str | None = Field(description="Why the plan got no answer for it.")
     corrected: bool
     learned: bool = Field(description="A classifier gave the label. Such rows come first, the least sure leading.")
     cut: Cut
@@ -100,12 +101,12 @@ def list_call_rows(caller: FullKey, id: Id, offset: Offset = 0, limit: Limit = 1
     arguments, rows = caller.internals.asked_in(id)
     items, part = [], rows[offset : offset + limit]
     standing = caller.internals.standing_corrections(arguments, part)
-    for row in part:
+    for row, error in zip(part, caller.internals.row_errors(id, part), strict=True):
         cut = Cuts()
         given, answer = cut("input", row.input, PARAGRAPH), cut("answer", row.answer, 5 * PARAGRAPH, PARAGRAPH)
         shown = {"input": given, "answer": answer, "candidate": cut("candidate", vars(row).get("candidate"), PARAGRAPH)}
         marks = {"corrected": row.corrected, "learned": getattr(row, "learned", False)}
-        items.append(CallRow(row=row.row, **shown, **marks, cut=cut.names))
+        items.append(CallRow(row=row.row, **shown, **marks, error=cut("error", error, PARAGRAPH), cut=cut.names))
     closest = None
     if like is not None and part:
         found = caller.internals.closest_candidates(arguments, like.strip() or part[0].input)

@@ -99,7 +99,7 @@ class Catalog(Shape):
 @router.get("/status")
 def get_status(caller: AnyKey) -> Status:
     """Who the key is, and what is in force."""
-    facts = whole(caller.engine.diagnose())
+    facts = whole(caller.internals.in_force())
     return Status(
         **{name: facts[name] for name in ("version", "model", "fast_model", "isolation", "sources", "tools")},
         owner=caller.owner,

@@ -46,18 +46,19 @@ function editor(call, answer) {
 const plainly = (answer) => (answer === null ? h("span.nothing", "No answer") : cell(answer));
 
 /** A run keeps the answer that it had. A correction made since is shown beside that, with a way to use it. */
-function answerOf({ answer, candidate, corrected, learned, correction }, run, isMatch) {
+function answerOf({ answer, candidate, error, corrected, learned, correction }, run, isMatch) {
   const shown = (value, itsCandidate) => (isMatch ? matched(itsCandidate, value) : plainly(value));
-  if (!correction || (corrected && JSON.stringify(correction.value) === JSON.stringify(answer)))
+  const had = error ? h("span.nothing", `No answer: ${error}`) : shown(answer, candidate);
+  if (!correction || (corrected && !error && JSON.stringify(correction.value) === JSON.stringify(answer)))
     return h(
       ".row",
-      shown(answer, candidate),
+      had,
       corrected && badge(correction ? "Corrected" : "Its correction was removed", "info"),
       learned && badge("Learned", "info"),
     );
   return h(
     ".row",
-    h("del.muted", shown(answer, candidate)),
+    h("del.muted", had),
     shown(correction.value, correction.candidate),
     badge("Corrected from the next run", "good"),
     h("a.small", { href: to.editor({ run }) }, "Run it again"),
