@@ -34,6 +34,7 @@ from planloom import (
 )
 from planloom.storage.fence import Lease, under
 from tests.support.cluster import attempts_to_leave, is_isolated
+from tests.support.destinations import wall_clock, webhook
 from tests.support.forking import forked
 from tests.support.server import finished, serving
 from tests.support.waiting import until
@@ -352,3 +353,25 @@ def test_a_second_persons_approval_runs_on_a_worker_as_the_requesters(make_engin
     pid, *who = ada.runs.get(run.id).output.split()
     assert (outcome.status, outcome.output, outcome.decisions[0].by) == ("succeeded", "", "mo")
     assert (noted.read_text(), who) == ("x", ["ada", "north"]) and int(pid) != os.getpid()
+
+
+def test_a_match_on_a_worker_is_cached_and_corrected(make_engine):
+    engine = make_engine(runner="ray", model=FunctionModel(lambda request: "1", id="first"), encoder="no-encoder")
+    plan = 'print(primitives_match("Same?", ["acme", "globex"], ["Globex Corp", "Acme Ltd"]))'
+    first = engine.run(plan)
+    engine.correct(first.calls[0].id, None, row=0)
+    second = engine.run(plan)
+    assert [(run.output, run.usage.model_calls) for run in (first, second)] == [("[1, 0]\n", 2), ("[None, 0]\n", 0)]
+
+
+def test_a_schedule_runs_on_a_worker_in_its_owners_role_and_is_delivered(make_engine):
+    orders, sales = pd.DataFrame({"rep": ["ada", "bo"]}), {"rows": {"orders": "rep = :owner"}}
+    with webhook() as hook:
+        given = {"sources": {"orders": orders}, "roles": {"sales": sales}, "destinations": {"team": hook.url}}
+        engine = make_engine(runner="ray", tools=tools(), **given)
+        engine.run("pass").raise_for_status()
+        ada = engine.as_user("ada", role="sales")
+        ada.plans.save("mine", 'alert(str(run_sql("FROM orders")))\nprint(where()["pid"])')
+        with serving(engine), wall_clock(ada.schedules.add("mine", "@hourly", to="team").next_due.isoformat()):
+            assert hook.events(1) == ["alert"]
+    assert hook.received[0]["alerts"] == ["[{'rep': 'ada'}]"] and int(ada.runs.list()[0].output) != os.getpid()
