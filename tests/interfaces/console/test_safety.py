@@ -117,6 +117,22 @@ def test_a_session_begins_with_a_key_survives_an_outage_and_ends(console, page):
     assert page.evaluate("sessionStorage.length") == 0
 
 
+def test_signing_out_leaves_no_draft_although_its_reply_is_lost(console, page):
+    console.start()
+    console.visit("/editor")
+    page.get_by_label("Step 1", exact=True).fill("Half typed")
+    assert page.evaluate("sessionStorage.length") == 1
+
+    console.expect_refusal("ERR_CONNECTION_RESET")
+    console.expect_refusal(401)
+    page.route("**/session", lambda route: (route.fetch(), route.abort("connectionreset")), times=1)
+    with page.expect_event("requestfailed", lambda request: request.method == "DELETE"):
+        console.press("Sign out")
+    page.reload()
+    expect(page.get_by_label("Key")).to_be_visible()
+    assert page.evaluate("sessionStorage.length") == 0
+
+
 def test_a_link_signs_in_a_limited_key_which_runs_saved_plans_and_keeps_its_theme(console, page):
     engine = console.serve()
     engine.plans.save("totals", TOTALS)

@@ -74,8 +74,9 @@ function askForKey(reason) {
 }
 
 async function signOut() {
-  await api.delete("/session");
+  // First, since the session may end although no reply comes.
   drafts.clear();
+  await api.delete("/session");
   askForKey();
 }
 
