@@ -1,12 +1,14 @@
 """Edits and switches are turns of their thread, and a decision applies only to what was on the screen."""
 
 import socket
+import threading
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.interfaces.console.browsing import SEND_FIVE, done, second_tab, sign_in, waiting
+from planloom.engine.jobs import commands
+from tests.interfaces.console.browsing import PATIENCE_SECONDS, SEND_FIVE, done, second_tab, sign_in, waiting
 from tests.support.samples import TOTALS
 from tests.support.server import server_process
 from tests.support.waiting import until
@@ -70,6 +72,35 @@ def test_editing_what_waits_withdraws_its_approval(console, page, planner, mailb
         stale.get_by_role("button", name="Approve 5 actions").click()
         expect(stale.get_by_role("main")).to_contain_text("An amendment took its place")
     assert mailbox.sent == list("abcde")
+
+
+@pytest.mark.parametrize("command", [commands.Amend, commands.Ask])
+def test_what_queued_work_will_withdraw_is_not_offered_for_approval(
+    console, page, planner, mailbox, monkeypatch, command
+):
+    engine = console.start(model=planner.model, tools=mailbox.tools)
+    planner.will(plan=SEND_FIVE)
+    console.visit(f"/threads/{engine.ask('Remind them').thread}")
+    expect(waiting(page)).to_have_count(5)
+    may_start, complete = threading.Event(), command.complete
+    monkeypatch.setattr(
+        command, "complete", lambda *given, **more: may_start.wait(PATIENCE_SECONDS) and complete(*given, **more)
+    )
+    planner.will(plan=SEND_FIVE.replace("Due", "Overdue"))
+    try:
+        if command is commands.Amend:
+            console.press("Edit")
+            edit(console, "Due", "Overdue")
+        else:
+            console.ask("Say that it is overdue")
+            console.press("Withdraw it and ask")
+        expect(page.locator(".working")).to_be_visible()
+        assert page.get_by_role("button", name="Approve").count() == 0
+        console.look(f"queued-{command.kind}")
+    finally:
+        may_start.set()
+    expect(waiting(page)).to_contain_text(["Overdue"] * 5)
+    assert mailbox.sent == []
 
 
 def test_a_pause_after_an_edit_shows_what_was_done_and_the_runs_warnings(console, page, mailbox):

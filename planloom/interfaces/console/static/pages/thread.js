@@ -22,6 +22,7 @@ import { sharedThreadPage } from "./shared-thread.js";
 
 const TURNS = 20;
 const UNSETTLED = ["needs_approval", "needs_review", "in_doubt", "running"];
+const WAITING = { needs_approval: "Actions wait for your approval", needs_review: "A plan waits for your review" };
 
 function options(thread) {
   const remove = async () => {
@@ -94,8 +95,7 @@ function runView({ run: { id, status, params, created, effects }, isAmended }, s
 /** A new question withdraws whatever waits. The server is asked, since that may have begun after the page was drawn. */
 async function mayAsk(thread) {
   const { status, answers } = await api.get(path`/threads/${thread}`, { limit: 1 });
-  const waiting = { needs_approval: "Actions wait for your approval", needs_review: "A plan waits for your review" };
-  const title = waiting[status] ?? waiting[answers[0]?.status];
+  const title = WAITING[status] ?? WAITING[answers[0]?.status];
   const text = "A new question withdraws that, and it will not run. What has already happened stays.";
   return !title || confirm({ title, text, confirm: "Withdraw it and ask" });
 }
@@ -124,9 +124,13 @@ export async function threadPage({ params, query, signal }) {
   const isNew = isWorking && !job.answer_id && !job.run_id;
   const isSubject = (each) => (isNew ? each.id === thread.answering.at(-1)?.id : isAbout(job, each));
   const subject = isWorking && turns.find(isSubject);
+  // Until it has begun, a decision could still overtake it, and make the actions that it was meant to replace.
+  const isReplacing = isWorking && !subject && ["ask", "amend"].includes(job.kind);
 
   function content(each) {
     if (each === subject) return [liveView(job, signal, { onEnd }), runsOfQuestion(each.runs)];
+    if (isReplacing && (each.answer ?? each.run)?.status in WAITING)
+      return notice("plain", null, "This waits until the work below has begun, which may withdraw it.");
     if (each.run) return runView(each, signal);
     return each.answer ? answerView(each, signal) : answeredElsewhere(thread, each.id, signal);
   }
