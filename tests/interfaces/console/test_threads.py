@@ -161,6 +161,32 @@ def test_a_hanging_action_is_waited_for_in_every_tab_and_shown_once_it_ends(cons
     assert paid == [40]
 
 
+def test_events_that_arrive_after_cancel_do_not_hide_that_it_is_cancelling(console, page):
+    began, release = threading.Event(), threading.Event()
+
+    @action
+    def pay() -> None:
+        began.set()
+        release.wait(PATIENCE_SECONDS)
+
+    run = console.start(tools=[pay]).run("# %% Pay\npay()")
+    console.visit(f"/runs/{run.id}")
+    held = []
+    page.route("**/events", lambda route: held.append(route))
+    try:
+        console.press("Approve 1 action")
+        expect(page.locator(".working")).to_be_visible()
+        assert began.wait(PATIENCE_SECONDS)
+        console.press("Cancel")
+        expect(page.locator(".working")).to_contain_text("Cancelling")
+        page.unroute("**/events")
+        expect(page.locator(".step .mark")).to_contain_text("Running")
+        assert "Cancelling" in page.locator(".working").inner_text()
+    finally:
+        release.set()
+    expect(page.locator(".page-head")).to_contain_text("Cancelled")
+
+
 def test_a_model_that_fails_after_the_actions_leaves_them_in_sight(console, page, planner, mailbox):
     engine = console.start(model=planner.model, tools=mailbox.tools)
     planner.will(plan=SEND_FIVE)

@@ -20,13 +20,16 @@ const MOST_OUTPUT = 20_000;
 /** A line that says what is being done, with a way to stop it. */
 export function workingLine(text, onCancel) {
   const status = h("div", { role: "status" }, text);
+  let isCancelling = false;
+  const say = (news) => isCancelling || (status.textContent = news);
   const stop = async () => {
     await onCancel();
-    status.textContent = "Cancelling. An action that has begun is left to finish.";
+    say("Cancelling. An action that has begun is left to finish.");
+    isCancelling = true;
   };
   return {
     element: h(".card.row.working", h("span.spinner"), status, !server.saved_plans_only && button("Cancel", stop)),
-    status,
+    say,
   };
 }
 
@@ -53,7 +56,7 @@ export function liveView(job, signal, { onEnd, onEvent = () => {} }) {
   );
   const [notes, planPlace, output] = [h(".stack"), h(".stack"), h("pre.output")];
   const printed = h(".stack");
-  const say = (text) => (line.status.textContent = text);
+  const { say } = line;
   let steps = [];
   let current;
 
