@@ -91,7 +91,7 @@ def test_a_wrong_rule_fails_closed_and_the_doctor_finds_it(whole, limited, refus
     for source in (None, "shop"):
         refused(ada, "SELECT * FROM shop.customer", message, source)
     assert MARKER not in str(customer_in(ada))
-    assert bool(Internals(ada).role_problems()["sales"]) == ("context" not in message)
+    assert bool(Internals(ada).problems()["roles"]["sales"]) == ("context" not in message)
 
 
 @pytest.mark.parametrize("rule", ["rep <> :reps", "rep = :reps", "rep NOT IN (:reps, 'cy')", "lower(:reps) <> rep"])
@@ -120,7 +120,7 @@ def test_a_filter_that_fails_on_a_hidden_cell_does_not_quote_it(kind, request, l
 
     for source in (None, "shop"):
         refused(ada, "SELECT * FROM shop.customer", "planloom doctor", source)
-    assert MARKER in Internals(ada).role_problems()["sales"][0]
+    assert MARKER in Internals(ada).problems()["roles"]["sales"][0]
 
 
 def test_the_catalog_describes_only_what_the_role_sees(whole, make_engine):

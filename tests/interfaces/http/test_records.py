@@ -155,8 +155,8 @@ def test_a_label_is_corrected_for_later_runs(engine, client):
     call = engine.run(CLASSIFY).calls[0].id
     rows = got(client, f"calls/{call}/rows", offset=1, limit=1)
     assert (rows["primitive"], rows["labels"], rows["total"]) == ("classify", ["kind", "rude"], 3)
-    row = {"row": 1, "input": "go away", "answer": "kind", "corrected": False, "learned": False, "cut": []}
-    assert rows["items"] == [row]
+    row = {"row": 1, "input": "go away", "answer": "kind", "error": None, "corrected": False, "learned": False}
+    assert rows["items"] == [{**row, "cut": []}]
     assert client.post(f"/v1/calls/{call}/correct", json={"value": "polite", "row": 1}).status_code == 422
     made = client.post(f"/v1/calls/{call}/correct", json={"value": "rude", "row": 1}).json()
     assert (made["input"], made["by"]) == ("go away", got(client, "status")["name"])
