@@ -101,6 +101,8 @@ def _first_process(command):
     # Ray's sockets lie in this folder, so its path has to be short. It is also the home for Ray's token.
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as folder:
         variables |= {_MARK: "1", "RAY_TMPDIR": folder, "HOME": folder, "RAY_USAGE_STATS_ENABLED": "0"}
+        # By default Ray's workers run at niceness 15, where the tests beside them would leave them almost no CPU.
+        variables["RAY_worker_niceness"] = "0"
         child = os.posix_spawnp(command[0], command, variables)
         while (ended := os.wait())[0] != child:  # Orphans come here to be reaped.
             pass
