@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from planloom.interfaces.console.rendering import MAX_CHARACTERS
 from tests.support.samples import TOTALS
 from tests.support.server import serving
+from tests.support.waiting import until
 
 RENDERING = "**/console/render/*"
 
@@ -47,6 +48,11 @@ def test_deeply_nested_markdown_loses_no_text(render, text):
     assert "kept" in render("markdown", text=text).text
 
 
+def first_of(held, page):
+    """Playwright calls a route's handler only during one of its own calls."""
+    return until(lambda: page.evaluate("0") or held)[0]
+
+
 def test_an_answer_is_plain_text_until_its_rendering_arrives(console, page, planner):
     engine = console.start(model=planner.model)
     planner.will(plan=TOTALS, answer='Lima **leads**. <artifact identifier="totals" />')
@@ -56,7 +62,7 @@ def test_an_answer_is_plain_text_until_its_rendering_arrives(console, page, plan
     expect(page.locator(".prose")).to_contain_text("Lima **leads**.")
     expect(page.get_by_role("region", name="Also stored")).to_contain_text("Sales by city")
 
-    held.pop().continue_()
+    first_of(held, page).continue_()
     expect(page.locator(".prose p strong")).to_have_text("leads")
     expect(page.get_by_role("cell")).to_have_text(["Lima", "20", "Oslo", "12"])
     expect(page.get_by_role("region", name="Also stored")).to_have_count(0)
@@ -79,7 +85,7 @@ def test_typing_shows_at_once_and_keeps_its_colours_while_the_server_is_slow(con
     assert page.locator(".code-input .line").all_text_contents() == ["x = 'one'", "y = None"]
     expect(page.locator(".code-input .string")).to_have_text(["'one'"])
     expect(page.locator(".diff .good")).to_have_text(["y = None"])
-    assert len(held) == 1
+    assert [first_of(held, page)] == held
 
     page.unroute("**/console/render/python")
     expect(page.locator(".code-input .constant")).to_have_text(["None"])

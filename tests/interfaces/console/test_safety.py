@@ -107,7 +107,6 @@ def test_a_session_begins_with_a_key_survives_an_outage_and_ends(console, page):
     expect(page.get_by_role("button", name="Try again")).to_be_visible()
     page.context.set_offline(False)
     expect(page.get_by_text("The connection to the server is lost")).to_be_hidden()
-    console.press("Try again")
     expect(page.get_by_text("No runs yet")).to_be_visible()
 
     console.press("Sign out")

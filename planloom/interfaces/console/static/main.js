@@ -54,7 +54,8 @@ const trouble = (title, text, action) =>
   h(".page", h("h1.unseen", "A problem"), h(".card", empty("alert", title, text, action)));
 const notFound = (text) => trouble("Not found", text, button("Go to the start", "#/"));
 
-function failed(error) {
+function failed(error, signal) {
+  if (error.status === 0) addEventListener("planloom:online", refresh, { signal });
   if (error.status === 404) return notFound(error.message);
   if (error.status === undefined) reportError(error);
   return trouble("This page can't be shown", error.message, button("Try again", refresh));

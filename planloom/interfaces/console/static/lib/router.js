@@ -71,7 +71,7 @@ async function show() {
     const [page, params] = match(pathname);
     content = await page({ params, query: Object.fromEntries(searchParams), signal });
   } catch (error) {
-    content = signal.aborted || failed(error);
+    content = signal.aborted || failed(error, signal);
   }
   clearTimeout(waiting);
   // A page that only leads on to another has no content.
