@@ -4,7 +4,6 @@ from typing import Any
 
 from planloom.data.access.rules import RoleRules, marks_in
 from planloom.engine.execution.run_config import library_versions
-from planloom.engine.jobs.schedules.destinations import destination_problems
 from planloom.engine.roles import require_declared
 from planloom.engine.session import Session
 from planloom.errors import SettingsError
@@ -38,6 +37,9 @@ def in_force(session: Session) -> dict[str, Any]:
 
 def problems(session: Session) -> dict[str, Any]:
     """Of each role and destination that is declared. For the operator, since they may quote any cell."""
+    # Imported here, because every command loads this module, and few send anything.
+    from planloom.engine.jobs.schedules.destinations import destination_problems
+
     settings = session.settings
     destinations = {name: destination_problems(name, settings) for name in settings.destinations}
     found = {"roles": _role_problems(session), "destinations": destinations}
