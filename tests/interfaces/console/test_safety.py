@@ -116,6 +116,15 @@ def test_a_session_begins_with_a_key_survives_an_outage_and_ends(console, page):
     assert page.evaluate("sessionStorage.length") == 0
 
 
+def test_a_page_that_the_server_failed_to_give_is_tried_again(console, page):
+    console.start()
+    console.expect_refusal(500)
+    page.route("**/v1/plans?*", lambda route: route.fulfill(status=500), times=1)
+    console.press("Plans")
+    console.press("Try again")
+    expect(page.get_by_role("heading", name="Saved plans", exact=True)).to_be_visible()
+
+
 def test_signing_out_leaves_no_draft_although_its_reply_is_lost(console, page):
     console.start()
     console.visit("/editor")
